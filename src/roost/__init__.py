@@ -1,0 +1,3 @@
+"""roost decides where containers run."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""Pure functions from a problem to a plan or an explanation."""

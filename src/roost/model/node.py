@@ -1,0 +1,75 @@
+"""A machine that can run containers."""
+
+from collections.abc import Mapping
+from enum import Enum
+
+from msgspec import Struct
+
+from roost.model.origin import NOWHERE, Origin
+from roost.model.predicates import Attributes
+
+CPU = "cpu"  # In billionths of a CPU.
+MEMORY = "memory"  # In bytes.
+PODS = "pods"
+STORAGE = "ephemeral-storage"  # In bytes.
+NANO = 10**9
+UNLIMITED = 2**62  # Also the most that a reader may let a capacity or a request be.
+
+
+class NodeState(Enum):
+    READY = "ready"
+    PAUSE = "pause"
+    """Keeps what it runs and takes nothing new. A cordon is this."""
+    DRAIN = "drain"
+    DOWN = "down"
+
+    @property
+    def is_live(self) -> bool:
+        """Whether replicas that were put on such a node still count."""
+        return self is NodeState.READY or self is NodeState.PAUSE
+
+
+class Effect(Enum):
+    NO_SCHEDULE = "NoSchedule"
+    NO_EXECUTE = "NoExecute"
+    PREFER_NO_SCHEDULE = "PreferNoSchedule"
+    """A soft rule of weight 1, listed last, against nodes with any such untolerated taint."""
+
+
+class Taint(Struct, frozen=True, cache_hash=True):
+    key: str
+    value: str = ""
+    effect: Effect = Effect.NO_SCHEDULE
+    origin: Origin = NOWHERE
+
+    def __str__(self) -> str:
+        return f"{self.key}{'=' if self.value else ''}{self.value}:{self.effect.value}"
+
+
+class Toleration(Struct, frozen=True, cache_hash=True):
+    """Covers the taints that agree with each field that is not `None`."""
+
+    key: str | None = None
+    value: str | None = None
+    effect: Effect | None = None
+
+    def covers(self, taint: Taint) -> bool:
+        return (
+            self.key in (None, taint.key)
+            and self.value in (None, taint.value)
+            and self.effect in (None, taint.effect)
+        )
+
+
+class Node(Struct, frozen=True):
+    """`attributes` uses the names in `keys`, and includes `NODE_NAME`.
+
+    A node has none of a resource that `capacity` leaves out.
+    """
+
+    name: str
+    attributes: Attributes
+    capacity: Mapping[str, int] = {}
+    taints: tuple[Taint, ...] = ()
+    state: NodeState = NodeState.READY
+    origin: Origin = NOWHERE

@@ -1,0 +1,158 @@
+"""Conditions on the attributes of a node or a workload.
+
+A test fails when its attribute is missing, so `Not(test)` passes. When the attribute has several
+values, the test passes if any of them does.
+"""
+
+import operator
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from roost.model.patterns import compile_regex, glob_matches
+
+Value: TypeAlias = str | tuple[str, ...]
+Attributes: TypeAlias = Mapping[str, Value]
+
+_INTEGER = re.compile(r"[+-]?0*[0-9]{1,19}")
+_DECIMAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)")
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+class Exists(Struct, frozen=True, cache_hash=True):
+    key: str
+
+    def accepts(self, value: str) -> bool:
+        return True
+
+
+class OneOf(Struct, frozen=True, cache_hash=True):
+    """Equal to one of the values, with the same case."""
+
+    key: str
+    values: frozenset[str]
+
+    def accepts(self, value: str) -> bool:
+        return value in self.values
+
+
+class SameText(Struct, frozen=True, cache_hash=True):
+    """Equal to the text, ignoring case."""
+
+    key: str
+    text: str
+
+    def accepts(self, value: str) -> bool:
+        return value.lower() == self.text.lower()
+
+
+class Glob(Struct, frozen=True, cache_hash=True):
+    """Fits a pattern with `*`, ignoring case."""
+
+    key: str
+    pattern: str
+
+    def accepts(self, value: str) -> bool:
+        return glob_matches(self.pattern.lower(), value.lower())
+
+
+class Regex(Struct, frozen=True, cache_hash=True):
+    """Contains a match. The reader has checked the pattern with `compile_regex`."""
+
+    key: str
+    pattern: str
+
+    def accepts(self, value: str) -> bool:
+        return compile_regex(self.pattern)(value) is not None
+
+
+class Compare(Struct, frozen=True, cache_hash=True):
+    """Is a number on the given side of the bound; with `integer`, a 64-bit integer."""
+
+    key: str
+    operator: Literal["<", "<=", ">", ">="]
+    bound: Decimal
+    integer: bool = False
+
+    def accepts(self, value: str) -> bool:
+        if not (_INTEGER if self.integer else _DECIMAL).fullmatch(value):
+            return False
+        number = Decimal(value)
+        if self.integer and not -(2**63) <= number < 2**63:
+            return False
+        return bool(_COMPARISONS[self.operator](number, self.bound))
+
+
+class InNetwork(Struct, frozen=True, cache_hash=True):
+    """Is an IP address in a network, written as CIDR or as one address."""
+
+    key: str
+    network: str
+
+    def accepts(self, value: str) -> bool:
+        import ipaddress
+
+        try:
+            return ipaddress.ip_address(value) in ipaddress.ip_network(self.network, strict=False)
+        except ValueError:
+            return False
+
+
+class Not(Struct, frozen=True, cache_hash=True):
+    part: "Predicate"
+
+
+class AllOf(Struct, frozen=True, cache_hash=True):
+    parts: "tuple[Predicate, ...]"
+
+
+class AnyOf(Struct, frozen=True, cache_hash=True):
+    parts: "tuple[Predicate, ...]"
+
+
+Test: TypeAlias = Exists | OneOf | SameText | Glob | Regex | Compare | InNetwork
+Predicate: TypeAlias = Test | Not | AllOf | AnyOf
+
+ALWAYS = AllOf(())
+NEVER = AnyOf(())
+
+
+def equals(key: str, value: str) -> OneOf:
+    return OneOf(key, frozenset((value,)))
+
+
+def all_of(*parts: Predicate) -> Predicate:
+    """The conjunction, flattened."""
+    flat = [p for part in parts for p in (part.parts if isinstance(part, AllOf) else (part,))]
+    return flat[0] if len(flat) == 1 else AllOf(tuple(flat))
+
+
+def any_of(*parts: Predicate) -> Predicate:
+    """The disjunction, flattened."""
+    flat = [p for part in parts for p in (part.parts if isinstance(part, AnyOf) else (part,))]
+    return flat[0] if len(flat) == 1 else AnyOf(tuple(flat))
+
+
+def holds(predicate: Predicate, attributes: Attributes) -> bool:
+    if isinstance(predicate, AllOf):
+        return all(holds(part, attributes) for part in predicate.parts)
+    if isinstance(predicate, AnyOf):
+        return any(holds(part, attributes) for part in predicate.parts)
+    if isinstance(predicate, Not):
+        return not holds(predicate.part, attributes)
+    value = attributes.get(predicate.key)
+    if value is None:
+        return False
+    if isinstance(value, str):
+        return predicate.accepts(value)
+    return any(map(predicate.accepts, value))
+
+
+def tests_in(predicate: Predicate) -> list[Test]:
+    """The predicate's tests, in the order written."""
+    if isinstance(predicate, AllOf | AnyOf):
+        return [test for part in predicate.parts for test in tests_in(part)]
+    return tests_in(predicate.part) if isinstance(predicate, Not) else [predicate]

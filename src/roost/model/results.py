@@ -1,0 +1,65 @@
+"""What the engine answers."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from roost.model.origin import Reason
+
+
+class Step(Struct, frozen=True):
+    """One replica of a workload for each listed node, in order. Both are indexes in the problem."""
+
+    workload: int
+    nodes: Sequence[int]
+
+
+class Outcome(Struct, frozen=True, kw_only=True):
+    """How all the workloads of one name end up."""
+
+    name: str
+    kind: str
+    given: bool
+    wanted: int
+    nodes: Mapping[str, int]
+    """The end state, with no zeros, in the order of the problem's nodes."""
+    before: Mapping[str, int]
+    """What ran on live nodes beforehand."""
+    unplaced: int
+    proven: bool
+    """No plan places more of it, except at the cost of equal or higher priority."""
+    unmet: tuple[Reason, ...] = ()
+    """Soft rules with misses at the end; `replicas` is at most the number placed."""
+    cost: int = 0
+    """The sum of weight times misses over its soft rules."""
+    conflict: tuple[Reason, ...] = ()
+    """Hard rules that between them close every node to the replicas left out."""
+    broken: tuple[Reason, ...] = ()
+    """Hard rules that replicas which already ran don't keep."""
+    fixes: tuple[str, ...] = ()
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    """First `removals`, then `additions`, each of which is admitted when its turn comes."""
+
+    outcomes: tuple[Outcome, ...]
+    """One for each name among the workloads that are not terminating, in the problem's order."""
+    removals: tuple[Step, ...] = ()
+    additions: tuple[Step, ...] = ()
+    timed_out: bool = False
+
+
+class Verdict(Struct, frozen=True, kw_only=True):
+    """Node by node, whether a replica of one workload may run there."""
+
+    name: str
+    given: bool
+    admitted: tuple[str, ...]
+    refused: Mapping[str, tuple[Reason, ...]]
+    """Every hard rule that each other node fails. Nodes that fail one rule share its `origin`
+    object, so `is` groups them."""
+    drawbacks: Mapping[str, tuple[Reason, ...]]
+    """The soft rules that a replica would miss on an admitted node."""
+    placed: Mapping[str, int]
+    """Where its replicas are in the state that was judged."""
+    unplaced: int = 0

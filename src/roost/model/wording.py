@@ -1,0 +1,33 @@
+"""Amounts and lists as people read them."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+
+from roost.model.node import CPU, MEMORY, NANO, STORAGE, UNLIMITED
+
+_BYTE_UNITS = (("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10))
+
+
+def count_of(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def amount_of(resource: str, amount: int, *, exact: bool = False) -> str:
+    """`0.25 CPU`, `1.5 GiB`, `2`. Bytes are rounded unless `exact`."""
+    if amount >= UNLIMITED // 2:
+        return "unlimited"
+    if resource == CPU:
+        return f"{(Decimal(amount) / NANO).normalize():f} CPU"
+    if resource in (MEMORY, STORAGE) or resource.startswith("hugepages-"):
+        for unit, size in () if exact else _BYTE_UNITS:
+            if amount >= size:
+                return f"{round(amount / size, 2):g} {unit}"
+        return count_of(amount, "byte")
+    return f"{amount:,}"
+
+
+def some_of(names: Sequence[str], most: int = 3) -> str:
+    """`a`, `a and b`, or `a, b, c and 4 more`."""
+    if len(names) > most + 1:
+        return f"{', '.join(names[:most])} and {len(names) - most:,} more"
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))

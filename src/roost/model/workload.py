@@ -1,0 +1,93 @@
+"""A set of alike replicas, and the problem of placing many such sets."""
+
+from collections.abc import Mapping
+from enum import Enum
+
+from msgspec import Struct
+
+from roost.model.node import Node, Toleration
+from roost.model.origin import NOWHERE, Origin, Reason
+from roost.model.predicates import Attributes
+from roost.model.rules import Rule
+
+
+class Request(Struct, frozen=True, cache_hash=True):
+    """An amount, above zero, of a resource that each replica books."""
+
+    resource: str
+    amount: int
+    origin: Origin = NOWHERE
+
+
+class Port(Struct, frozen=True, cache_hash=True):
+    """A host port. `protocol` is in lower case, and an empty `address` means every address."""
+
+    number: int
+    protocol: str = "tcp"
+    address: str = ""
+    origin: Origin = NOWHERE
+
+
+class Mode(Enum):
+    REPLICATED = "replicated"
+    GLOBAL = "global"
+    """One replica on each node that its state, taints and hard On rules leave open, and that no
+    hard Apart or Near rule closes."""
+    DAEMON = "daemon"
+    """The same, but a node closed by Apart or Near counts as a replica left out."""
+
+
+class Move(Enum):
+    """How a running replica may be moved."""
+
+    START_FIRST = "start-first"
+    STOP_FIRST = "stop-first"
+    NEVER = "never"
+
+
+class Strategy(Enum):
+    SPREAD = "spread"
+    PACK = "pack"
+
+
+class Workload(Struct, frozen=True, kw_only=True):
+    """Replicas that are alike in everything that bears on placement.
+
+    When one service's replicas differ (two revisions, or a volume each), a reader makes several
+    workloads with the same `name`, and results add them up.
+    """
+
+    name: str
+    kind: str = "service"
+    attributes: Attributes = {}
+    """What selectors test, by the names in `keys`."""
+    replicas: int = 1
+    """How many should run in all. Only `Mode.REPLICATED` reads it."""
+    mode: Mode = Mode.REPLICATED
+    running: Mapping[str, int] = {}
+    """Replicas by node name. Those on a node that is not live are lost, and placed afresh."""
+    requests: tuple[Request, ...] = ()
+    """At most one for each resource."""
+    ports: tuple[Port, ...] = ()
+    rules: tuple[Rule, ...] = ()
+    """In the order written, which breaks ties between soft rules."""
+    tolerations: tuple[Toleration, ...] = ()
+    ignores_pause: bool = False
+    priority: int = 0
+    terminating: bool = False
+    """On its way out: it holds what `running` says, is never placed, and is left out of results."""
+    move: Move = Move.START_FIRST
+    local_data: Origin | None = None
+    """The mount, if any, whose data stays behind when a replica starts on another node."""
+    given: bool = True
+    """Whether the user asked about it, or it only shares the cluster."""
+    origin: Origin = NOWHERE
+
+
+class Problem(Struct, frozen=True):
+    """Everything that the engine is asked about. `notes` say what the readers assumed."""
+
+    nodes: tuple[Node, ...]
+    workloads: tuple[Workload, ...]
+    warnings: tuple[Reason, ...] = ()
+    notes: tuple[str, ...] = ()
