@@ -1,0 +1,18 @@
+"""Guesses at what a misspelt word was meant to be."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+def closest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The choice most like the word, ignoring case, if any is like it at all."""
+    by_lower_case = {choice.lower(): choice for choice in choices if choice != word}
+    # Comparing is quadratic in the length, and no misspelt name is longer than this.
+    matches = get_close_matches(word.lower()[:200], by_lower_case, n=1, cutoff=cutoff)
+    return by_lower_case[matches[0]] if matches else None
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence to append to a message, with its leading space, or nothing."""
+    match = closest(word, choices)
+    return "" if match is None else f" Did you mean `{match}`?"
