@@ -1,0 +1,1 @@
+"""Measurements of roost beside the programs that it is compared with."""
