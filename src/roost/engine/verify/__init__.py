@@ -1,0 +1,10 @@
+"""A plain checker that replays a plan before it is shown or acted on.
+
+It imports nothing but `roost.model`, so that a mistake in the planner can't be repeated here.
+"""
+
+from roost.engine.verify.error import VerificationError
+from roost.engine.verify.plans import verify
+from roost.engine.verify.replay import Replay
+
+__all__ = ["Replay", "VerificationError", "verify"]

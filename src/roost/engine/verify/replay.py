@@ -1,0 +1,171 @@
+"""A cluster in which replicas are added and removed one at a time."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping
+
+from roost.engine.verify.census import Census
+from roost.engine.verify.hard import Check, HardRules
+from roost.engine.verify.sites import Memo
+from roost.engine.verify.soft import SoftRules
+from roost.model import Mode, Port, Problem
+
+
+class Replay:
+    """Starts from what runs on live nodes. Workloads and nodes are indexes in the problem.
+
+    `add` books a replica without judging it, so ask `refusal` first. How many replicas a workload
+    should have is for the caller to judge.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.census = Census(problem)
+        self._placed = self.census.placed
+        self._watching = self.census.watching
+        self._hard = HardRules(self.census)
+        self._soft = SoftRules(self.census)
+        self._gates: Memo[int, tuple[Memo[int, str | None], list[Check]]] = Memo(self._make_gate)
+
+        free: Memo[str, list[int]] = Memo(
+            lambda resource: [node.capacity.get(resource, 0) for node in problem.nodes]
+        )
+        self._needs = [
+            [(free[request.resource], request.amount) for request in workload.requests]
+            for workload in problem.workloads
+        ]
+        self._ports = [workload.ports for workload in problem.workloads]
+        self._bound: dict[tuple[int, int, str], Counter[str]] = defaultdict(Counter)
+        self._per_node: dict[str, list[int]] = defaultdict(list)
+        for index, workload in enumerate(problem.workloads):
+            if workload.mode is not Mode.REPLICATED and not workload.terminating:
+                self._per_node[workload.name].append(index)
+            running = self._placed[index].items()
+            for left, amount in self._needs[index]:
+                for node, count in running:
+                    left[node] -= amount * count
+            for port in workload.ports:
+                for node, count in running:
+                    self._bound[node, port.number, port.protocol][port.address] += count
+
+    def placed(self, workload: int) -> Mapping[int, int]:
+        """Its replicas by node, with no zeros. The mapping changes as the replay goes on."""
+        return self._placed[workload]
+
+    def add(self, workload: int, node: int) -> None:
+        placed = self._placed[workload]
+        placed[node] = placed.get(node, 0) + 1
+        for left, amount in self._needs[workload]:
+            left[node] -= amount
+        for port in self._ports[workload]:
+            self._bound[node, port.number, port.protocol][port.address] += 1
+        for tally in self._watching[workload]:
+            tally.add(node)
+        if self._soft.moves:
+            self._soft.moves.clear()
+
+    def remove(self, workload: int, node: int) -> None:
+        """Raises `KeyError` if the workload has no replica there."""
+        placed = self._placed[workload]
+        placed[node] -= 1
+        if not placed[node]:
+            del placed[node]
+        for left, amount in self._needs[workload]:
+            left[node] += amount
+        for port in self._ports[workload]:
+            self._bound[node, port.number, port.protocol][port.address] -= 1
+        for tally in self._watching[workload]:
+            tally.remove(node)
+        self._soft.moves.clear()
+
+    def refusal(self, workload: int, node: int) -> str | None:
+        """One reason why the node can't take another replica now, or `None` if it can."""
+        barriers, checks = self._gates[workload]
+        why = barriers[node]
+        if why is not None:
+            return why
+        for left, amount in self._needs[workload]:
+            if left[node] < amount:
+                return self._shortage(workload, node)
+        for check in checks:
+            why = check(node)
+            if why is not None:
+                return why
+        return None
+
+    def soft_cost(self, workload: int) -> int:
+        """The sum of weight times misses over its soft rules and the soft taints."""
+        return self._soft.cost(workload)
+
+    def leads(self, workload: int) -> bool:
+        """Whether it is the first per-node workload of its name, which alone may take new nodes."""
+        return self._per_node.get(self.problem.workloads[workload].name, [])[:1] == [workload]
+
+    def further_nodes(self, workload: int) -> list[int]:
+        """The nodes that a per-node workload wants and doesn't have."""
+        if not self.leads(workload):
+            return []
+        spec = self.problem.workloads[workload]
+        barriers = self.census.sites.barriers(spec)
+        taken = {node for peer in self._per_node[spec.name] for node in self._placed[peer]}
+        nodes = [n for n in range(len(self.problem.nodes)) if n not in taken and not barriers[n]]
+        if spec.mode is Mode.GLOBAL:
+            for check in self._hard.neighbour_checks(workload):
+                nodes = [node for node in nodes if check(node) is None]
+        return nodes
+
+    def nodes_with_room(self, workload: int) -> list[int]:
+        nodes = list(range(len(self.problem.nodes)))
+        for left, amount in self._needs[workload]:
+            nodes = [node for node in nodes if left[node] >= amount]
+        return nodes
+
+    def standing(self, workload: int) -> Hashable:
+        """Equal for two workloads only if `refusal` admits them to the same nodes."""
+        spec = self.problem.workloads[workload]
+        return (
+            spec.requests,
+            spec.ports,
+            spec.tolerations,
+            spec.ignores_pause,
+            None if spec.mode is Mode.REPLICATED else spec.name,
+            self._hard.standing(workload),
+        )
+
+    def _make_gate(self, workload: int) -> tuple[Memo[int, str | None], list[Check]]:
+        spec = self.problem.workloads[workload]
+        checks = [self._port_check(port) for port in spec.ports]
+        if spec.mode is not Mode.REPLICATED:
+            checks.append(self._one_per_node_check(spec.name))
+        checks += self._hard.neighbour_checks(workload) + self._hard.spread_checks(workload)
+        return self.census.sites.barriers(spec), checks
+
+    def _port_check(self, port: Port) -> Check:
+        taken = f"the host port {port.number}/{port.protocol} is taken"
+
+        def check(node: int) -> str | None:
+            bound = self._bound.get((node, port.number, port.protocol))
+            if bound is None:
+                return None
+            clashes = bound[""] or bound[port.address] if port.address else bound.total()
+            return taken if clashes else None
+
+        return check
+
+    def _one_per_node_check(self, name: str) -> Check:
+        peers = [self._placed[peer] for peer in self._per_node.get(name, ())]
+
+        def check(node: int) -> str | None:
+            for placed in peers:
+                if node in placed:
+                    return "the node already has its one replica"
+            return None
+
+        return check
+
+    def _shortage(self, workload: int, node: int) -> str:
+        requests = self.problem.workloads[workload].requests
+        return next(
+            f"it needs {amount} of {request.resource}, and {left[node]} is free"
+            for request, (left, amount) in zip(requests, self._needs[workload], strict=True)
+            if left[node] < amount
+        )
