@@ -61,6 +61,9 @@ class KubeLab:
         path.write_text(json.dumps(configuration))
         run(SCRIPT, "scheduler", self.folder, "--config", path)
 
+    def stop_scheduler(self) -> None:
+        run(SCRIPT, "stop", self.folder, "kube-scheduler")
+
     def scheduler_metrics(self) -> dict[str, float]:
         """Each series, named with its labels as Prometheus prints them."""
         url = urlsplit(self._read("metrics"))
