@@ -114,7 +114,7 @@ class Entry:
         if self.fields:
             option = next(iter(self.fields))
             self.refuse(f"`{option}` has no rule; put it in the same item as its rule, with no `-`")
-        self.refuse(f"the rule is empty. {choices}")
+        raise InputError(self.origin, f"the rule is empty. {choices}")
 
     def _refuse_option(self, key: str) -> NoReturn:
         options = OPTIONS_BY_VERB[self.verb]

@@ -2,7 +2,7 @@
 
 import re
 from decimal import Decimal
-from typing import Literal, NoReturn
+from typing import Literal
 
 from msgspec import Struct
 
@@ -68,11 +68,11 @@ class _Parser:
             raise InputError(self.origin, "the rule is empty; write one like `node.role == worker`")
         predicate = self.alternatives(0)
         if self.take(")"):
-            self.refuse("a `)` has no `(`")
+            raise self.error("a `)` has no `(`")
         if self.rest:
-            self.refuse(f"expected `&&` or `||` before `{self.rest}`")
+            raise self.error(f"expected `&&` or `||` before `{self.rest}`")
         if self.soft and self.comparisons > 1:
-            self.refuse(
+            raise self.error(
                 "`==~` and `!=~` work only on a lone comparison. To make all of it soft, write"
                 " it with `==` and `!=` under x-roost, as `attract: RULE` with a `weight`"
             )
@@ -97,10 +97,10 @@ class _Parser:
         if not self.take("("):
             return self.comparison()
         if depth == MAX_DEPTH:
-            self.refuse(f"brackets nest more than {MAX_DEPTH} deep")
+            raise self.error(f"brackets nest more than {MAX_DEPTH} deep")
         inner = self.alternatives(depth + 1)
         if not self.take(")"):
-            self.refuse("a `(` is never closed")
+            raise self.error("a `(` is never closed")
         return inner
 
     def comparison(self) -> Predicate:
@@ -109,11 +109,11 @@ class _Parser:
         operator = self.operator(written)
         key = node_key(written)
         if key is None:
-            self.refuse(unknown_key(written))
+            raise self.error(unknown_key(written))
         if operator in _ORDERINGS:
             bound = self.bare_value(operator)
             if not _NUMBER.fullmatch(bound):
-                self.refuse(f"`{operator}` compares numbers, and `{bound}` is not one")
+                raise self.error(f"`{operator}` compares numbers, and `{bound}` is not one")
             return Compare(key, _ORDERINGS[operator], Decimal(bound))
         self.soft |= operator.endswith("~")
         test = self.test(key, operator)
@@ -122,19 +122,21 @@ class _Parser:
     def key(self) -> str:
         if key := self.scan(_KEY):
             if self.text.startswith(":", self.position) and key[0] in ("constraint", "affinity"):
-                self.refuse("this is Classic Swarm's form, which belongs under `environment`")
+                raise self.error("this is Classic Swarm's form, which belongs under `environment`")
             return key[0]
         if self.rest.startswith("!"):
-            self.refuse("there is no `!`; write `!=`, or `avoid: RULE` under x-roost")
+            raise self.error("there is no `!`; write `!=`, or `avoid: RULE` under x-roost")
         where = f"before `{self.rest}`" if self.rest else "at the end"
-        self.refuse(f"expected a key such as node.labels.disk {where}")
+        raise self.error(f"expected a key such as node.labels.disk {where}")
 
     def operator(self, key: str) -> str:
         match = self.scan(_OPERATOR)
         if match is None:
             if node_key(key) and not _KEY.match(self.rest):
-                self.refuse(f"`{key}` is compared with nothing; `{key} == *` asks if it exists")
-            self.refuse(
+                raise self.error(
+                    f"`{key}` is compared with nothing; `{key} == *` asks if it exists"
+                )
+            raise self.error(
                 f"expected `==`, `!=`, `<`, `<=`, `>` or `>=` after `{key}`;"
                 " each comparison has its own key, as in `KEY == a || KEY == b`"
             )
@@ -143,13 +145,15 @@ class _Parser:
             return operator
         if operator in ("=~", "!~", "~="):
             hard = "!=" if operator == "!~" else "=="
-            self.refuse(
+            raise self.error(
                 f"`{operator}` is not an operator. Did you mean `{hard}~`, which makes the rule"
                 f" soft, or `{hard} /regex/`?"
             )
         if operator in _MEANT:
-            self.refuse(f"`{operator}` is not an operator. Did you mean `{_MEANT[operator]}`?")
-        self.refuse(f"`{operator}` is not one of `==`, `!=`, `==~`, `!=~`, `<`, `<=`, `>` and `>=`")
+            raise self.error(f"`{operator}` is not an operator. Did you mean `{_MEANT[operator]}`?")
+        raise self.error(
+            f"`{operator}` is not one of `==`, `!=`, `==~`, `!=~`, `<`, `<=`, `>` and `>=`"
+        )
 
     def test(self, key: str, operator: str) -> Predicate:
         if quoted := self.scan(_QUOTED):
@@ -161,7 +165,9 @@ class _Parser:
             if len(value) > 1 and value.endswith("/"):
                 return self.regex(key, value[1:-1])
             if value.endswith("/i") or any(mark in value for mark in "^$\\["):
-                self.refuse("a regex ends at its `/` and takes no flags; `/(?i)…/` ignores case")
+                raise self.error(
+                    "a regex ends at its `/` and takes no flags; `/(?i)…/` ignores case"
+                )
         if value.strip("*") == "":
             return Exists(key)
         return Glob(key, value) if "*" in value else self.plain(key, value)
@@ -169,7 +175,7 @@ class _Parser:
     def plain(self, key: str, value: str) -> Predicate:
         if key == keys.NODE_IP:
             if not is_network(value):
-                self.refuse(f"`{value}` is not an address, or a network such as 10.0.0.0/24")
+                raise self.error(f"`{value}` is not an address, or a network such as 10.0.0.0/24")
             return InNetwork(key, value)
         if doubt := impossible_value(key, value):
             self.doubts.append(doubt)
@@ -179,22 +185,22 @@ class _Parser:
         try:
             compile_regex(pattern)
         except ValueError as error:
-            self.refuse(f"`/{pattern}/` is not a valid regex: {error}")
+            raise self.error(f"`/{pattern}/` is not a valid regex: {error}") from None
         return Regex(key, pattern)
 
     def bare_value(self, operator: str) -> str:
         match = self.scan(_BARE)
         value = match[0].strip() if match else ""
         if not value:
-            self.refuse(f"there is no value after `{operator}`")
+            raise self.error(f"there is no value after `{operator}`")
         if value.startswith("~") and operator in ("==", "!="):
-            self.refuse(f"`~` is apart from its operator. Did you mean `{operator}~`?")
+            raise self.error(f"`~` is apart from its operator. Did you mean `{operator}~`?")
         if reserved := _RESERVED.search(value):
             if joiner := re.search(r"\s(?:and|or)\s|[&|,]", value, re.IGNORECASE):
                 word = joiner[0].strip()
                 meant = "||" if word.lower() in ("or", "|") else "&&"
-                self.refuse(f"`{word}` doesn't join comparisons. Did you mean `{meant}`?")
-            self.refuse(
+                raise self.error(f"`{word}` doesn't join comparisons. Did you mean `{meant}`?")
+            raise self.error(
                 f"the value `{value}` holds `{reserved[0]}`; join comparisons with `&&` or `||`,"
                 " or put the whole value in quotes"
             )
@@ -222,7 +228,7 @@ class _Parser:
             self.position = match.end()
         return match
 
-    def refuse(self, problem: str) -> NoReturn:
+    def error(self, problem: str) -> InputError:
         shown = " ".join(self.text.split())
         shown = shown if len(shown) <= 100 else shown[:99] + "…"
-        raise InputError(self.origin, f"in `{shown}`, {problem}")
+        return InputError(self.origin, f"in `{shown}`, {problem}")
