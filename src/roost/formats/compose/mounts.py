@@ -1,0 +1,79 @@
+"""What a service's volumes mean for moving it to another node."""
+
+import re
+from collections.abc import Iterator
+from enum import Enum
+
+from msgspec import Struct
+
+from roost.formats.compose.tree import Item
+from roost.model import Origin
+
+# A Windows drive letter's colon separates nothing.
+_SHORT_FORM = re.compile(r"((?:[A-Za-z]:(?=\\|/[^:]*:/))?[^:]*):((?:[A-Za-z]:(?=\\))?[^:]*):?(.*)")
+_HOST_PATH = re.compile(r"[./~\\]|[A-Za-z]:|$")
+_NETWORK_FILESYSTEMS = ("nfs", "cifs", "smb", "ceph", "glusterfs", "lustre")
+_DOCKER_SOCKETS = ("docker.sock", "docker_engine")
+
+
+class Storage(Enum):
+    NONE = "none"
+    LOCAL = "local"
+    SHARED = "shared"
+
+
+class Mount(Struct, frozen=True):
+    kind: str
+    source: str
+    target: str
+    read_only: bool
+    origin: Origin
+
+
+def parse_mount(item: Item) -> Mount:
+    if isinstance(item.value, dict):
+        source, target = item.at("source"), item.at("target")
+        words = ":".join(filter(None, (source.written, target.written)))
+        read_only = item.at("read_only").text.lower() in ("true", "yes", "y", "on")
+        origin = item.origin.saying(f"volumes: {words}")
+        return Mount(item.at("type").text or "volume", source.text, target.text, read_only, origin)
+    origin = item.origin.saying(f"volumes: {item.written}")
+    parts = _SHORT_FORM.fullmatch(item.text)
+    if parts is None:
+        return Mount("volume", "", item.text, False, origin)
+    kind = "bind" if _HOST_PATH.match(parts[1]) else "volume"
+    return Mount(kind, parts[1], parts[2], "ro" in parts[3].split(","), origin)
+
+
+def mount_target(item: Item) -> str:
+    return parse_mount(item).target.rstrip("/")
+
+
+def mounts_of(service: Item) -> list[Mount]:
+    by_target = {mount_target(item): parse_mount(item) for item in service.at("volumes").sequence}
+    return list(by_target.values())
+
+
+def volume_driver(mount: Mount, service: Item, volumes: Item) -> Item:
+    declared = volumes.at(mount.source, "driver")
+    return declared if declared.text else service.at("volume_driver")
+
+
+def storage_of(service: Item, volumes: Item) -> Iterator[tuple[Storage, Origin]]:
+    for mount in mounts_of(service):
+        yield _storage(mount, service, volumes), mount.origin
+
+
+def _storage(mount: Mount, service: Item, volumes: Item) -> Storage:
+    if mount.kind == "bind":
+        harmless = mount.read_only or mount.source.endswith(_DOCKER_SOCKETS)
+        return Storage.NONE if harmless else Storage.LOCAL
+    if mount.kind != "volume":
+        return Storage.SHARED if mount.kind == "cluster" else Storage.NONE
+    # Plugins such as local-persist keep their data on the node too.
+    if not (volume_driver(mount, service, volumes).text or "local").startswith("local"):
+        return Storage.SHARED
+    filesystem = volumes.at(mount.source, "driver_opts", "type").text.lower()
+    if filesystem.startswith(_NETWORK_FILESYSTEMS):
+        return Storage.SHARED
+    return Storage.NONE if filesystem == "tmpfs" else Storage.LOCAL

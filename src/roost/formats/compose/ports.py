@@ -1,0 +1,158 @@
+"""The `ports` of a service, and which of them it holds on its node."""
+
+import ipaddress
+import re
+from collections.abc import Hashable
+
+from msgspec import Struct
+
+from roost.formats.compose.tree import Item
+from roost.formats.compose.values import Values
+from roost.formats.suggest import did_you_mean
+from roost.model import Apart, InputError, Origin, Port, Predicate, Rule
+
+_RANGE = re.compile(r"([0-9]{1,5})(?:-([0-9]{1,5}))?")
+_PROTOCOLS = ("tcp", "udp", "sctp")
+_MODES = ("host", "ingress")
+_EPHEMERAL = range(0)
+
+
+class Binding(Struct, frozen=True):
+    """One container port, published on one port of `published`, or on any if that is empty."""
+
+    address: str
+    published: range
+    target: int
+    protocol: str
+    host_mode: bool
+    origin: Origin
+
+    @property
+    def identity(self) -> Hashable:
+        return self.address, self.published, self.target, self.protocol
+
+
+def parse_port(item: Item) -> list[Binding]:
+    return [_long_form(item)] if isinstance(item.value, dict) else _short_form(item)
+
+
+def port_identity(item: Item) -> Hashable:
+    """What makes two entries the same in a merge. A bad entry is refused later, if it matters."""
+    try:
+        return tuple(binding.identity for binding in parse_port(item))
+    except InputError:
+        return repr([leaf.written for leaf in item.leaves()])
+
+
+def read_ports(
+    service: Item, values: Values, itself: Predicate, *, is_stack: bool
+) -> tuple[tuple[Port, ...], list[Rule]]:
+    """The ports that each replica books, and the caps that published ranges put on a node."""
+    bindings: dict[Hashable, Binding] = {}
+    entries = list(service.at("ports").sequence)
+    on_host_network = not is_stack and values.text(service.at("network_mode")) == "host"
+    if on_host_network:
+        entries += service.at("expose").sequence
+    for item in entries:
+        if is_stack and not _is_host_mode(item, values):
+            if not any(leaf.unset for leaf in item.leaves()):
+                bindings.update((binding.identity, binding) for binding in parse_port(item))
+            continue
+        with values.using(item):
+            bindings.update((binding.identity, binding) for binding in parse_port(item))
+
+    ports: dict[Port, None] = {}
+    sharing: dict[tuple[str, range, str], list[Binding]] = {}
+    for binding in bindings.values():
+        published, origin = binding.published, binding.origin
+        if is_stack and not binding.host_mode:
+            continue
+        # Swarm has no host address, and on the host's network nothing is forwarded.
+        address = "" if is_stack or binding.address in ("0.0.0.0", "::") else binding.address
+        if on_host_network:
+            ports.setdefault(Port(binding.target, binding.protocol, "", origin))
+        elif len(published) == 1:
+            ports.setdefault(Port(published[0], binding.protocol, address, origin))
+        elif published and is_stack:
+            raise InputError(origin, "a stack's `published` takes one port; list each of the range")
+        elif published:
+            sharing.setdefault((address, published, binding.protocol), []).append(binding)
+    caps: list[Rule] = [
+        Apart(itself, at_most=max(len(published) // len(group) - 1, 0), origin=group[0].origin)
+        for (_, published, _), group in sharing.items()
+    ]
+    return tuple(ports), caps
+
+
+def _is_host_mode(item: Item, values: Values) -> bool:
+    return isinstance(item.value, dict) and values.choice(item.at("mode"), _MODES) == "host"
+
+
+def _short_form(item: Item) -> list[Binding]:
+    spec, _, protocol = item.text.partition("/")
+    rest, _, target_text = spec.rpartition(":")
+    address, _, published_text = rest.rpartition(":")
+    protocol = _protocol(protocol, item)
+    address = _address(address, item)
+    targets = _range(target_text, item)
+    published = _published(published_text, item)
+    origin = item.origin.saying(f"{item.key}: {item.written}")
+    if len(targets) == 1 or not published:
+        return [Binding(address, published, port, protocol, False, origin) for port in targets]
+    if len(published) != len(targets):
+        raise item.error(f"the two port ranges of `{item.written}` differ in length")
+    return [
+        Binding(address, range(host, host + 1), target, protocol, False, origin)
+        for host, target in zip(published, targets, strict=True)
+    ]
+
+
+def _long_form(item: Item) -> Binding:
+    target, published, mode = item.at("target"), item.at("published"), item.at("mode")
+    if not target.given:
+        raise item.error("this port has no `target`; for the short form, write `80:80` unspaced")
+    targets = _range(target.text, target)
+    if len(targets) != 1:
+        raise target.error(f"`target` takes one port, not `{target.written}`")
+    host_mode = mode.text == "host"
+    words = f"published: {published.written}{', mode: host' if host_mode else ''}"
+    return Binding(
+        _address(item.at("host_ip").text, item.at("host_ip")),
+        _published(published.text, published),
+        targets[0],
+        _protocol(item.at("protocol").text, item.at("protocol")),
+        host_mode,
+        published.origin.saying(words),
+    )
+
+
+def _published(text: str, item: Item) -> range:
+    return _EPHEMERAL if text in ("", "0") else _range(text, item)
+
+
+def _range(text: str, item: Item) -> range:
+    match = _RANGE.fullmatch(text)
+    first, last = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
+    if not 0 < first <= last <= 65535:
+        raise item.error(
+            f"`{item.written}` is not a valid port: expected numbers from 1 to 65535, "
+            "as in `8080:80` or `8000-8009:80/udp`"
+        )
+    return range(first, last + 1)
+
+
+def _protocol(text: str, item: Item) -> str:
+    protocol = text.lower() or "tcp"
+    if protocol not in _PROTOCOLS:
+        raise item.error(
+            f"the protocol in `{item.written}` must be tcp, udp or sctp."
+            f"{did_you_mean(protocol, _PROTOCOLS)}"
+        )
+    return protocol
+
+
+def _address(text: str, item: Item) -> str:
+    try:
+        return text and str(ipaddress.ip_address(text.removeprefix("[").removesuffix("]")))
+    except ValueError:
+        raise item.error(f"the host address in `{item.written}` is not an IP address") from None
