@@ -1,0 +1,22 @@
+"""A Swarm's nodes, services and tasks, as Docker's API and `docker inspect` give them.
+
+Files go through `read_docker`. A live loop decodes the API's lists straight into `SwarmNode`,
+`Service` and `Task`, and calls `read_swarm`.
+"""
+
+from roost.formats.docker_json.cluster import read_swarm
+from roost.formats.docker_json.files import is_docker_json, read_docker
+from roost.formats.docker_json.nodes import read_nodes
+from roost.formats.docker_json.schema import Service, SwarmNode, Task
+from roost.formats.docker_json.services import read_service
+
+__all__ = [
+    "Service",
+    "SwarmNode",
+    "Task",
+    "is_docker_json",
+    "read_docker",
+    "read_nodes",
+    "read_service",
+    "read_swarm",
+]

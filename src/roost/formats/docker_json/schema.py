@@ -1,0 +1,250 @@
+"""The fields of Docker's objects that placement reads. Decoding skips all the others.
+
+Go writes an empty list or map as `null` at times, so those may be `None`.
+"""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from msgspec import Struct, field
+
+from roost.model import Origin
+
+
+class Locator(Protocol):
+    """Gives the origin of the value at a path inside the object that has an ID."""
+
+    def __call__(self, identity: str, text: str, path: Sequence[str | int], /) -> Origin: ...
+
+
+def unlocated(identity: str, text: str, path: Sequence[str | int]) -> Origin:
+    """The locator for objects that came from no file."""
+    return Origin(text)
+
+
+class _Object(Struct, frozen=True, rename="pascal", gc=False):
+    pass
+
+
+class Version(_Object, frozen=True):
+    index: int = 0
+
+
+class Named(_Object, frozen=True):
+    name: str = ""
+
+
+class Platform(_Object, frozen=True):
+    architecture: str = ""
+    os: str = field(default="", name="OS")
+
+
+class CountedResource(_Object, frozen=True):
+    kind: str = ""
+    value: int = 0
+
+
+class NamedResource(_Object, frozen=True):
+    kind: str = ""
+
+
+class GenericResource(_Object, frozen=True):
+    discrete_resource_spec: CountedResource | None = None
+    named_resource_spec: NamedResource | None = None
+
+
+class Resources(_Object, frozen=True):
+    nano_cpus: int = field(default=0, name="NanoCPUs")
+    memory_bytes: int = 0
+    generic_resources: tuple[GenericResource, ...] | None = None
+
+
+NO_RESOURCES = Resources()
+
+
+class Plugin(_Object, frozen=True):
+    type: str = ""
+    name: str = ""
+
+
+class Engine(_Object, frozen=True):
+    labels: dict[str, str] | None = None
+    plugins: tuple[Plugin, ...] | None = None
+
+
+class NodeDescription(_Object, frozen=True):
+    hostname: str = ""
+    platform: Platform = Platform()
+    resources: Resources = NO_RESOURCES
+    engine: Engine = Engine()
+
+
+class NodeSpec(_Object, frozen=True):
+    labels: dict[str, str] | None = None
+    role: str = "worker"
+    availability: str = "active"
+
+
+class NodeStatus(_Object, frozen=True):
+    state: str = "unknown"
+    addr: str = ""
+
+
+class ManagerStatus(_Object, frozen=True):
+    leader: bool = False
+
+
+class SwarmNode(_Object, frozen=True):
+    id: str = field(name="ID")
+    version: Version = Version()
+    spec: NodeSpec = NodeSpec()
+    description: NodeDescription = NodeDescription()
+    status: NodeStatus = NodeStatus()
+    manager_status: ManagerStatus | None = None
+
+
+class Driver(_Object, frozen=True):
+    name: str = ""
+    options: dict[str, str] | None = None
+
+
+class VolumeOptions(_Object, frozen=True):
+    driver_config: Driver | None = None
+
+
+class Mount(_Object, frozen=True):
+    type: str = "bind"
+    source: str = ""
+    target: str = ""
+    read_only: bool = False
+    volume_options: VolumeOptions | None = None
+
+    @property
+    def driver(self) -> Driver:
+        return (self.volume_options and self.volume_options.driver_config) or Driver()
+
+
+class ContainerSpec(_Object, frozen=True):
+    labels: dict[str, str] | None = None
+    env: tuple[str, ...] | None = None
+    mounts: tuple[Mount, ...] | None = None
+
+
+class Requirements(_Object, frozen=True):
+    reservations: Resources | None = None
+
+
+class SpreadOver(_Object, frozen=True):
+    spread_descriptor: str = ""
+
+
+class Preference(_Object, frozen=True):
+    spread: SpreadOver | None = None
+
+
+class Placement(_Object, frozen=True):
+    constraints: tuple[str, ...] | None = None
+    preferences: tuple[Preference, ...] | None = None
+    max_replicas: int = 0
+    platforms: tuple[Platform, ...] | None = None
+
+
+class TaskTemplate(_Object, frozen=True):
+    container_spec: ContainerSpec | None = None
+    resources: Requirements | None = None
+    placement: Placement | None = None
+    log_driver: Named | None = None
+
+
+class Replicated(_Object, frozen=True):
+    replicas: int | None = None
+
+
+class ReplicatedJob(_Object, frozen=True):
+    max_concurrent: int | None = None
+    total_completions: int | None = None
+
+
+class EveryNode(_Object, frozen=True):
+    pass
+
+
+class ServiceMode(_Object, frozen=True):
+    replicated: Replicated | None = None
+    replicated_job: ReplicatedJob | None = None
+    global_service: EveryNode | None = field(default=None, name="Global")
+    global_job: EveryNode | None = None
+
+
+class PortConfig(_Object, frozen=True):
+    protocol: str = "tcp"
+    target_port: int = 0
+    published_port: int = 0
+    publish_mode: str = "ingress"
+
+
+class Ports(_Object, frozen=True):
+    ports: tuple[PortConfig, ...] | None = None
+
+
+class UpdateConfig(_Object, frozen=True):
+    order: str = ""
+
+
+class ServiceSpec(_Object, frozen=True):
+    name: str = ""
+    labels: dict[str, str] | None = None
+    task_template: TaskTemplate = TaskTemplate()
+    mode: ServiceMode = ServiceMode()
+    update_config: UpdateConfig | None = None
+    endpoint_spec: Ports | None = None
+
+
+class JobStatus(_Object, frozen=True):
+    job_iteration: Version = Version()
+
+
+class Service(_Object, frozen=True):
+    id: str = field(name="ID")
+    version: Version = Version()
+    spec: ServiceSpec = ServiceSpec()
+    job_status: JobStatus | None = None
+
+
+class TaskSpec(_Object, frozen=True):
+    resources: Requirements | None = None
+
+
+class ContainerStatus(_Object, frozen=True):
+    container_id: str = field(default="", name="ContainerID")
+
+
+class TaskStatus(_Object, frozen=True):
+    state: str = "new"
+    container_status: ContainerStatus | None = None
+    port_status: Ports | None = None
+
+
+class Network(_Object, frozen=True):
+    driver_state: Named = Named()
+
+
+class Attachment(_Object, frozen=True):
+    network: Network = Network()
+
+
+class Task(_Object, frozen=True):
+    id: str = field(name="ID")
+    version: Version = Version()
+    service_id: str = field(default="", name="ServiceID")
+    node_id: str = field(default="", name="NodeID")
+    slot: int = 0
+    desired_state: str = "running"
+    spec: TaskSpec = TaskSpec()
+    status: TaskStatus = TaskStatus()
+    networks_attachments: tuple[Attachment, ...] | None = None
+    job_iteration: Version | None = None
+
+
+def reservations_of(spec: TaskSpec | TaskTemplate) -> Resources:
+    return (spec.resources and spec.resources.reservations) or NO_RESOURCES

@@ -1,0 +1,265 @@
+"""What a service's specification asks for, before its tasks are counted."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache, partial
+from typing import TypeAlias, TypeVar
+
+from roost.formats.docker_json.nodes import amounts_in
+from roost.formats.docker_json.schema import (
+    ContainerSpec,
+    Locator,
+    Mount,
+    Placement,
+    Platform,
+    Resources,
+    Service,
+    ServiceSpec,
+    reservations_of,
+    unlocated,
+)
+from roost.formats.reading import MAX_REPLICAS
+from roost.formats.rules import RuleSet, workload_key
+from roost.model import (
+    CPU,
+    MEMORY,
+    NEVER,
+    Exists,
+    Glob,
+    InputError,
+    Mode,
+    Move,
+    Not,
+    On,
+    OneOf,
+    Origin,
+    Port,
+    Predicate,
+    Reason,
+    Request,
+    Value,
+    Workload,
+    all_of,
+    any_of,
+    equals,
+    keys,
+)
+from roost.model.wording import amount_of, some_of
+
+STACK_LABEL = "com.docker.stack.namespace"
+
+_At: TypeAlias = Callable[[str, Sequence[str | int]], Origin]
+_Written = TypeVar("_Written")
+_TEMPLATE = ("Spec", "TaskTemplate")
+_CONTAINER = (*_TEMPLATE, "ContainerSpec")
+_PLACEMENT = (*_TEMPLATE, "Placement")
+_RESERVATION_NAMES = {CPU: "cpus", MEMORY: "memory"}
+_SAME_ARCHITECTURES = (frozenset({"x86_64", "amd64"}), frozenset({"aarch64", "arm64"}))
+_NETWORK_FILESYSTEMS = ("nfs", "cifs", "smb", "ceph", "glusterfs", "lustre")
+_DOCKER_SOCKETS = ("docker.sock", "docker_engine")
+
+
+def stack_and_name(service: Service) -> tuple[str, str]:
+    """Its stack, which is "" if it has none, and its name within that."""
+    stack = (service.spec.labels or {}).get(STACK_LABEL, "")
+    name = service.spec.name or service.id
+    return stack, name.removeprefix(f"{stack}_") if stack else name
+
+
+def read_service(
+    service: Service, stack: str | None = None, locate: Locator = unlocated
+) -> tuple[Workload, list[Reason]]:
+    """The workload, with nothing running, and warnings about it. Never raises for a bad rule.
+
+    A service of `stack` goes by its short name, as it does in that stack's files.
+    """
+    spec, at = service.spec, partial(locate, service.id)
+    own_stack, short_name = stack_and_name(service)
+    name = short_name if own_stack == stack else workload_key(own_stack, short_name)
+    origin = at(name, ())
+    container = spec.task_template.container_spec or ContainerSpec()
+    rules = RuleSet(own_stack, short_name)
+    _add_written_rules(rules, spec, container, name, at)
+    rules.rules += _driver_rules(spec, container, at)
+
+    local_data, has_shared_data = None, False
+    for index, mount in enumerate(container.mounts or ()):
+        place = at(f"mount {mount.source}:{mount.target}", (*_CONTAINER, "Mounts", index))
+        has_shared_data |= _is_shared(mount)
+        if local_data is None and _is_local(mount):
+            local_data = place
+        if mount.type == "cluster":
+            why = f"{name} is planned as if every node could reach this cluster volume"
+            rules.warnings.append(Reason(place, why))
+
+    is_job = bool(spec.mode.replicated_job or spec.mode.global_job)
+    if local_data is not None or is_job:  # Moving a job would run it again.
+        move = Move.NEVER
+    elif has_shared_data or (spec.update_config and spec.update_config.order == "stop-first"):
+        move = Move.STOP_FIRST
+    else:
+        move = Move.START_FIRST
+
+    replicas = _replicas(spec)
+    if replicas > MAX_REPLICAS:
+        why = f"only {MAX_REPLICAS:,} of its {replicas:,} replicas are planned"
+        rules.warnings.append(Reason(origin, why))
+    reserved_at = at("", (*_TEMPLATE, "Resources", "Reservations"))
+    workload = Workload(
+        name=name,
+        kind="job" if is_job else "service",
+        attributes=_attributes(spec, container, own_stack, short_name),
+        replicas=min(max(replicas, 0), MAX_REPLICAS),
+        mode=Mode.GLOBAL if spec.mode.global_service or spec.mode.global_job else Mode.REPLICATED,
+        requests=requests_for(reservations_of(spec.task_template), reserved_at),
+        ports=_host_ports(spec, at),
+        rules=tuple(rules.rules),
+        tolerations=tuple(rules.tolerations),
+        priority=rules.priority,
+        move=rules.move or move,
+        local_data=local_data,
+        given=False,
+        origin=origin,
+    )
+    return workload, rules.warnings
+
+
+def requests_for(reservations: Resources, origin: Origin) -> tuple[Request, ...]:
+    return tuple(
+        Request(resource, amount, origin.saying(text))
+        for resource, amount, text in _worded_amounts(reservations)
+    )
+
+
+def host_port(protocol: str, number: int, origin: Origin) -> Port:
+    return Port(number, protocol, origin=origin.saying(f"host port {number}/{protocol}"))
+
+
+def plugin_rule(kind: str, name: str, origin: Origin) -> On:
+    """The node has the driver, or lists no plugins at all, or for `Log` none of that kind."""
+    listed = Glob(keys.NODE_PLUGINS, "Log/*") if kind == "Log" else Exists(keys.NODE_PLUGINS)
+    spellings = frozenset((f"{kind}/{name}", f"{kind}/{name}:latest"))
+    return On(
+        any_of(OneOf(keys.NODE_PLUGINS, spellings), Not(listed)),
+        origin=origin.saying(f"{kind.lower()} driver {name}"),
+        why=f"has no {kind.lower()} plugin `{name}`",
+    )
+
+
+@lru_cache(maxsize=1024)
+def _worded_amounts(reservations: Resources) -> tuple[tuple[str, int, str], ...]:
+    return tuple(
+        (name, n, f"reservations.{_RESERVATION_NAMES.get(name, name)}: {amount_of(name, n)}")
+        for name, n in amounts_in(reservations).items()
+    )
+
+
+def _add_written_rules(
+    rules: RuleSet, spec: ServiceSpec, container: ContainerSpec, name: str, at: _At
+) -> None:
+    def attempt(add: Callable[[_Written], None], written: _Written) -> None:
+        try:
+            add(written)
+        except InputError as error:
+            why = f"{name} gets no new replica, since this rule can't be read: {error.problem}"
+            rules.warnings.append(Reason(error.origin, why))
+            rules.rules.append(On(NEVER, origin=error.origin, why=why))
+
+    placement = spec.task_template.placement or Placement()
+    for index, text in enumerate(placement.constraints or ()):
+        origin = at(text, (*_PLACEMENT, "Constraints", index))
+        attempt(partial(rules.add_constraint, origin=origin), text)
+    rules.add_preferences(
+        [
+            (preference.spread.spread_descriptor, at("", (*_PLACEMENT, "Preferences", index)))
+            for index, preference in enumerate(placement.preferences or ())
+            if preference.spread
+        ]
+    )
+    if placement.max_replicas > 0:
+        rules.add_max_per_node(placement.max_replicas, at("", (*_PLACEMENT, "MaxReplicas")))
+    if placement.platforms:
+        predicate, text = _any_platform(placement.platforms)
+        rules.rules.append(On(predicate, origin=at(text, (*_PLACEMENT, "Platforms"))))
+    attempt(rules.add_labels, _located(spec.labels, ("Spec", "Labels"), at))
+    attempt(rules.add_labels, _located(container.labels, (*_CONTAINER, "Labels"), at))
+    # The origins' text stays empty, since the environment holds secrets.
+    variables = enumerate(container.env or ())
+    attempt(rules.add_environment, [(v, at("", (*_CONTAINER, "Env", i))) for i, v in variables])
+
+
+def _located(
+    labels: Mapping[str, str] | None, path: tuple[str, ...], at: _At
+) -> dict[str, tuple[str, Origin]]:
+    return {name: (text, at(name, (*path, name))) for name, text in (labels or {}).items()}
+
+
+@lru_cache(maxsize=256)
+def _any_platform(platforms: tuple[Platform, ...]) -> tuple[Predicate, str]:
+    """The test and its wording. An empty part of a platform matches anything."""
+    choices = {}
+    for platform in platforms:
+        arch = platform.architecture
+        spellings = next((same for same in _SAME_ARCHITECTURES if arch in same), frozenset([arch]))
+        on_os = equals(keys.NODE_OS, platform.os) if platform.os else Exists(keys.NODE_OS)
+        test = all_of(on_os, OneOf(keys.NODE_ARCH, spellings)) if arch else on_os
+        choices[f"{platform.os or '*'}/{arch or '*'}"] = test
+    return any_of(*choices.values()), f"image built for {some_of(list(choices))}"
+
+
+def _driver_rules(spec: ServiceSpec, container: ContainerSpec, at: _At) -> Iterator[On]:
+    seen = {"", "local"}
+    for index, mount in enumerate(container.mounts or ()):
+        if mount.type == "volume" and mount.driver.name not in seen:
+            seen.add(mount.driver.name)
+            yield plugin_rule("Volume", mount.driver.name, at("", (*_CONTAINER, "Mounts", index)))
+    log = spec.task_template.log_driver
+    if log and log.name not in ("", "none"):
+        yield plugin_rule("Log", log.name, at("", (*_TEMPLATE, "LogDriver")))
+
+
+def _is_shared(mount: Mount) -> bool:
+    if mount.type != "volume":
+        return mount.type == "cluster"
+    # Plugins such as local-persist keep their data on the node too.
+    is_remote_driver = not (mount.driver.name or "local").startswith("local")
+    return is_remote_driver or _filesystem(mount).startswith(_NETWORK_FILESYSTEMS)
+
+
+def _is_local(mount: Mount) -> bool:
+    if mount.type == "bind":
+        return not mount.read_only and not mount.source.endswith(_DOCKER_SOCKETS)
+    return mount.type == "volume" and not _is_shared(mount) and _filesystem(mount) != "tmpfs"
+
+
+def _filesystem(mount: Mount) -> str:
+    return (mount.driver.options or {}).get("type", "").lower()
+
+
+def _replicas(spec: ServiceSpec) -> int:
+    if job := spec.mode.replicated_job:
+        return 1 if job.max_concurrent is None else job.max_concurrent
+    count = spec.mode.replicated.replicas if spec.mode.replicated else None
+    return 1 if count is None else count
+
+
+def _host_ports(spec: ServiceSpec, at: _At) -> tuple[Port, ...]:
+    ports = [
+        host_port(port.protocol, port.published_port, at("", ("Spec", "EndpointSpec", "Ports", i)))
+        for i, port in enumerate((spec.endpoint_spec and spec.endpoint_spec.ports) or ())
+        if port.publish_mode == "host" and port.published_port > 0
+    ]
+    return tuple(dict.fromkeys(ports))
+
+
+def _attributes(
+    spec: ServiceSpec, container: ContainerSpec, stack: str, name: str
+) -> dict[str, Value]:
+    labels = {
+        **(spec.labels or {}),
+        **(container.labels or {}),
+        "com.docker.swarm.service.name": spec.name,
+    }
+    attributes: dict[str, Value] = {keys.LABEL + label: text for label, text in labels.items()}
+    attributes[keys.WORKLOAD] = workload_key(stack, name)
+    attributes[keys.NAMESPACE] = stack
+    return attributes

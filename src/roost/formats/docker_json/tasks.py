@@ -1,0 +1,174 @@
+"""Where a service's tasks are, and what they hold there.
+
+A task has two lifetimes. It books resources and ports until it is seen to have stopped, but it
+counts as a replica only until it is told to stop.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeAlias
+
+from msgspec.structs import replace
+
+from roost.formats.docker_json.schema import Resources, Service, Task, reservations_of
+from roost.formats.docker_json.services import host_port, plugin_rule, requests_for
+from roost.model import Mode, Node, Not, On, OneOf, Origin, Workload, keys
+
+# A pending task of a global service names its node already, but holds nothing there.
+_HOLDING = frozenset({"assigned", "accepted", "preparing", "ready", "starting", "running"})
+_DISMISSED = frozenset({"shutdown", "failed", "rejected", "remove", "orphaned"})
+
+_PortSet: TypeAlias = frozenset[tuple[str, int]]
+_Footprint: TypeAlias = tuple[Resources, _PortSet]
+_Placed: TypeAlias = defaultdict[_Footprint, Counter[str]]
+
+
+def holds_resources(task: Task) -> bool:
+    return task.status.state in _HOLDING and bool(task.node_id)
+
+
+def is_wanted(task: Task) -> bool:
+    return task.desired_state not in _DISMISSED
+
+
+def with_tasks(
+    workload: Workload, service: Service, tasks: Sequence[Task], nodes: Mapping[str, Node]
+) -> list[Workload]:
+    """The service as it runs: its current revision, earlier ones, then what is stopping.
+
+    `nodes` are by ID, and tasks elsewhere are left out.
+    """
+    ports = frozenset((port.protocol, port.number) for port in workload.ports)
+    current = (reservations_of(service.spec.task_template), ports)
+    endpoint = service.spec.endpoint_spec
+    # The engine picks these host ports itself, so they never stand in a newcomer's way.
+    unfixed = frozenset(
+        (port.protocol, port.target_port)
+        for port in (endpoint and endpoint.ports) or ()
+        if port.publish_mode == "host" and not port.published_port
+    )
+    active: _Placed = defaultdict(Counter)
+    stopping: _Placed = defaultdict(Counter)
+    containers = [service.spec.name]
+    for task in tasks:
+        node = nodes.get(task.node_id)
+        if node is None or task.status.state not in _HOLDING:
+            continue
+        if not is_wanted(task):
+            if node.state.is_live:
+                stopping[_footprint(task, ports, unfixed)][node.name] += 1
+            continue
+        # What is lost with its node comes back as the current revision.
+        active[_footprint(task, ports, unfixed) if node.state.is_live else current][node.name] += 1
+        containers.append(f"{service.spec.name}.{task.slot or task.node_id}.{task.id}")
+        if task.status.container_status and task.status.container_status.container_id:
+            containers.append(task.status.container_status.container_id)
+
+    workload = replace(
+        workload,
+        attributes={**workload.attributes, keys.CONTAINERS: tuple(containers)},
+        rules=(*workload.rules, *_network_rules(tasks, workload.origin)),
+        running=dict(active.pop(current, {})),
+    )
+    if workload.kind == "job":
+        workload = _less_completed(workload, service, tasks, nodes)
+    return [*_revisions(workload, active), *_holders(workload.name, stopping, workload.origin)]
+
+
+def without_service(
+    name: str, tasks: Sequence[Task], nodes: Mapping[str, Node], origin: Origin
+) -> list[Workload]:
+    """What the tasks of an unknown service hold."""
+    placed: _Placed = defaultdict(Counter)
+    for task in tasks:
+        node = nodes.get(task.node_id)
+        if node and node.state.is_live and holds_resources(task):
+            placed[_footprint(task, frozenset(), frozenset())][node.name] += 1
+    return list(_holders(name, placed, origin))
+
+
+def _footprint(task: Task, usual_ports: _PortSet, unfixed: _PortSet) -> _Footprint:
+    """A task reports its ports only once it runs; until then it has its service's."""
+    reported = task.status.port_status and task.status.port_status.ports
+    if not reported:
+        return reservations_of(task.spec), usual_ports
+    return reservations_of(task.spec), frozenset(
+        (port.protocol, port.published_port)
+        for port in reported
+        if port.publish_mode == "host"
+        and port.published_port > 0
+        and (
+            (port.protocol, port.published_port) in usual_ports
+            or (port.protocol, port.target_port) not in unfixed
+        )
+    )
+
+
+def _holding(workload: Workload, footprint: _Footprint, running: Counter[str]) -> Workload:
+    reservations, ports = footprint
+    return replace(
+        workload,
+        replicas=running.total(),
+        running=dict(running),
+        requests=requests_for(reservations, workload.origin),
+        ports=tuple(host_port(*port, workload.origin) for port in sorted(ports)),
+    )
+
+
+def _holders(name: str, placed: _Placed, origin: Origin) -> Iterator[Workload]:
+    for footprint, running in placed.items():
+        bare = Workload(name=name, terminating=True, given=False, origin=origin)
+        holder = _holding(bare, footprint, running)
+        if holder.requests or holder.ports:
+            yield holder
+
+
+def _revisions(current: Workload, earlier: _Placed) -> list[Workload]:
+    """Shares out the service's replicas, so that between them the revisions want what it does."""
+    revisions = []
+    template = current
+    for footprint, running in earlier.items():
+        revision = _holding(template, footprint, running)
+        if current.mode is Mode.GLOBAL:
+            origin = current.origin.saying("one task on each node")
+            there = OneOf(keys.NODE_NAME, frozenset(running))
+            only_there = On(there, origin=origin, why="doesn't run this earlier revision")
+            elsewhere = On(Not(there), origin=origin, why="still runs an earlier revision")
+            revision = replace(revision, rules=(*revision.rules, only_there))
+            current = replace(current, rules=(*current.rules, elsewhere))
+        else:
+            spare = max(current.replicas - sum(current.running.values()), 0)
+            revision = replace(revision, replicas=min(revision.replicas, spare))
+            current = replace(current, replicas=current.replicas - revision.replicas)
+        revisions.append(revision)
+    return [current, *revisions]
+
+
+def _less_completed(
+    job: Workload, service: Service, tasks: Sequence[Task], nodes: Mapping[str, Node]
+) -> Workload:
+    """A job wants only what its latest run has yet to finish."""
+    run = service.job_status and service.job_status.job_iteration
+    done = [t for t in tasks if t.status.state == "complete" and run in (None, t.job_iteration)]
+    if counts := service.spec.mode.replicated_job:
+        total = job.replicas if counts.total_completions is None else counts.total_completions
+        return replace(job, replicas=min(job.replicas, max(total - len(done), 0)))
+    finished = frozenset(nodes[task.node_id].name for task in done if task.node_id in nodes)
+    if not finished:
+        return job
+    once = On(
+        Not(OneOf(keys.NODE_NAME, finished)),
+        origin=job.origin.saying("mode: global-job"),
+        why="has finished this job",
+    )
+    return replace(job, rules=(*job.rules, once))
+
+
+def _network_rules(tasks: Sequence[Task], origin: Origin) -> list[On]:
+    """A service names its networks only by ID, so their drivers come from its newest task."""
+    attached = [task for task in tasks if task.networks_attachments and is_wanted(task)]
+    if not attached:
+        return []
+    newest = max(attached, key=lambda task: task.version.index)
+    drivers = {each.network.driver_state.name for each in newest.networks_attachments or ()}
+    return [plugin_rule("Network", driver, origin) for driver in sorted(drivers) if driver]
