@@ -1,0 +1,49 @@
+"""The `roost` command. Each subcommand is the `command` of the module with its name."""
+
+from importlib import import_module
+
+import click
+
+from roost import __version__
+from roost.cli.exits import failures_as_exit_codes
+
+COMMANDS = {
+    "plan": "Show where every replica would run, and what is left out.",
+    "explain": "Show node by node why a workload may or may not run there.",
+}
+
+
+class _LazyGroup(click.Group):
+    """Imports only the command that runs, so that start-up stays quick as commands are added."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in COMMANDS:
+            command: click.Command = import_module(f"roost.cli.{cmd_name}").command
+            return command
+        if ctx.resilient_parsing or cmd_name.startswith("-"):
+            return None
+        from roost.formats.suggest import did_you_mean
+
+        ctx.fail(f"No such command `{cmd_name}`.{did_you_mean(cmd_name, COMMANDS)}")
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> object:
+        with failures_as_exit_codes():
+            return super().invoke(ctx)
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="roost %(version)s")
+def main() -> None:
+    """Decide where containers run, and say why.
+
+    \b
+    Example:
+      roost plan -f compose.yml --cluster cluster.yml
+    """

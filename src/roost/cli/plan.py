@@ -1,0 +1,49 @@
+"""`roost plan`."""
+
+import sys
+
+import click
+
+from roost.cli.exits import ExitCode
+from roost.cli.inputs import Inputs, with_inputs
+
+
+@click.command("plan")
+@with_inputs
+@click.option("--order", is_flag=True, help="Also list the new replicas as they are admitted.")
+def command(inputs: Inputs, order: bool) -> None:
+    """Show where every replica would run, what is left out, and which wishes are unmet.
+
+    Nothing is deployed or changed. Exits with 0 if every replica has a place, 1 if some are left
+    out, and 2 for bad input.
+
+    \b
+    Examples:
+      roost plan -f compose.yml --cluster cluster.yml
+      roost plan -f compose.yml --cluster cluster.yml --scale web=5 --down pi
+      helm template ./chart | roost plan -f - --cluster nodes.json -o json
+    """
+    from roost.cli.planning import Planning
+    from roost.cli.terminal import page_for, write_bytes, write_page
+    from roost.formats.names import WorkloadNames
+    from roost.model import NOWHERE
+    from roost.report.as_json import plan_json
+    from roost.report.changes import outcomes_to_show
+    from roost.report.plan_table import write_order, write_plan
+
+    planning = Planning(inputs)
+    problem = planning.read()
+    plan = planning.solve(problem)
+    names = WorkloadNames(problem.workloads if inputs.scale else ())
+    scaled = {names.resolve(word, NOWHERE, "--scale") for word in inputs.scale}
+    outcomes = outcomes_to_show(problem, plan, also=scaled)
+    if inputs.output == "json":
+        write_bytes(plan_json(problem, plan, outcomes, planning.seconds, with_order=order))
+    else:
+        page = page_for(sys.stdout, complete=inputs.complete)
+        write_plan(page, problem, plan, outcomes)
+        if order:
+            write_order(page, problem, plan)
+        write_page(page)
+    if any(outcome.given and outcome.unplaced for outcome in outcomes):
+        raise click.exceptions.Exit(ExitCode.LEFT_OUT)

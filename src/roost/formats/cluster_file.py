@@ -1,0 +1,291 @@
+"""roost's own description of a cluster. `docs/cluster-file.md` is its reference."""
+
+import ipaddress
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from roost.formats.documents import Document
+from roost.formats.suggest import did_you_mean
+from roost.formats.taints import parse_taint
+from roost.formats.units import parse_bytes, parse_cpus
+from roost.formats.yaml_tree import scalar_text
+from roost.model import (
+    CPU,
+    MEMORY,
+    PODS,
+    STORAGE,
+    UNLIMITED,
+    InputError,
+    Node,
+    NodeState,
+    Origin,
+    Taint,
+    Value,
+    keys,
+)
+
+VERSION = 1
+MAX_NODES = 100_000
+
+_TOP_KEYS = ("version", "nodes")
+_NODE_KEYS = (
+    *("name", "count", "role", "arch", "os", "cpus", "memory", "resources", "zone", "region"),
+    *("labels", "engine_labels", "taints", "state", "running", "ip", "images", "url"),
+)
+# What other tools call these, where the spelling is too far off to be guessed.
+_OTHER_NAMES = {
+    "hostname": "name",
+    "host": "name",
+    "replicas": "count",
+    "cores": "cpus",
+    "ram": "memory",
+    "mem": "memory",
+    "architecture": "arch",
+    "availability": "state",
+    "status": "state",
+    "gpu": "resources",
+    "gpus": "resources",
+    "pods": "resources",
+    "active": "ready",
+    "cordoned": "pause",
+    "master": "manager",
+    "control-plane": "manager",
+}
+_UNAME_ARCH = {"amd64": "x86_64", "arm64": "aarch64", "arm": "armv7l", "386": "i686"}
+_GO_ARCH = {uname: go for go, uname in _UNAME_ARCH.items()} | {"armv6l": "arm", "i386": "386"}
+_TAINT_LABEL = "roost.taint."
+
+_Path: TypeAlias = tuple[str | int, ...]
+
+
+class Running(Struct, frozen=True):
+    """Replicas that a node is said to run. `workload` is spelled as the file spells it."""
+
+    workload: str
+    node: str
+    replicas: int
+    origin: Origin
+
+
+class ClusterFile(Struct):
+    nodes: list[Node] = []
+    running: list[Running] = []
+    urls: dict[str, str] = {}
+    """The address of each node's engine, where the file gives one."""
+
+
+def read_cluster_file(document: Document) -> ClusterFile:
+    """Reads a document that was parsed as `Dialect.ROOST`."""
+    top = _Field(document, (), document.data)
+    # A later version may have keys that this one doesn't know, so the version comes first.
+    version = top["version"].whole_number(default=VERSION, least=1)
+    if version > VERSION:
+        raise top["version"].error(
+            f"This cluster file is version {version}, and this roost reads up to version "
+            f"{VERSION}. Upgrade roost."
+        )
+    top.allow_only(_TOP_KEYS)
+    cluster = ClusterFile()
+    for entry in top["nodes"].items("- name: pi"):
+        _add_nodes(entry, cluster)
+    return cluster
+
+
+class _Field:
+    """A value in the file, which can check its own type and say where it is."""
+
+    def __init__(self, document: Document, path: _Path, value: object) -> None:
+        self.document = document
+        self.path = path
+        self.value = value
+
+    @property
+    def title(self) -> str:
+        if not self.path:
+            return "A cluster file"
+        last = self.path[-1]
+        return f"`{last}`" if isinstance(last, str) else f"Each item of `{self.path[-2]}`"
+
+    def origin(self, text: str = "") -> Origin:
+        return self.document.origin(text, self.path)
+
+    def error(self, problem: str) -> InputError:
+        return InputError(self.origin(), problem)
+
+    def __getitem__(self, key: str) -> "_Field":
+        return _Field(self.document, (*self.path, key), self.mapping().get(key))
+
+    def mapping(self, example: str = "key: value") -> Mapping[str, object]:
+        if self.value is None:
+            return {}
+        if not isinstance(self.value, dict):
+            raise self.error(f"{self.title} must be a mapping, such as `{example}`.")
+        return self.value
+
+    def entries(self, example: str) -> Iterator[tuple[str, "_Field"]]:
+        return ((key, self[key]) for key in self.mapping(example))
+
+    def items(self, example: str) -> list["_Field"]:
+        if self.value is None:
+            return []
+        if not isinstance(self.value, list):
+            raise self.error(f"{self.title} must be a list, such as `{example}`.")
+        return [_Field(self.document, (*self.path, i), item) for i, item in enumerate(self.value)]
+
+    def text(self, default: str = "") -> str:
+        if isinstance(self.value, dict | list):
+            raise self.error(f"{self.title} must be a single value.")
+        return scalar_text(self.value).strip() or default
+
+    def whole_number(self, default: int, least: int = 0) -> int:
+        text = self.text(str(default))
+        if not re.fullmatch(r"[0-9]{1,18}", text) or int(text) < least:
+            raise self.error(f"{self.title} must be a whole number from {least} up, not `{text}`.")
+        return int(text)
+
+    def choice(self, choices: tuple[str, ...]) -> str:
+        """One of the choices; the first is the default."""
+        word = self.text(choices[0]).lower()
+        if word not in choices:
+            raise self.error(f"{self.title} can't be `{self.text()}`.{_hint(word, choices)}")
+        return word
+
+    def allow_only(self, known: tuple[str, ...], example: str = "key: value") -> None:
+        for key in self.mapping(example):
+            # `x-` keys give YAML anchors a place to live, as they do in Compose.
+            if key not in known and not key.startswith("x-"):
+                raise self[key].error(f"`{key}` is not a key here.{_hint(key, known)}")
+
+
+def _hint(word: str, choices: Collection[str]) -> str:
+    if (meant := _OTHER_NAMES.get(word.lower())) in choices:
+        return f" Did you mean `{meant}`?"
+    return did_you_mean(word, choices) or f" Use one of: {', '.join(choices)}."
+
+
+def _add_nodes(entry: _Field, cluster: ClusterFile) -> None:
+    entry.allow_only(_NODE_KEYS, "name: pi")
+    names = _names(entry, room=MAX_NODES - len(cluster.nodes))
+    labels = _labels(entry["labels"])
+    shared = _shared_attributes(entry, labels)
+    capacity = _capacity(entry)
+    taints = _taints(entry, labels)
+    state = NodeState(entry["state"].choice(tuple(state.value for state in NodeState)))
+    running = [
+        (workload, field.whole_number(default=1), field.origin())
+        for workload, field in entry["running"].entries("{api: 1}")
+    ]
+    url = entry["url"].text()
+    for name in names:
+        own = (keys.NODE_NAME, keys.NODE_ID, keys.NODE_HOSTNAME)
+        attributes: dict[str, Value] = dict.fromkeys(own, name)
+        attributes[keys.NODE_LABEL + "kubernetes.io/hostname"] = name
+        attributes.update(shared)
+        cluster.nodes.append(Node(name, attributes, capacity, taints, state, entry.origin(name)))
+        cluster.running += [Running(what, name, count, where) for what, count, where in running]
+        if url:
+            cluster.urls[name] = url
+
+
+def _names(entry: _Field, room: int) -> list[str]:
+    name = entry["name"].text()
+    if not name:
+        raise entry.error("This node needs a `name`.")
+    count = entry["count"].whole_number(default=1)
+    if count > room:
+        raise entry["count"].error(f"A cluster file can have at most {MAX_NODES:,} nodes.")
+    for key in ("url", "ip"):
+        if count > 1 and entry[key].text():
+            raise entry[key].error(f"{count} nodes can't share one `{key}`. List them one by one.")
+    if entry["count"].value is None:
+        return [name]
+    return [f"{name}-{number}" for number in range(1, count + 1)]
+
+
+def _labels(field: _Field) -> dict[str, str]:
+    """A mapping, or a list of `KEY=VALUE` as Compose allows."""
+    if not isinstance(field.value, list):
+        return {key: value.text() for key, value in field.entries("{disk: ssd}")}
+    pairs = (item.text().partition("=") for item in field.items("[disk=ssd]"))
+    return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def _shared_attributes(entry: _Field, labels: Mapping[str, str]) -> dict[str, Value]:
+    arch = entry["arch"].text("x86_64").lower()
+    arch = _UNAME_ARCH.get(arch, arch)
+    system = entry["os"].text("linux").lower()
+    implied = {"kubernetes.io/os": system, "kubernetes.io/arch": _GO_ARCH.get(arch, arch)}
+    for key in ("zone", "region"):
+        if place := entry[key].text():
+            implied[key] = implied[f"topology.kubernetes.io/{key}"] = place
+    attributes: dict[str, Value] = {
+        keys.NODE_ROLE: entry["role"].choice(("worker", "manager")),
+        keys.NODE_OS: system,
+        keys.NODE_ARCH: arch,
+    }
+    for key, value in {**implied, **labels}.items():
+        attributes[keys.NODE_LABEL + key] = value
+    for key, value in _labels(entry["engine_labels"]).items():
+        attributes[keys.ENGINE_LABEL + key] = value
+    if address := entry["ip"].text():
+        try:
+            attributes[keys.NODE_IP] = str(ipaddress.ip_address(address))
+        except ValueError:
+            raise entry["ip"].error(f"`{address}` is not an IP address.") from None
+    if images := entry["images"].items("[redis:7]"):
+        attributes[keys.NODE_IMAGES] = tuple(
+            name for image in images for name in _image_names(image.text())
+        )
+    return attributes
+
+
+def _image_names(image: str) -> tuple[str, str]:
+    repository, colon, tag = image.rpartition(":")
+    return (image, repository) if colon and "/" not in tag else (f"{image}:latest", image)
+
+
+def _capacity(entry: _Field) -> dict[str, int]:
+    capacity = dict.fromkeys((CPU, MEMORY, PODS, STORAGE), UNLIMITED)
+    if entry["cpus"].value is not None:
+        capacity[CPU] = parse_cpus(entry["cpus"].value, entry["cpus"].origin())
+    if entry["memory"].value is not None:
+        capacity[MEMORY] = _size(entry["memory"])
+    for name, field in entry["resources"].entries("{gpu: 2}"):
+        if name in (CPU, "cpus", MEMORY):
+            key = "memory" if name == MEMORY else "cpus"
+            raise field.error(f"Write `{key}` beside the node's `name`, not under `resources`.")
+        if field.value is None:
+            raise field.error(f"`{name}` needs an amount.")
+        is_size = name == STORAGE or name.startswith("hugepages-")
+        capacity[name] = _size(field) if is_size else field.whole_number(default=0)
+    return capacity
+
+
+def _size(field: _Field) -> int:
+    size = parse_bytes(field.value, field.origin())
+    text = field.text()
+    if 0 < size < 2**20 and text[-1].isdigit():
+        meant = text + ("g" if size < 256 else "m")
+        raise field.error(f"`{text}` with no unit is {text} bytes. Did you mean `{meant}`?")
+    return size
+
+
+def _taints(entry: _Field, labels: Mapping[str, str]) -> tuple[Taint, ...]:
+    written = [(_taint_text(item), item) for item in entry["taints"].items("[gpu:NoSchedule]")]
+    written += [
+        (f"{key.removeprefix(_TAINT_LABEL)}={value}", entry["labels"])
+        for key, value in labels.items()
+        if key.startswith(_TAINT_LABEL)
+    ]
+    return tuple(parse_taint(text, field.origin(text)) for text, field in written)
+
+
+def _taint_text(item: _Field) -> str:
+    """One line, or a mapping as in a Node's manifest."""
+    if not isinstance(item.value, dict):
+        return item.text()
+    item.allow_only(("key", "value", "effect"))
+    return f"{item['key'].text()}={item['value'].text()}:{item['effect'].text('NoSchedule')}"

@@ -1,0 +1,44 @@
+"""Finds the workload that a user means by a name."""
+
+from collections.abc import Iterable
+
+from roost.formats.suggest import did_you_mean
+from roost.model import InputError, Origin, Workload, keys
+from roost.model.wording import some_of
+
+
+class WorkloadNames:
+    """Knows a workload by its name, its `STACK/SERVICE`, and its name without the namespace."""
+
+    def __init__(self, workloads: Iterable[Workload]) -> None:
+        self._names: set[str] = set()
+        self._given: set[str] = set()
+        self._by_alias: dict[str, set[str]] = {}
+        for workload in workloads:
+            if workload.terminating:
+                continue
+            name = workload.name
+            self._names.add(name)
+            if workload.given:
+                self._given.add(name)
+            for alias in (name.partition("/")[2], workload.attributes.get(keys.WORKLOAD)):
+                if alias and alias != name and isinstance(alias, str):
+                    self._by_alias.setdefault(alias, set()).add(name)
+
+    def resolve(self, word: str, origin: Origin, where: str) -> str:
+        """The workload's name in results. `where` is the flag or key that had the word."""
+        if word in self._names:
+            return word
+        matches = self._by_alias.get(word, set())
+        # A file's `web` is meant sooner than some other namespace's.
+        found = sorted(matches & self._given or matches)
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise InputError(
+                origin, f"{where}: `{word}` is short for {some_of(found)}. Give the full name."
+            )
+        hint = did_you_mean(word, [*self._by_alias, *self._names])
+        if not hint and self._names:
+            hint = f" The input has {some_of(sorted(self._given or self._names), 5)}."
+        raise InputError(origin, f"{where}: no workload is called `{word}`.{hint}")

@@ -1,0 +1,163 @@
+"""Sorts the input files by what is in them."""
+
+import os
+import re
+from collections.abc import Sequence
+from enum import Enum, auto
+
+from msgspec import Struct
+
+from roost.formats.documents import Document, Source, parse_documents, read_sources
+from roost.formats.suggest import closest, did_you_mean
+from roost.formats.yaml_tree import Dialect
+from roost.model import InputError, Origin, Reason
+
+# kubectl and the API server start with one of these keys, which spares decoding a huge dump.
+_KUBERNETES_JSON = re.compile(rb'\{\s*"(apiVersion|kind)"\s*:\s*"|\{\s*"items"\s*:\s*\[')
+_COMPOSE_NAMES = ("compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml")
+
+
+class Kind(Enum):
+    KUBERNETES = auto()
+    CLUSTER_FILE = auto()
+    COMPOSE = auto()
+    OTHER = auto()
+    """Also Compose's version 1 and its fragments, which have no key that marks them."""
+
+
+class Inputs(Struct):
+    compose: list[Source] = []
+    manifests: list[Document] = []
+    cluster_files: list[Document] = []
+    kubernetes_dumps: list[Document] = []
+    docker_dumps: list[Document] = []
+    warnings: list[Reason] = []
+
+
+def sort_inputs(files: Sequence[str], clusters: Sequence[str]) -> Inputs:
+    if [*files, *clusters].count("-") > 1:
+        raise InputError(Origin(""), "`-` is given twice, but standard input can be read once.")
+    inputs = Inputs()
+    for path in files:
+        if path != "-" and os.path.isdir(path):
+            _add_folder(path, inputs)
+        else:
+            _add_workload_file(read_sources(path)[0], inputs)
+    for path in clusters:
+        for source in read_sources(path):
+            _add_cluster_file(source, inputs)
+    return inputs
+
+
+def kind_of(document: Document) -> Kind:
+    if document.raw is not None and _KUBERNETES_JSON.match(document.raw):
+        return Kind.KUBERNETES
+    data = document.data
+    if isinstance(data, list):
+        return Kind.KUBERNETES if any(map(_is_kubernetes_object, data)) else Kind.OTHER
+    if not isinstance(data, dict):
+        return Kind.OTHER
+    if _is_kubernetes_object(data) or isinstance(data.get("items"), list):
+        return Kind.KUBERNETES
+    if "services" in data:
+        return Kind.COMPOSE
+    return Kind.CLUSTER_FILE if isinstance(data.get("nodes"), list) else Kind.OTHER
+
+
+def _is_kubernetes_object(data: object) -> bool:
+    # A version 1 Compose file may have a service called `kind`, but its value is a mapping.
+    return isinstance(data, dict) and any(
+        isinstance(data.get(key), str) for key in ("apiVersion", "kind")
+    )
+
+
+def _add_workload_file(source: Source, inputs: Inputs) -> None:
+    documents = parse_documents(source, Dialect.KUBERNETES)
+    kinds = {kind_of(document) for document in documents}
+    if Kind.KUBERNETES in kinds:
+        inputs.manifests += documents
+    elif Kind.CLUSTER_FILE in kinds or (documents and _is_docker_json(documents[0])):
+        raise InputError(
+            documents[0].origin(), "This describes a cluster. Give it with --cluster, not -f."
+        )
+    elif documents:
+        inputs.compose.append(source)
+    else:
+        inputs.warnings.append(Reason(Origin("", source.file, 1), "This file is empty."))
+
+
+def _add_folder(folder: str, inputs: Inputs) -> None:
+    """Takes a folder's manifests or, if it has none, the files that Compose would take."""
+    manifests: list[Document] = []
+    others: dict[str, Source] = {}
+    with_services: list[str] = []
+    for source in read_sources(folder):
+        documents = parse_documents(source, Dialect.KUBERNETES)
+        kinds = {kind_of(document) for document in documents}
+        if Kind.KUBERNETES in kinds:
+            manifests += documents
+        elif kinds - {Kind.CLUSTER_FILE}:
+            others[source.file] = source
+            with_services += [source.file] if Kind.COMPOSE in kinds else []
+    inputs.manifests += manifests
+    if not manifests:
+        chosen = _default_compose_files(folder, others) or with_services
+        if not chosen or (chosen is with_services and len(chosen) > 1):
+            raise InputError(
+                Origin("", folder),
+                "This folder has no manifest and no compose.yaml. Name each file with its own -f.",
+            )
+        inputs.compose += [others.pop(file) for file in chosen]
+    why = "This file in the folder was not read. Name it with -f if it should be."
+    inputs.warnings += [Reason(Origin("", file, 1), why) for file in others]
+
+
+def _default_compose_files(folder: str, sources: dict[str, Source]) -> list[str]:
+    for name in _COMPOSE_NAMES:
+        if (base := os.path.join(folder, name)) in sources:
+            stem = os.path.splitext(base)[0]
+            overrides = (f"{stem}.override.yml", f"{stem}.override.yaml")
+            return [base, *[file for file in overrides if file in sources][:1]]
+    return []
+
+
+def _add_cluster_file(source: Source, inputs: Inputs) -> None:
+    own: list[int] = []
+    documents = parse_documents(source, Dialect.KUBERNETES)
+    for index, document in enumerate(documents):
+        if _is_docker_json(document):
+            inputs.docker_dumps.append(document)
+        elif (kind := kind_of(document)) is Kind.KUBERNETES:
+            inputs.kubernetes_dumps.append(document)
+        elif isinstance(document.data, dict) and "nodes" in document.data:
+            own.append(index)
+        elif document.data != []:
+            raise _not_a_cluster(document, kind)
+    if own:
+        as_written = parse_documents(source, Dialect.ROOST)
+        inputs.cluster_files += [as_written[index] for index in own]
+
+
+def _is_docker_json(document: Document) -> bool:
+    if document.raw is None or _KUBERNETES_JSON.match(document.raw):
+        return False
+    from roost.formats.docker_json import is_docker_json
+
+    return is_docker_json(document)
+
+
+def _not_a_cluster(document: Document, kind: Kind) -> InputError:
+    data = document.data
+    if kind is Kind.COMPOSE:
+        return InputError(
+            document.origin(), "This is a Compose file. Give it with -f, not --cluster."
+        )
+    if isinstance(data, dict) and (key := closest("nodes", data)):
+        return InputError(
+            document.origin("", [key]), f"`{key}` is not a key here.{did_you_mean(key, ['nodes'])}"
+        )
+    return InputError(
+        document.origin(),
+        "This doesn't describe a cluster. Give a cluster file, which starts with `nodes:`, or the "
+        "output of `kubectl get nodes,pods -A -o json` or of `docker node inspect NODE...`.",
+    )

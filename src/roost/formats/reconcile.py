@@ -1,0 +1,150 @@
+"""Joins what the files ask for with what already runs, and applies the what-ifs."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from roost.formats.cluster_file import Running
+from roost.formats.names import WorkloadNames
+from roost.formats.reading import Reading
+from roost.formats.suggest import did_you_mean
+from roost.model import (
+    NOWHERE,
+    InputError,
+    Mode,
+    Node,
+    NodeState,
+    On,
+    Reason,
+    Workload,
+    holds,
+)
+from roost.model.wording import count_of, some_of
+
+
+def replace_namesakes(compose: Reading, running: Sequence[Workload]) -> list[Workload]:
+    """The files' services, each in place of its running namesake, and then the other services."""
+    workloads = list(compose.workloads)
+    indexes = {workload.name: index for index, workload in enumerate(workloads)}
+    counts: Counter[str] = Counter()
+    for old in running:
+        if old.terminating or old.name not in indexes:
+            workloads.append(old)
+            continue
+        new = workloads[indexes[old.name]]
+        new = replace(new, running=dict(Counter(new.running) + Counter(old.running)))
+        if old.name in compose.uncounted and old.mode is Mode.REPLICATED:
+            counts[old.name] += old.replicas
+            new = replace(new, replicas=counts[old.name])
+        workloads[indexes[old.name]] = new
+    return workloads
+
+
+def add_running(
+    workloads: list[Workload],
+    entries: Sequence[Running],
+    nodes: Mapping[str, Node],
+    uncounted: Collection[str],
+) -> None:
+    """Books the cluster file's `running:` to the workloads that it names."""
+    if not entries:
+        return
+    names, parts = WorkloadNames(workloads), _parts_by_name(workloads)
+    stated: dict[str, Counter[str]] = {}
+    for entry in entries:
+        name = names.resolve(entry.workload, entry.origin, "`running`")
+        stated.setdefault(name, Counter())[entry.node] += entry.replicas
+    for name, by_node in stated.items():
+        indexes = parts[name]
+        shares = _share_out([workloads[index] for index in indexes], +by_node, nodes)
+        for index, share in zip(indexes, shares, strict=True):
+            workloads[index] = replace(workloads[index], running=dict(share))
+        if name in uncounted and len(indexes) == 1 and shares[0]:
+            count = max(shares[0].total(), workloads[indexes[0]].replicas)
+            workloads[indexes[0]] = replace(workloads[indexes[0]], replicas=count)
+
+
+def _share_out(
+    parts: Sequence[Workload], by_node: Counter[str], nodes: Mapping[str, Node]
+) -> list[Counter[str]]:
+    """Gives each replica to a part that lacks one, and if possible one that may be on its node."""
+    shares = [Counter(part.running) for part in parts]
+    lacking = [part.replicas - share.total() for part, share in zip(parts, shares, strict=True)]
+    for node, count in by_node.items():
+        wanting = [index for index in range(len(parts)) if lacking[index] > 0]
+        if len(wanting) > 1:
+            wanting.sort(key=lambda index: not _may_run_on(parts[index], nodes[node]))
+        for index in wanting:
+            taken = min(count, lacking[index])
+            shares[index][node] += taken
+            lacking[index] -= taken
+            count -= taken
+        shares[-1][node] += count
+    return [+share for share in shares]
+
+
+def _may_run_on(workload: Workload, node: Node) -> bool:
+    return all(
+        holds(rule.predicate, node.attributes)
+        for rule in workload.rules
+        if isinstance(rule, On) and rule.weight is None
+    )
+
+
+def apply_scale(workloads: list[Workload], scale: Mapping[str, int]) -> None:
+    """Checks every name, and sets the counts that no reader has set already."""
+    if not scale:
+        return
+    names, parts = WorkloadNames(workloads), _parts_by_name(workloads)
+    for word, count in scale.items():
+        flag = f"--scale {word}={count}"
+        indexes = parts[names.resolve(word, NOWHERE, flag)]
+        first = workloads[indexes[0]]
+        if first.mode is not Mode.REPLICATED:
+            raise InputError(
+                first.origin, f"{flag}: `{first.name}` runs once on each node, so it has no count."
+            )
+        extra = count - sum(workloads[index].replicas for index in indexes)
+        for index in reversed(indexes):
+            change = max(extra, -workloads[index].replicas)
+            workloads[index] = replace(
+                workloads[index], replicas=workloads[index].replicas + change
+            )
+            extra -= change
+
+
+def take_down(nodes: dict[str, Node], down: Sequence[str]) -> None:
+    for name in down:
+        if name not in nodes:
+            hint = did_you_mean(name, nodes) or f" The cluster has {some_of(list(nodes), 5)}."
+            raise InputError(NOWHERE, f"--down {name}: no node is called `{name}`.{hint}")
+        nodes[name] = replace(nodes[name], state=NodeState.DOWN)
+
+
+def forget_unknown_nodes(workloads: list[Workload], nodes: Mapping[str, Node]) -> list[Reason]:
+    """Treats replicas on nodes that the input lacks as not running, and says so."""
+    missing: Counter[str] = Counter()
+    origin = NOWHERE
+    for index, workload in enumerate(workloads):
+        if workload.running.keys() <= nodes.keys():
+            continue
+        origin = origin if missing else workload.origin
+        missing.update({node: n for node, n in workload.running.items() if node not in nodes})
+        known = {node: n for node, n in workload.running.items() if node in nodes}
+        workloads[index] = replace(workload, running=known)
+    if not missing:
+        return []
+    why = (
+        f"The cluster doesn't list {some_of(list(missing))}, so roost takes the "
+        f"{count_of(missing.total(), 'replica')} there as not running."
+    )
+    return [Reason(origin.saying(""), why)]
+
+
+def _parts_by_name(workloads: Sequence[Workload]) -> dict[str, list[int]]:
+    parts: dict[str, list[int]] = {}
+    for index, workload in enumerate(workloads):
+        if not workload.terminating:
+            parts.setdefault(workload.name, []).append(index)
+    return parts

@@ -1,0 +1,36 @@
+"""Which workloads a plan touches, and so which of them a report shows."""
+
+from collections import Counter
+from collections.abc import Collection
+
+from roost.model import Outcome, Plan, Problem
+
+
+def lost_replicas(problem: Problem) -> dict[str, Counter[str]]:
+    """By workload and node, the replicas that were on nodes that are down or drained."""
+    dead = {node.name for node in problem.nodes if not node.state.is_live}
+    lost: dict[str, Counter[str]] = {}
+    for workload in problem.workloads if dead else ():
+        if not workload.terminating and not dead.isdisjoint(workload.running):
+            here = {node: count for node, count in workload.running.items() if node in dead}
+            lost.setdefault(workload.name, Counter()).update(here)
+    return lost
+
+
+def outcomes_to_show(problem: Problem, plan: Plan, also: Collection[str] = ()) -> list[Outcome]:
+    """The workloads that the user asked about, and others only where something happens to them."""
+    lost = lost_replicas(problem)
+    return [
+        outcome
+        for outcome in plan.outcomes
+        if outcome.given
+        or outcome.name in also
+        or outcome.name in lost
+        or outcome.nodes != outcome.before
+    ]
+
+
+def trouble_rank(outcome: Outcome) -> tuple[bool, ...]:
+    """A sort key that puts what needs attention first."""
+    troubles = (outcome.unplaced, outcome.broken, outcome.unmet, outcome.nodes != outcome.before)
+    return (not outcome.given, *(not trouble for trouble in troubles))

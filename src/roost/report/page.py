@@ -1,0 +1,108 @@
+"""Lines of text for a terminal: wrapped, optionally coloured, and safe whatever a name holds."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from enum import Enum
+
+_ASCII_FORMS = str.maketrans({"\u00d7": "x", "\u2026": "...", "\u2265": ">=", "\u2264": "<="})
+
+
+class Style(Enum):
+    PLAIN = ""
+    BOLD = "1"
+    FAINT = "2"
+    BAD = "1;31"
+    GOOD = "1;32"
+    DOUBTFUL = "1;33"
+
+
+def printable(text: str) -> str:
+    """The text on one line, with control characters spelled out so that no terminal obeys them."""
+    if text.isprintable():
+        return text
+    text = re.sub(r"\s*[\n\t]\s*", " ", text.strip("\n"))
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def width_of(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(
+        0 if unicodedata.combining(each) else 1 + (unicodedata.east_asian_width(each) in "WF")
+        for each in text
+    )
+
+
+def wrap(words: Sequence[str], width: int) -> list[str]:
+    """Never splits a word, so that names and paths can be searched for and copied."""
+    lines: list[str] = []
+    used = 0
+    for word in words:
+        needed = width_of(word)
+        if lines and used + 1 + needed <= width:
+            lines[-1] += " " + word
+            used += 1 + needed
+        else:
+            lines.append(word)
+            used = needed
+    return lines
+
+
+class Page:
+    """With `complete`, nothing is summarised."""
+
+    def __init__(
+        self,
+        width: int = 80,
+        *,
+        colour: bool = False,
+        encoding: str = "utf-8",
+        complete: bool = False,
+    ) -> None:
+        self.width = width
+        self.colour = colour
+        self.encoding = encoding
+        self.complete = complete
+        self.shortened = False
+        self._lines: list[str] = []
+
+    def clean(self, text: str) -> str:
+        text = printable(text)
+        if text.isascii() or self.encoding.lower().startswith("utf"):
+            return text
+        spelled = text.translate(_ASCII_FORMS).encode(self.encoding, "backslashreplace")
+        return spelled.decode(self.encoding)
+
+    def paint(self, text: str, style: Style) -> str:
+        return f"\x1b[{style.value}m{text}\x1b[0m" if self.colour and style.value else text
+
+    def limit(self, count: int, most: int) -> int:
+        """How many of `count` things to show. Hiding only one would save nothing."""
+        if self.complete or count <= most + 1:
+            return count
+        self.shortened = True
+        return most
+
+    def line(self, cleaned: str) -> None:
+        self._lines.append(cleaned.rstrip())
+
+    def gap(self) -> None:
+        if self._lines and self._lines[-1]:
+            self._lines.append("")
+
+    def say(self, text: str, indent: int = 0, style: Style = Style.PLAIN, hang: int = 0) -> None:
+        """A paragraph, whose later lines are indented by `hang` more."""
+        lines = wrap(self.clean(text).split(" "), self.width - indent - hang)
+        for number, line in enumerate(lines):
+            self.line(" " * (indent + (hang if number else 0)) + self.paint(line, style))
+
+    def heading(self, text: str, style: Style = Style.BOLD) -> None:
+        self.gap()
+        self.say(text, style=style)
+
+    def take(self) -> str:
+        """The text so far, after which the page is empty."""
+        text = "".join(line + "\n" for line in self._lines)
+        self._lines.clear()
+        return text
