@@ -1,0 +1,73 @@
+"""Times the real kube-scheduler, in its default configuration, on a queue that is already full."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from benchmarks.mix import Object
+from tests.labs import KubeLab, wait_for
+
+ALGORITHM_SECONDS = "scheduler_scheduling_algorithm_duration_seconds_sum"
+ATTEMPTS = "scheduler_scheduling_algorithm_duration_seconds_count"
+BOUND = 'scheduler_schedule_attempts_total{profile="default-scheduler",result="scheduled"}'
+
+
+@dataclass(frozen=True)
+class SchedulerRun:
+    pods: int
+    attempts: int
+    algorithm_seconds: float
+    """Filtering and scoring alone: no start-up, no queueing and no binding."""
+    wall_seconds: float
+    """From the start of its process to the last binding."""
+
+    @property
+    def algorithm_rate(self) -> float:
+        # By attempts, so that a pod that was tried too early doesn't count against it.
+        return self.attempts / self.algorithm_seconds
+
+    @property
+    def wall_rate(self) -> float:
+        return self.pods / self.wall_seconds
+
+    @property
+    def best_rate(self) -> float:
+        return max(self.algorithm_rate, self.wall_rate)
+
+
+def _pods_of(deployments: list[Object]) -> Iterator[Object]:
+    for deployment in deployments:
+        template = deployment["spec"]["template"]
+        for replica in range(deployment["spec"]["replicas"]):
+            metadata = {
+                **template["metadata"],
+                "name": f"{deployment['metadata']['name']}-{replica}",
+                "namespace": deployment["metadata"]["namespace"],
+            }
+            yield {**template, "apiVersion": "v1", "kind": "Pod", "metadata": metadata}
+
+
+def time_scheduler(
+    nodes: list[Object], deployments: list[Object], most_pods: int, folder: Path
+) -> SchedulerRun:
+    pods = list(islice(_pods_of(deployments), most_pods))
+    namespaces = {pod["metadata"]["namespace"] for pod in pods}
+    with KubeLab(folder) as lab:
+        for name in namespaces:
+            lab.api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+        lab.api.create_all(nodes)
+        lab.api.create_all(pods)
+        started = time.perf_counter()
+        lab.start_scheduler()
+        # Each look at the metrics takes processor time from what is being measured.
+        wait_for(
+            lambda: lab.scheduler_metrics().get(BOUND, 0) >= len(pods),
+            f"kube-scheduler to bind {len(pods)} pods",
+            timeout=120 + len(pods) / 4,
+            longest_pause=1,
+        )
+        wall_seconds = time.perf_counter() - started
+        metrics = lab.scheduler_metrics()
+    return SchedulerRun(len(pods), int(metrics[ATTEMPTS]), metrics[ALGORITHM_SECONDS], wall_seconds)

@@ -1,0 +1,55 @@
+"""Times one whole `roost plan` process, from JSON in to verified JSON out."""
+
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+# Linux starts a child's peak memory at its parent's size, and the benchmark holds both mixes. So a
+# bare interpreter starts roost, and reports on it.
+_METER = """
+import json, resource, subprocess, sys, time
+with open(sys.argv[1], "wb") as output:
+    started = time.perf_counter()
+    code = subprocess.call(sys.argv[2:], stdout=output)
+    seconds = time.perf_counter() - started
+print(json.dumps([code, seconds, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss]))
+"""
+_BYTES_PER_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+
+
+@dataclass(frozen=True)
+class RoostRun:
+    seconds: float
+    peak_megabytes: float
+    placed: int
+    unmet_rules: int
+    phases: dict[str, float]
+    """The seconds that roost itself reports for reading, solving and verifying."""
+
+    @property
+    def rate(self) -> float:
+        return self.placed / self.seconds
+
+
+def time_roost(nodes: Path, workloads: Path, output: Path) -> RoostRun:
+    roost = Path(sys.executable).with_name("roost")
+    command = [roost, "plan", "-f", workloads, "--cluster", nodes, "-o", "json"]
+    meter = subprocess.run(
+        [sys.executable, "-c", _METER, output, *command],
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    code, seconds, peak = json.loads(meter.stdout) if meter.returncode == 0 else (None, 0, 0)
+    if code not in (0, 1) or not output.stat().st_size:
+        raise RuntimeError(f"roost plan gave no plan:\n{meter.stderr}")
+    plan = json.loads(output.read_bytes())
+    return RoostRun(
+        seconds=seconds,
+        peak_megabytes=peak * _BYTES_PER_RSS_UNIT / 1e6,
+        placed=sum(sum(workload["nodes"].values()) for workload in plan["workloads"]),
+        unmet_rules=sum(len(workload["unmet"]) for workload in plan["workloads"]),
+        phases=plan["seconds"],
+    )
