@@ -1,0 +1,40 @@
+"""Array types, and the one selection routine that every choice of nodes goes through."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bools: TypeAlias = NDArray[np.bool_]
+Ints: TypeAlias = NDArray[np.int64]  # Never the default integer, which is 32 bits on a Pi.
+Indexes: TypeAlias = NDArray[np.intp]
+Floats: TypeAlias = NDArray[np.float64]
+Numbers: TypeAlias = NDArray[Any]
+
+PLENTY = 2**31  # More replicas than any node takes, yet safe to add up over all nodes.
+
+
+def sum_by(bins: Indexes, amounts: Numbers, size: int) -> Ints:
+    return np.bincount(bins, amounts, size).astype(np.int64)
+
+
+def best(candidates: Indexes, keys: Sequence[Numbers], count: int) -> Indexes:
+    """The `count` candidates with the lowest keys, best first. A tie goes to the lower index."""
+    sure: list[Indexes] = []
+    wanted = count
+    for key in keys:
+        if len(candidates) <= wanted:
+            break
+        values = key[candidates]
+        tied = values == values.min()
+        if np.count_nonzero(tied) < wanted:
+            cut = np.partition(values, wanted - 1)[wanted - 1]
+            sure.append(candidates[values < cut])
+            wanted -= len(sure[-1])
+            tied = values == cut
+        candidates = candidates[tied]
+    chosen = np.concatenate([*sure, candidates[:wanted]]) if sure else candidates[:wanted]
+    if len(chosen) < 2:
+        return chosen
+    return chosen[np.lexsort([key[chosen] for key in reversed(keys)])]

@@ -1,0 +1,69 @@
+"""What is still free on each node: resources and host ports, and how loaded that leaves it."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from roost.engine.arrays import Floats, Indexes, Ints
+from roost.engine.nodes import NodeTable
+from roost.engine.tally import Tally
+from roost.model import CPU, MEMORY, UNLIMITED, Port, Workload
+
+# Load is a node's share of CPU plus its share of memory, in whole units so that releasing
+# undoes booking exactly. Each replica also counts a hundredth, or those that request nothing
+# would all go to one node.
+_FULL = 2.0**32
+_PER_REPLICA = _FULL // 100
+
+
+class Capacity:
+    def __init__(self, table: NodeTable) -> None:
+        self._table = table
+        self._free: dict[str, Ints] = {}
+        self._ports: dict[tuple[int, str], dict[str, Tally]] = {}
+        self.load: Floats = np.zeros(table.size)
+        self._share: dict[str, Floats] = {}
+        self.size: Floats = np.zeros(table.size)
+        """Each node's CPU and memory, as shares of the most that any node has."""
+        for resource in (CPU, MEMORY):
+            total = self.free(resource)
+            limited = (total > 0) & (total < UNLIMITED)
+            self._share[resource] = np.where(limited, _FULL / np.maximum(total, 1), 0.0)
+            self.size += np.minimum(total / total[limited].max(initial=1), 2.0)
+
+    def free(self, resource: str) -> Ints:
+        found = self._free.get(resource)
+        if found is None:
+            amounts = [node.capacity.get(resource, 0) for node in self._table.nodes]
+            found = self._free[resource] = np.array(amounts, np.int64)
+        return found
+
+    def holders(self, port: Port) -> list[Tally]:
+        """The replicas that hold a port which conflicts with this one."""
+        by_address = self._ports.get((port.number, port.protocol), {})
+        return [
+            tally
+            for address, tally in by_address.items()
+            if tally.total and (not address or not port.address or address == port.address)
+        ]
+
+    def load_of(self, workload: Workload, nodes: Indexes) -> Floats:
+        """What one replica adds to the load of each of the nodes."""
+        load = np.full(len(nodes), _PER_REPLICA)
+        for request in workload.requests:
+            share = self._share.get(request.resource)
+            if share is not None:
+                load += share[nodes] * float(request.amount)
+        np.floor(load, out=load)
+        return load
+
+    def book(self, workload: Workload, changes: Mapping[int, int]) -> None:
+        """Takes what the replicas need, or gives it back for negative counts."""
+        nodes = np.fromiter(changes, np.intp, len(changes))
+        counts = np.fromiter(changes.values(), np.int64, len(changes))
+        for request in workload.requests:
+            self.free(request.resource)[nodes] -= counts * request.amount
+        self.load[nodes] += self.load_of(workload, nodes) * counts
+        for port in dict.fromkeys(workload.ports):
+            by_address = self._ports.setdefault((port.number, port.protocol), {})
+            by_address.setdefault(port.address, Tally(self._table.size)).add(changes)

@@ -1,0 +1,83 @@
+"""Every rule that bears on a workload, as checks."""
+
+from roost.engine.checks.apart import ApartCheck, AvoidedCheck
+from roost.engine.checks.base import Check
+from roost.engine.checks.near import AwaitedCheck, NearCheck
+from roost.engine.checks.on import SOFT_EFFECTS, OnCheck, StateCheck, TaintCheck
+from roost.engine.checks.room import PortCheck, RequestCheck
+from roost.engine.checks.spread import HardSpreadCheck, SoftSpreadCheck
+from roost.engine.entry import Entry
+from roost.engine.nodes import HARD_EFFECTS
+from roost.engine.prices import priced
+from roost.engine.state import State
+from roost.model import Apart, Near, On, Spread
+
+__all__ = ["Check", "all_checks", "changing_checks", "fixed_checks", "room_checks", "wishes"]
+
+
+def fixed_checks(state: State, entry: Entry) -> list[Check]:
+    """The hard rules that `State.open_to` sums up, which no placement changes."""
+    checks: list[Check] = [StateCheck(state, entry)]
+    for rule, price in priced(entry.workload.rules):
+        if isinstance(rule, On) and rule.weight is None:
+            checks.append(OnCheck(state, entry, rule, price))
+    tolerated = state.table.tolerated(entry.workload.tolerations, HARD_EFFECTS)
+    if tolerated is not None:
+        checks.append(TaintCheck(state, entry, tolerated, soft=False))
+    return checks
+
+
+def room_checks(state: State, entry: Entry) -> list[Check]:
+    checks: list[Check] = [RequestCheck(state, entry, each) for each in entry.workload.requests]
+    return checks + [PortCheck(state, entry, port) for port in entry.workload.ports]
+
+
+def changing_checks(state: State, entry: Entry) -> list[Check]:
+    """All but the fixed ones: its other rules, what it needs free, and others' rules on it."""
+    return _own_rules(state, entry) + room_checks(state, entry) + _others_rules(state, entry)
+
+
+def all_checks(state: State, entry: Entry) -> list[Check]:
+    return fixed_checks(state, entry) + changing_checks(state, entry)
+
+
+def wishes(state: State, entry: Entry) -> list[Check]:
+    """The workload's own soft rules."""
+    return _own_rules(state, entry, hard=False)
+
+
+def _own_rules(state: State, entry: Entry, *, hard: bool = True) -> list[Check]:
+    checks: list[Check] = []
+    for rule, price in priced(entry.workload.rules):
+        if rule.weight is None and (not hard or isinstance(rule, On)):
+            continue
+        match rule:
+            case On():
+                checks.append(OnCheck(state, entry, rule, price))
+            case Near():
+                checks.append(NearCheck(state, entry, rule, price))
+            case Apart():
+                checks.append(ApartCheck(state, entry, rule, price))
+            case Spread():
+                kind = HardSpreadCheck if rule.weight is None else SoftSpreadCheck
+                checks.append(kind(state, entry, rule, price))
+    tolerated = state.table.tolerated(entry.workload.tolerations, SOFT_EFFECTS)
+    if tolerated is not None:
+        checks.append(TaintCheck(state, entry, tolerated, soft=True))
+    return checks
+
+
+def _others_rules(state: State, entry: Entry) -> list[Check]:
+    checks: list[Check] = []
+    for group in entry.groups:
+        for claim in group.claims.values():
+            rule = claim.rule
+            if not claim.tally.total:
+                continue
+            if isinstance(rule, Near):
+                divisions = [state.table.domains(topology) for topology in rule.topologies]
+                checks += [AwaitedCheck(state, entry, claim, each) for each in divisions]
+            # A hard rule that the workload carries itself already says the same.
+            elif entry not in claim.owners or (rule.weight and len(claim.owners) > 1):
+                checks.append(AvoidedCheck(state, entry, claim, rule))
+    return checks

@@ -1,0 +1,92 @@
+"""Rules about the node alone: On, taints, and the node's state."""
+
+from roost.engine.arrays import Bools, Indexes
+from roost.engine.checks.base import Check, Wording
+from roost.engine.entry import Entry
+from roost.engine.nodes import HARD_EFFECTS, untolerated
+from roost.engine.state import State
+from roost.model import Effect, NodeState, On, Origin, Value, keys
+from roost.model.predicates import tests_in
+
+SOFT_EFFECTS = (Effect.PREFER_NO_SCHEDULE,)
+_STATES = {
+    NodeState.PAUSE: "the node is paused or cordoned",
+    NodeState.DRAIN: "the node is drained",
+    NodeState.DOWN: "the node is down",
+}
+
+
+class OnCheck(Check):
+    def __init__(self, state: State, entry: Entry, rule: On, price: float) -> None:
+        super().__init__(state, entry)
+        self.rule, self.origin, self.weight, self.price = rule, rule.origin, rule.weight, price
+
+    def faults(self) -> Bools:
+        return ~self.state.table.mask(self.rule.predicate)
+
+    def relief(self, nodes: Indexes) -> Bools:
+        return ~self.state.table.mask(self.rule.predicate)[nodes]
+
+    def wording(self) -> Wording:
+        tested = list(dict.fromkeys(test.key for test in tests_in(self.rule.predicate)))
+
+        def why(node: int) -> str:
+            attributes = self.state.table.nodes[node].attributes
+            facts = ", ".join(_fact(key, attributes.get(key)) for key in tested)
+            return self.rule.why or facts or "no node can satisfy it"
+
+        return why
+
+
+def _fact(key: str, value: Value | None) -> str:
+    if isinstance(value, tuple):
+        return f"{key} doesn't satisfy it"
+    if key in (keys.NODE_NAME, keys.NODE_HOSTNAME, keys.NODE_ID) and value is not None:
+        return "its name doesn't satisfy it" if key != keys.NODE_ID else "its ID doesn't satisfy it"
+    name = key.replace(keys.NODE_LABEL, "label ", 1) if key.startswith(keys.NODE_LABEL) else key
+    return f"{name} is {'not set' if value is None else value or 'empty'}"
+
+
+class TaintCheck(Check):
+    """Exists only where some node has an untolerated taint of the kind, hard or soft."""
+
+    def __init__(self, state: State, entry: Entry, tolerated: Bools, *, soft: bool) -> None:
+        super().__init__(state, entry)
+        self.tolerated = tolerated
+        self.effects = SOFT_EFFECTS if soft else HARD_EFFECTS
+        text = "avoid PreferNoSchedule taints" if soft else "taints must be tolerated"
+        self.origin = entry.workload.origin.saying(text)
+        if soft:
+            self.weight, self.price = 1, 1.0
+
+    def faults(self) -> Bools:
+        return ~self.tolerated
+
+    def relief(self, nodes: Indexes) -> Bools:
+        if self.weight is not None:
+            return ~self.tolerated[nodes]
+        # NoSchedule keeps newcomers out, but has nothing against those already there.
+        stays = self.state.table.tolerated(self.entry.workload.tolerations, (Effect.NO_EXECUTE,))
+        return nodes < 0 if stays is None else ~stays[nodes]
+
+    def wording(self) -> Wording:
+        def why(node: int) -> str:
+            taints = self.state.table.nodes[node].taints
+            found = untolerated(taints, self.entry.workload.tolerations, self.effects)
+            return f"the node is tainted {', '.join(map(str, found))}"
+
+        return why
+
+
+class StateCheck(Check):
+    origin = Origin("the node must be available")
+
+    def faults(self) -> Bools:
+        table = self.state.table
+        return ~(table.live if self.entry.workload.ignores_pause else table.ready)
+
+    def relief(self, nodes: Indexes) -> Bools:
+        return ~self.state.table.live[nodes]
+
+    def wording(self) -> Wording:
+        return lambda node: _STATES[self.state.table.nodes[node].state]

@@ -1,0 +1,41 @@
+"""How many replicas a workload still wants, and the most that it could ever get."""
+
+import numpy as np
+
+from roost.engine.arrays import PLENTY, Bools
+from roost.engine.checks import changing_checks
+from roost.engine.entry import Entry
+from roost.engine.state import State
+from roost.model import Mode
+
+
+def wanted_nodes(state: State, entry: Entry) -> Bools:
+    """The nodes that a global service or DaemonSet wants and doesn't have."""
+    wanted = state.open_to(entry.workload).copy()
+    wanted[entry.namesakes.held()[0]] = False
+    if entry is not next(each for each in state.by_name[entry.workload.name] if each.per_node):
+        wanted[:] = False
+    if entry.workload.mode is Mode.GLOBAL and wanted.any():
+        for check in changing_checks(state, entry):
+            if check.weight is None and check.between_workloads:
+                faults = check.faults()
+                if faults is not None:
+                    wanted &= faults <= 0
+    return wanted
+
+
+def unplaced(state: State, entry: Entry) -> int:
+    if entry.per_node:
+        return int(np.count_nonzero(wanted_nodes(state, entry)))
+    return max(entry.workload.replicas - entry.placed.total, 0)
+
+
+def most_that_fit(state: State, entry: Entry) -> int:
+    """A bound on how many replicas can be added, whatever else is added."""
+    room = state.open_to(entry.workload) * np.int64(1 if entry.per_node else PLENTY)
+    if entry.per_node:
+        room[entry.namesakes.held()[0]] = 0
+    checks = [check for check in changing_checks(state, entry) if check.weight is None]
+    for check in checks:
+        check.limit(room)
+    return min((check.most(room) for check in checks), default=int(room.sum()))

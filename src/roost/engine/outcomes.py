@@ -1,0 +1,75 @@
+"""Reads the end state into one outcome for each workload name."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from roost.engine import reasons
+from roost.engine.checks import wishes
+from roost.engine.demand import unplaced
+from roost.engine.entry import Entry
+from roost.engine.state import State
+from roost.model import Outcome, Reason
+
+
+def outcomes(state: State, unproven: Collection[Entry]) -> tuple[Outcome, ...]:
+    return tuple(_outcome(state, entries, unproven) for entries in state.by_name.values())
+
+
+def named(state: State, counts: Mapping[int, int]) -> dict[str, int]:
+    names = state.table.names
+    return {names[node]: counts[node] for node in sorted(counts)}
+
+
+def _outcome(state: State, entries: Sequence[Entry], unproven: Collection[Entry]) -> Outcome:
+    unmet: list[Reason] = []
+    conflict: list[Reason] = []
+    broken: list[Reason] = []
+    before: Counter[int] = Counter()
+    left_out = cost = 0
+    for entry in entries:
+        missing = unplaced(state, entry)
+        if missing:
+            left_out += missing
+            conflict += reasons.conflict(state, entry)
+        if entry.workload.running:
+            before.update(state.running(entry.workload))
+        if not entry.placed.total:
+            continue
+        if entry.workload.running:
+            broken += reasons.broken(state, entry)
+        for wish in wishes(state, entry):
+            misses = wish.misses()
+            if misses:
+                cost += misses * (wish.weight or 0)
+                why = reasons.why_unmet(state, entry, wish)
+                unmet.append(Reason(wish.origin, why, min(misses, entry.placed.total)))
+    first = entries[0]
+    return Outcome(
+        name=first.workload.name,
+        kind=first.workload.kind,
+        given=any(entry.workload.given for entry in entries),
+        wanted=first.namesakes.total + left_out,
+        nodes=named(state, first.namesakes.by_node),
+        before=named(state, before),
+        unplaced=left_out,
+        proven=not left_out or not any(entry in unproven for entry in entries),
+        unmet=_merged(unmet, len(entries)),
+        cost=cost,
+        conflict=_merged(conflict, len(entries)),
+        broken=_merged(broken, len(entries)),
+    )
+
+
+def _merged(found: Iterable[Reason], parts: int) -> tuple[Reason, ...]:
+    """One reason for each rule, where several workloads of one name carry it."""
+    if parts == 1:
+        return tuple(found)
+    merged: dict[tuple[str, str], Reason] = {}
+    for reason in found:
+        key = (reason.origin.text, reason.origin.place)
+        earlier = merged.setdefault(key, reason)
+        if earlier is not reason and earlier.replicas and reason.replicas:
+            merged[key] = replace(earlier, replicas=earlier.replicas + reason.replicas)
+    return tuple(merged.values())

@@ -1,0 +1,129 @@
+"""From a problem to a plan: scale down, construct, and try other orders if that fell short."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from roost.engine.batches import Batch, batches
+from roost.engine.checks import wishes
+from roost.engine.checks.on import OnCheck
+from roost.engine.construct import Construction
+from roost.engine.demand import most_that_fit, unplaced
+from roost.engine.entry import Entry
+from roost.engine.outcomes import outcomes
+from roost.engine.shrink import shrink
+from roost.engine.state import State
+from roost.model import Plan, Problem, Step, Strategy
+
+# Further passes are rationed by size and not by the clock, so that the same input gives the same
+# plan on any machine.
+_MOST_PASSES = 8
+_BATCHES_IN_ALL_PASSES = 6000
+
+
+def plan(
+    problem: Problem,
+    strategy: Strategy = Strategy.SPREAD,
+    progress: Callable[[int, int], None] | None = None,
+    time_limit: float = 10,
+) -> Plan:
+    """The first pass always runs to its end; `time_limit` bounds the search for a better one."""
+    deadline = time.monotonic() + time_limit
+    state = State(problem)
+    removals = shrink(state, strategy)
+    order = batches(state)
+    best = _Pass(state, order, Construction(state, strategy).run(order, progress))
+    bounds: dict[Entry, int] = {}
+    timed_out = False
+    if best.left_out or best.dissatisfied:
+        state.apply(best.steps, -1)
+        bounds = _bounds(state, removals, [entry for batch in order for entry in batch.entries])
+        best, timed_out = _search(state, strategy, best, bounds, deadline)
+        state.apply(best.steps)
+    return Plan(
+        outcomes=outcomes(state, best.unproven(bounds)),
+        removals=tuple(removals),
+        additions=tuple(best.steps),
+        timed_out=timed_out,
+    )
+
+
+class _Pass:
+    """What one construction achieved. The state must hold its steps when this is made."""
+
+    def __init__(self, state: State, order: Sequence[Batch], steps: list[Step]) -> None:
+        self.order, self.steps = order, steps
+        self.added: Counter[Entry] = Counter()
+        for step in steps:
+            self.added[state.entries[step.workload]] += len(step.nodes)
+        self.left_out: set[Entry] = set()
+        self.dissatisfied: set[Entry] = set()
+        placed = dict.fromkeys(
+            sorted({batch.workload.priority for batch in order}, reverse=True), 0
+        )
+        cost = 0.0
+        for batch in order:
+            for entry in batch.entries:
+                # A global service yields, so the nodes that it gets or wants are no gain or loss.
+                missing = unplaced(state, entry)
+                placed[entry.workload.priority] -= missing
+                if missing:
+                    self.left_out.add(entry)
+                cost += self._cost(state, entry)
+        self.score = (*placed.values(), -cost)
+
+    def _cost(self, state: State, entry: Entry) -> float:
+        cost = 0.0
+        for wish in wishes(state, entry) if entry.placed.total else ():
+            misses = wish.misses()
+            cost += misses * wish.price
+            if misses and not entry.per_node:
+                hopeless = isinstance(wish, OnCheck) and bool(
+                    wish.faults()[state.open_to(entry.workload)].all()
+                )
+                if not hopeless:
+                    self.dissatisfied.add(entry)
+        return cost
+
+    def unproven(self, bounds: dict[Entry, int]) -> set[Entry]:
+        return {entry for entry in self.left_out if self.added[entry] < bounds[entry]}
+
+
+def _bounds(state: State, removals: list[Step], entries: list[Entry]) -> dict[Entry, int]:
+    # Another plan might scale down on other nodes, so none of those replicas may stand in the way.
+    kept = [state.entries[step.workload] for step in removals]
+    lifted = [(entry, dict(entry.placed.by_node)) for entry in kept]
+    for entry, held in lifted:
+        state.book([entry], [{node: -count for node, count in held.items()}])
+    bounds = {entry: most_that_fit(state, entry) for entry in entries}
+    for entry, held in lifted:
+        state.book([entry], [held])
+    return bounds
+
+
+def _search(
+    state: State, strategy: Strategy, first: _Pass, bounds: dict[Entry, int], deadline: float
+) -> tuple[_Pass, bool]:
+    """Lets those who fell short go first. If some still don't fit, packs, then drops wishes."""
+    best = last = first
+    passes = min(_MOST_PASSES, max(1, _BATCHES_IN_ALL_PASSES // len(first.order)))
+    tactics = [(strategy, True), (Strategy.PACK, True), (strategy, False), (Strategy.PACK, False)]
+    tried = {(tuple(first.order), tactics[0])}
+    for number in range(passes):
+        crowded = best.unproven(bounds)
+        if not crowded and not best.dissatisfied:
+            break
+        troubled = last.unproven(bounds) or last.dissatisfied
+        order = sorted(last.order, key=lambda batch: troubled.isdisjoint(batch.entries))
+        choices = tactics[number // 2 :] if crowded else tactics[:1]
+        tactic = next((each for each in choices if (tuple(order), each) not in tried), None)
+        if tactic is None:
+            break
+        if time.monotonic() > deadline:
+            return best, True
+        tried.add((tuple(order), tactic))
+        last = _Pass(state, order, Construction(state, tactic[0], wishful=tactic[1]).run(order))
+        state.apply(last.steps, -1)
+        if last.score > best.score:
+            best = last
+    return best, False

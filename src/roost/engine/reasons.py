@@ -1,0 +1,105 @@
+"""Says why replicas were left out, wishes went unmet, and running replicas break a rule."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from roost.engine.arrays import Bools
+from roost.engine.checks import Check, all_checks
+from roost.engine.checks.on import OnCheck
+from roost.engine.demand import wanted_nodes
+from roost.engine.entry import Entry
+from roost.engine.state import State
+from roost.model import Reason
+from roost.model.wording import some_of
+
+Refusal = tuple[Check, Bools]
+
+
+def refusals(checks: Sequence[Check]) -> list[Refusal]:
+    """Each check that has a fault on some node, and those nodes."""
+    found = ((check, check.faults()) for check in checks)
+    masks = ((check, faults > 0) for check, faults in found if faults is not None)
+    return [(check, mask) for check, mask in masks if mask.any()]
+
+
+def _hard_refusals(state: State, entry: Entry) -> list[Refusal]:
+    return refusals([check for check in all_checks(state, entry) if check.weight is None])
+
+
+def _summary(state: State, check: Check, nodes: Bools) -> str:
+    """`a, b and c: why`, with one node as the example where their reasons differ."""
+    numbers = nodes.nonzero()[0].tolist()
+    names = [state.table.names[number] for number in numbers]
+    why = check.wording()
+    first = why(numbers[0])
+    if all(why(number) == first for number in numbers[1:]):
+        return f"{some_of(names)}: {first}"
+    return f"{some_of(names)} (on {names[0]}, {first})"
+
+
+def conflict(state: State, entry: Entry) -> list[Reason]:
+    """Hard rules that between them close every node, and none of which can be spared."""
+    nodes = wanted_nodes(state, entry) if entry.per_node else np.ones(state.table.size, np.bool_)
+    needed = [(check, mask & nodes) for check, mask in _hard_refusals(state, entry)]
+    if not needed:
+        return [Reason(entry.workload.origin.saying("a node to run on"), "the cluster has none")]
+    cover = np.sum([mask for _, mask in needed], axis=0)
+    # The rules that refuse the fewest nodes go first and, of equals, the last listed.
+    for check, mask in sorted(needed[::-1], key=lambda each: np.count_nonzero(each[1])):
+        if (cover[mask] > 1).all():
+            cover -= mask
+            needed = [each for each in needed if each[0] is not check]
+    reasons = []
+    for check, mask in needed:
+        reasons.append(Reason(check.origin, _summary(state, check, mask & nodes)))
+        nodes = nodes & ~mask
+    return reasons
+
+
+def why_unmet(state: State, entry: Entry, wish: Check) -> str:
+    faults = wish.faults()
+    meeting = np.ones(state.table.size, np.bool_) if faults is None else faults <= 0
+    if not isinstance(wish, OnCheck) and faults is not None:
+        # The places that would be better than where its worst replica is now.
+        meeting = faults < max(wish.relief(entry.placed.held()[0]).max(), 1)
+    if not meeting.any():
+        if isinstance(wish, OnCheck):
+            return wish.rule.why or "no node satisfies it"
+        return f"no node would do better ({_worst(state, entry, wish)})"
+    parts = []
+    for check, mask in _hard_refusals(state, entry):
+        if (mask & meeting).any():
+            parts.append(_summary(state, check, mask & meeting))
+            meeting = meeting & ~mask
+    if meeting.any():
+        names = some_of([state.table.names[node] for node in meeting.nonzero()[0]])
+        return f"{names} would do, but {_what_prevails(state, entry, wish)}"
+    return "; ".join(parts[:3]) + ("; and more" if len(parts) > 3 else "")
+
+
+def _what_prevails(state: State, entry: Entry, wish: Check) -> str:
+    if entry.per_node:
+        return "it runs on every node"
+    nodes = entry.placed.held()[0]
+    running = state.running(entry.workload)
+    if any(node in running for node in nodes[wish.relief(nodes) > 0].tolist()):
+        return "a plan doesn't move replicas that run"
+    return "other rules weigh more"
+
+
+def _worst(state: State, entry: Entry, check: Check) -> str:
+    nodes = np.sort(entry.placed.held()[0])
+    node = int(nodes[np.argmax(check.relief(nodes))])
+    return f"on {state.table.names[node]}, {check.wording()(node)}"
+
+
+def broken(state: State, entry: Entry) -> list[Reason]:
+    """The workload's hard rules that do not hold for its replicas."""
+    reasons = []
+    for check in all_checks(state, entry):
+        misses = check.misses() if check.own and check.weight is None else 0
+        if misses:
+            replicas = min(misses, entry.placed.total)
+            reasons.append(Reason(check.origin, _worst(state, entry, check), replicas))
+    return reasons

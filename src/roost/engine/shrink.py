@@ -1,0 +1,43 @@
+"""Scaling down: removes the replicas whose loss best keeps the rules."""
+
+import numpy as np
+
+from roost.engine.arrays import Numbers
+from roost.engine.checks import all_checks
+from roost.engine.entry import Entry
+from roost.engine.state import State
+from roost.model import Step, Strategy
+
+
+def shrink(state: State, strategy: Strategy) -> list[Step]:
+    steps = []
+    for entry in state.entries:
+        surplus = entry.placed.total - entry.workload.replicas
+        if surplus > 0 and not entry.per_node and not entry.workload.terminating:
+            if entry.workload.replicas:
+                steps.append(Step(entry.index, _remove(state, entry, surplus, strategy)))
+            else:
+                held = sorted(entry.placed.by_node.items())
+                steps.append(Step(entry.index, [node for node, n in held for _ in range(n)]))
+                state.apply(steps[-1:], -1)
+    return steps
+
+
+def _remove(state: State, entry: Entry, surplus: int, strategy: Strategy) -> list[int]:
+    checks = all_checks(state, entry)
+    removed = []
+    for _ in range(surplus):
+        nodes, _ = entry.placed.held()
+        relief = np.zeros(len(nodes))
+        for check in checks:
+            relief += check.relief(nodes) * check.price
+        load = state.capacity.load[nodes]
+        keys: list[Numbers] = [relief, -load, nodes]
+        if strategy is Strategy.SPREAD:
+            keys = [relief, entry.namesakes.per_node()[nodes], load, nodes]
+        best = np.ones(len(nodes), np.bool_)
+        for key in keys:
+            best &= key == key[best].max()
+        removed.append(int(nodes[best][0]))
+        state.book([entry], [{removed[-1]: -1}])
+    return removed
