@@ -44,8 +44,6 @@ class Round:
         self.counts_own = one_workload and not self.packs
         self.once_a_node = entry.per_node or bool(entry.workload.ports)
         self._allowed = state.open_to(entry.workload).copy()
-        if entry.per_node:
-            self._allowed[entry.namesakes.held()[0]] = False
         self.fixed: Floats | None = None
         self._settled: Bools | None = None
         self.by_node: list[Tracker] = []

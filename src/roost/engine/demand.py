@@ -32,9 +32,7 @@ def unplaced(state: State, entry: Entry) -> int:
 
 def most_that_fit(state: State, entry: Entry) -> int:
     """A bound on how many replicas can be added, whatever else is added."""
-    room = state.open_to(entry.workload) * np.int64(1 if entry.per_node else PLENTY)
-    if entry.per_node:
-        room[entry.namesakes.held()[0]] = 0
+    room = state.open_to(entry.workload) * np.int64(PLENTY)
     checks = [check for check in changing_checks(state, entry) if check.weight is None]
     for check in checks:
         check.limit(room)

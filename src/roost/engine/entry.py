@@ -15,7 +15,7 @@ class Entry:
         self.workload = workload
         self.placed = Tally(size)
         self.namesakes = self.placed
-        """The replicas of every workload with this one's name."""
+        """The replicas of every workload with this one's name and, like it, per node or not."""
         self.groups: list[Group] = []
         """The groups that it is a member of."""
         self.claims: list[Claim] = []

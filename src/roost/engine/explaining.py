@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from roost.engine.checks import Check, all_checks
 from roost.engine.demand import unplaced
-from roost.engine.outcomes import named
+from roost.engine.outcomes import placed_by_name
 from roost.engine.reasons import refusals
 from roost.engine.state import State
 from roost.model import Plan, Problem, Reason, Verdict
@@ -27,8 +27,7 @@ def _verdict(state: State, name: str, *, planned: bool) -> Verdict:
     entries = state.by_name[name]
     missing = [unplaced(state, entry) for entry in entries]
     entry = next((each for each, count in zip(entries, missing, strict=True) if count), entries[0])
-    held = entry.namesakes.by_node
-    taken = held if entry.per_node or (planned and not any(missing)) else {}
+    taken = entry.namesakes.by_node if planned and (entry.per_node or not any(missing)) else {}
     checks = all_checks(state, entry)
     refused = _by_node([check for check in checks if check.weight is None])
     for node in taken:
@@ -51,7 +50,7 @@ def _verdict(state: State, name: str, *, planned: bool) -> Verdict:
         admitted=tuple(each for node, each in enumerate(names) if node not in refused),
         refused={names[node]: tuple(refused[node]) for node in sorted(refused)},
         drawbacks={names[n]: tuple(drawbacks[n]) for n in sorted(drawbacks) if n not in refused},
-        placed=named(state, held),
+        placed=placed_by_name(state, entries),
         unplaced=sum(missing) if planned else 0,
     )
 

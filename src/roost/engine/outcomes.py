@@ -17,7 +17,16 @@ def outcomes(state: State, unproven: Collection[Entry]) -> tuple[Outcome, ...]:
     return tuple(_outcome(state, entries, unproven) for entries in state.by_name.values())
 
 
-def named(state: State, counts: Mapping[int, int]) -> dict[str, int]:
+def placed_by_name(state: State, entries: Sequence[Entry]) -> dict[str, int]:
+    if len(entries) == 1:
+        return _named(state, entries[0].placed.by_node)
+    total: Counter[int] = Counter()
+    for entry in entries:
+        total.update(entry.placed.by_node)
+    return _named(state, total)
+
+
+def _named(state: State, counts: Mapping[int, int]) -> dict[str, int]:
     names = state.table.names
     return {names[node]: counts[node] for node in sorted(counts)}
 
@@ -45,14 +54,14 @@ def _outcome(state: State, entries: Sequence[Entry], unproven: Collection[Entry]
                 cost += misses * (wish.weight or 0)
                 why = reasons.why_unmet(state, entry, wish)
                 unmet.append(Reason(wish.origin, why, min(misses, entry.placed.total)))
-    first = entries[0]
+    first, placed = entries[0], placed_by_name(state, entries)
     return Outcome(
         name=first.workload.name,
         kind=first.workload.kind,
         given=any(entry.workload.given for entry in entries),
-        wanted=first.namesakes.total + left_out,
-        nodes=named(state, first.namesakes.by_node),
-        before=named(state, before),
+        wanted=sum(placed.values()) + left_out,
+        nodes=placed,
+        before=_named(state, before),
         unplaced=left_out,
         proven=not left_out or not any(entry in unproven for entry in entries),
         unmet=_merged(unmet, len(entries)),

@@ -64,7 +64,6 @@ class _Pass:
         cost = 0.0
         for batch in order:
             for entry in batch.entries:
-                # A global service yields, so the nodes that it gets or wants are no gain or loss.
                 missing = unplaced(state, entry)
                 placed[entry.workload.priority] -= missing
                 if missing:

@@ -31,9 +31,9 @@ class State:
                 self.by_name.setdefault(entry.workload.name, []).append(entry)
         for namesakes in self.by_name.values():
             if len(namesakes) > 1:
-                shared = Tally(table.size)
+                shared = {True: Tally(table.size), False: Tally(table.size)}
                 for entry in namesakes:
-                    entry.namesakes = shared
+                    entry.namesakes = shared[entry.per_node]
         for entry in self.entries:
             if entry.workload.running:
                 self.book([entry], [self.running(entry.workload)])

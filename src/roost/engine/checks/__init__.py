@@ -4,7 +4,7 @@ from roost.engine.checks.apart import ApartCheck, AvoidedCheck
 from roost.engine.checks.base import Check
 from roost.engine.checks.near import AwaitedCheck, NearCheck
 from roost.engine.checks.on import SOFT_EFFECTS, OnCheck, StateCheck, TaintCheck
-from roost.engine.checks.room import PortCheck, RequestCheck
+from roost.engine.checks.room import OnePerNodeCheck, PortCheck, RequestCheck
 from roost.engine.checks.spread import HardSpreadCheck, SoftSpreadCheck
 from roost.engine.entry import Entry
 from roost.engine.nodes import HARD_EFFECTS
@@ -29,6 +29,8 @@ def fixed_checks(state: State, entry: Entry) -> list[Check]:
 
 def room_checks(state: State, entry: Entry) -> list[Check]:
     checks: list[Check] = [RequestCheck(state, entry, each) for each in entry.workload.requests]
+    if entry.per_node:
+        checks.append(OnePerNodeCheck(state, entry))
     return checks + [PortCheck(state, entry, port) for port in entry.workload.ports]
 
 

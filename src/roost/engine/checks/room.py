@@ -82,6 +82,24 @@ class PortCheck(Check):
         return lambda node: f"{self.name} is taken by {holder.get(node, 'another replica')}"
 
 
+class OnePerNodeCheck(Check):
+    def __init__(self, state: State, entry: Entry) -> None:
+        super().__init__(state, entry)
+        self.origin = entry.workload.origin.saying("one replica on each node")
+
+    def faults(self) -> Bools:
+        return self.entry.namesakes.per_node() > 0
+
+    def relief(self, nodes: Indexes) -> Bools:
+        return nodes < 0  # Two on a node are a rollout under way, and no fault to mend.
+
+    def limit(self, room: Ints) -> None:
+        np.minimum(room, ~self.faults(), out=room)
+
+    def wording(self) -> Wording:
+        return lambda node: "the node already has its replica"
+
+
 def _conflict(one: Port, other: Port) -> bool:
     return (one.number, one.protocol) == (other.number, other.protocol) and (
         not one.address or not other.address or one.address == other.address
