@@ -1,7 +1,8 @@
 """A Swarm's nodes, services and tasks, as Docker's API and `docker inspect` give them.
 
 Files go through `read_docker`. A live loop decodes the API's lists straight into `SwarmNode`,
-`Service` and `Task`, and calls `read_swarm`.
+`Service` and `Task`, and calls `read_swarm`. That is `read_nodes`, then `read_service` and
+`with_tasks` for each service; `read_service`'s result holds until the service's version changes.
 """
 
 from roost.formats.docker_json.cluster import read_swarm
@@ -9,6 +10,7 @@ from roost.formats.docker_json.files import is_docker_json, read_docker
 from roost.formats.docker_json.nodes import read_nodes
 from roost.formats.docker_json.schema import Service, SwarmNode, Task
 from roost.formats.docker_json.services import read_service
+from roost.formats.docker_json.tasks import with_tasks
 
 __all__ = [
     "Service",
@@ -19,4 +21,5 @@ __all__ = [
     "read_nodes",
     "read_service",
     "read_swarm",
+    "with_tasks",
 ]

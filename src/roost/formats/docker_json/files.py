@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import msgspec
 
@@ -28,7 +28,8 @@ _PATH_STEP = re.compile(r"\.(\w+)|\[(\d+)\]")
 _UNREADABLE = (msgspec.DecodeError, RecursionError, UnicodeError)
 
 _Kind = TypeVar("_Kind", SwarmNode, Service, Task)
-_Place = tuple[Document, tuple[int, ...]]
+_Path: TypeAlias = tuple[int, ...]
+_Place: TypeAlias = tuple[Document, _Path]
 
 
 def is_docker_json(document: Document) -> bool:
@@ -54,7 +55,7 @@ def read_docker(documents: Sequence[Document], options: Options) -> Reading:
     places: dict[str, _Place] = {}
 
     def keep(found: dict[str, _Kind], kind: type[_Kind], raw: msgspec.Raw, place: _Place) -> None:
-        item = _decode(raw, kind, place)
+        item = _decode(raw, kind, *place)
         if item.id not in found or found[item.id].version.index <= item.version.index:
             found[item.id] = item
             places[item.id] = place
@@ -91,7 +92,7 @@ def _has_identity(fields: Collection[str]) -> bool:
     return "ID" in fields or "Id" in fields
 
 
-def _items(document: Document) -> list[tuple[msgspec.Raw, tuple[int, ...]]]:
+def _items(document: Document) -> list[tuple[msgspec.Raw, _Path]]:
     """Each object, still encoded, with its path in the document."""
     try:
         raw = msgspec.json.encode(document.data) if document.raw is None else document.raw
@@ -110,8 +111,7 @@ def _fields(raw: msgspec.Raw) -> dict[str, msgspec.Raw]:
         return {}
 
 
-def _decode(raw: msgspec.Raw, kind: type[_Kind], place: _Place) -> _Kind:
-    document, prefix = place
+def _decode(raw: msgspec.Raw, kind: type[_Kind], document: Document, prefix: _Path) -> _Kind:
     try:
         return msgspec.json.decode(raw, type=kind)
     except _UNREADABLE as error:

@@ -91,8 +91,7 @@ def read_service(
             why = f"{name} is planned as if every node could reach this cluster volume"
             rules.warnings.append(Reason(place, why))
 
-    is_job = bool(spec.mode.replicated_job or spec.mode.global_job)
-    if local_data is not None or is_job:  # Moving a job would run it again.
+    if local_data is not None:
         move = Move.NEVER
     elif has_shared_data or (spec.update_config and spec.update_config.order == "stop-first"):
         move = Move.STOP_FIRST
@@ -106,7 +105,7 @@ def read_service(
     reserved_at = at("", (*_TEMPLATE, "Resources", "Reservations"))
     workload = Workload(
         name=name,
-        kind="job" if is_job else "service",
+        kind="job" if spec.mode.replicated_job or spec.mode.global_job else "service",
         attributes=_attributes(spec, container, own_stack, short_name),
         replicas=min(max(replicas, 0), MAX_REPLICAS),
         mode=Mode.GLOBAL if spec.mode.global_service or spec.mode.global_job else Mode.REPLICATED,
@@ -135,14 +134,19 @@ def host_port(protocol: str, number: int, origin: Origin) -> Port:
 
 
 def plugin_rule(kind: str, name: str, origin: Origin) -> On:
-    """The node has the driver, or lists no plugins at all, or for `Log` none of that kind."""
-    listed = Glob(keys.NODE_PLUGINS, "Log/*") if kind == "Log" else Exists(keys.NODE_PLUGINS)
-    spellings = frozenset((f"{kind}/{name}", f"{kind}/{name}:latest"))
     return On(
-        any_of(OneOf(keys.NODE_PLUGINS, spellings), Not(listed)),
+        _has_plugin(kind, name),
         origin=origin.saying(f"{kind.lower()} driver {name}"),
         why=f"has no {kind.lower()} plugin `{name}`",
     )
+
+
+@lru_cache(maxsize=256)
+def _has_plugin(kind: str, name: str) -> Predicate:
+    """The node has the driver, or lists no plugins at all, or for `Log` none of that kind."""
+    listed = Glob(keys.NODE_PLUGINS, "Log/*") if kind == "Log" else Exists(keys.NODE_PLUGINS)
+    spellings = frozenset((f"{kind}/{name}", f"{kind}/{name}:latest"))
+    return any_of(OneOf(keys.NODE_PLUGINS, spellings), Not(listed))
 
 
 @lru_cache(maxsize=1024)
@@ -156,7 +160,7 @@ def _worded_amounts(reservations: Resources) -> tuple[tuple[str, int, str], ...]
 def _add_written_rules(
     rules: RuleSet, spec: ServiceSpec, container: ContainerSpec, name: str, at: _At
 ) -> None:
-    def attempt(add: Callable[[_Written], None], written: _Written) -> None:
+    def attempt(add: "Callable[[_Written], None]", written: _Written) -> None:
         try:
             add(written)
         except InputError as error:

@@ -49,7 +49,8 @@ def with_tasks(
     )
     active: _Placed = defaultdict(Counter)
     stopping: _Placed = defaultdict(Counter)
-    containers = [service.spec.name]
+    # The first slot's name is there before any task is, so that rules on names can see it coming.
+    containers = [service.spec.name, f"{service.spec.name}.1"]
     for task in tasks:
         node = nodes.get(task.node_id)
         if node is None or task.status.state not in _HOLDING:
@@ -60,13 +61,14 @@ def with_tasks(
             continue
         # What is lost with its node comes back as the current revision.
         active[_footprint(task, ports, unfixed) if node.state.is_live else current][node.name] += 1
-        containers.append(f"{service.spec.name}.{task.slot or task.node_id}.{task.id}")
+        slot = f"{service.spec.name}.{task.slot or task.node_id}"
+        containers += (slot, f"{slot}.{task.id}")
         if task.status.container_status and task.status.container_status.container_id:
             containers.append(task.status.container_status.container_id)
 
     workload = replace(
         workload,
-        attributes={**workload.attributes, keys.CONTAINERS: tuple(containers)},
+        attributes={**workload.attributes, keys.CONTAINERS: tuple(dict.fromkeys(containers))},
         rules=(*workload.rules, *_network_rules(tasks, workload.origin)),
         running=dict(active.pop(current, {})),
     )

@@ -1,6 +1,7 @@
 """Swarm Mode's constraints, with the meaning that stock Docker gives them."""
 
 import re
+from functools import lru_cache
 
 from roost.formats.rules.expressions import Condition
 from roost.formats.rules.node_keys import (
@@ -22,6 +23,7 @@ def cut_at_operator(text: str) -> tuple[str, str, str]:
     return text.partition("==" if "==" in text else "!=")
 
 
+@lru_cache(maxsize=4096)
 def parse_stock_constraint(text: str) -> Condition | None:
     """What the constraint means to Swarm, or `None` if Swarm refuses it."""
     written, operator, value = (part.strip() for part in cut_at_operator(text))
