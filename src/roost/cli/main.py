@@ -27,7 +27,8 @@ class _LazyGroup(click.Group):
             return None
         from roost.formats.suggest import did_you_mean
 
-        ctx.fail(f"No such command `{cmd_name}`.{did_you_mean(cmd_name, COMMANDS)}")
+        hint = did_you_mean(cmd_name, COMMANDS)
+        raise click.UsageError(f"No such command `{cmd_name}`.{hint}", ctx)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
