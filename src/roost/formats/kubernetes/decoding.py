@@ -1,0 +1,213 @@
+"""From documents to the API's objects, with lists opened and unrelated kinds passed over."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Raw, Struct
+
+from roost.formats.documents import Document
+from roost.formats.kubernetes import objects
+from roost.formats.kubernetes.objects import Object
+from roost.formats.kubernetes.places import Path, Place, hint
+from roost.model import InputError, Reason
+
+_APPS = ("apps", "extensions")
+# Each kind's struct, and the API groups in which the name means that kind.
+_KINDS: dict[str, tuple[type[Object], tuple[str, ...]]] = {
+    "Pod": (objects.Pod, ("",)),
+    "Deployment": (objects.Controller, _APPS),
+    "ReplicaSet": (objects.Controller, _APPS),
+    "StatefulSet": (objects.Controller, _APPS),
+    "DaemonSet": (objects.Controller, _APPS),
+    "ReplicationController": (objects.Controller, ("",)),
+    "Job": (objects.Controller, ("batch",)),
+    "CronJob": (objects.Controller, ("batch",)),
+    "Node": (objects.NodeObject, ("",)),
+    "Namespace": (Object, ("",)),
+    "PersistentVolume": (objects.Volume, ("",)),
+    "PersistentVolumeClaim": (objects.Claim, ("",)),
+    "StorageClass": (objects.StorageClass, ("storage.k8s.io",)),
+    "PriorityClass": (objects.PriorityClass, ("scheduling.k8s.io",)),
+    "RuntimeClass": (objects.RuntimeClass, ("node.k8s.io",)),
+    "LimitRange": (objects.LimitRange, ("",)),
+}
+_BUILT_IN_GROUPS = ("", "batch", *_APPS)
+_HOLD_NO_WORKLOAD = ("CustomResourceDefinition", "PodTemplate", "ControllerRevision")
+_DEEPEST_LIST = 8
+_TYPE_WORDS = {
+    "str": "text",
+    "int": "a whole number",
+    "float": "a number",
+    "bool": "true or false",
+    "object": "a mapping",
+    "array": "a list",
+    "null": "nothing",
+}
+
+
+class Entry(NamedTuple):
+    kind: str
+    item: Object
+    place: Place
+    raw: bytes | Raw
+
+
+class _Head(Struct, rename="camel"):
+    api_version: Any = ""
+    kind: Any = ""
+    # A custom kind may have `items` of its own, so it is decoded only for a list.
+    items: Raw = Raw(b"null")
+
+
+_decode_head = msgspec.json.Decoder(_Head).decode
+_decode_items = msgspec.json.Decoder(list[Raw] | None).decode
+
+
+def read_entries(documents: Sequence[Document], warnings: list[Reason] | None) -> Iterator[Entry]:
+    """With `warnings`, also reports the objects that run pods in a way roost doesn't know."""
+    for document in documents:
+        place = Place(document)
+        try:
+            raw = document.raw if document.raw is not None else _as_json(document.data)
+            if re.match(rb"\s*\[", raw):
+                yield from _read_list(raw, "", place, warnings)
+            else:
+                yield from _read_value(raw, "", place, warnings)
+        except RecursionError:
+            raise place.error("values are nested too deep") from None
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise place.error(f"this can't be read: {error}") from None
+
+
+def _as_json(data: object) -> bytes:
+    """YAML goes by way of JSON, as it does in kubectl, and is then read by the same decoders."""
+    return msgspec.json.encode(data, enc_hook=str)
+
+
+def _read_value(
+    raw: bytes | Raw, implied: str, place: Place, warnings: list[Reason] | None
+) -> Iterator[Entry]:
+    try:
+        head = _decode_head(raw)
+    except msgspec.ValidationError:
+        raise place.error("a Kubernetes object must be a mapping with a `kind`") from None
+    kind, version = head.kind or implied, head.api_version or ""
+    if not kind and head.items != Raw(b"null"):
+        kind = "List"
+    if not kind or not isinstance(kind, str) or not isinstance(version, str):
+        raise place.error("a Kubernetes object needs a `kind` and an `apiVersion`, both text")
+    if kind.endswith("List") and (kind == "List" or kind[:-4] in _KINDS):
+        if kind == "List" or _is_known(kind[:-4], version):
+            yield from _read_list(head.items, kind[:-4], place.at("items"), warnings)
+    elif _is_known(kind, version):
+        yield Entry(kind, _decode(raw, kind, place), place, raw)
+    elif warnings is not None:
+        warnings += _unread_pods(raw, kind, version, place)
+
+
+def _read_list(
+    raw: bytes | Raw, implied: str, place: Place, warnings: list[Reason] | None
+) -> Iterator[Entry]:
+    if len(place.path) > 2 * _DEEPEST_LIST:
+        raise place.error("lists are nested too deep")
+    try:
+        items = _decode_items(raw) or ()
+    except msgspec.ValidationError:
+        raise place.error("items must be a list") from None
+    kind = ""
+    for index, item in enumerate(items):
+        here = place.at(index)
+        # An item is nearly always of the kind before it, and assuming so saves a pass over it.
+        if kind:
+            try:
+                guess = _decoder(kind).decode(item)
+            except msgspec.ValidationError:
+                pass
+            else:
+                if (guess.kind or implied) == kind and _is_known(kind, guess.api_version):
+                    yield Entry(kind, guess, here, item)
+                    continue
+        for entry in _read_value(item, implied, here, warnings):
+            kind = entry.kind
+            yield entry
+
+
+@cache
+def _decoder(kind: str) -> "msgspec.json.Decoder[Object]":
+    return msgspec.json.Decoder(_KINDS[kind][0])
+
+
+def _is_known(kind: str, version: str) -> bool:
+    if kind not in _KINDS:
+        return False
+    # A version with no group can't be that of a custom kind.
+    group = version.rpartition("/")[0]
+    return not group or group in _KINDS[kind][1]
+
+
+def _decode(raw: bytes | Raw, kind: str, place: Place) -> Object:
+    try:
+        return _decoder(kind).decode(raw)
+    except msgspec.ValidationError:
+        pass
+    # The API takes null for absent, and Helm leaves many behind.
+    data = _without_nulls(msgspec.json.decode(raw))
+    try:
+        return msgspec.convert(data, _KINDS[kind][0])
+    except msgspec.ValidationError as error:
+        raise _wrong_type(str(error), data, place) from None
+
+
+def _without_nulls(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _without_nulls(part) for key, part in value.items() if part is not None}
+    return [_without_nulls(part) for part in value] if isinstance(value, list) else value
+
+
+def _wrong_type(message: str, data: Any, place: Place) -> InputError:
+    """Turns msgspec's complaint into one about a line."""
+    match = re.fullmatch(r"Expected `(.*)`, got `(\w+)` - at `\$(.*)`", message)
+    if match is None:
+        return place.error(message)
+    expected = [name for name in match[1].split(" | ") if name != "null"]
+    path: Path = ()
+    rest = match[3]
+    while rest:
+        step: str | int | None
+        if rest.startswith("[...]"):  # msgspec doesn't say which key of a mapping.
+            wrong = (key for key, value in data.items() if type(value).__name__ not in expected)
+            step, rest = next(wrong, None), rest[5:]
+        elif index := re.match(r"\[(\d+)\]", rest):
+            step, rest = int(index[1]), rest[index.end() :]
+        else:  # An annotation's name may have dots of its own.
+            step = max((key for key in data if rest.startswith(f".{key}")), key=len, default=None)
+            rest = rest[len(step or "") + 1 :]
+        if step is None:
+            break
+        path, data = (*path, step), data[step]
+    field = next((step for step in reversed(path) if isinstance(step, str)), "this")
+    if path and isinstance(path[-1], int):
+        field = f"each entry of {field}"
+    wanted = "a quantity" if len(expected) > 2 else _TYPE_WORDS.get(expected[0], expected[0])
+    problem = f"{field} must be {wanted}, not {_TYPE_WORDS.get(match[2], match[2])}"
+    if expected == ["str"] and match[2] in ("bool", "int", "float"):
+        problem += "; put the value in quotes"
+    elif expected == ["array"] and match[2] != "null":
+        problem += "; start each entry with `- `"
+    elif expected == ["int"] and isinstance(data, str) and data.isdigit():
+        problem += "; take the quotes off"
+    return place.error(problem, *path)
+
+
+def _unread_pods(raw: bytes | Raw, kind: str, version: str, place: Place) -> list[Reason]:
+    if kind in _HOLD_NO_WORKLOAD or not re.search(rb'"containers"\s*:\s*\[', raw):
+        return []
+    metadata = msgspec.json.decode(raw).get("metadata")
+    name = metadata.get("name", "") if isinstance(metadata, dict) else ""
+    why = f"it holds a pod template, but roost doesn't know {version} {kind}, so it is left out"
+    if version.rpartition("/")[0] in _BUILT_IN_GROUPS:
+        why += hint(kind, _KINDS)
+    return [place.warning(f"{kind} {name}".strip(), why, "kind")]

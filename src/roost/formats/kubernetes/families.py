@@ -1,0 +1,296 @@
+"""The workloads of one owner, from its manifest, its live object and its live pods."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from roost.formats.kubernetes.catalogue import split_ordinal
+from roost.formats.kubernetes.controllers import (
+    ORDINAL_LABELS,
+    POD_INDEX_LABEL,
+    POD_NAME_LABEL,
+    Owner,
+    Template,
+    read_template,
+)
+from roost.formats.kubernetes.decoding import Entry
+from roost.formats.kubernetes.live_pods import PodGroup
+from roost.formats.kubernetes.objects import Controller
+from roost.formats.kubernetes.pods import Identity, NewClaim, PodReader
+from roost.model import InputError, Mode, Not, On, OneOf, Origin, Reason, Workload, keys
+
+_ORDINAL_ATTRIBUTES = frozenset(keys.LABEL + label for label in ORDINAL_LABELS)
+# A StatefulSet above this size is not split merely because a selector names its pods.
+_MOST_ORDINALS = 10_000
+
+
+class Family(Struct):
+    """All that the input says about one owner. `name` is what results show."""
+
+    owner: Owner
+    manifest: Entry | None = None
+    live: Entry | None = None
+    groups: Sequence[PodGroup] = ()
+    name: str = ""
+    scale: int | None = None
+
+
+class FamilyReader:
+    """`warnings` gathers those about replicas that are still to be placed."""
+
+    def __init__(self, family: Family, pods: PodReader, ordinals_matter: bool) -> None:
+        self.warnings: list[Reason] = []
+        self.uncounted = False
+        self._family = family
+        self._pods = pods
+        self._ordinals_matter = ordinals_matter
+        self._groups = [group for group in family.groups if not group.terminating]
+        owner, entry = family.owner, family.manifest or family.live
+        origin = entry.place.origin(f"{owner.kind} {family.name}") if entry else None
+        given = family.manifest is not None
+        self._identity = Identity(family.name, owner.kind, owner.namespace, given, origin)
+
+    def read(self) -> list[Workload]:
+        family = self._family
+        if family.scale is not None and family.owner.kind == "DaemonSet":
+            problem = f"{family.name} is a DaemonSet, which has a pod on each node and no count"
+            raise InputError(self._identity.origin or Origin(""), f"--scale: {problem}")
+        workloads = self._given(family.manifest) if family.manifest else self._live()
+        for group in family.groups:
+            if group.terminating:
+                workload = self._of_group(group, group.size)
+                workloads.append(
+                    replace(workload, terminating=True, given=False, mode=Mode.REPLICATED)
+                )
+        return self._merged(workloads) if len(workloads) > 1 else workloads
+
+    def _given(self, manifest: Entry) -> list[Workload]:
+        """The manifest's template stands for the replicas that already run, too."""
+        family = self._family
+        template = read_template(manifest, family.owner)
+        count = template.replicas if family.scale is None else family.scale
+        if count is None and family.owner.kind != "DaemonSet":
+            count = self._live_count()
+            self.uncounted = count is None
+        count = 1 if count is None else count
+        if family.owner.kind == "StatefulSet":
+            return self._ordinals(manifest, template, count, self._members())
+        return [self._of_template(template, count, _total(self._groups))]
+
+    def _live_count(self) -> int | None:
+        live = self._family.live
+        if live is not None and self._family.owner.kind != "CronJob":
+            assert isinstance(live.item, Controller)
+            if live.item.spec.template is None:  # A dump that was cut down to save space.
+                return live.item.spec.replicas
+            count = read_template(live, self._family.owner).replicas
+            return 1 if count is None else count
+        return sum(group.size for group in self._groups) if self._groups else None
+
+    def _live(self) -> list[Workload]:
+        family, groups = self._family, self._groups
+        if family.owner.kind == "DaemonSet":
+            return self._daemons()
+        count = self._live_count() if family.scale is None else family.scale
+        if count is None:
+            count = sum(group.size for group in groups)
+        if family.owner.kind == "StatefulSet":
+            return self._live_ordinals(count)
+        if not groups:
+            return self._from_live_template(count) if count or family.scale is not None else []
+        # What runs is kept first, newest first; then what is pending; the newest takes the rest.
+        shares = []
+        for group in groups:
+            shares.append(min(count, group.size - group.pending))
+            count -= shares[-1]
+        for index, group in enumerate(groups):
+            more = min(count, group.pending)
+            shares[index] += more
+            count -= more
+        shares[0] += count
+        return [self._of_group(group, share) for group, share in zip(groups, shares, strict=True)]
+
+    def _from_live_template(self, count: int, skip: Iterable[int] = ()) -> list[Workload]:
+        """Pods that a live controller has yet to make. Its faults are not the user's input's."""
+        live = self._family.live
+        if live is None:
+            return []
+        try:
+            template = read_template(live, self._family.owner)
+            if self._family.owner.kind == "StatefulSet":
+                return self._ordinals(live, template, count, {}, frozenset(skip))
+            return [self._of_template(template, count, None)]
+        except InputError as error:
+            origin = error.origin.saying(f"{self._family.owner.kind} {self._family.name}")
+            self.warnings.append(Reason(origin, f"no new pod can be made: {error.problem}"))
+            return []
+
+    def _daemons(self) -> list[Workload]:
+        """Each revision keeps its own nodes, and the set's template, if known, has the rest.
+
+        A pod doesn't show its set's required node affinity, so pods alone can't say where else
+        the set wants to run.
+        """
+        templates = self._from_live_template(1)
+        workloads, taken = [], set[str]()
+        merged = False
+        for group in self._groups:
+            workload = self._of_group(group, group.size)
+            if templates and not merged and _books_the_same(workload, templates[0]):
+                templates = [
+                    replace(templates[0], running=group.running, attributes=workload.attributes)
+                ]
+                merged = True
+                continue
+            nodes = frozenset(group.running.keys() | group.pins) - taken
+            taken |= nodes
+            origin = group.place.origin("the nodes that the DaemonSet has made these pods for")
+            rule = On(OneOf(keys.NODE_NAME, nodes), None, origin, "none of them is for this node")
+            workloads.append(replace(workload, rules=(*workload.rules, rule)))
+        if templates and taken:
+            origin = templates[0].origin.saying("one pod of a DaemonSet on a node")
+            rule = On(Not(OneOf(keys.NODE_NAME, frozenset(taken))), None, origin, "it has one")
+            templates = [replace(templates[0], rules=(*templates[0].rules, rule))]
+        return templates + workloads
+
+    def _members(self) -> dict[int, PodGroup]:
+        """A StatefulSet's pods by ordinal; each is a group of its own."""
+        members = {}
+        for index, group in enumerate(self._groups):
+            ordinal = split_ordinal(group.pod.metadata.name)[1]
+            members[index if ordinal is None else ordinal] = group
+        return members
+
+    def _live_ordinals(self, count: int) -> list[Workload]:
+        members, live = self._members(), self._family.live
+        if live is not None:
+            assert isinstance(live.item, Controller)
+            wanted = range(live.item.spec.ordinals.start, live.item.spec.ordinals.start + count)
+            kept = {ordinal for ordinal in members if ordinal in wanted}
+        else:
+            kept = set(sorted(members)[:count])
+        workloads = [self._of_group(members[n], int(n in kept)) for n in sorted(members)]
+        if count > len(kept) and live is not None:
+            workloads += self._from_live_template(count, kept)
+        elif count > len(kept) and members:
+            last = members[max(members)]
+            pod = replace(last.pod, spec=replace(last.pod.spec, volumes=()))
+            workloads.append(self._of_group(PodGroup(pod, last.place, False), count - len(kept)))
+            if any(volume.persistent_volume_claim for volume in last.pod.spec.volumes):
+                why = "the set is not in the dump, so any node is taken to reach new pods' storage"
+                self.warnings.append(last.place.warning(f"StatefulSet {self._family.name}", why))
+        return workloads
+
+    def _ordinals(
+        self,
+        entry: Entry,
+        template: Template,
+        count: int,
+        members: Mapping[int, PodGroup],
+        skip: frozenset[int] = frozenset(),
+    ) -> list[Workload]:
+        """A workload for each ordinal that differs, and one for all the others."""
+        assert isinstance(entry.item, Controller)
+        spec, owner = entry.item.spec, self._family.owner
+        if not 0 <= spec.ordinals.start < 2**31:
+            raise entry.place.error("ordinals.start must be 0 or more", "spec", "ordinals")
+        wanted = range(spec.ordinals.start, spec.ordinals.start + count)
+        stems = [f"{claim.metadata.name}-{owner.name}" for claim in spec.volume_claim_templates]
+        distinct = set(wanted) if self._ordinals_matter and count <= _MOST_ORDINALS else set()
+        for stem in stems:
+            distinct |= self._pods.catalogue.claimed_ordinals(owner.namespace, stem)
+        distinct = {ordinal for ordinal in distinct if ordinal in wanted} - skip
+
+        def of_ordinals(first: int, replicas: int, present: Iterable[int]) -> Workload:
+            claims = [
+                NewClaim(
+                    f"{stem}-{first}", claim, entry.place.at("spec", "volumeClaimTemplates", i)
+                )
+                for i, (stem, claim) in enumerate(
+                    zip(stems, spec.volume_claim_templates, strict=True)
+                )
+            ]
+            own = {POD_NAME_LABEL: f"{owner.name}-{first}", POD_INDEX_LABEL: str(first)}
+            labelled = template._replace(
+                labels=template.labels | own if first in distinct else template.labels
+            )
+            running = _total([members[n] for n in present if n in members])
+            return self._of_template(labelled, replicas, running, claims)
+
+        workloads = [of_ordinals(ordinal, 1, [ordinal]) for ordinal in sorted(distinct)]
+        others = count - len(distinct) - len(skip)
+        if others or not workloads:
+            first = next((n for n in wanted if n not in distinct and n not in skip), wanted.stop)
+            present = [n for n in members if n in wanted and n not in distinct]
+            workloads.append(of_ordinals(first, others, present))
+        # A StatefulSet shrinks from its highest ordinal, whatever that does to the rules.
+        workloads += [self._of_group(group, 0) for n, group in members.items() if n not in wanted]
+        return workloads
+
+    def _of_template(
+        self,
+        template: Template,
+        replicas: int,
+        running: Mapping[str, int] | None,
+        claims: Sequence[NewClaim] = (),
+    ) -> Workload:
+        return self._pods.read(
+            template.pod,
+            self._identity,
+            self.warnings,
+            template.place,
+            # A pod from `kubectl get` has had its defaults, wherever it is given.
+            admitted=self._family.owner.kind == "Pod" and bool(template.pod.metadata.uid),
+            added_labels=template.labels,
+            claims=claims,
+            replicas=replicas,
+            running=running,
+        )
+
+    def _of_group(self, group: PodGroup, replicas: int) -> Workload:
+        settled = replicas <= group.size - group.pending
+        return self._pods.read(
+            group.pod,
+            self._identity,
+            [] if settled else self.warnings,
+            group.place,
+            admitted=True,
+            replicas=replicas,
+            running=group.running,
+        )
+
+    def _merged(self, workloads: Sequence[Workload]) -> list[Workload]:
+        """Joins workloads that came out alike, such as a revision's running and pending pods."""
+        alike: dict[object, list[Workload]] = {}
+        for workload in workloads:
+            attributes = workload.attributes
+            if not self._ordinals_matter:
+                attributes = {k: v for k, v in attributes.items() if k not in _ORDINAL_ATTRIBUTES}
+            key = (
+                frozenset(attributes.items()),
+                *(workload.requests, workload.ports, workload.rules, workload.tolerations),
+                *(workload.priority, workload.move, workload.terminating),
+                workload.replicas == 0,
+            )
+            alike.setdefault(key, []).append(replace(workload, attributes=attributes))
+        return [
+            replace(same[0], replicas=sum(each.replicas for each in same), running=_total(same))
+            for same in alike.values()
+        ]
+
+
+def _total(parts: Iterable[PodGroup | Workload]) -> dict[str, int]:
+    running: dict[str, int] = {}
+    for part in parts:
+        for node, count in part.running.items():
+            running[node] = running.get(node, 0) + count
+    return running
+
+
+def _books_the_same(one: Workload, other: Workload) -> bool:
+    def peer_rules(workload: Workload) -> list[object]:
+        return [rule for rule in workload.rules if not isinstance(rule, On)]
+
+    same_room = one.requests == other.requests and one.ports == other.ports
+    return same_room and peer_rules(one) == peer_rules(other)

@@ -1,0 +1,124 @@
+"""The pods of a dump, gathered into groups that are alike and have one owner."""
+
+from collections.abc import Mapping
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from roost.formats.kubernetes.controllers import TEMPLATE_HASH_LABEL, Owner
+from roost.formats.kubernetes.decoding import Entry
+from roost.formats.kubernetes.objects import NodeSelector, Pod, PodSpec
+from roost.formats.kubernetes.places import Place
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class PodGroup(Struct):
+    pod: Pod
+    """The first of them, without what ties it to its node."""
+    place: Place
+    terminating: bool
+    running: dict[str, int] = {}
+    pending: int = 0
+    pins: set[str] = set()
+    """The nodes that a DaemonSet's pending pods are meant for."""
+    newest: str = ""
+
+    @property
+    def size(self) -> int:
+        return sum(self.running.values()) + self.pending
+
+
+class LivePods:
+    """Keeps one pod of each group, so that memory doesn't grow with the number of pods."""
+
+    def __init__(self) -> None:
+        self._groups: dict[tuple[str, str, str, bytes], PodGroup] = {}
+        self._seen: set[tuple[str, str]] = set()
+
+    def add(self, pod: Pod, namespace: str, place: Place) -> None:
+        metadata, spec, status = pod.metadata, pod.spec, pod.status
+        node, terminating = spec.node_name, metadata.deletion_timestamp is not None
+        # Dumps may overlap, as `get pods` and `get all` do.
+        if (
+            status.is_finished
+            or (terminating and not node)
+            or (namespace, metadata.name) in self._seen
+        ):
+            return
+        self._seen.add((namespace, metadata.name))
+        kind, name, pin = "Pod", metadata.name, ""
+        controller = metadata.controller
+        if controller is not None and controller.kind != "Node":
+            kind, name = controller.kind, controller.name
+            if kind == "DaemonSet":
+                spec, pin = _without_pin(spec)
+        claims = [v for v in spec.volumes if v.persistent_volume_claim or v.ephemeral]
+        one_of_a_kind = kind == "StatefulSet" or any(volume.ephemeral for volume in claims)
+        likeness = _encode(
+            (
+                metadata.labels,
+                metadata.annotations.move,
+                terminating,
+                replace(spec, node_name="", volumes=tuple(claims)),
+                status.container_statuses,
+                status.init_container_statuses,
+                status.resize_is_infeasible,
+                status.nominated_node_name,
+                metadata.name if one_of_a_kind else "",
+            )
+        )
+        group = self._groups.get((namespace, kind, name, likeness))
+        if group is None:
+            # A static pod belongs to its node, and can run nowhere else.
+            if controller is None or controller.kind != "Node":
+                pod = replace(pod, spec=replace(spec, node_name=""))
+            group = self._groups[namespace, kind, name, likeness] = PodGroup(
+                pod, place, terminating
+            )
+        if node:
+            group.running[node] = group.running.get(node, 0) + 1
+        else:
+            group.pending += 1
+            if pin:
+                group.pins.add(pin)
+        group.newest = max(group.newest, metadata.creation_timestamp or "")
+
+    def by_owner(self, controllers: Mapping[Owner, Entry]) -> dict[Owner, list[PodGroup]]:
+        """The groups under their outermost owners, each owner's newest first."""
+        owners: dict[Owner, list[PodGroup]] = {}
+        for (namespace, kind, name, _), group in self._groups.items():
+            owner = _outermost(Owner(namespace, kind, name), group.pod, controllers)
+            owners.setdefault(owner, []).append(group)
+        for groups in owners.values():
+            groups.sort(key=lambda group: group.newest, reverse=True)
+        return owners
+
+
+def _outermost(owner: Owner, pod: Pod, controllers: Mapping[Owner, Entry]) -> Owner:
+    if owner.kind not in ("ReplicaSet", "Job"):
+        return owner
+    if owner in controllers:
+        above = controllers[owner].item.metadata.controller
+        return Owner(owner.namespace, above.kind, above.name) if above else owner
+    # A Deployment names each ReplicaSet after itself and the template's hash.
+    suffix = "-" + pod.metadata.labels.get(TEMPLATE_HASH_LABEL, "")
+    if owner.kind == "ReplicaSet" and owner.name.endswith(suffix):
+        return Owner(owner.namespace, "Deployment", owner.name.removesuffix(suffix))
+    return owner
+
+
+def _without_pin(spec: PodSpec) -> tuple[PodSpec, str]:
+    """A DaemonSet's controller ties each pod to a node with `matchFields`."""
+    affinity = spec.affinity
+    if affinity is None or affinity.node_affinity is None or not affinity.node_affinity.required:
+        return spec, ""
+    terms = affinity.node_affinity.required.node_selector_terms
+    pins = [name for term in terms for field in term.match_fields for name in field.values]
+    if not pins:
+        return spec, ""
+    rest = tuple([replace(term, match_fields=()) for term in terms])
+    required = NodeSelector(rest) if all(term.match_expressions for term in rest) else None
+    node_affinity = replace(affinity.node_affinity, required=required)
+    return replace(spec, affinity=replace(affinity, node_affinity=node_affinity)), pins[0]

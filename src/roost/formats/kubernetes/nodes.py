@@ -1,0 +1,52 @@
+"""A Node object as a node of the model."""
+
+from roost.formats.kubernetes.objects import NodeObject, TaintSpec
+from roost.formats.kubernetes.places import UNWRITTEN, Place
+from roost.formats.kubernetes.quantities import model_amount, read_quantities
+from roost.formats.kubernetes.tolerations import EFFECTS
+from roost.model import Node, NodeState, Taint, keys
+
+_UNAME_ARCHES = {"amd64": "x86_64", "arm64": "aarch64", "arm": "armv7l", "386": "i386"}
+
+
+def read_node(node: NodeObject, place: Place = UNWRITTEN) -> Node:
+    """`Ready` is not read: the scheduler sees only the taints that controllers make of it."""
+    name, labels = node.metadata.name, node.metadata.labels
+    attributes = {keys.NODE_LABEL + key: value for key, value in labels.items()}
+    attributes[keys.NODE_NAME] = name
+    attributes[keys.NODE_HOSTNAME] = labels.get("kubernetes.io/hostname", name)
+    manages = (
+        "node-role.kubernetes.io/control-plane" in labels
+        or "node-role.kubernetes.io/master" in labels
+    )
+    attributes[keys.NODE_ROLE] = "manager" if manages else "worker"
+    if system := labels.get("kubernetes.io/os") or labels.get("beta.kubernetes.io/os"):
+        attributes[keys.NODE_OS] = system
+    if arch := labels.get("kubernetes.io/arch") or labels.get("beta.kubernetes.io/arch"):
+        attributes[keys.NODE_ARCH] = _UNAME_ARCHES.get(arch, arch)
+
+    if node.status.allocatable is None:
+        amounts = read_quantities(node.status.capacity, place, "status", "capacity")
+    else:
+        amounts = read_quantities(node.status.allocatable, place, "status", "allocatable")
+    taints = [
+        _read_taint(taint, place.at("spec", "taints", index))
+        for index, taint in enumerate(node.spec.taints)
+    ]
+    return Node(
+        name,
+        attributes,
+        {resource: model_amount(resource, amount) for resource, amount in amounts.items()},
+        tuple(taints),
+        NodeState.PAUSE if node.spec.unschedulable else NodeState.READY,
+        place.origin(f"node {name}"),
+    )
+
+
+def _read_taint(taint: TaintSpec, place: Place) -> Taint:
+    if taint.effect not in EFFECTS:
+        raise place.not_one_of("effect", taint.effect, EFFECTS)
+    if not taint.key:
+        raise place.error("a taint needs a key")
+    text = f"taint {taint.key}{'=' if taint.value else ''}{taint.value}:{taint.effect}"
+    return Taint(taint.key, taint.value, EFFECTS[taint.effect], place.origin(text))

@@ -1,0 +1,49 @@
+"""Where in the input an object, or a part of one, is."""
+
+from collections.abc import Collection
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from roost.formats.documents import Document
+from roost.formats.suggest import closest
+from roost.model import InputError, Origin, Reason
+
+Path: TypeAlias = tuple[str | int, ...]
+
+
+class Place(Struct, frozen=True, gc=False):
+    """A path in a document. An object that came from an API server has no document."""
+
+    document: Document | None = None
+    path: Path = ()
+
+    def at(self, *steps: str | int) -> "Place":
+        return Place(self.document, self.path + steps)
+
+    def origin(self, text: str, *steps: str | int) -> Origin:
+        if self.document is None:
+            return Origin(text)
+        return self.document.origin(text, self.path + steps)
+
+    def error(self, problem: str, *steps: str | int) -> InputError:
+        return InputError(self.origin("", *steps), problem)
+
+    def warning(self, text: str, why: str, *steps: str | int) -> Reason:
+        return Reason(self.origin(text, *steps), why)
+
+    def not_one_of(self, field: str, value: str, choices: Collection[str]) -> InputError:
+        """The error for a field whose value is not among the few that it may have."""
+        problem = f"{field} must be one of {', '.join(choices)}"
+        if value:
+            problem += f", not {value!r}{hint(value, choices)}"
+        return self.error(problem, field)
+
+
+UNWRITTEN = Place()
+
+
+def hint(word: str, choices: Collection[str]) -> str:
+    """The end of a message, with the choice that was probably meant."""
+    meant = closest(word, choices)
+    return f"; did you mean {meant}?" if meant else ""

@@ -1,0 +1,74 @@
+"""A pod's tolerations, and those that admission and the DaemonSet controller add."""
+
+from collections.abc import Sequence
+
+from roost.formats.kubernetes.labels import check_key, check_value
+from roost.formats.kubernetes.objects import TolerationSpec
+from roost.formats.kubernetes.places import Place
+from roost.model import Effect, Taint, Toleration
+
+EFFECTS = {effect.value: effect for effect in Effect}
+
+_PREFIX = "node.kubernetes.io/"
+CORDON = Taint(_PREFIX + "unschedulable")
+_OUTAGES = tuple(
+    Toleration(_PREFIX + name, None, Effect.NO_EXECUTE) for name in ("not-ready", "unreachable")
+)
+_DAEMON = _OUTAGES + tuple(
+    Toleration(_PREFIX + name, None, Effect.NO_SCHEDULE)
+    for name in ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
+)
+_HOST_NETWORK_DAEMON = (
+    *_DAEMON,
+    Toleration(_PREFIX + "network-unavailable", None, Effect.NO_SCHEDULE),
+)
+# A pod with `nodeName` meets only the kubelet, which minds no effect but NoExecute.
+UNSCHEDULED = (Toleration(effect=Effect.NO_SCHEDULE), Toleration(effect=Effect.PREFER_NO_SCHEDULE))
+
+
+def read_tolerations(
+    tolerations: Sequence[TolerationSpec], place: Place, *, strict: bool
+) -> tuple[Toleration, ...]:
+    """`place` is that of the mapping which holds `tolerations`."""
+    return tuple(
+        [
+            _read_toleration(toleration, place.at("tolerations", index), strict)
+            for index, toleration in enumerate(tolerations)
+        ]
+    )
+
+
+def _read_toleration(toleration: TolerationSpec, place: Place, strict: bool) -> Toleration:
+    if toleration.operator not in ("", "Equal", "Exists"):
+        raise place.not_one_of("operator", toleration.operator, ("Equal", "Exists"))
+    if toleration.effect and toleration.effect not in EFFECTS:
+        raise place.not_one_of("effect", toleration.effect, EFFECTS)
+    any_value = toleration.operator == "Exists"
+    if strict:
+        if toleration.key:
+            check_key(toleration.key, place, "key")
+        elif not any_value:
+            raise place.error("a toleration with no key needs `operator: Exists`")
+        if any_value and toleration.value:
+            raise place.error("a toleration with `operator: Exists` takes no value", "value")
+        check_value(toleration.value, place, "value")
+        if toleration.toleration_seconds is not None and toleration.effect != "NoExecute":
+            raise place.error("tolerationSeconds needs `effect: NoExecute`", "tolerationSeconds")
+    value = None if any_value else toleration.value
+    return Toleration(toleration.key or None, value, EFFECTS.get(toleration.effect))
+
+
+def with_admission_defaults(tolerations: tuple[Toleration, ...]) -> tuple[Toleration, ...]:
+    if not tolerations:
+        return _OUTAGES
+    # Admission looks at the key and the effect, but not at the value.
+    mentioned = {own.key for own in tolerations if own.effect in (None, Effect.NO_EXECUTE)}
+    if None in mentioned:
+        return tolerations
+    return tolerations + tuple([added for added in _OUTAGES if added.key not in mentioned])
+
+
+def with_daemon_defaults(
+    tolerations: tuple[Toleration, ...], host_network: bool
+) -> tuple[Toleration, ...]:
+    return tuple(dict.fromkeys(tolerations + (_HOST_NETWORK_DAEMON if host_network else _DAEMON)))

@@ -1,0 +1,205 @@
+"""Where a pod's claims let it run."""
+
+from collections.abc import Iterator
+
+from roost.formats.kubernetes.catalogue import Catalogue, Placed
+from roost.formats.kubernetes.objects import Claim, StorageClass, Volume
+from roost.formats.kubernetes.places import Place
+from roost.formats.kubernetes.quantities import read_quantities
+from roost.formats.kubernetes.selectors import Worded, read_label_selector, read_node_selector
+from roost.model import (
+    ALWAYS,
+    NEVER,
+    Apart,
+    Exists,
+    Not,
+    On,
+    OneOf,
+    Predicate,
+    Reason,
+    Rule,
+    Topology,
+    all_of,
+    any_of,
+    equals,
+    holds,
+    keys,
+)
+
+# The attribute that lists a workload's ReadWriteOncePod claims.
+EXCLUSIVE_CLAIMS = "claims"
+# No node has this attribute, so all of them are pooled into one domain.
+_WHOLE_CLUSTER = Topology("cluster", pooled=True)
+_NO_PROVISIONER = "kubernetes.io/no-provisioner"
+_ZONE_LABELS = {
+    "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
+    "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
+    "topology.kubernetes.io/zone": None,
+    "topology.kubernetes.io/region": None,
+}
+_IN_NO_ZONE = all_of(*[Not(Exists(keys.NODE_LABEL + label)) for label in _ZONE_LABELS])
+
+
+class ClaimReader:
+    """Collects the rules that one pod's claims impose."""
+
+    def __init__(self, catalogue: Catalogue, namespace: str, warnings: list[Reason]) -> None:
+        self.rules: list[Rule] = []
+        self.exclusive: list[str] = []
+        self._catalogue = catalogue
+        self._namespace = namespace
+        self._warnings = warnings
+
+    def read(self, name: str, template: Claim | None, place: Place) -> None:
+        """`template` is what a controller would make the claim from, if it doesn't exist."""
+        catalogue, key = self._catalogue, (self._namespace, name)
+        claim = catalogue.claims.get(key)
+        if claim is None:
+            if template is not None:
+                self._unbound(name, template, False, place)
+            elif catalogue.live_claims:
+                self._block(name, f"there is no such claim in {self._namespace}", place)
+            else:
+                self._warn(name, "the claim is in neither the files nor the cluster", place)
+            return
+        if "ReadWriteOncePod" in claim.spec.access_modes:
+            self.exclusive.append(f"{self._namespace}/{name}")
+            users = equals(EXCLUSIVE_CLAIMS, self.exclusive[-1])
+            origin = place.origin(f"claim {name} is ReadWriteOncePod")
+            self.rules.append(Apart(users, _WHOLE_CLUSTER, origin=origin))
+        live = key in catalogue.live_claims
+        if claim.metadata.deletion_timestamp:
+            self._block(name, "the claim is being deleted", place)
+        elif claim.status.phase == "Lost":
+            self._block(name, "the claim has lost its volume", place)
+        elif not claim.spec.volume_name:
+            self._unbound(name, claim, live, place)
+        elif (
+            live
+            and claim.metadata.uid
+            and claim.status.phase == "Pending"
+            and not claim.metadata.annotations.bind_completed
+        ):
+            self._block(name, "the claim is not bound yet", place)
+        else:
+            self._bound(name, claim.spec.volume_name, place)
+
+    def _bound(self, name: str, volume_name: str, place: Place) -> None:
+        if volume_name in self._catalogue.volumes:
+            predicate, text = _reach(self._catalogue.volumes[volume_name], zones=True)
+            self._require(predicate, f"claim {name} on volume {volume_name} at {text}", place)
+        elif self._catalogue.live_volumes:
+            self._block(name, f"its volume {volume_name} does not exist", place)
+        else:
+            self._warn(name, f"its volume {volume_name} is in neither input", place)
+
+    def _unbound(self, name: str, claim: Claim, live: bool, place: Place) -> None:
+        catalogue = self._catalogue
+        class_name = claim.metadata.annotations.storage_class or claim.spec.storage_class_name
+        if class_name is None and not live:
+            class_name = catalogue.default_storage_class
+        storage, _ = catalogue.storage_classes.get(class_name or "", (None, None))
+        waits = storage is not None and storage.volume_binding_mode == "WaitForFirstConsumer"
+        if live and not waits and (storage is not None or not class_name):
+            self._block(name, "the claim is not bound, and does not wait for a pod", place)
+            return
+
+        provisions = storage is not None and storage.provisioner != _NO_PROVISIONER
+        choices = [_allowed_topologies(storage)] if storage and provisions else []
+        if node := claim.metadata.annotations.selected_node:
+            pinned = all_of(equals(keys.NODE_NAME, node), any_of(*[test for test, _ in choices]))
+            if storage is None:
+                pinned = equals(keys.NODE_NAME, node)
+            self._require(pinned, f"claim {name} is being provisioned for {node}", place)
+            return
+        volumes = list(self._free_volumes(name, claim, class_name or "", place))
+        choices += [_reach(volume, zones=not waits) for volume in volumes]
+        if storage is None and (class_name or not volumes):
+            which = f"StorageClass {class_name}" if class_name else "a default StorageClass"
+            if not volumes:
+                self._warn(name, f"{which} is in neither the files nor the cluster", place)
+                return
+        if not choices:
+            if catalogue.live_volumes:
+                self._block(name, f"no free volume of class {class_name} fits the claim", place)
+            else:
+                self._warn(name, f"no volume of class {class_name} is in the input", place)
+        elif all(test != ALWAYS for test, _ in choices):
+            text = f"claim {name} needs {choices[0][1] if len(choices) == 1 else 'a free volume'}"
+            self._require(any_of(*dict.fromkeys([test for test, _ in choices])), text, place)
+        if volumes and not provisions:
+            why = "roost finds the nodes with a free volume, but doesn't count the volumes out"
+            self._warnings.append(place.warning(f"claim {name}", why))
+
+    def _free_volumes(
+        self, name: str, claim: Claim, class_name: str, place: Place
+    ) -> Iterator[Placed[Volume]]:
+        """The volumes that the claim could be bound to."""
+        size = read_quantities(claim.spec.resources.requests, place).get("storage", 0)
+        selector: Predicate = ALWAYS
+        if claim.spec.selector is not None:
+            selector, _ = read_label_selector(claim.spec.selector, "", place, strict=False)
+        free = []
+        for volume, where in self._catalogue.volumes.values():
+            spec, reserved = volume.spec, volume.spec.claim_ref
+            if reserved and (reserved.namespace, reserved.name) != (self._namespace, name):
+                continue
+            if (
+                (volume.metadata.annotations.storage_class or spec.storage_class_name) != class_name
+                or volume.metadata.deletion_timestamp
+                or spec.volume_mode != claim.spec.volume_mode
+                or read_quantities(spec.capacity, where, "spec", "capacity").get("storage", 0)
+                < size
+            ):
+                continue
+            if reserved:
+                yield volume, where
+                return
+            if (
+                volume.status.phase in ("", "Available")
+                and set(claim.spec.access_modes) <= set(spec.access_modes)
+                and holds(selector, volume.metadata.labels)
+            ):
+                free.append((volume, where))
+        yield from free
+
+    def _require(self, predicate: Predicate, text: str, place: Place) -> None:
+        if predicate != ALWAYS:
+            self.rules.append(On(predicate, origin=place.origin(text)))
+
+    def _block(self, name: str, why: str, place: Place) -> None:
+        self.rules.append(On(NEVER, origin=place.origin(f"claim {name}"), why=why))
+
+    def _warn(self, name: str, why: str, place: Place) -> None:
+        why += ", so any node is taken to reach its storage"
+        self._warnings.append(place.warning(f"claim {name}", why))
+
+
+def _reach(placed: Placed[Volume], *, zones: bool) -> Worded:
+    """The nodes that can use a volume. Its zone labels count only once it is bound."""
+    volume, place = placed
+    parts: list[Worded] = []
+    if (required := volume.spec.node_affinity.required) is not None:
+        here = place.at("spec", "nodeAffinity", "required")
+        parts.append(read_node_selector(required, here, strict=False, fields=False))
+    for label, successor in _ZONE_LABELS.items() if zones else ():
+        written = volume.metadata.labels.get(label, "")
+        values = frozenset(value.strip() for value in written.split("__"))
+        if "" in values:
+            continue
+        choices: list[Predicate] = [OneOf(keys.NODE_LABEL + label, values), _IN_NO_ZONE]
+        if successor:
+            missing = Not(Exists(keys.NODE_LABEL + label))
+            choices.append(all_of(missing, OneOf(keys.NODE_LABEL + successor, values)))
+        parts.append((any_of(*choices), f"{label}={written}"))
+    return all_of(*[test for test, _ in parts]), ",".join([text for _, text in parts])
+
+
+def _allowed_topologies(storage: StorageClass) -> Worded:
+    text = f"the allowedTopologies of {storage.metadata.name}"
+    terms = [
+        all_of(*[OneOf(keys.NODE_LABEL + test.key, frozenset(test.values)) for test in tests])
+        for term in storage.allowed_topologies
+        if (tests := term.match_label_expressions)
+    ]
+    return any_of(*terms) if storage.allowed_topologies else ALWAYS, text
