@@ -29,7 +29,7 @@ class Entry:
 class Group:
     """The workloads that one selector picks."""
 
-    __slots__ = ("claims", "leaving", "members", "selector", "tally")
+    __slots__ = ("claims", "leaving", "members", "relying", "selector", "tally")
 
     def __init__(self, selector: Predicate, size: int) -> None:
         self.selector = selector
@@ -37,7 +37,9 @@ class Group:
         self.tally = Tally(size)
         self.leaving = Tally(size)
         """The part of `tally` that is terminating."""
-        self.claims: dict[tuple[Apart | Near, bool], Claim] = {}
+        self.relying: set[Entry] = set()
+        """Those whose hard Near or Spread rule the members can help to satisfy."""
+        self.claims: dict[tuple[Apart | Near, bool, int], Claim] = {}
 
     def describe(self) -> str:
         names = list(dict.fromkeys(member.workload.name for member in self.members))

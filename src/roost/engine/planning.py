@@ -40,6 +40,8 @@ def plan(
         bounds = _bounds(state, removals, [entry for batch in order for entry in batch.entries])
         best, timed_out = _search(state, strategy, best, bounds, deadline)
         state.apply(best.steps)
+        if best.dissatisfied and best.order is not order:
+            best = _restore_wishes(state, strategy, best)
     return Plan(
         outcomes=outcomes(state, best.unproven(bounds)),
         removals=tuple(removals),
@@ -86,6 +88,44 @@ class _Pass:
 
     def unproven(self, bounds: dict[Entry, int]) -> set[Entry]:
         return {entry for entry in self.left_out if self.added[entry] < bounds[entry]}
+
+
+def _restore_wishes(state: State, strategy: Strategy, found: _Pass) -> _Pass:
+    """Places each batch with unmet wishes afresh, now that the others all have their places."""
+    steps: dict[Batch, list[Step]] = {batch: [] for batch in found.order}
+    batch_of = {entry.index: batch for batch in found.order for entry in batch.entries}
+    for step in found.steps:
+        steps[batch_of[step.workload]].append(step)
+    replaced: set[Batch] = set()
+    later: list[Step] = []
+    for batch in found.order:
+        if found.dissatisfied.isdisjoint(batch.entries) or _is_relied_on(batch):
+            continue
+        before = _Pass(state, [batch], steps[batch])
+        state.apply(before.steps, -1)
+        after = _Pass(state, [batch], Construction(state, strategy).run([batch]))
+        if after.score > before.score:
+            replaced.add(batch)
+            later += after.steps
+        else:
+            state.apply(after.steps, -1)
+            state.apply(before.steps)
+    if not replaced:
+        return found
+    later += Construction(state, strategy).run(found.order)  # The moves may have made room.
+    kept = [step for step in found.steps if batch_of[step.workload] not in replaced]
+    result = _Pass(state, found.order, kept + later)
+    if result.score > found.score:
+        return result
+    state.apply(result.steps, -1)
+    state.apply(found.steps)
+    return found
+
+
+def _is_relied_on(batch: Batch) -> bool:
+    """Whether others may have been admitted because of where this batch is."""
+    own = set(batch.entries)
+    return any(not group.relying <= own for group in batch.entries[0].groups)
 
 
 def _bounds(state: State, removals: list[Step], entries: list[Entry]) -> dict[Entry, int]:

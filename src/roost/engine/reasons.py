@@ -46,7 +46,8 @@ def conflict(state: State, entry: Entry) -> list[Reason]:
         return [Reason(entry.workload.origin.saying("a node to run on"), "the cluster has none")]
     cover = np.sum([mask for _, mask in needed], axis=0)
     # The rules that refuse the fewest nodes go first and, of equals, the last listed.
-    for check, mask in sorted(needed[::-1], key=lambda each: np.count_nonzero(each[1])):
+    ranked = sorted(needed, key=lambda each: -np.count_nonzero(each[1]))
+    for check, mask in reversed(ranked):
         if (cover[mask] > 1).all():
             cover -= mask
             needed = [each for each in needed if each[0] is not check]

@@ -1,6 +1,6 @@
 """A compiled problem, and where every replica is at this moment of planning."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -11,7 +11,7 @@ from roost.engine.entry import Claim, Entry
 from roost.engine.nodes import HARD_EFFECTS, NodeTable
 from roost.engine.prices import priced
 from roost.engine.tally import Tally
-from roost.model import On, Problem, Spread, Step, Workload
+from roost.model import Apart, On, Problem, Rule, Spread, Step, Workload
 
 T = TypeVar("T")
 
@@ -39,13 +39,18 @@ class State:
                 self.book([entry], [self.running(entry.workload)])
 
     def _compile_rules(self, entry: Entry) -> None:
+        repeats: dict[Rule, int] = defaultdict(int)
         for rule, price in priced(entry.workload.rules):
             if isinstance(rule, On):
                 continue
             group = self.census.group(rule.selector)
+            if rule.weight is None and not isinstance(rule, Apart):
+                group.relying.add(entry)
             if isinstance(rule, Spread):
                 continue
-            key = (rule, entry in group.members)
+            # A rule written twice weighs twice, so each repeat is a claim of its own.
+            key = (rule, entry in group.members, repeats[rule])
+            repeats[rule] += 1
             claim = group.claims.get(key)
             if claim is None:
                 claim = group.claims[key] = Claim(rule, group, key[1], price)

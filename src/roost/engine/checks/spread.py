@@ -123,6 +123,8 @@ class HardSpreadCheck(_SpreadCheck):
         counted = self.scope.nodes[nodes] & self.picks_self
         over = (counted & (here > least + skew)) | ~self.domains.within[nodes]
         widens = counted & (here == least) & (counts.max() >= least + skew)
+        if len(self.group.members) > 1:  # Others' replicas stay, so take from the top at once.
+            widens = counted & (here < here[counted].max(initial=0))
         # A plan may leave other rules broken as it found them, but must not widen a skew.
         relief: Ints = over - widens * np.int64(2**12)
         return relief
