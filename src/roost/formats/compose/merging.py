@@ -82,7 +82,7 @@ def _by_key(base: Item, over: Item) -> Item:
 def _unique_by(identity: Callable[[Item], Hashable]) -> _Merger:
     def merger(base: Item, over: Item) -> Item:
         kept: dict[Hashable, Item] = {}
-        for item in _append(base, over).sequence:
+        for item in (*base.sequence, *over.sequence):
             kept.pop(identity(item), None)
             kept[identity(item)] = item
         return base.holding(list(kept.values()))

@@ -26,10 +26,12 @@ class Binding(Struct, frozen=True):
     protocol: str
     host_mode: bool
     origin: Origin
+    is_number: bool = False
+    """Compose keeps `published: 80` beside `"80"` or `80:80`, where it would merge two texts."""
 
     @property
     def identity(self) -> Hashable:
-        return self.address, self.published, self.target, self.protocol
+        return self.address, self.published, self.target, self.protocol, self.is_number
 
 
 def parse_port(item: Item) -> list[Binding]:
@@ -123,6 +125,7 @@ def _long_form(item: Item) -> Binding:
         _protocol(item.at("protocol").text, item.at("protocol")),
         host_mode,
         published.origin.saying(words),
+        isinstance(published.value, int),
     )
 
 

@@ -107,6 +107,6 @@ def _active_services(
     if not active:
         raise services.error(
             f"every service needs a profile, and none is active; the files have "
-            f"{', '.join(sorted(known))}. Name one in COMPOSE_PROFILES"
+            f"{', '.join(sorted(known))}. Name one with --profile"
         )
     return active

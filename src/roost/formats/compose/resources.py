@@ -50,9 +50,8 @@ def _stack_memory(service: Item, values: Values) -> Request:
 
 def _engine_memory(service: Item, values: Values) -> Request:
     limit = _either_spelling(service, "mem_limit", "limits", values)
-    if limit.amount:
-        return limit
-    return _either_spelling(service, "mem_reservation", "reservations", values)
+    reservation = _either_spelling(service, "mem_reservation", "reservations", values)
+    return limit if limit.amount else reservation
 
 
 def _either_spelling(service: Item, key: str, section: str, values: Values) -> Request:
