@@ -91,6 +91,7 @@ def test_json_and_urls_are_read():
         ("role: master", "Did you mean `manager`?"),
         ("state: off", "ready, pause, drain, down"),
         ("memory: 4", "Did you mean `4g`?"),
+        ("memory:", "has no value"),
         ("memory: lots", "`lots`"),
         ("count: -1", "whole number"),
         ("count: 999999999", "at most 100,000 nodes"),

@@ -76,6 +76,10 @@ def test_kubernetes_keeps_the_last_of_a_repeated_key():
     assert parse("a: 1\na: 2", Dialect.KUBERNETES) == {"a": 2}
 
 
+def test_kubernetes_lets_a_merge_overwrite_the_keys_above_it():
+    assert parse("a: &a {k: 1}\nb: {k: 2, <<: *a}", Dialect.KUBERNETES)["b"] == {"k": 1}
+
+
 def test_an_anchor_may_be_defined_again():
     assert parse("[&a 1, *a, &a 2, *a]") == [1, 1, 2, 2]
 
@@ -102,6 +106,10 @@ ALIAS_TOWER = "a0: &a0 []\n" + "".join(f"a{n}: &a{n} [*a{n - 1}]\n" for n in ran
         ("a: 1\n{% if b %}\nb: 1", 2, "Jinja"),
         ("a: 1\nb: 'open\nc: 2\n", 2, "Close the quote"),
         ("a: 1\nb: [1, 2\nc: 2\n", 2, "closing bracket"),
+        ("a:\n\xa0\xa0b: 1", 2, "no-break space"),
+        ("a:\n- b:\xa01", 2, "no-break space"),
+        ("a: 1\nb:\xa01\nc: 1", 2, "no-break space"),
+        ("```yaml\na: 1\n```", 1, "Markdown fence"),
         ("a: b: c", 1, "quote a value"),
         ("a: 1\n<<<<<<< HEAD\nb: 2\n", 2, "merge conflict"),
         ("a: &base 1\nb: *bsae", 2, "Did you mean `base`?"),

@@ -35,6 +35,7 @@ _NODE_KEYS = (
     *("name", "count", "role", "arch", "os", "cpus", "memory", "resources", "zone", "region"),
     *("labels", "engine_labels", "taints", "state", "running", "ip", "images", "url"),
 )
+_COLLECTIONS = ("resources", "labels", "engine_labels", "taints", "running", "images")
 # What other tools call these, where the spelling is too far off to be guessed.
 _OTHER_NAMES = {
     "hostname": "name",
@@ -168,6 +169,9 @@ def _hint(word: str, choices: Collection[str]) -> str:
 
 def _add_nodes(entry: _Field, cluster: ClusterFile) -> None:
     entry.allow_only(_NODE_KEYS, "name: pi")
+    for key, value in entry.mapping().items():
+        if value is None and key in _NODE_KEYS and key not in _COLLECTIONS:
+            raise entry[key].error(f"`{key}` has no value. Give it one, or remove the key.")
     names = _names(entry, room=MAX_NODES - len(cluster.nodes))
     labels = _labels(entry["labels"])
     shared = _shared_attributes(entry, labels)

@@ -48,7 +48,8 @@ def load_problem(
         warnings += reconcile.forget_unknown_nodes(workloads, nodes)
         running = [entry for part in cluster_files for entry in part.running]
         reconcile.add_running(workloads, running, nodes, compose.uncounted | kubernetes.uncounted)
-        reconcile.apply_scale(workloads, options.scale)
+        settled = {workload.name for workload in kubernetes.workloads}
+        reconcile.apply_scale(workloads, options.scale, settled)
         return Problem(tuple(nodes.values()), tuple(workloads), tuple(warnings), notes)
 
 

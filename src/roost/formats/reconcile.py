@@ -92,8 +92,10 @@ def _may_run_on(workload: Workload, node: Node) -> bool:
     )
 
 
-def apply_scale(workloads: list[Workload], scale: Mapping[str, int]) -> None:
-    """Checks every name, and sets the counts that no reader has set already."""
+def apply_scale(
+    workloads: list[Workload], scale: Mapping[str, int], settled: Collection[str]
+) -> None:
+    """Checks every name, and sets the counts of workloads that a reader has not `settled`."""
     if not scale:
         return
     names, parts = WorkloadNames(workloads), _parts_by_name(workloads)
@@ -105,6 +107,8 @@ def apply_scale(workloads: list[Workload], scale: Mapping[str, int]) -> None:
             raise InputError(
                 first.origin, f"{flag}: `{first.name}` runs once on each node, so it has no count."
             )
+        if first.name in settled:
+            continue
         extra = count - sum(workloads[index].replicas for index in indexes)
         for index in reversed(indexes):
             change = max(extra, -workloads[index].replicas)

@@ -10,6 +10,7 @@ TEMPLATE_HINT = (
     "This looks like a Helm or Jinja template. Render it first, as in "
     "`helm template CHART | roost plan -f - ...`; if `{{` is meant literally, quote the value."
 )
+NO_BREAK_SPACE_HINT = "This line has a no-break space (U+00A0). Replace it with a plain space."
 _TEMPLATE = re.compile(r"(^|[:-]\s)\s*\{[{%]")
 _CONFLICT_MARK = re.compile(r"(<{7}|={7}|>{7})( |$)")
 _HINTS = (
@@ -51,6 +52,10 @@ def syntax_error(error: yaml.YAMLError, text: str, file: str) -> InputError:
 def _visible_cause(line: str) -> str | None:
     if line.lstrip(" -").startswith("\t"):
         return "Indent with spaces, not tabs."
+    if "\xa0" in line:
+        return NO_BREAK_SPACE_HINT
+    if line.startswith("```"):
+        return "Remove the Markdown fence around the YAML."
     if _TEMPLATE.search(line[:500]):
         return TEMPLATE_HINT
     if _CONFLICT_MARK.match(line):

@@ -3,12 +3,13 @@
 An alias gives the very object that its anchor names, so copy a container before changing it.
 """
 
+import re
 from typing import Any, NamedTuple
 
 import yaml
 
 from roost.formats.suggest import did_you_mean
-from roost.formats.yaml_errors import TEMPLATE_HINT, syntax_error
+from roost.formats.yaml_errors import NO_BREAK_SPACE_HINT, TEMPLATE_HINT, syntax_error
 from roost.formats.yaml_scalars import Dialect, resolve_scalar, scalar_text
 from roost.model import InputError, Origin
 
@@ -19,6 +20,8 @@ MAX_ALIASED_VALUES = 2_000_000  # In one document, once every alias is written o
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _MERGE_TAGS = ("!reset", "!override")
+# Text copied from a web page has these where spaces were, which often still parses, as nonsense.
+_MISPLACED_NO_BREAK_SPACE = re.compile(r"([\w./-]+:|-)?\xa0")
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _TYPED_TAGS = frozenset(_STANDARD_TAG + name for name in ("int", "float", "bool", "null"))
 
@@ -136,6 +139,8 @@ class _Builder:
         line = event.start_mark.line + 1
         tag = event.tag and self._merge_tag(event.tag, line)
         plain = not event.style and (event.tag is None or tag is not None)
+        if plain and "\xa0" in text and _MISPLACED_NO_BREAK_SPACE.match(text):
+            raise self._error(line, NO_BREAK_SPACE_HINT)
         value = resolve_scalar(text, self.dialect) if plain or event.tag in _TYPED_TAGS else text
         self.values += 1
         if event.anchor is not None:

@@ -37,7 +37,7 @@ def write_plan(page: Page, problem: Problem, plan: Plan, outcomes: Sequence[Outc
         page.say("This is a summary. Add --all, or -o json, for everything.", style=Style.FAINT)
     if any(outcome.unplaced or outcome.unmet for outcome in outcomes):
         name = next(outcome.name for outcome in outcomes if outcome.unplaced or outcome.unmet)
-        advice = f"For the reasons node by node, run `roost explain {name}` with the same flags."
+        advice = f"Node by node: `roost explain {name}`, with the same flags."
         page.say(advice, style=Style.FAINT)
 
 

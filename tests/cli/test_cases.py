@@ -1,0 +1,167 @@
+"""Situations that users of other schedulers report, from files to JSON, with the right answers."""
+
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+
+
+@pytest.fixture
+def ask(roost):
+    def run(compose, nodes, flags="", command="plan", code=0):
+        Path("compose.yml").write_text(compose)
+        Path("cluster.yml").write_text(yaml.safe_dump({"nodes": nodes}))
+        result = roost(f"{command} -f compose.yml --cluster cluster.yml -o json {flags}")
+        assert result.exit_code == code, result.output
+        return {each["name"]: each for each in json.loads(result.stdout)["workloads"]}
+
+    return run
+
+
+def stack(**services):
+    with_images = {name: {"image": "example/app", **body} for name, body in services.items()}
+    return yaml.safe_dump({"services": with_images}, sort_keys=False)
+
+
+def deploy(*constraints, **fields):
+    return {"deploy": {"placement": {"constraints": list(constraints)}, **fields}}
+
+
+PREFERS_A_BOARD = """\
+version: "3.7"
+services:
+  camera:
+    image: example/camera
+    networks: [mesh]
+    deploy:
+      placement:
+        constraints:
+        - node.hostname ==~ jetson-nano
+networks:
+  mesh:
+"""
+BOARDS = [{"name": "Pi4", "role": "manager", "arch": "armv7l"}, {"name": "jetson-nano"}]
+
+AVOIDS_ITS_LABEL = """\
+quorum:
+    image: example/quorum
+    mem_limit: 64m
+    ports:
+      - 7000
+    labels:
+      - org.example.part=quorum
+      - com.docker.swarm.affinities=["org.example.part!=quorum"]
+"""
+
+
+def test_a_soft_constraint_is_met_when_it_can_be(ask):
+    camera = ask(PREFERS_A_BOARD, BOARDS)["camera"]
+    assert (camera["nodes"], camera["unmet"]) == ({"jetson-nano": 1}, [])
+
+
+def test_a_soft_constraint_falls_back_and_is_named(ask):
+    camera = ask(PREFERS_A_BOARD, BOARDS, "--down jetson-nano")["camera"]
+    assert camera["nodes"] == {"Pi4": 1}
+    assert camera["unmet"] == [
+        {
+            "rule": "node.hostname ==~ jetson-nano",
+            "file": "compose.yml",
+            "line": 9,
+            "why": "jetson-nano: the node is down",
+            "replicas": 1,
+        }
+    ]
+
+
+def test_replicas_scaled_at_once_keep_their_affinity(ask):
+    quorum = ask(AVOIDS_ITS_LABEL, [{"name": "cn", "count": 3}], "--scale quorum=3")["quorum"]
+    assert quorum["nodes"] == {"cn-1": 1, "cn-2": 1, "cn-3": 1}
+
+
+def test_one_replica_too_many_is_refused_with_the_rule(ask):
+    found = ask(AVOIDS_ITS_LABEL, [{"name": "cn", "count": 3}], "--scale quorum=4", code=1)
+    (rule,) = found["quorum"]["conflict"]
+    assert (found["quorum"]["unplaced"], found["quorum"]["proven"]) == (1, True)
+    assert "org.example.part!=quorum" in rule["rule"]
+    assert rule["line"] == 8
+
+
+def test_preferred_nodes_fill_before_others_are_used(ask):
+    nodes = [
+        {"name": "slow", "cpus": 16},
+        {"name": "fast", "count": 2, "cpus": 2, "labels": {"speed": "fast"}},
+    ]
+    reserves = {"reservations": {"cpus": "1"}}
+    service = deploy("node.labels.speed ==~ fast", replicas=5, resources=reserves)
+    assert ask(stack(app=service), nodes)["app"]["nodes"] == {"slow": 1, "fast-1": 2, "fast-2": 2}
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("hopeless", [[], ["node.labels.unicorn ==~ yes"]])
+def test_the_node_that_meets_both_wishes_wins(ask, step, hopeless):
+    nodes = [
+        {"name": "one", "labels": {"disk": "ssd"}},
+        {"name": "both", "labels": {"disk": "ssd", "net": "fast"}},
+    ]
+    wishes = [*hopeless, "node.labels.disk ==~ ssd", "node.labels.net ==~ fast"][::step]
+    app = ask(stack(app=deploy(*wishes, replicas=2)), nodes)["app"]
+    assert app["nodes"] == {"both": 2}
+    assert [reason["rule"] for reason in app["unmet"]] == hopeless
+
+
+def test_a_global_service_follows_either_of_two_labels(ask):
+    nodes = [{"name": size, "labels": {"size": size}} for size in ("xl", "spot-xl", "small")]
+    rules = ["node.labels.size == xl || node.labels.size == spot-xl"]
+    agent = ask(stack(agent={"deploy": {"mode": "global"}, "x-roost": rules}), nodes)["agent"]
+    assert (agent["wanted"], agent["nodes"]) == (2, {"xl": 1, "spot-xl": 1})
+
+
+def test_a_service_that_avoids_its_own_compose_label_takes_a_node_each(ask):
+    service = {"environment": ["affinity:com.docker.compose.service!=web"]}
+    web = ask(stack(web=service), [{"name": "n", "count": 5}], "--scale web=6", code=1)["web"]
+    assert (list(web["nodes"].values()), web["unplaced"]) == ([1] * 5, 1)
+    assert [reason["rule"] for reason in web["conflict"]] == service["environment"]
+
+
+def test_containers_that_publish_one_host_port_take_a_node_each(ask):
+    nodes = [{"name": "n", "count": 3}]
+    found = ask(stack(web={"ports": ["80:80"]}), nodes, "--scale web=3 --strategy pack")
+    assert found["web"]["nodes"] == {"n-1": 1, "n-2": 1, "n-3": 1}
+
+
+def test_a_newcomer_avoids_one_that_avoids_it(ask):
+    nodes = [{"name": "first", "running": {"a": 1}}, {"name": "second"}]
+    services = stack(a={"x-roost": [{"separate": "b"}]}, b={"scale": 3})
+    assert ask(services, nodes, "--strategy pack")["b"]["nodes"] == {"second": 3}
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"deploy": {"placement": {"preferences": [{"spread": "node.labels.zone"}]}}},
+        {"x-roost": [{"spread": "node.labels.zone", "max_skew": 1}]},
+    ],
+)
+def test_scaling_down_keeps_zones_even(ask, rule):
+    nodes = [
+        {"name": "east", "count": 5, "zone": "east", "running": {"web": 1}},
+        {"name": "west", "zone": "west", "running": {"web": 5}},
+    ]
+    left = ask(stack(web=rule), nodes, "--scale web=6")["web"]["nodes"]
+    assert left.pop("west") == 3
+    assert list(left.values()) == [1, 1, 1]
+
+
+def test_explain_names_the_nodes_under_each_reason_with_amounts(ask):
+    nodes = [
+        {"name": "hdd", "count": 13, "memory": "8g"},
+        {"name": "ssd", "count": 7, "memory": "1g", "labels": {"disk": "ssd"}},
+    ]
+    service = deploy("node.labels.disk == ssd", resources={"reservations": {"memory": "2g"}})
+    db = ask(stack(db=service), nodes, command="explain", code=1)["db"]
+    whys = {node: [reason["why"] for reason in reasons] for node, reasons in db["refused"].items()}
+    assert db["admitted"] == []
+    assert whys == {f"hdd-{n}": ["label disk is not set"] for n in range(1, 14)} | {
+        f"ssd-{n}": ["needs 2 GiB of memory, 1 GiB free"] for n in range(1, 8)
+    }
