@@ -9,6 +9,7 @@ from msgspec import Struct
 from roost.formats.kubernetes import tolerations as taints
 from roost.formats.kubernetes.catalogue import NAMESPACE_NAME_LABEL, Catalogue, Placed
 from roost.formats.kubernetes.labels import check_labels
+from roost.formats.kubernetes.namespace_fault import as_scheduler_reads
 from roost.formats.kubernetes.objects import Claim, NodeAffinity, Pod, PodSpec, RuntimeClass
 from roost.formats.kubernetes.peers import (
     PREFERRED,
@@ -120,6 +121,8 @@ class PodReader:
         for key, value in labels.items():
             attributes[keys.LABEL + key] = value
 
+        if spec.affinity and (strict or replicas > sum((running or {}).values())):
+            spec = as_scheduler_reads(spec, here, warnings, strict)
         runtime = self._runtime_class(spec, here, warnings) if strict else None
         rules = self._rules(spec, runtime, Subject(namespace, labels, strict), here, warnings)
         if spec.volumes or claims:
