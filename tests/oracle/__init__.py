@@ -1,0 +1,1 @@
+"""Differential tests: roost against the real kube-scheduler, on seeded random input."""

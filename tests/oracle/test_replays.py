@@ -1,0 +1,90 @@
+"""Whole plans hold up: kube-scheduler admits each replica to its node when its turn comes."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from tests.labs import KubeLab
+from tests.labs.kube_api import Object
+from tests.oracle.dice import Dice
+from tests.oracle.random_cluster import install, random_cluster
+from tests.oracle.random_pods import random_deployments, replica_of
+from tests.oracle.scenes import REPLAYS, SEED, run_roost
+from tests.oracle.scheduler import consult, name_of
+
+pytestmark = pytest.mark.lab
+
+DEPLOYMENTS_PER_PLAN = 10
+
+
+@dataclass(frozen=True)
+class Replay:
+    folder: Path
+    outcomes: dict[str, Object]
+    bound: Counter[tuple[str, str]]
+    """Replicas by workload and node."""
+    refusal: str | None
+    """The first turn that kube-scheduler refused, after which the rest would mean nothing."""
+    room_left: dict[str, set[str]]
+    """Where one more replica of each workload is admitted at the end."""
+
+
+def _replay(lab: KubeLab, number: int, folder: Path) -> Replay:
+    dice = Dice(f"replays {SEED} {number}")
+    dump = install(lab.api, random_cluster(dice))
+    deployments = {name_of(each): each for each in random_deployments(dice, DEPLOYMENTS_PER_PLAN)}
+    command = ["plan", "--order", "--strategy", ("spread", "pack")[number % 2]]
+    plan = run_roost(command, dump, list(deployments.values()), folder)
+    outcomes = {each["name"]: each for each in plan["workloads"] if each["name"] in deployments}
+    bound: Counter[tuple[str, str]] = Counter()
+    with consult(lab) as oracle:
+        for turn, step in enumerate(plan["order"]):
+            name, node = step["workload"], step["node"]
+            admitted = oracle.bind(replica_of(deployments[name], turn), node)
+            if node not in admitted:
+                refusal = f"{folder}: turn {turn} puts {name} on {node}, not {sorted(admitted)}"
+                return Replay(folder, outcomes, bound, refusal, {})
+            bound[name, node] += 1
+        extras = {name: replica_of(each, "extra") for name, each in deployments.items()}
+        admitted_by_pod = oracle.ask(list(extras.values()))
+    room_left = {name: admitted_by_pod[name_of(pod)] for name, pod in extras.items()}
+    return Replay(folder, outcomes, bound, None, room_left)
+
+
+@pytest.fixture(scope="module")
+def replays(kube_lab: KubeLab, tmp_path_factory: pytest.TempPathFactory) -> list[Replay]:
+    return [_replay(kube_lab, each, tmp_path_factory.mktemp("replay")) for each in range(REPLAYS)]
+
+
+def test_each_replica_is_admitted_at_its_turn(replays: list[Replay]):
+    assert [replay.refusal for replay in replays if replay.refusal] == []
+
+
+def test_the_order_ends_in_the_planned_state(replays: list[Replay]):
+    for replay in replays:
+        planned = {
+            (name, node): count
+            for name, outcome in replay.outcomes.items()
+            for node, count in outcome["nodes"].items()
+        }
+        assert replay.bound == planned, replay.folder
+
+
+def test_a_replica_proven_not_to_fit_is_admitted_nowhere(replays: list[Replay]):
+    room_after_all = [
+        (replay.folder, name, nodes)
+        for replay in replays
+        for name, nodes in replay.room_left.items()
+        if nodes and replay.outcomes[name]["unplaced"] and replay.outcomes[name]["proven"]
+    ]
+    assert room_after_all == []
+
+
+def test_the_plans_place_many_replicas_but_not_all(replays: list[Replay]):
+    placed = sum(replay.bound.total() for replay in replays)
+    unplaced = sum(each["unplaced"] for replay in replays for each in replay.outcomes.values())
+    print(f"{len(replays)} plans: {placed} replicas replayed, {unplaced} left out")
+    assert placed >= 0.2 * (placed + unplaced)
+    assert unplaced > 0
