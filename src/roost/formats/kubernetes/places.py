@@ -12,6 +12,17 @@ from roost.model import InputError, Origin, Reason
 Path: TypeAlias = tuple[str | int, ...]
 
 
+class _Line(Struct, frozen=True, gc=False):
+    """Finds a line when asked. Every rule holds one, so it is kept lighter than a closure."""
+
+    document: Document
+    path: Path
+    steps: Path
+
+    def __call__(self) -> int | None:
+        return self.document.line(self.path + self.steps)
+
+
 class Place(Struct, frozen=True, gc=False):
     """A path in a document. An object that came from an API server has no document."""
 
@@ -24,7 +35,7 @@ class Place(Struct, frozen=True, gc=False):
     def origin(self, text: str, *steps: str | int) -> Origin:
         if self.document is None:
             return Origin(text)
-        return self.document.origin(text, self.path + steps)
+        return Origin(text, self.document.file, _Line(self.document, self.path, steps))
 
     def error(self, problem: str, *steps: str | int) -> InputError:
         return InputError(self.origin("", *steps), problem)
