@@ -39,6 +39,7 @@ class Catalogue:
         self.live_claims: set[tuple[str, str]] = set()
         self.volumes: dict[str, Placed[Volume]] = {}
         self.live_volumes: set[str] = set()
+        self.claimed_volumes: set[str] = set()
         self.namespaces: dict[str, dict[str, str]] = {}
         self._default_priorities: dict[str, int] = {}
         self._ordinals: defaultdict[tuple[str, str], set[int]] = defaultdict(set)
@@ -76,6 +77,7 @@ class Catalogue:
             self.live_claims.add(key)
         if live or key not in self.live_claims:
             self.claims[key] = claim
+            self.claimed_volumes.add(claim.spec.volume_name)
         stem, ordinal = split_ordinal(claim.metadata.name)
         if ordinal is not None:
             self._ordinals[namespace, stem].add(ordinal)

@@ -3,6 +3,8 @@
 import zlib
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from roost.formats.kubernetes.decoding import Entry
 from roost.formats.kubernetes.objects import Controller, ControllerSpec, Pod
 from roost.formats.kubernetes.places import Place
@@ -24,7 +26,7 @@ class Owner(NamedTuple):
     name: str
 
 
-class Template(NamedTuple):
+class Template(Struct, frozen=True, gc=False):
     pod: Pod
     place: Place
     replicas: int | None

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
@@ -48,7 +48,7 @@ _TYPE_WORDS = {
 }
 
 
-class Entry(NamedTuple):
+class Entry(Struct, frozen=True, gc=False):
     kind: str
     item: Object
     place: Place

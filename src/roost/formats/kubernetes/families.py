@@ -212,8 +212,8 @@ class FamilyReader:
                 )
             ]
             own = {POD_NAME_LABEL: f"{owner.name}-{first}", POD_INDEX_LABEL: str(first)}
-            labelled = template._replace(
-                labels=template.labels | own if first in distinct else template.labels
+            labelled = replace(
+                template, labels=template.labels | own if first in distinct else template.labels
             )
             running = _total([members[n] for n in present if n in members])
             return self._of_template(labelled, replicas, running, claims)

@@ -11,7 +11,7 @@ from roost.formats.kubernetes.decoding import Entry
 from roost.formats.kubernetes.objects import NodeSelector, Pod, PodSpec
 from roost.formats.kubernetes.places import Place
 
-_encode = msgspec.msgpack.Encoder().encode
+_encode = msgspec.json.Encoder().encode
 
 
 class PodGroup(Struct):
@@ -47,7 +47,8 @@ class LivePods:
             or (namespace, metadata.name) in self._seen
         ):
             return
-        self._seen.add((namespace, metadata.name))
+        if metadata.name:
+            self._seen.add((namespace, metadata.name))
         kind, name, pin = "Pod", metadata.name, ""
         controller = metadata.controller
         if controller is not None and controller.kind != "Node":

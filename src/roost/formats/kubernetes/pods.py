@@ -10,21 +10,18 @@ from roost.formats.kubernetes import tolerations as taints
 from roost.formats.kubernetes.catalogue import NAMESPACE_NAME_LABEL, Catalogue, Placed
 from roost.formats.kubernetes.labels import check_labels
 from roost.formats.kubernetes.namespace_fault import as_scheduler_reads
-from roost.formats.kubernetes.objects import Claim, NodeAffinity, Pod, PodSpec, RuntimeClass
+from roost.formats.kubernetes.node_rules import NodeRule, read_node_rules, read_runtime_rules
+from roost.formats.kubernetes.objects import Claim, Pod, PodSpec, RuntimeClass
 from roost.formats.kubernetes.peers import (
-    PREFERRED,
-    REQUIRED,
     Subject,
-    check_weight,
     read_pod_affinity,
     read_pod_anti_affinity,
     read_spreads,
 )
-from roost.formats.kubernetes.places import UNWRITTEN, Path, Place, hint
+from roost.formats.kubernetes.places import UNWRITTEN, Place, hint
 from roost.formats.kubernetes.ports import read_ports
 from roost.formats.kubernetes.quantities import read_quantities
 from roost.formats.kubernetes.resources import Need, read_limit_ranges, read_needs
-from roost.formats.kubernetes.selectors import read_node_selector, read_node_term
 from roost.formats.kubernetes.volumes import EXCLUSIVE_CLAIMS, ClaimReader
 from roost.model import (
     NEVER,
@@ -34,7 +31,6 @@ from roost.model import (
     Near,
     On,
     Origin,
-    Predicate,
     Reason,
     Request,
     Rule,
@@ -49,7 +45,7 @@ from roost.model.predicates import tests_in
 
 _ONE_POD = Request(PODS, 1, Origin("the node's limit on pods"))
 _KNOWN_SCHEDULERS = ("", "default-scheduler", "roost")
-_encode = msgspec.msgpack.Encoder().encode
+_encode = msgspec.json.Encoder().encode
 
 
 class Identity(Struct, frozen=True, gc=False):
@@ -70,22 +66,13 @@ class NewClaim(NamedTuple):
     place: Place
 
 
-class _NodeRule(NamedTuple):
-    """An On rule without its document, so that pods written alike can share it."""
-
-    predicate: Predicate
-    weight: int | None
-    text: str
-    path: Path
-
-
 class PodReader:
     """Reads pods against one state of the catalogue, and remembers what they have in common."""
 
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
         self._needs: dict[bytes, list[Need]] = {}
-        self._node_rules: dict[bytes, list[_NodeRule]] = {}
+        self._node_rules: dict[bytes, list[NodeRule]] = {}
         self._tolerations: dict[object, tuple[tuple[Toleration, ...], bool]] = {}
 
     def read(
@@ -116,8 +103,10 @@ class PodReader:
                 )
         if added_labels:
             labels = {**labels, **added_labels}
-        attributes: dict[str, Value] = {keys.WORKLOAD: identity.name}
-        attributes.update(self.catalogue.namespace_attributes(namespace))
+        attributes: dict[str, Value] = {
+            **self.catalogue.namespace_attributes(namespace),
+            keys.WORKLOAD: identity.name,
+        }
         for key, value in labels.items():
             attributes[keys.LABEL + key] = value
 
@@ -163,7 +152,7 @@ class PodReader:
     ) -> list[Rule]:
         on = self._read_node_rules(spec, place, pod.strict)
         if runtime is not None:
-            on += _runtime_rules(runtime, spec, place)
+            on += read_runtime_rules(runtime, spec, place)
         rules: list[Rule] = [*on]
         if (affinity := spec.affinity) is not None:
             peers: list[Rule] = []
@@ -200,7 +189,9 @@ class PodReader:
         key = _encode((spec.node_selector, affinity, strict))
         rules = self._node_rules.get(key)
         if rules is None:
-            rules = self._node_rules[key] = _node_rules(spec.node_selector, affinity, place, strict)
+            rules = self._node_rules[key] = read_node_rules(
+                spec.node_selector, affinity, place, strict
+            )
         return [On(test, weight, place.origin(text, *path)) for test, weight, text, path in rules]
 
     def _requests(
@@ -212,6 +203,7 @@ class PodReader:
         strict: bool,
     ) -> tuple[Request, ...]:
         spec, status = pod.spec, pod.status
+        resizable = status.container_statuses or status.init_container_statuses
         ranges = self.catalogue.limit_ranges.get(namespace) if strict else None
         key = _encode(
             (
@@ -221,7 +213,7 @@ class PodReader:
                 spec.overhead,
                 spec.runtime_class_name,
                 namespace if ranges else strict,
-                (status, spec.containers) if status.phase else None,
+                (status, spec.containers) if resizable else None,
             )
         )
         needs = self._needs.get(key)
@@ -324,51 +316,6 @@ class PodReader:
                     name, volume.ephemeral.volume_claim_template, place.at("volumes", index)
                 )
         return reader
-
-
-def _node_rules(
-    selector: Mapping[str, str], affinity: NodeAffinity | None, place: Place, strict: bool
-) -> list[_NodeRule]:
-    if strict:
-        check_labels(selector, place, "nodeSelector")
-    rules = [
-        _NodeRule(
-            equals(keys.NODE_LABEL + key, value),
-            None,
-            f"nodeSelector {key}={value}",
-            ("nodeSelector", key),
-        )
-        for key, value in selector.items()
-    ]
-    if affinity is None:
-        return rules
-    if affinity.required is not None:
-        path: Path = ("affinity", "nodeAffinity", REQUIRED)
-        test, text = read_node_selector(affinity.required, place.at(*path), strict=strict)
-        rules.append(_NodeRule(test, None, f"nodeAffinity {text}", path))
-    for index, term in enumerate(affinity.preferred):
-        path = ("affinity", "nodeAffinity", PREFERRED, index)
-        weight = check_weight(term.weight, place.at(*path))
-        if term.preference.match_expressions or term.preference.match_fields:
-            # The API server doesn't check the values in a preferred term.
-            test, text = read_node_term(
-                term.preference, place.at(*path, "preference"), strict=False
-            )
-            rules.append(_NodeRule(test, weight, f"preferred nodeAffinity {text}", path))
-    return rules
-
-
-def _runtime_rules(placed: Placed[RuntimeClass], spec: PodSpec, place: Place) -> list[On]:
-    runtime, where = placed
-    rules = []
-    for key, value in runtime.scheduling.node_selector.items():
-        text = f"RuntimeClass {runtime.metadata.name} selects {key}={value}"
-        if key not in spec.node_selector:
-            origin = where.origin(text, "scheduling", "nodeSelector", key)
-            rules.append(On(equals(keys.NODE_LABEL + key, value), None, origin))
-        elif spec.node_selector[key] != value:
-            raise place.error(f"{text}, which this contradicts", "nodeSelector", key)
-    return rules
 
 
 def _selects_namespaces(spec: PodSpec) -> bool:

@@ -16,7 +16,9 @@ def read_ports(spec: PodSpec, place: Place, *, strict: bool) -> tuple[Port, ...]
         ("initContainers", spec.init_containers),
     ):
         for position, container in enumerate(containers):
-            if field == "initContainers" and container.restart_policy != "Always":
+            if not container.ports or (
+                field == "initContainers" and container.restart_policy != "Always"
+            ):
                 continue
             for index, port in enumerate(container.ports):
                 if not port.host_port and not spec.host_network:

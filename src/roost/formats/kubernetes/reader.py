@@ -168,7 +168,7 @@ def _selects_by_ordinal(families: Iterable[Family]) -> bool:
             item = item.spec.template or item.spec.job_template
         if isinstance(item, Pod):
             rules.append((item.spec.affinity, item.spec.topology_spread_constraints))
-    text = msgspec.msgpack.encode(rules)
+    text = msgspec.json.encode(rules)
     return any(label.encode() in text for label in ORDINAL_LABELS)
 
 

@@ -145,7 +145,9 @@ class ClaimReader:
             if reserved and (reserved.namespace, reserved.name) != (self._namespace, name):
                 continue
             if (
-                (volume.metadata.annotations.storage_class or spec.storage_class_name) != class_name
+                volume.metadata.name in self._catalogue.claimed_volumes
+                or (volume.metadata.annotations.storage_class or spec.storage_class_name)
+                != class_name
                 or volume.metadata.deletion_timestamp
                 or spec.volume_mode != claim.spec.volume_mode
                 or read_quantities(spec.capacity, where, "spec", "capacity").get("storage", 0)
