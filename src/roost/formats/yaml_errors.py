@@ -42,8 +42,7 @@ def syntax_error(error: yaml.YAMLError, text: str, file: str) -> InputError:
     hint = next((hint for words, hint in _HINTS if words in complaint), "")
     for near in (index, found_at, max(found_at - 1, 0)):
         if cause := _visible_cause(lines[near]):
-            index, hint = near, cause
-            break
+            return InputError(Origin("", file, near + 1), f"This is not valid YAML. {cause}")
     return InputError(
         Origin("", file, index + 1), f"This is not valid YAML: {complaint}. {hint}".rstrip()
     )
