@@ -12,7 +12,7 @@ import click
 from roost.cli.exits import own_fault
 from roost.cli.inputs import Inputs
 from roost.cli.terminal import Progress, page_for
-from roost.formats.load import load_problem
+from roost.formats.load import collector_paused, load_problem
 from roost.formats.reading import Options
 from roost.model import Plan, Problem, Strategy
 from roost.report.reasons import write_warnings
@@ -46,8 +46,6 @@ class Planning:
         )
         with self._step("read", "Reading"):
             problem = load_problem(inputs.files, inputs.clusters, options, inputs.down)
-            # The problem lives until the end, so the collector need never walk it.
-            gc.freeze()
         page = page_for(sys.stderr, complete=inputs.complete)
         write_warnings(page, problem.warnings)
         sys.stderr.write(page.take())
@@ -77,6 +75,7 @@ class Planning:
     @contextmanager
     def _step(self, name: str, title: str) -> Iterator[Progress]:
         started = time.perf_counter()
-        with Progress(sys.stderr, title) as progress:
+        with collector_paused(), Progress(sys.stderr, title) as progress:
             yield progress
+            gc.freeze()  # What a step makes lives until the end, so the collector need not walk it.
         self.seconds[name] = time.perf_counter() - started

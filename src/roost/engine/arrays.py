@@ -27,13 +27,17 @@ def best(candidates: Indexes, keys: Sequence[Numbers], count: int) -> Indexes:
         if len(candidates) <= wanted:
             break
         values = key[candidates]
-        tied = values == values.min()
-        if np.count_nonzero(tied) < wanted:
-            cut = np.partition(values, wanted - 1)[wanted - 1]
-            sure.append(candidates[values < cut])
-            wanted -= len(sure[-1])
-            tied = values == cut
-        candidates = candidates[tied]
+        if key is not keys[-1] or wanted == 1:  # Costs have few values; often the best suffices.
+            tied = (values == values[values.argmin()]).nonzero()[0]
+            if len(tied) >= wanted:
+                candidates = candidates[tied]
+                continue
+        cut = np.partition(values, wanted - 1)[wanted - 1]
+        kept = (values <= cut).nonzero()[0]
+        candidates, better = candidates[kept], values[kept] < cut
+        sure.append(candidates[better])
+        candidates = candidates[~better]
+        wanted -= len(sure[-1])
     chosen = np.concatenate([*sure, candidates[:wanted]]) if sure else candidates[:wanted]
     if len(chosen) < 2:
         return chosen

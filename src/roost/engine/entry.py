@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
+from roost.engine.prices import priced
 from roost.engine.tally import Tally
 from roost.model import Apart, Mode, Near, Predicate, Workload
 from roost.model.wording import some_of
 
 
 class Entry:
-    __slots__ = ("claims", "groups", "index", "namesakes", "placed", "workload")
+    __slots__ = (
+        "claims",
+        "groups",
+        "index",
+        "namesakes",
+        "per_node",
+        "placed",
+        "priced_rules",
+        "workload",
+    )
 
     def __init__(self, index: int, workload: Workload, size: int) -> None:
         self.index = index
         self.workload = workload
+        self.per_node = workload.mode is not Mode.REPLICATED
+        self.priced_rules = priced(workload.rules)
         self.placed = Tally(size)
         self.namesakes = self.placed
         """The replicas of every workload with this one's name and, like it, per node or not."""
@@ -20,10 +32,6 @@ class Entry:
         """The groups that it is a member of."""
         self.claims: list[Claim] = []
         """Its own Near and Apart rules."""
-
-    @property
-    def per_node(self) -> bool:
-        return self.workload.mode is not Mode.REPLICATED
 
 
 class Group:

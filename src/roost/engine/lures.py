@@ -45,7 +45,7 @@ def lures(
     state: State, leader: Entry, pending: int, waiting: Callable[[Entry], int]
 ) -> list[Tracker]:
     """`waiting` says how many replicas of a workload are still to be placed."""
-    if leader.per_node:
+    if leader.per_node or not leader.groups:
         return []
     claims = [
         (claim, claim.rule)
@@ -102,8 +102,7 @@ def _room(state: State, follower: Entry, checks: list[Check], need: int) -> Ints
         if check.weight is None:
             check.limit(room)
     for rule in follower.workload.rules:
-        wishes_apart = isinstance(rule, Apart) and rule.weight is not None
-        if wishes_apart and isinstance(rule, Apart) and _picks(state, rule, follower):
+        if isinstance(rule, Apart) and rule.weight is not None and _picks(state, rule, follower):
             np.minimum(room, rule.at_most + 1, out=room)
     return room
 

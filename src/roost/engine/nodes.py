@@ -75,6 +75,7 @@ class NodeTable:
         self._domains: dict[tuple[Topology, ...], Domains] = {}
         self._cells: dict[tuple[Domains, ...], Domains] = {}
         self._masks: dict[Predicate, Bools] = {}
+        self._effects = tuple({taint.effect for node in nodes for taint in node.taints})
         self._tolerated: dict[Hashable, Bools | None] = {}
 
     def domains(self, *topologies: Topology) -> Domains:
@@ -125,6 +126,8 @@ class NodeTable:
         self, tolerations: tuple[Toleration, ...], effects: tuple[Effect, ...]
     ) -> Bools | None:
         """The nodes with no untolerated taint of these effects, or `None` if that is all."""
+        if len(effects) == 1 and effects[0] not in self._effects:
+            return None
         key = (tolerations, effects)
         if key not in self._tolerated:
             sets = self._taint_sets

@@ -9,7 +9,6 @@ from roost.engine.capacity import Capacity
 from roost.engine.census import Census
 from roost.engine.entry import Claim, Entry
 from roost.engine.nodes import HARD_EFFECTS, NodeTable
-from roost.engine.prices import priced
 from roost.engine.tally import Tally
 from roost.model import Apart, On, Problem, Rule, Spread, Step, Workload
 
@@ -40,7 +39,7 @@ class State:
 
     def _compile_rules(self, entry: Entry) -> None:
         repeats: dict[Rule, int] = defaultdict(int)
-        for rule, price in priced(entry.workload.rules):
+        for rule, price in entry.priced_rules:
             if isinstance(rule, On):
                 continue
             group = self.census.group(rule.selector)

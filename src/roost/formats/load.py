@@ -18,7 +18,7 @@ def load_problem(
     files: Sequence[str], clusters: Sequence[str], options: Options, down: Sequence[str] = ()
 ) -> Problem:
     """`files` say what to place and `clusters` where. With no files, all that runs is `given`."""
-    with _collector_paused():
+    with collector_paused():
         inputs = sort_inputs(files, clusters)
         cluster_files = [read_cluster_file(document) for document in inputs.cluster_files]
         compose = _read_compose(inputs, options)
@@ -54,7 +54,7 @@ def load_problem(
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Reading makes millions of objects and no cycles; collecting would double its time."""
     was_enabled = gc.isenabled()
     gc.disable()

@@ -80,7 +80,7 @@ class Counted(Enum):
     """Not those that are down, drained, or have a hard taint that the workload doesn't tolerate."""
     USABLE = "usable"
     """Those in a domain where some node is open to the workload by its state, its hard taints and
-    the workload's hard On rules."""
+    the workload's hard On rules, whether or not `among` admits that node."""
 
 
 class Spread(Struct, frozen=True, cache_hash=True):
@@ -98,6 +98,7 @@ class Spread(Struct, frozen=True, cache_hash=True):
     highest and lowest counts to be within `max_skew`, plus the workload's own replicas on nodes
     in no domain. With `within`, which only a soft rule may have, that is summed over each outer
     domain's own domains, and the rule ranks after every soft rule with fewer outer topologies.
+    A node in no outer domain is in no domain. Only a hard rule reads `min_domains`.
     """
 
     selector: Predicate

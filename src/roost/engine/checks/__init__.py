@@ -8,9 +8,8 @@ from roost.engine.checks.room import OnePerNodeCheck, PortCheck, RequestCheck
 from roost.engine.checks.spread import HardSpreadCheck, SoftSpreadCheck
 from roost.engine.entry import Entry
 from roost.engine.nodes import HARD_EFFECTS
-from roost.engine.prices import priced
 from roost.engine.state import State
-from roost.model import Apart, Near, On, Spread
+from roost.model import Apart, Near, On
 
 __all__ = ["Check", "all_checks", "changing_checks", "fixed_checks", "room_checks", "wishes"]
 
@@ -18,7 +17,7 @@ __all__ = ["Check", "all_checks", "changing_checks", "fixed_checks", "room_check
 def fixed_checks(state: State, entry: Entry) -> list[Check]:
     """The hard rules that `State.open_to` sums up, which no placement changes."""
     checks: list[Check] = [StateCheck(state, entry)]
-    for rule, price in priced(entry.workload.rules):
+    for rule, price in entry.priced_rules:
         if isinstance(rule, On) and rule.weight is None:
             checks.append(OnCheck(state, entry, rule, price))
     tolerated = state.table.tolerated(entry.workload.tolerations, HARD_EFFECTS)
@@ -50,19 +49,18 @@ def wishes(state: State, entry: Entry) -> list[Check]:
 
 def _own_rules(state: State, entry: Entry, *, hard: bool = True) -> list[Check]:
     checks: list[Check] = []
-    for rule, price in priced(entry.workload.rules):
+    for rule, price in entry.priced_rules:
         if rule.weight is None and (not hard or isinstance(rule, On)):
             continue
-        match rule:
-            case On():
-                checks.append(OnCheck(state, entry, rule, price))
-            case Near():
-                checks.append(NearCheck(state, entry, rule, price))
-            case Apart():
-                checks.append(ApartCheck(state, entry, rule, price))
-            case Spread():
-                kind = HardSpreadCheck if rule.weight is None else SoftSpreadCheck
-                checks.append(kind(state, entry, rule, price))
+        if isinstance(rule, On):
+            checks.append(OnCheck(state, entry, rule, price))
+        elif isinstance(rule, Near):
+            checks.append(NearCheck(state, entry, rule, price))
+        elif isinstance(rule, Apart):
+            checks.append(ApartCheck(state, entry, rule, price))
+        else:
+            kind = HardSpreadCheck if rule.weight is None else SoftSpreadCheck
+            checks.append(kind(state, entry, rule, price))
     tolerated = state.table.tolerated(entry.workload.tolerations, SOFT_EFFECTS)
     if tolerated is not None:
         checks.append(TaintCheck(state, entry, tolerated, soft=True))

@@ -42,7 +42,7 @@ def _fact(key: str, value: Value | None) -> str:
     if isinstance(value, tuple):
         return f"{key} doesn't satisfy it"
     if key in (keys.NODE_NAME, keys.NODE_HOSTNAME, keys.NODE_ID) and value is not None:
-        return "its name doesn't satisfy it" if key != keys.NODE_ID else "its ID doesn't satisfy it"
+        return f"the node's {'ID' if key == keys.NODE_ID else 'name'} doesn't fit the rule"
     name = key.replace(keys.NODE_LABEL, "label ", 1) if key.startswith(keys.NODE_LABEL) else key
     return f"{name} is {'not set' if value is None else value or 'empty'}"
 

@@ -1,8 +1,6 @@
 """Manifests and dumps together, as one reading."""
 
-import gc
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
@@ -25,38 +23,23 @@ def read_kubernetes(
     manifests: Sequence[Document], cluster: Sequence[Document], options: Options
 ) -> Reading:
     """`manifests` are what the user asks about, and `cluster` is what exists already."""
-    with _collector_paused():
-        inventory = _Inventory(options.namespace or "default")
-        for entry in read_entries(cluster, None):
-            inventory.add_live(entry)
-        for entry in read_entries(manifests, inventory.warnings):
-            inventory.add_given(entry)
-        reading = Reading(nodes=list(inventory.nodes.values()), warnings=inventory.warnings)
-        reading.warnings += _nodes_without_room(reading.nodes)
+    inventory = _Inventory(options.namespace or "default")
+    for entry in read_entries(cluster, None):
+        inventory.add_live(entry)
+    for entry in read_entries(manifests, inventory.warnings):
+        inventory.add_given(entry)
+    reading = Reading(nodes=list(inventory.nodes.values()), warnings=inventory.warnings)
+    reading.warnings += _nodes_without_room(reading.nodes)
 
-        families = inventory.families()
-        _name(families)
-        _scale(families, options)
-        pods = PodReader(inventory.catalogue)
-        has_sets = any(
-            family.owner.kind in ("StatefulSet", "Job", "CronJob") for family in families
-        )
-        ordinals_matter = has_sets and _selects_by_ordinal(families)
-        for family in families:
-            _read_family(family, FamilyReader(family, pods, ordinals_matter), reading)
-        return reading
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Collections during a bulk load find nothing to free, and can double its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+    families = inventory.families()
+    _name(families)
+    _scale(families, options)
+    pods = PodReader(inventory.catalogue)
+    has_sets = any(family.owner.kind in ("StatefulSet", "Job", "CronJob") for family in families)
+    ordinals_matter = has_sets and _selects_by_ordinal(families)
+    for family in families:
+        _read_family(family, FamilyReader(family, pods, ordinals_matter), reading)
+    return reading
 
 
 class _Inventory:
