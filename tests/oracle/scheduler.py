@@ -7,7 +7,7 @@ The extender here notes them, and answers with no node to only ask, or with one 
 import json
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.labs import KubeLab, wait_for
@@ -31,6 +31,11 @@ class Extender(ThreadingHTTPServer):
 
 class _FilterHandler(BaseHTTPRequestHandler):
     server: Extender
+
+    def handle(self) -> None:
+        # kube-scheduler may be trying a pod again when it is stopped.
+        with suppress(ConnectionError):
+            super().handle()
 
     def do_POST(self) -> None:
         call = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
