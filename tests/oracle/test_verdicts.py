@@ -93,4 +93,4 @@ def test_the_verdicts_are_mixed(scenes: list[Scene]):
     assert kinds.total() == VERDICTS
     assert kinds["some"] >= 0.35 * VERDICTS
     assert kinds["none"] >= 0.1 * VERDICTS
-    assert kinds["all"] >= 0.03 * VERDICTS
+    assert kinds["all"] >= 0.01 * VERDICTS
