@@ -1,5 +1,6 @@
 """Times one whole `roost plan` process, from JSON in to verified JSON out."""
 
+import compileall
 import json
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 # Linux starts a child's peak memory at its parent's size, and the benchmark holds both mixes. So a
 # bare interpreter starts roost, and reports on it.
 _METER = """
+import compileall
 import json, resource, subprocess, sys, time
 with open(sys.argv[1], "wb") as output:
     started = time.perf_counter()
@@ -35,6 +37,8 @@ class RoostRun:
 
 def time_roost(nodes: Path, workloads: Path, output: Path) -> RoostRun:
     roost = Path(sys.executable).with_name("roost")
+    # Installing a wheel compiles it; an editable install may have been told never to.
+    compileall.compile_dir(Path(__file__).parents[1] / "src", quiet=1)
     command = [roost, "plan", "-f", workloads, "--cluster", nodes, "-o", "json"]
     meter = subprocess.run(
         [sys.executable, "-c", _METER, output, *command],

@@ -49,13 +49,12 @@ class Capacity:
 
     def load_of(self, workload: Workload, nodes: Indexes) -> Floats:
         """What one replica adds to the load of each of the nodes."""
-        load = np.full(len(nodes), _PER_REPLICA)
+        load: Floats | float = _PER_REPLICA
         for request in workload.requests:
             share = self._share.get(request.resource)
             if share is not None:
-                load += share[nodes] * float(request.amount)
-        np.floor(load, out=load)
-        return load
+                load = share[nodes] * float(request.amount) + load
+        return np.full(len(nodes), load) if isinstance(load, float) else np.floor(load)
 
     def book(self, workload: Workload, changes: Mapping[int, int]) -> None:
         """Takes what the replicas need, or gives it back for negative counts."""

@@ -87,8 +87,9 @@ class Round:
     def _opening_cost(self) -> Floats | None:
         cost = self.fixed
         for tracker in self.by_node:
-            costs = tracker.costs()[:-1]
-            cost = costs.copy() if cost is None else cost + costs
+            costs = tracker.costs()
+            if costs is not None:
+                cost = costs[:-1].copy() if cost is None else cost + costs[:-1]
         if cost is not None and self.by_node:
             self._allowed &= cost < CLOSED
         return cost

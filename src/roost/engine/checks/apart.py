@@ -20,7 +20,9 @@ class Ramp(Tracker):
         self._excess[-1] = -PLENTY
         self._price = price
 
-    def costs(self) -> Floats:
+    def costs(self) -> Floats | None:
+        if self._excess[self._excess.argmax()] <= 0:
+            return None
         if self._price is None:
             return np.where(self._excess > 0, CLOSED, 0.0)
         costs: Floats = np.maximum(self._excess, 0) * self._price
@@ -99,7 +101,8 @@ class ApartCheck(_ApartSide):
     def misses(self) -> int:
         if self.group.tally.total - self.picks_self <= self.rule.at_most:
             return 0
-        if self.domains.are_nodes and max(self.group.tally.by_node.values()) <= self.picks_self:
+        tally = self.group.tally
+        if self.domains.are_nodes and self.picks_self and tally.total == len(tally.by_node):
             return 0
         own = self.entry.placed.per_domain(self.domains)
         held = own.nonzero()[0]

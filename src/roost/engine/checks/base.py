@@ -28,8 +28,8 @@ class Tracker(ABC):
     """Whether its cost only ranks nodes that are otherwise as cheap."""
 
     @abstractmethod
-    def costs(self) -> Floats:
-        """`cost` for every domain, before the first `add`."""
+    def costs(self) -> Floats | None:
+        """`cost` for every domain before the first `add`, or `None` if that is 0 for all."""
 
     @abstractmethod
     def cost(self, domain: int) -> float:

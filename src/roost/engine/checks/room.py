@@ -1,5 +1,7 @@
 """Rules about what is free on a node: resources and host ports."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from roost.engine.arrays import Bools, Indexes, Ints
@@ -16,8 +18,7 @@ class RequestCheck(Check):
         self.request = request
         self.origin = request.origin
         if not self.origin.text:
-            amount = amount_of(request.resource, request.amount)
-            self.origin = entry.workload.origin.saying(f"{request.resource} {amount}")
+            self.origin = entry.workload.origin.saying(_wording(request.resource, request.amount))
         self.free = state.capacity.free(request.resource)
 
     def faults(self) -> Bools:
@@ -44,6 +45,11 @@ class RequestCheck(Check):
             return f"needs {needed}{of_what}, {left} {'free' if free >= 0 else 'overbooked'}"
 
         return why
+
+
+@lru_cache(maxsize=256)
+def _wording(resource: str, amount: int) -> str:
+    return f"{resource} {amount_of(resource, amount)}"
 
 
 class PortCheck(Check):
