@@ -209,3 +209,23 @@ def test_a_long_chain_of_near_rules_needs_no_deep_stack():
     chain = [workload(f"w{i}", 1, Near(of(f"w{i + 1}"))) for i in range(1200)]
     found = outcomes([node("a"), node("b")], *chain, workload("w1200"))
     assert not any(each.unplaced for each in found.values())
+
+
+def test_scaling_down_frees_the_node_that_a_newcomer_needs():
+    nodes = [node("a", 2), node("b", 1, disk="ssd")]
+    shrinking = workload("x", 2, running={"a": 2, "b": 1})
+    found = placed(nodes, shrinking, workload("y", 1, label("disk", "ssd")))
+    assert found == {"x": {"a": 2}, "y": {"b": 1}}
+
+
+def test_an_unmet_wish_names_the_hard_rule_that_stands_in_its_way():
+    nodes = [node("a", disk="ssd"), node("b", disk="hdd")]
+    (unmet,) = outcomes(nodes, workload("w", 1, label("disk", "ssd"), label("disk", "hdd", 1)))[
+        "w"
+    ].unmet
+    assert unmet.why == "b: label disk is hdd, against `disk == ssd`"
+
+
+def test_two_that_wait_for_each_other_are_told_so():
+    found = outcomes([node("n")], workload("a", 1, Near(of("b"))), workload("b", 1, Near(of("a"))))
+    assert "b and this wait for each other" in found["a"].conflict[0].why

@@ -1,5 +1,6 @@
 """The `roost` command. Each subcommand is the `command` of the module with its name."""
 
+import os
 from importlib import import_module
 
 import click
@@ -48,3 +49,5 @@ def main() -> None:
     Example:
       roost plan -f compose.yml --cluster cluster.yml
     """
+    # roost does no linear algebra, and NumPy's idle threads for it cost time and memory.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

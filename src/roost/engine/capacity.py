@@ -59,10 +59,14 @@ class Capacity:
     def book(self, workload: Workload, changes: Mapping[int, int]) -> None:
         """Takes what the replicas need, or gives it back for negative counts."""
         nodes = np.fromiter(changes, np.intp, len(changes))
-        counts = np.fromiter(changes.values(), np.int64, len(changes))
+        load = self.load_of(workload, nodes)
+        counts: Ints | int = 1
+        if set(changes.values()) != {1}:
+            counts = np.fromiter(changes.values(), np.int64, len(changes))
+            load *= counts
         for request in workload.requests:
             self.free(request.resource)[nodes] -= counts * request.amount
-        self.load[nodes] += self.load_of(workload, nodes) * counts
+        self.load[nodes] += load
         for port in dict.fromkeys(workload.ports):
             by_address = self._ports.setdefault((port.number, port.protocol), {})
             by_address.setdefault(port.address, Tally(self._table.size)).add(changes)

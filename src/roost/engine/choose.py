@@ -74,7 +74,7 @@ class Round:
         if faults is None:
             return
         if check.weight is None:
-            self._allowed &= ~faults if faults.dtype == np.bool_ else faults <= 0
+            np.greater(self._allowed, faults if faults.dtype == bool else faults > 0, self._allowed)
         elif self.fixed is None:
             self.fixed = faults * check.price
         else:
@@ -95,13 +95,28 @@ class Round:
         return cost
 
     def choose(self) -> list[int]:
-        if self.by_domain:
+        if self.by_domain and self._pending > 1:
             return self._walk(self._shortlists())
+        if self.by_domain:
+            return self._only_one()
         shortlist = best(self._allowed.nonzero()[0], self._keys, self._pending)
         if len(shortlist) == 0 or self._pending == 1 or self._one_each_is_best(shortlist):
             nodes: list[int] = shortlist.tolist()
             return nodes
         return self._walk([shortlist])
+
+    def _only_one(self) -> list[int]:
+        cost = np.zeros(len(self._allowed)) if self.cost is None else self.cost
+        ties: list[Numbers] = []
+        for tracker in self.by_domain:
+            costs = tracker.costs()
+            if costs is not None and tracker.breaks_ties:
+                ties.append(costs[tracker.domains.of])
+            elif costs is not None:
+                cost = cost + costs[tracker.domains.of]
+        keys = [cost, *ties, *(key for key in self._keys if key is not self.cost)]
+        nodes: list[int] = best((self._allowed & (cost < CLOSED)).nonzero()[0], keys, 1).tolist()
+        return nodes
 
     def _one_each_is_best(self, shortlist: Indexes) -> bool:
         if self._settled is not None and not self._settled[shortlist].all():
@@ -120,8 +135,8 @@ class Round:
         cells = self.state.table.cells(tuple(tracker.domains for tracker in self.by_domain))
         if cells.count <= _FEW_CELLS:
             lists = [
-                best(nodes[self._allowed[nodes]], self._keys, self._pending)
-                for nodes in cells.members
+                best((self._allowed & mask).nonzero()[0], self._keys, self._pending)
+                for mask in cells.masks
             ]
         else:
             nodes = self._allowed.nonzero()[0]
@@ -135,7 +150,7 @@ class Round:
         heapify(queue)
         closed: list[int] = []
         chosen: list[int] = []
-        while queue and len(chosen) < self._pending:
+        while queue:
             queued, number = queue[0]
             cell = cells[number]
             rank = cell.rank()
@@ -145,13 +160,17 @@ class Round:
             if rank > queued:  # A placement in another cell of one of its domains made it dearer.
                 heapreplace(queue, (rank, number))
                 continue
-            node = rank[2][-1]
+            node = rank[-1]
             chosen.append(node)
-            changed = [tracker for tracker, domain in cell.domains if tracker.add(domain)]
-            stale = [tracker for tracker in self.by_node if tracker.add(node)]
-            if stale or any(tracker.ends_round for tracker in changed):
-                break
-            if self._settled is not None and not self._settled[node]:
+            changed = False
+            stale = self._settled is not None and not self._settled[node]
+            for tracker, domain in cell.domains:
+                if tracker.add(domain):
+                    changed = True
+                    stale |= tracker.ends_round
+            for tracker in self.by_node:
+                stale |= tracker.add(node)
+            if stale or len(chosen) == self._pending:
                 break
             if cell.take():
                 heapreplace(queue, (cell.rank(), number))
@@ -164,59 +183,60 @@ class Round:
 
 
 class _Cell:
-    """One shortlist, with its best node first however many replicas each has taken."""
+    """One shortlist, which yields its best node however many replicas each has taken."""
 
     def __init__(self, round_: Round, nodes: Indexes) -> None:
         self._round = round_
         self._nodes = nodes
-        self._next = 0
-        self._queue: list[_Rank] = []
-        self._rooms: list[int] = []
-        self._loads: list[float] = []
-        first = nodes[0]
-        self.domains = [(each, int(each.domains.of[first])) for each in round_.by_domain]
-        self._place: dict[int, int] = {}
-        self._queue_next()
+        nothing = [0] * len(nodes)
+        costs, owns = (
+            nothing if k is None else k[nodes].tolist() for k in (round_.cost, round_.own)
+        )
+        # Sorted, and so already a heap.
+        self._queue: list[_Rank] = list(
+            zip(costs, owns, round_.fill[nodes].tolist(), nodes.tolist(), strict=True)
+        )
+        self._taken: list[_Rank] = []
+        self._room_and_load: dict[int, tuple[int, float]] = {}
+        first = nodes.item(0)
+        self.domains = [(each, each.domains.of.item(first)) for each in round_.by_domain]
 
-    def _queue_next(self) -> None:
-        round_ = self._round
-        node = self._nodes.item(self._next)
-        self._place[node] = self._next
-        self._next += 1
-        cost = 0.0 if round_.cost is None else round_.cost.item(node)
-        own = 0 if round_.own is None else round_.own.item(node)
-        heappush(self._queue, (cost, own, round_.fill.item(node), node))
-
-    def rank(self) -> tuple[float, list[float], tuple[int, float, int]]:
-        head = self._queue[0]
-        cost, ties = head[0], []
+    def rank(self) -> tuple[float, tuple[float, ...], int, float, int]:
+        cost, own, fill, node = self._queue[0]
+        ties: tuple[float, ...] = ()
         for tracker, domain in self.domains:
             if tracker.breaks_ties:
-                ties.append(tracker.cost(domain))
+                ties += (tracker.cost(domain),)
             else:
                 cost += tracker.cost(domain)
-        return cost, ties, head[1:]
+        return cost, ties, own, fill, node
 
     def take(self) -> bool:
         """Puts a replica on the best node, and says whether any node is left."""
+        queue = self._queue
+        taken = heappop(queue)
+        if self._round.once_a_node:
+            return bool(queue)
+        self._taken.append(taken)
+        # A second replica on a node can't beat a first on one that is as good, so that can wait.
+        if not (self._round.counts_own and queue and queue[0][:2] == taken[:2]):
+            self._queue_again()
+        return bool(queue)
+
+    def _queue_again(self) -> None:
         round_ = self._round
-        _, own, fill, node = heappop(self._queue)
-        place = self._place[node]
-        if place + 1 == self._next < len(self._nodes):
-            self._queue_next()
-        if round_.once_a_node:
-            return bool(self._queue)
-        if not self._rooms:
+        if not self._room_and_load:
             self._measure()
-        self._rooms[place] -= 1
-        cost = 0.0 if round_.fixed is None else round_.fixed.item(node)
-        for tracker in round_.by_node:
-            cost += tracker.cost(node)
-        if self._rooms[place] and cost < CLOSED:
-            load = self._loads[place]
-            fill = min(fill, 0.0) - load if round_.packs else fill + load
-            heappush(self._queue, (cost, own + round_.counts_own, fill, node))
-        return bool(self._queue)
+        for _, own, fill, node in self._taken:
+            room, load = self._room_and_load[node]
+            self._room_and_load[node] = room - 1, load
+            cost = 0.0 if round_.fixed is None else round_.fixed.item(node)
+            for tracker in round_.by_node:
+                cost += tracker.cost(node)
+            if room > 1 and cost < CLOSED:
+                after = min(fill, 0.0) - load if round_.packs else fill + load
+                heappush(self._queue, (cost, own + round_.counts_own, after, node))
+        self._taken.clear()
 
     def _measure(self) -> None:
         workload, capacity = self._round.entry.workload, self._round.state.capacity
@@ -224,5 +244,6 @@ class _Cell:
         for request in workload.requests:
             free = capacity.free(request.resource)[self._nodes]
             np.minimum(rooms, free // request.amount, out=rooms)
-        self._rooms = rooms.tolist()
-        self._loads = capacity.load_of(workload, self._nodes).tolist()
+        loads = capacity.load_of(workload, self._nodes).tolist()
+        pairs = zip(rooms.tolist(), loads, strict=True)
+        self._room_and_load = dict(zip(self._nodes.tolist(), pairs, strict=True))

@@ -84,21 +84,24 @@ class Construction:
         state = self._state
         pending = self._pending(batch)
         entries = [entry for entry in batch.entries if entry.per_node or _lacking(entry)]
+        luring = True
         while pending:
             entry = entries[0]
             checks = changing_checks(state, entry)
+            pulls = lures(state, entry, pending, _lacking) if luring else []
             nodes = Round(
                 state,
                 entry,
                 checks if self._wishful else [each for each in checks if each.weight is None],
                 pending,
                 self._strategy,
-                lures=lures(state, entry, pending, _lacking),
+                lures=pulls,
                 one_workload=len(batch.entries) == 1,
             ).choose()
             if not nodes:
                 return
             pending -= len(nodes)
+            luring = any(lure.lacks_room for lure in pulls)
             if len(batch.entries) == 1:
                 state.book(entries, [Counter(nodes)])
                 self.steps.append(Step(entry.index, nodes))

@@ -29,6 +29,12 @@ def _verdict(state: State, name: str, *, planned: bool) -> Verdict:
     entry = next((each for each, count in zip(entries, missing, strict=True) if count), entries[0])
     taken = entry.namesakes.by_node if planned and (entry.per_node or not any(missing)) else {}
     checks = all_checks(state, entry)
+    if taken and entry.workload.running and entry.placed.total:
+        taken = dict(taken)
+        held = entry.placed.held()[0]
+        for check in checks:  # A node where a running replica breaks a rule did not admit it.
+            for node in held[check.relief(held) > 0].tolist() if check.weight is None else ():
+                taken.pop(node, None)
     refused = _by_node([check for check in checks if check.weight is None])
     for node in taken:
         refused.pop(node, None)

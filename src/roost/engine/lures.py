@@ -7,7 +7,6 @@ import numpy as np
 
 from roost.engine.arrays import PLENTY, Floats, Indexes, Ints, sum_by
 from roost.engine.checks import Check, changing_checks
-from roost.engine.checks.base import Tracker
 from roost.engine.checks.near import NearCheck, Reward
 from roost.engine.checks.on import OnCheck
 from roost.engine.entry import Claim, Entry
@@ -19,7 +18,7 @@ _MOST_FOLLOWERS = 4  # Looking ahead for more would cost classes x classes.
 _MOST_REGIONS = 16
 
 
-class _Lure(Reward):
+class Lure(Reward):
     """Rewards domains until they have room for all the followers of some region."""
 
     ends_round = True
@@ -37,13 +36,15 @@ class _Lure(Reward):
         self._lacking[self._region[domain]] -= self._room[domain]
         return bool(self._lacking[self._region[domain]] <= 0)
 
+    @property
+    def lacks_room(self) -> bool:
+        return bool(self._lacking.max() > 0)
+
     def independent(self, domains: Indexes) -> bool:
         return False
 
 
-def lures(
-    state: State, leader: Entry, pending: int, waiting: Callable[[Entry], int]
-) -> list[Tracker]:
+def lures(state: State, leader: Entry, pending: int, waiting: Callable[[Entry], int]) -> list[Lure]:
     """`waiting` says how many replicas of a workload are still to be placed."""
     if leader.per_node or not leader.groups:
         return []
@@ -70,7 +71,7 @@ def lures(
 
 def _lure(
     state: State, leader: Entry, pending: int, claim: Claim, rule: Near, follower: Entry, need: int
-) -> Tracker | None:
+) -> Lure | None:
     if follower is leader and need == 1:
         return None
     domains = state.table.domains(*rule.topologies)
@@ -93,7 +94,7 @@ def _lure(
     share = -(-int(lacking.sum()) // (1 if follower is leader else pending))
     gain = np.minimum(by_domain, np.minimum(lacking, share)[region]) * ~anchored
     worth = gain * claim.price if regret is None else gain * np.maximum(claim.price - regret, 0)
-    return _Lure(domains, worth, by_domain, region, lacking) if worth.any() else None
+    return Lure(domains, worth, by_domain, region, lacking) if worth.any() else None
 
 
 def _room(state: State, follower: Entry, checks: list[Check], need: int) -> Ints:
@@ -126,7 +127,9 @@ def _regions(state: State, follower: Entry, domains: Domains, need: int) -> tupl
     for rule in follower.workload.rules:
         if isinstance(rule, Apart | Spread) and _picks(state, rule, follower):
             wider = state.table.domains(rule.topology)
-            usable = np.unique(wider.of[state.open_to(follower.workload) & wider.within])
+            usable = np.bincount(
+                wider.of[state.open_to(follower.workload) & wider.within]
+            ).nonzero()[0]
             if 1 < len(usable) <= min(_MOST_REGIONS, domains.count) and not wider.are_nodes:
                 region[domains.of] = wider.of
                 lacking = np.zeros(wider.count + 1, np.int64)

@@ -45,6 +45,10 @@ class Domains:
         return np.split(np.argsort(self.of, kind="stable"), ends[: self.count])[: self.count]
 
     @cached_property
+    def masks(self) -> list[Bools]:
+        return [self.of == number for number in range(self.count)]
+
+    @cached_property
     def by_lower_case(self) -> dict[str, list[int]]:
         found: dict[str, list[int]] = {}
         for number, value in enumerate(self.values):

@@ -13,8 +13,11 @@ from roost.engine.state import State
 from roost.model import Outcome, Reason
 
 
-def outcomes(state: State, unproven: Collection[Entry]) -> tuple[Outcome, ...]:
-    return tuple(_outcome(state, entries, unproven) for entries in state.by_name.values())
+def outcomes(
+    state: State, unproven: Collection[Entry], content: Collection[Entry] = ()
+) -> tuple[Outcome, ...]:
+    """`content` are known to miss no wish, which saves judging them again."""
+    return tuple(_outcome(state, each, unproven, content) for each in state.by_name.values())
 
 
 def placed_by_name(state: State, entries: Sequence[Entry]) -> dict[str, int]:
@@ -31,11 +34,13 @@ def _named(state: State, counts: Mapping[int, int]) -> dict[str, int]:
     return {names[node]: counts[node] for node in sorted(counts)}
 
 
-def _outcome(state: State, entries: Sequence[Entry], unproven: Collection[Entry]) -> Outcome:
+def _outcome(
+    state: State, entries: Sequence[Entry], unproven: Collection[Entry], content: Collection[Entry]
+) -> Outcome:
     unmet: list[Reason] = []
     conflict: list[Reason] = []
     broken: list[Reason] = []
-    before: Counter[int] = Counter()
+    before: dict[int, int] = {}
     left_out = cost = 0
     for entry in entries:
         missing = unplaced(state, entry)
@@ -43,12 +48,13 @@ def _outcome(state: State, entries: Sequence[Entry], unproven: Collection[Entry]
             left_out += missing
             conflict += reasons.conflict(state, entry)
         if entry.workload.running:
-            before.update(state.running(entry.workload))
+            for node, count in state.running(entry.workload).items():
+                before[node] = before.get(node, 0) + count
         if not entry.placed.total:
             continue
         if entry.workload.running:
             broken += reasons.broken(state, entry)
-        for wish in wishes(state, entry):
+        for wish in () if entry in content else wishes(state, entry):
             misses = wish.misses()
             if misses:
                 cost += misses * (wish.weight or 0)

@@ -3,7 +3,10 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import or_
 
+from roost.engine.arrays import Bools
 from roost.engine.batches import Batch, batches
 from roost.engine.checks import wishes
 from roost.engine.checks.on import OnCheck
@@ -29,8 +32,33 @@ def plan(
 ) -> Plan:
     """The first pass always runs to its end; `time_limit` bounds the search for a better one."""
     deadline = time.monotonic() + time_limit
+    found, coveted = _attempt(problem, strategy, progress, deadline)
+    if coveted is not None and found.removals and not found.timed_out:
+        other, _ = _attempt(problem, strategy, None, deadline, coveted)
+        if _left_out(problem, other) < _left_out(problem, found):
+            return other
+    return found
+
+
+def _left_out(problem: Problem, found: Plan) -> list[int]:
+    """By priority, highest first."""
+    priority = {workload.name: workload.priority for workload in problem.workloads}
+    counts = dict.fromkeys(sorted(set(priority.values()), reverse=True), 0)
+    for outcome in found.outcomes:
+        counts[priority[outcome.name]] += outcome.unplaced
+    return list(counts.values())
+
+
+def _attempt(
+    problem: Problem,
+    strategy: Strategy,
+    progress: Callable[[int, int], None] | None,
+    deadline: float,
+    coveted: Bools | None = None,
+) -> tuple[Plan, Bools | None]:
+    """A plan, and the nodes on which more room might let in what it leaves out."""
     state = State(problem)
-    removals = shrink(state, strategy)
+    removals = shrink(state, strategy, coveted)
     order = batches(state)
     best = _Pass(state, order, Construction(state, strategy).run(order, progress))
     bounds: dict[Entry, int] = {}
@@ -42,12 +70,15 @@ def plan(
         state.apply(best.steps)
         if best.dissatisfied and best.order is not order:
             best = _restore_wishes(state, strategy, best)
-    return Plan(
-        outcomes=outcomes(state, best.unproven(bounds)),
+    unproven = best.unproven(bounds)
+    found = Plan(
+        outcomes=outcomes(state, unproven, best.content),
         removals=tuple(removals),
         additions=tuple(best.steps),
         timed_out=timed_out,
     )
+    masks = [state.open_to(entry.workload) for entry in unproven]
+    return found, reduce(or_, masks) if masks else None
 
 
 class _Pass:
@@ -60,6 +91,7 @@ class _Pass:
             self.added[state.entries[step.workload]] += len(step.nodes)
         self.left_out: set[Entry] = set()
         self.dissatisfied: set[Entry] = set()
+        self.content: set[Entry] = set()
         placed = dict.fromkeys(
             sorted({batch.workload.priority for batch in order}, reverse=True), 0
         )
@@ -84,6 +116,8 @@ class _Pass:
                 )
                 if not hopeless:
                     self.dissatisfied.add(entry)
+        if not cost:
+            self.content.add(entry)
         return cost
 
     def unproven(self, bounds: dict[Entry, int]) -> set[Entry]:

@@ -71,7 +71,13 @@ def why_unmet(state: State, entry: Entry, wish: Check) -> str:
     parts = []
     for check, mask in _hard_refusals(state, entry):
         if (mask & meeting).any():
-            parts.append(_summary(state, check, mask & meeting))
+            blame = ""
+            if (
+                isinstance(check, OnCheck) or check.between_workloads
+            ):  # Others speak for themselves.
+                place = check.origin.place
+                blame = f", against `{check.origin.text}`" + (f" at {place}" if place else "")
+            parts.append(_summary(state, check, mask & meeting) + blame)
             meeting = meeting & ~mask
     if meeting.any():
         names = some_of([state.table.names[node] for node in meeting.nonzero()[0]])

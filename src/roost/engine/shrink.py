@@ -2,20 +2,22 @@
 
 import numpy as np
 
-from roost.engine.arrays import Numbers
+from roost.engine.arrays import Bools, Numbers
 from roost.engine.checks import all_checks
 from roost.engine.entry import Entry
+from roost.engine.prices import HARD
 from roost.engine.state import State
 from roost.model import Step, Strategy
 
 
-def shrink(state: State, strategy: Strategy) -> list[Step]:
+def shrink(state: State, strategy: Strategy, coveted: Bools | None = None) -> list[Step]:
+    """`coveted` nodes lose replicas first, as far as hard rules allow: others need the room."""
     steps = []
     for entry in state.entries:
         surplus = entry.placed.total - entry.workload.replicas
         if surplus > 0 and not entry.per_node and not entry.workload.terminating:
             if entry.workload.replicas:
-                steps.append(Step(entry.index, _remove(state, entry, surplus, strategy)))
+                steps.append(Step(entry.index, _remove(state, entry, surplus, strategy, coveted)))
             else:
                 held = sorted(entry.placed.by_node.items())
                 steps.append(Step(entry.index, [node for node, n in held for _ in range(n)]))
@@ -23,12 +25,14 @@ def shrink(state: State, strategy: Strategy) -> list[Step]:
     return steps
 
 
-def _remove(state: State, entry: Entry, surplus: int, strategy: Strategy) -> list[int]:
+def _remove(
+    state: State, entry: Entry, surplus: int, strategy: Strategy, coveted: Bools | None
+) -> list[int]:
     checks = all_checks(state, entry)
     removed = []
     for _ in range(surplus):
         nodes, _ = entry.placed.held()
-        relief = np.zeros(len(nodes))
+        relief = np.zeros(len(nodes)) if coveted is None else coveted[nodes] * (HARD / 4)
         for check in checks:
             relief += check.relief(nodes) * check.price
         load = state.capacity.load[nodes]

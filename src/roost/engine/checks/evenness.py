@@ -67,7 +67,7 @@ class SkewLimit(_Threshold):
 
     def _find_least(self) -> None:
         counts = self.counts[self.counted]
-        least = int(counts.min())
+        least = counts.item(counts.argmin())
         self._at_least = int(np.count_nonzero(counts == least))
         self.free_below = least + self._max_skew
 

@@ -54,10 +54,20 @@ class NearCheck(Check):
     def wording(self) -> Wording:
         peers = [self.group.tally.per_domain(domains) for domains in self.divisions]
         whom = self.group.describe()
+        waits_too = not self.group.tally.total and any(
+            isinstance(claim.rule, Near)
+            and claim.rule.weight is None
+            and self.entry in claim.group.members
+            for member in self.group.members
+            if member is not self.entry
+            for claim in member.claims
+        )
 
         def why(node: int) -> str:
             if not self.group.members:
                 return "no workload matches it"
+            if waits_too:
+                return f"{whom} and this wait for each other; one of the two rules is enough"
             sides = list(zip(self.rule.topologies, self.divisions, peers, strict=True))
             for topology, domains, _ in sides:
                 if not domains.within[node]:

@@ -9,6 +9,7 @@ from roost.model import Effect, NodeState, On, Origin, Value, keys
 from roost.model.predicates import tests_in
 
 SOFT_EFFECTS = (Effect.PREFER_NO_SCHEDULE,)
+_NAMES = {keys.NODE_NAME, keys.NODE_HOSTNAME, keys.NODE_ID}
 _STATES = {
     NodeState.PAUSE: "the node is paused or cordoned",
     NodeState.DRAIN: "the node is drained",
@@ -29,11 +30,14 @@ class OnCheck(Check):
 
     def wording(self) -> Wording:
         tested = list(dict.fromkeys(test.key for test in tests_in(self.rule.predicate)))
+        said = self.rule.why
+        if not said and tested and set(tested) <= _NAMES and self.faults().all():
+            said = "the cluster has no such node"
 
         def why(node: int) -> str:
             attributes = self.state.table.nodes[node].attributes
-            facts = ", ".join(_fact(key, attributes.get(key)) for key in tested)
-            return self.rule.why or facts or "no node can satisfy it"
+            facts = dict.fromkeys(_fact(key, attributes.get(key)) for key in tested)
+            return said or ", ".join(facts) or "no node can satisfy it"
 
         return why
 
@@ -41,8 +45,8 @@ class OnCheck(Check):
 def _fact(key: str, value: Value | None) -> str:
     if isinstance(value, tuple):
         return f"{key} doesn't satisfy it"
-    if key in (keys.NODE_NAME, keys.NODE_HOSTNAME, keys.NODE_ID) and value is not None:
-        return f"the node's {'ID' if key == keys.NODE_ID else 'name'} doesn't fit the rule"
+    if key in _NAMES:
+        return "the node's name doesn't fit"
     name = key.replace(keys.NODE_LABEL, "label ", 1) if key.startswith(keys.NODE_LABEL) else key
     return f"{name} is {'not set' if value is None else value or 'empty'}"
 

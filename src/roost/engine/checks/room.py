@@ -21,8 +21,9 @@ class RequestCheck(Check):
             self.origin = entry.workload.origin.saying(_wording(request.resource, request.amount))
         self.free = state.capacity.free(request.resource)
 
-    def faults(self) -> Bools:
-        return self.free < self.request.amount
+    def faults(self) -> Bools | None:
+        free, amount = self.free, self.request.amount
+        return free < amount if len(free) and free.item(free.argmin()) < amount else None
 
     def relief(self, nodes: Indexes) -> Bools:
         return self.free[nodes] < 0

@@ -36,7 +36,7 @@ class _Scope:
         self.outer: Indexes = outer
         self.families = [
             (self.counted & (outer == number)).nonzero()[0]
-            for number in np.unique(outer[self.counted])
+            for number in np.bincount(outer[self.counted]).nonzero()[0]
         ]
         """The counted domains of each outer domain."""
 

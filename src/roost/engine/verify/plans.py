@@ -76,7 +76,7 @@ def _remove(replay: Replay, removals: Sequence[Step], surplus: Mapping[int, int]
 
 
 def _add(replay: Replay, additions: Sequence[Step]) -> None:
-    problem, refusal, add = replay.problem, replay.refusal, replay.add
+    problem = replay.problem
     allowance: dict[int, int] = {}
     for step in additions:
         index = step.workload
@@ -88,12 +88,10 @@ def _add(replay: Replay, additions: Sequence[Step]) -> None:
             if workload.terminating:
                 raise VerificationError(f"{workload.name} is terminating, yet gets a replica")
             raise VerificationError(f"{workload.name} gets more replicas than it wants")
-        for node in step.nodes:
-            why = refusal(index, node)
-            if why is not None:
-                where = problem.nodes[node].name
-                raise VerificationError(f"{workload.name} is not admitted to {where}: {why}")
-            add(index, node)
+        node = replay.admit(index, step.nodes)
+        if node is not None:
+            where, why = problem.nodes[node].name, replay.refusal(index, node)
+            raise VerificationError(f"{workload.name} is not admitted to {where}: {why}")
 
 
 def _allowance(replay: Replay, index: int) -> int:

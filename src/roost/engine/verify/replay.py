@@ -1,7 +1,7 @@
 """A cluster in which replicas are added and removed one at a time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 
 from roost.engine.verify.census import Census
 from roost.engine.verify.hard import Check, HardRules
@@ -62,6 +62,37 @@ class Replay:
             tally.add(node)
         if self._soft.moves:
             self._soft.moves.clear()
+
+    def admit(self, workload: int, nodes: Sequence[int]) -> int | None:
+        """Adds a replica to each node in turn, up to the first that refuses, which it returns.
+
+        This is `refusal` and `add` in one loop, since a large plan spends most of its time here.
+        """
+        barriers, checks = self._gates[workload]
+        needs, placed, tallies = (
+            self._needs[workload],
+            self._placed[workload],
+            self._watching[workload],
+        )
+        ports = self._ports[workload]
+        self._soft.moves.clear()
+        for node in nodes:
+            if barriers[node] is not None:
+                return node
+            for left, amount in needs:
+                if left[node] < amount:
+                    return node
+            for check in checks:
+                if check(node) is not None:
+                    return node
+            placed[node] = placed.get(node, 0) + 1
+            for left, amount in needs:
+                left[node] -= amount
+            for port in ports:
+                self._bound[node, port.number, port.protocol][port.address] += 1
+            for tally in tallies:
+                tally.add(node)
+        return None
 
     def remove(self, workload: int, node: int) -> None:
         """Raises `KeyError` if the workload has no replica there."""
