@@ -165,3 +165,18 @@ def test_explain_names_the_nodes_under_each_reason_with_amounts(ask):
     assert whys == {f"hdd-{n}": ["label disk is not set"] for n in range(1, 14)} | {
         f"ssd-{n}": ["needs 2 GiB of memory, 1 GiB free"] for n in range(1, 8)
     }
+
+
+def test_a_misspelt_topology_gets_a_warning_with_the_right_label(roost):
+    Path("c.yml").write_text(
+        stack(s={"x-roost": [{"separate": "s", "topology": "node.labels.zome"}]})
+    )
+    Path("n.yml").write_text("nodes: [{name: a, zone: east}]")
+    result = roost("plan -f c.yml --cluster n.yml")
+    assert "no node has the label `zome`. Did you mean `zone`?" in " ".join(result.stderr.split())
+
+
+def test_explain_does_not_admit_a_node_where_a_running_replica_breaks_a_rule(ask):
+    nodes = [{"name": "old", "running": {"db": 1}}, {"name": "new", "labels": {"disk": "ssd"}}]
+    db = ask(stack(db=deploy("node.labels.disk == ssd")), nodes, command="explain")["db"]
+    assert (db["admitted"], list(db["refused"])) == (["new"], ["old"])

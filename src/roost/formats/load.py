@@ -11,6 +11,7 @@ from roost.formats.cluster_file import read_cluster_file
 from roost.formats.documents import STDIN
 from roost.formats.reading import Options, Reading
 from roost.formats.recognise import Inputs, sort_inputs
+from roost.formats.topologies import unknown_topologies
 from roost.model import InputError, Node, Origin, Problem
 
 
@@ -50,6 +51,7 @@ def load_problem(
         reconcile.add_running(workloads, running, nodes, compose.uncounted | kubernetes.uncounted)
         settled = {workload.name for workload in kubernetes.workloads}
         reconcile.apply_scale(workloads, options.scale, settled)
+        warnings += unknown_topologies(workloads, nodes.values())
         return Problem(tuple(nodes.values()), tuple(workloads), tuple(warnings), notes)
 
 

@@ -45,7 +45,7 @@ def test_refusals(read_web, text, words):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("deploy: {x-roost: [separate: db]}", "in the service itself"),
+        ("deploy: {x-roost: [separate: db]}", "beside the service"),
         ("x-rost: [separate: db]", "write `x-roost`"),
         ("labels: ['constraint:node==a']", "Move it to `environment`"),
         ("x-roost: [separate: dbb]", "Did you mean `db`"),

@@ -7,17 +7,15 @@ from roost.formats.compose.project import Project
 from roost.formats.compose.tree import Item
 from roost.formats.compose.values import Values, quoting
 from roost.formats.rules import service_selector
+from roost.formats.storage import plugin_rule
 from roost.formats.suggest import did_you_mean
 from roost.model import (
-    Exists,
     Near,
-    Not,
     On,
     OneOf,
     Predicate,
     SameText,
     all_of,
-    any_of,
     equals,
     keys,
 )
@@ -82,14 +80,7 @@ def plugin_rules(service: Item, volumes: Item, values: Values) -> Iterator[On]:
     }
     for item in drivers.values():
         if (driver := values.text(item)) not in ("", "local"):
-            listed = (
-                SameText(keys.NODE_PLUGINS, f"volume/{driver}{tag}") for tag in ("", ":latest")
-            )
-            yield On(
-                any_of(Not(Exists(keys.NODE_PLUGINS)), *listed),
-                origin=quoting(item),
-                why="the node lacks this volume plugin",
-            )
+            yield plugin_rule("Volume", driver, quoting(item))
 
 
 def _dependencies(service: Item) -> Iterator[tuple[Item, str, str]]:

@@ -2,24 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from enum import Enum
 
 from msgspec import Struct
 
 from roost.formats.compose.tree import Item
+from roost.formats.storage import Storage, storage_kind
 from roost.model import Origin
 
 # A Windows drive letter's colon separates nothing.
 _SHORT_FORM = re.compile(r"((?:[A-Za-z]:(?=\\|/[^:]*:/))?[^:]*):((?:[A-Za-z]:(?=\\))?[^:]*):?(.*)")
 _HOST_PATH = re.compile(r"[./~\\]|[A-Za-z]:|$")
-_NETWORK_FILESYSTEMS = ("nfs", "cifs", "smb", "ceph", "glusterfs", "lustre")
-_DOCKER_SOCKETS = ("docker.sock", "docker_engine")
-
-
-class Storage(Enum):
-    NONE = "none"
-    LOCAL = "local"
-    SHARED = "shared"
 
 
 class Mount(Struct, frozen=True):
@@ -61,19 +53,7 @@ def volume_driver(mount: Mount, service: Item, volumes: Item) -> Item:
 
 def storage_of(service: Item, volumes: Item) -> Iterator[tuple[Storage, Origin]]:
     for mount in mounts_of(service):
-        yield _storage(mount, service, volumes), mount.origin
-
-
-def _storage(mount: Mount, service: Item, volumes: Item) -> Storage:
-    if mount.kind == "bind":
-        harmless = mount.read_only or mount.source.endswith(_DOCKER_SOCKETS)
-        return Storage.NONE if harmless else Storage.LOCAL
-    if mount.kind != "volume":
-        return Storage.SHARED if mount.kind == "cluster" else Storage.NONE
-    # Plugins such as local-persist keep their data on the node too.
-    if not (volume_driver(mount, service, volumes).text or "local").startswith("local"):
-        return Storage.SHARED
-    filesystem = volumes.at(mount.source, "driver_opts", "type").text.lower()
-    if filesystem.startswith(_NETWORK_FILESYSTEMS):
-        return Storage.SHARED
-    return Storage.NONE if filesystem == "tmpfs" else Storage.LOCAL
+        driver = volume_driver(mount, service, volumes).text
+        filesystem = volumes.at(mount.source, "driver_opts", "type").text
+        kind = storage_kind(mount.kind, mount.source, mount.read_only, driver, filesystem)
+        yield kind, mount.origin

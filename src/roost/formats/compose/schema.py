@@ -125,7 +125,7 @@ def check_stray_rules(root: Item, services: Mapping[str, Item]) -> Iterator[Reas
         return
     used = {leaf.origin.place for service in services.values() for leaf in service.leaves()}
     if not any(leaf.origin.place in used for leaf in rules.leaves()):
-        why = "it has no effect at the top of the file; put it in a service, beside `image`"
+        why = f"`{RULES_KEY}` has no effect at the top of the file; put it in a service"
         yield Reason(rules.origin, why)
 
 
@@ -150,7 +150,9 @@ def _check_keys(item: Item, path: str) -> Iterator[Reason]:
         inner = f"{path}.{key}".lstrip(".")
         if key.startswith("x-"):
             if inner != RULES_KEY and (key == RULES_KEY or closest(key, [RULES_KEY], 0.8)):
-                why = f"it has no effect; write `{RULES_KEY}` in the service itself, beside `image`"
+                why = (
+                    f"`{key}` has no effect here; write `{RULES_KEY}` beside the service's `image`"
+                )
                 yield Reason(child.origin, why)
         elif key not in _KNOWN[path]:
             yield _unknown_key(key, child, path)

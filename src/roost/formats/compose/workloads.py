@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from roost.formats.compose import implied_rules
-from roost.formats.compose.mounts import Storage, storage_of
+from roost.formats.compose.mounts import storage_of
 from roost.formats.compose.ports import read_ports
 from roost.formats.compose.project import Project
 from roost.formats.compose.resources import read_requests
@@ -12,6 +12,7 @@ from roost.formats.compose.values import Values
 from roost.formats.compose.written_rules import WrittenRules
 from roost.formats.reading import MAX_REPLICAS
 from roost.formats.rules import service_selector, workload_key
+from roost.formats.storage import default_move
 from roost.model import Mode, Move, Origin, Rule, Value, Workload, keys
 
 _MODES = ("replicated", "global", "replicated-job", "global-job")
@@ -130,15 +131,9 @@ class ServiceReader:
         """The default way to move a replica, and the mount whose data a move leaves behind."""
         update_order = self._service.at("deploy", "update_config", "order")
         order = self._values.choice(update_order, ("start-first", "stop-first"))
-        mounted: dict[Storage, Origin] = {}
-        for service in _with_volume_sources(self._name, self._project.services):
-            for storage, origin in storage_of(service, self._project.root.at("volumes")):
-                mounted.setdefault(storage, origin)
-        if Storage.LOCAL in mounted:
-            return Move.NEVER, mounted[Storage.LOCAL]
-        if Storage.SHARED in mounted or order == "stop-first":
-            return Move.STOP_FIRST, None
-        return Move.START_FIRST, None
+        volumes = self._project.root.at("volumes")
+        sources = _with_volume_sources(self._name, self._project.services)
+        return default_move((each for s in sources for each in storage_of(s, volumes)), order)
 
 
 def _with_volume_sources(name: str, services: Mapping[str, Item]) -> list[Item]:

@@ -19,16 +19,14 @@ from roost.formats.docker_json.schema import (
 )
 from roost.formats.reading import MAX_REPLICAS
 from roost.formats.rules import RuleSet, workload_key
+from roost.formats.storage import Storage, default_move, plugin_rule, storage_kind
 from roost.model import (
     CPU,
     MEMORY,
     NEVER,
     Exists,
-    Glob,
     InputError,
     Mode,
-    Move,
-    Not,
     On,
     OneOf,
     Origin,
@@ -54,8 +52,6 @@ _CONTAINER = (*_TEMPLATE, "ContainerSpec")
 _PLACEMENT = (*_TEMPLATE, "Placement")
 _RESERVATION_NAMES = {CPU: "cpus", MEMORY: "memory"}
 _SAME_ARCHITECTURES = (frozenset({"x86_64", "amd64"}), frozenset({"aarch64", "arm64"}))
-_NETWORK_FILESYSTEMS = ("nfs", "cifs", "smb", "ceph", "glusterfs", "lustre")
-_DOCKER_SOCKETS = ("docker.sock", "docker_engine")
 
 
 def stack_and_name(service: Service) -> tuple[str, str]:
@@ -81,22 +77,15 @@ def read_service(
     _add_written_rules(rules, spec, container, name, at)
     rules.rules += _driver_rules(spec, container, at)
 
-    local_data, has_shared_data = None, False
+    mounts = []
     for index, mount in enumerate(container.mounts or ()):
         place = at(f"mount {mount.source}:{mount.target}", (*_CONTAINER, "Mounts", index))
-        has_shared_data |= _is_shared(mount)
-        if local_data is None and _is_local(mount):
-            local_data = place
+        mounts.append((_storage(mount), place))
         if mount.type == "cluster":
             why = f"{name} is planned as if every node could reach this cluster volume"
             rules.warnings.append(Reason(place, why))
-
-    if local_data is not None:
-        move = Move.NEVER
-    elif has_shared_data or (spec.update_config and spec.update_config.order == "stop-first"):
-        move = Move.STOP_FIRST
-    else:
-        move = Move.START_FIRST
+    order = spec.update_config.order if spec.update_config else None
+    move, local_data = default_move(mounts, order)
 
     replicas = _replicas(spec)
     if replicas > MAX_REPLICAS:
@@ -131,22 +120,6 @@ def requests_for(reservations: Resources, origin: Origin) -> tuple[Request, ...]
 
 def host_port(protocol: str, number: int, origin: Origin) -> Port:
     return Port(number, protocol, origin=origin.saying(f"host port {number}/{protocol}"))
-
-
-def plugin_rule(kind: str, name: str, origin: Origin) -> On:
-    return On(
-        _has_plugin(kind, name),
-        origin=origin.saying(f"{kind.lower()} driver {name}"),
-        why=f"has no {kind.lower()} plugin `{name}`",
-    )
-
-
-@lru_cache(maxsize=256)
-def _has_plugin(kind: str, name: str) -> Predicate:
-    """The node has the driver, or lists no plugins at all, or for `Log` none of that kind."""
-    listed = Glob(keys.NODE_PLUGINS, "Log/*") if kind == "Log" else Exists(keys.NODE_PLUGINS)
-    spellings = frozenset((f"{kind}/{name}", f"{kind}/{name}:latest"))
-    return any_of(OneOf(keys.NODE_PLUGINS, spellings), Not(listed))
 
 
 @lru_cache(maxsize=1024)
@@ -221,22 +194,9 @@ def _driver_rules(spec: ServiceSpec, container: ContainerSpec, at: _At) -> Itera
         yield plugin_rule("Log", log.name, at("", (*_TEMPLATE, "LogDriver")))
 
 
-def _is_shared(mount: Mount) -> bool:
-    if mount.type != "volume":
-        return mount.type == "cluster"
-    # Plugins such as local-persist keep their data on the node too.
-    is_remote_driver = not (mount.driver.name or "local").startswith("local")
-    return is_remote_driver or _filesystem(mount).startswith(_NETWORK_FILESYSTEMS)
-
-
-def _is_local(mount: Mount) -> bool:
-    if mount.type == "bind":
-        return not mount.read_only and not mount.source.endswith(_DOCKER_SOCKETS)
-    return mount.type == "volume" and not _is_shared(mount) and _filesystem(mount) != "tmpfs"
-
-
-def _filesystem(mount: Mount) -> str:
-    return (mount.driver.options or {}).get("type", "").lower()
+def _storage(mount: Mount) -> Storage:
+    filesystem = (mount.driver.options or {}).get("type", "")
+    return storage_kind(mount.type, mount.source, mount.read_only, mount.driver.name, filesystem)
 
 
 def _replicas(spec: ServiceSpec) -> int:

@@ -11,7 +11,8 @@ from typing import TypeAlias
 from msgspec.structs import replace
 
 from roost.formats.docker_json.schema import Resources, Service, Task, reservations_of
-from roost.formats.docker_json.services import host_port, plugin_rule, requests_for
+from roost.formats.docker_json.services import host_port, requests_for
+from roost.formats.storage import plugin_rule
 from roost.model import Mode, Node, Not, On, OneOf, Origin, Workload, keys
 
 # A pending task of a global service names its node already, but holds nothing there.
@@ -173,4 +174,6 @@ def _network_rules(tasks: Sequence[Task], origin: Origin) -> list[On]:
         return []
     newest = max(attached, key=lambda task: task.version.index)
     drivers = {each.network.driver_state.name for each in newest.networks_attachments or ()}
-    return [plugin_rule("Network", driver, origin) for driver in sorted(drivers) if driver]
+    return [
+        plugin_rule("Network", driver, origin.saying("")) for driver in sorted(drivers) if driver
+    ]

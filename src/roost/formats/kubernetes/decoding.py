@@ -207,7 +207,7 @@ def _unread_pods(raw: bytes | Raw, kind: str, version: str, place: Place) -> lis
         return []
     metadata = msgspec.json.decode(raw).get("metadata")
     name = metadata.get("name", "") if isinstance(metadata, dict) else ""
-    why = f"it holds a pod template, but roost doesn't know {version} {kind}, so it is left out"
+    why = f"{version} {kind} holds a pod template, but roost doesn't know it and leaves it out"
     if version.rpartition("/")[0] in _BUILT_IN_GROUPS:
         why += hint(kind, _KINDS)
     return [place.warning(f"{kind} {name}".strip(), why, "kind")]

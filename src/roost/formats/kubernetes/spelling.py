@@ -123,7 +123,7 @@ def _faults(value: object, shape: str, path: Path, pod_spec: str) -> Iterator[tu
 
 def _advice(key: str, shape: str, pod_spec: str) -> str | None:
     known = _keys_of(shape)
-    ignored = "Kubernetes has no such field here, so it does nothing"
+    ignored = f"Kubernetes has no field `{key}` here, so it does nothing"
     if key in _HOMES:
         return f"{ignored}; it belongs at {pod_spec}{_HOMES[key]}.{key}"
     if key == "replicas":
