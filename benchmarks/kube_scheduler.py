@@ -37,27 +37,43 @@ class SchedulerRun:
         return max(self.algorithm_rate, self.wall_rate)
 
 
-def _pods_of(deployments: list[Object]) -> Iterator[Object]:
+def _pods_of(lab: KubeLab, deployments: list[Object], *, bare: bool) -> Iterator[Object]:
+    """Makes each Deployment's ReplicaSet as it goes, since no controller runs in the lab.
+
+    kube-scheduler spreads a ReplicaSet's pods over nodes, as roost does; bare pods spare it that.
+    """
     for deployment in deployments:
         template = deployment["spec"]["template"]
+        owners = []
+        if not bare:
+            owner = lab.api.create({**deployment, "kind": "ReplicaSet"})
+            name, uid = owner["metadata"]["name"], owner["metadata"]["uid"]
+            kind = {"apiVersion": "apps/v1", "kind": "ReplicaSet"}
+            owners = [{**kind, "name": name, "uid": uid, "controller": True}]
         for replica in range(deployment["spec"]["replicas"]):
             metadata = {
                 **template["metadata"],
                 "name": f"{deployment['metadata']['name']}-{replica}",
                 "namespace": deployment["metadata"]["namespace"],
+                "ownerReferences": owners,
             }
             yield {**template, "apiVersion": "v1", "kind": "Pod", "metadata": metadata}
 
 
 def time_scheduler(
-    nodes: list[Object], deployments: list[Object], most_pods: int, folder: Path
+    nodes: list[Object],
+    deployments: list[Object],
+    most_pods: int,
+    folder: Path,
+    *,
+    bare: bool = False,
 ) -> SchedulerRun:
-    pods = list(islice(_pods_of(deployments), most_pods))
-    namespaces = {pod["metadata"]["namespace"] for pod in pods}
+    namespaces = {deployment["metadata"]["namespace"] for deployment in deployments}
     with KubeLab(folder) as lab:
         for name in namespaces:
             lab.api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
         lab.api.create_all(nodes)
+        pods = list(islice(_pods_of(lab, deployments, bare=bare), most_pods))
         lab.api.create_all(pods)
         started = time.perf_counter()
         lab.start_scheduler()

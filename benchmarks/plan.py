@@ -54,7 +54,9 @@ def _measure_roost(mix: Mix, options: argparse.Namespace, folder: Path) -> Roost
 def _measure_scheduler(mix: Mix, options: argparse.Namespace, folder: Path) -> SchedulerRun:
     nodes = mixes.make_nodes(mix, options.seed)
     deployments = mixes.make_deployments(mix, options.seed)
-    run = time_scheduler(nodes, deployments, options.scheduler_pods, folder / "lab")
+    run = time_scheduler(
+        nodes, deployments, options.scheduler_pods, folder / "lab", bare=options.bare_pods
+    )
     print(f"  kube-scheduler  the first {run.pods:,} pods, in {run.attempts:,} attempts")
     print(f"                  {run.algorithm_rate:,.1f} pods/s by its algorithm's own time")
     print(f"                  {run.wall_rate:,.1f} pods/s by the clock ({run.wall_seconds:.1f} s)")
@@ -87,6 +89,9 @@ def main(arguments: list[str] | None = None) -> int:
         default=TARGET_SCHEDULER_PODS,
         metavar="N",
         help="how many pods kube-scheduler is timed on; 0 leaves it out",
+    )
+    parser.add_argument(
+        "--bare-pods", action="store_true", help="give kube-scheduler pods with no ReplicaSet"
     )
     options = parser.parse_args(arguments)
     if options.runs < 1 or options.scheduler_pods < 0:
