@@ -36,7 +36,7 @@ from roost.model.predicates import (
     equals,
     holds,
 )
-from roost.model.results import Outcome, Plan, Step, Verdict
+from roost.model.results import Change, Outcome, Plan, Rebalancing, Step, Verdict
 from roost.model.rules import NODE, Apart, Counted, Near, On, Rule, Spread, Topology
 from roost.model.workload import Mode, Move, Port, Problem, Request, Strategy, Workload
 
@@ -55,6 +55,7 @@ __all__ = [
     "AnyOf",
     "Apart",
     "Attributes",
+    "Change",
     "Compare",
     "Counted",
     "Effect",
@@ -77,6 +78,7 @@ __all__ = [
     "Predicate",
     "Problem",
     "Reason",
+    "Rebalancing",
     "Regex",
     "Request",
     "Rule",

@@ -63,3 +63,28 @@ class Verdict(Struct, frozen=True, kw_only=True):
     placed: Mapping[str, int]
     """Where its replicas are in the state that was judged."""
     unplaced: int = 0
+
+
+class Change(Struct, frozen=True):
+    """One replica goes from `source` to `target`. All three are indexes in the problem.
+
+    With no `source` it is a missing replica that is placed. With no `target` it is a surplus one
+    that is removed, or that of a per-node workload which must leave the node.
+    """
+
+    workload: int
+    source: int | None
+    target: int | None
+    why: str = ""
+
+    @property
+    def is_move(self) -> bool:
+        return self.source is not None and self.target is not None
+
+
+class Rebalancing(Struct, frozen=True, kw_only=True):
+    """Changes in an order in which each is admitted when its turn comes, and how all ends up."""
+
+    outcomes: tuple[Outcome, ...]
+    changes: tuple[Change, ...] = ()
+    timed_out: bool = False

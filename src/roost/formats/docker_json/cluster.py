@@ -1,7 +1,8 @@
 """A whole Swarm, from its three lists."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -10,7 +11,7 @@ from roost.formats.docker_json.schema import Locator, Service, SwarmNode, Task, 
 from roost.formats.docker_json.services import read_service, stack_and_name
 from roost.formats.docker_json.tasks import holds_resources, is_wanted, with_tasks, without_service
 from roost.formats.reading import Reading
-from roost.model import Reason
+from roost.model import Reason, Workload
 from roost.model.wording import count_of
 
 
@@ -20,8 +21,13 @@ def read_swarm(
     tasks: Sequence[Task],
     stack: str | None = None,
     locate: Locator = unlocated,
+    read: Callable[[Service], tuple[Workload, list[Reason]]] | None = None,
 ) -> Reading:
-    """Never raises: what can't be read becomes a warning, and stops only its own service."""
+    """Never raises: what can't be read becomes a warning, and stops only its own service.
+
+    `read` stands in for `read_service`, so that a live loop can remember its results.
+    """
+    read = read or partial(read_service, stack=stack, locate=locate)
     nodes_by_id, warnings = read_nodes(nodes, locate)
     reading = Reading(nodes=list(nodes_by_id.values()), warnings=warnings)
     tasks_by_service = defaultdict(list)
@@ -31,7 +37,7 @@ def read_swarm(
     named = sorted(((stack_and_name(each), each) for each in services), key=lambda pair: pair[0])
     short_names = {name for (own_stack, name), _ in named if stack and own_stack == stack}
     for (own_stack, name), service in named:
-        workload, doubts = read_service(service, stack, locate)
+        workload, doubts = read(service)
         if not own_stack and name in short_names:
             workload = replace(workload, name=f"/{name}")
         own_tasks = tasks_by_service.pop(service.id, [])

@@ -128,6 +128,8 @@ class ContainerSpec(_Object, frozen=True):
     labels: dict[str, str] | None = None
     env: tuple[str, ...] | None = None
     mounts: tuple[Mount, ...] | None = None
+    stop_grace_period: int | None = None
+    """In nanoseconds."""
 
 
 class Requirements(_Object, frozen=True):
@@ -154,6 +156,7 @@ class TaskTemplate(_Object, frozen=True):
     resources: Requirements | None = None
     placement: Placement | None = None
     log_driver: Named | None = None
+    force_update: int = 0
 
 
 class Replicated(_Object, frozen=True):
@@ -204,15 +207,37 @@ class JobStatus(_Object, frozen=True):
     job_iteration: Version = Version()
 
 
+class UpdateStatus(_Object, frozen=True):
+    state: str = ""
+    message: str = ""
+
+
+class Labelled(_Object, frozen=True):
+    labels: dict[str, str] | None = None
+
+
 class Service(_Object, frozen=True):
     id: str = field(name="ID")
     version: Version = Version()
     spec: ServiceSpec = ServiceSpec()
     job_status: JobStatus | None = None
+    previous_spec: Labelled | None = None
+    update_status: UpdateStatus | None = None
+
+    @property
+    def is_job(self) -> bool:
+        return bool(self.spec.mode.replicated_job or self.spec.mode.global_job)
+
+    @property
+    def is_updating(self) -> bool:
+        """Whether an update or a rollback is under way, or paused."""
+        state = self.update_status.state if self.update_status else ""
+        return state not in ("", "completed", "rollback_completed")
 
 
 class TaskSpec(_Object, frozen=True):
     resources: Requirements | None = None
+    force_update: int = 0
 
 
 class ContainerStatus(_Object, frozen=True):
@@ -221,6 +246,8 @@ class ContainerStatus(_Object, frozen=True):
 
 class TaskStatus(_Object, frozen=True):
     state: str = "new"
+    timestamp: str = ""
+    err: str = ""
     container_status: ContainerStatus | None = None
     port_status: Ports | None = None
 

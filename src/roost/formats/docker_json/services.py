@@ -4,6 +4,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import TypeAlias, TypeVar
 
+import msgspec
+
+from roost.formats.docker_json import overlays
 from roost.formats.docker_json.nodes import amounts_in
 from roost.formats.docker_json.schema import (
     ContainerSpec,
@@ -18,7 +21,8 @@ from roost.formats.docker_json.schema import (
     unlocated,
 )
 from roost.formats.reading import MAX_REPLICAS
-from roost.formats.rules import RuleSet, workload_key
+from roost.formats.rules import RULES_LABEL, RuleSet, workload_key
+from roost.formats.rules.classic import KINDS_BY_LABEL
 from roost.formats.storage import Storage, default_move, plugin_rule, storage_kind
 from roost.model import (
     CPU,
@@ -66,14 +70,18 @@ def read_service(
 ) -> tuple[Workload, list[Reason]]:
     """The workload, with nothing running, and warnings about it. Never raises for a bad rule.
 
-    A service of `stack` goes by its short name, as it does in that stack's files.
+    A service of `stack` goes by its short name, as it does in that stack's files. What roost
+    itself has added to the spec is no rule, and is left out.
     """
-    spec, at = service.spec, partial(locate, service.id)
+    at = partial(locate, service.id)
+    spec, damage = _authored(service.spec)
     own_stack, short_name = stack_and_name(service)
     name = short_name if own_stack == stack else workload_key(own_stack, short_name)
     origin = at(name, ())
     container = spec.task_template.container_spec or ContainerSpec()
     rules = RuleSet(own_stack, short_name)
+    if damage:
+        rules.warnings.append(Reason(origin, f"roost leaves {name} alone, since {damage}"))
     _add_written_rules(rules, spec, container, name, at)
     rules.rules += _driver_rules(spec, container, at)
 
@@ -94,7 +102,7 @@ def read_service(
     reserved_at = at("", (*_TEMPLATE, "Resources", "Reservations"))
     workload = Workload(
         name=name,
-        kind="job" if spec.mode.replicated_job or spec.mode.global_job else "service",
+        kind="job" if service.is_job else "service",
         attributes=_attributes(spec, container, own_stack, short_name),
         replicas=min(max(replicas, 0), MAX_REPLICAS),
         mode=Mode.GLOBAL if spec.mode.global_service or spec.mode.global_job else Mode.REPLICATED,
@@ -109,6 +117,27 @@ def read_service(
         origin=origin,
     )
     return workload, rules.warnings
+
+
+def has_written_rules(spec: ServiceSpec) -> bool:
+    """Whether it has rules that only roost reads."""
+    container = spec.task_template.container_spec or ContainerSpec()
+    names = {*(spec.labels or ()), *(container.labels or ())}
+    return not names.isdisjoint((RULES_LABEL, *KINDS_BY_LABEL)) or any(
+        entry.startswith(("constraint:", "affinity:")) for entry in container.env or ()
+    )
+
+
+def _authored(spec: ServiceSpec) -> tuple[ServiceSpec, str | None]:
+    """The spec without roost's overlays, or as it is and with what is wrong with them."""
+    if {overlays.FENCE_LABEL, overlays.STEERING_LABEL}.isdisjoint(spec.labels or ()):
+        return spec, None
+    try:
+        return msgspec.convert(overlays.authored(msgspec.to_builtins(spec)), ServiceSpec), None
+    except overlays.UnreadableOverlay as error:
+        return spec, str(error)
+    except (TypeError, ValueError, AttributeError) as error:
+        return spec, f"a label of roost's is damaged: {error}"
 
 
 def requests_for(reservations: Resources, origin: Origin) -> tuple[Request, ...]:
@@ -144,7 +173,8 @@ def _add_written_rules(
     placement = spec.task_template.placement or Placement()
     for index, text in enumerate(placement.constraints or ()):
         origin = at(text, (*_PLACEMENT, "Constraints", index))
-        attempt(partial(rules.add_constraint, origin=origin), text)
+        if not overlays.is_allow_constraint(text):
+            attempt(partial(rules.add_constraint, origin=origin), text)
     rules.add_preferences(
         [
             (preference.spread.spread_descriptor, at("", (*_PLACEMENT, "Preferences", index)))
