@@ -1,14 +1,45 @@
 """Fixtures for the labs, and the rule that nothing is skipped in CI."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-from tests.labs import KubeLab, LabUnavailable, install_compose
+from tests.labs import DockerLab, KubeLab, LabUnavailable, install_compose
 
-LAB_FIXTURES = {"kube_lab", "compose_binary"}
+LAB_FIXTURES = {"kube_lab", "compose_binary", "swarm_lab", "docker_lab"}
+DEFAULT_NODES = ("pi", "jetson-nano", "nuc")
+
+
+def _bring_up(lab: DockerLab, labs: ExitStack) -> DockerLab:
+    try:
+        return labs.enter_context(lab)
+    except LabUnavailable as lack:
+        pytest.skip(f"no Docker lab: {lack}")
+
+
+@pytest.fixture(scope="module")
+def swarm_lab(request: pytest.FixtureRequest) -> Iterator[DockerLab]:
+    """A Swarm of the test file's `NODES`, with its `SPARE_NODES` running beside it."""
+    names = getattr(request.module, "NODES", DEFAULT_NODES)
+    with ExitStack() as labs:
+        yield _bring_up(DockerLab(names, spare=getattr(request.module, "SPARE_NODES", ())), labs)
+
+
+@pytest.fixture
+def swarm(swarm_lab: DockerLab) -> DockerLab:
+    """The file's Swarm, with nothing left of earlier tests."""
+    swarm_lab.reset()
+    return swarm_lab
+
+
+@pytest.fixture
+def docker_lab() -> Iterator[Callable[..., DockerLab]]:
+    """Takes the arguments of `DockerLab`, and brings up a lab for this test alone."""
+    with ExitStack() as labs:
+        yield lambda *args, **options: _bring_up(DockerLab(*args, **options), labs)
 
 
 @pytest.fixture(scope="module")

@@ -13,6 +13,7 @@ class ExitCode(IntEnum):
     FINE = 0
     LEFT_OUT = 1
     BAD_INPUT = 2
+    UNREACHABLE = 3
     OWN_FAULT = 70
     CANNOT_WRITE = 74
     INTERRUPTED = 130
@@ -73,4 +74,14 @@ def _as_failure(error: Exception) -> Failure:
         return Failure(ExitCode.BAD_INPUT, str(error))
     if isinstance(error, MemoryError):
         return Failure(ExitCode.OWN_FAULT, "roost: this input needs more memory than there is.")
+
+    from roost.docker import BadEndpoint, DockerError, Unreachable
+    from roost.swarm.errors import LeaseLost, Outdated, Unsafe
+
+    if isinstance(error, ExceptionGroup):
+        return _as_failure(error.exceptions[0])
+    if isinstance(error, BadEndpoint):
+        return Failure(ExitCode.BAD_INPUT, f"roost: {error}")
+    if isinstance(error, Unreachable | DockerError | LeaseLost | Outdated | Unsafe):
+        return Failure(ExitCode.UNREACHABLE, f"roost: {' '.join(str(error).split())}")
     return own_fault(f"unexpected {type(error).__name__}: {error}")

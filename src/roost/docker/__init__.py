@@ -1,0 +1,8 @@
+"""A client for Docker's API, over a unix socket, TCP, TLS or ssh."""
+
+from roost.docker.client import DockerClient
+from roost.docker.discovery import find_endpoint
+from roost.docker.endpoint import Endpoint
+from roost.docker.errors import BadEndpoint, DockerError, Unreachable
+
+__all__ = ["BadEndpoint", "DockerClient", "DockerError", "Endpoint", "Unreachable", "find_endpoint"]

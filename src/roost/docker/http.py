@@ -1,0 +1,68 @@
+"""HTTP/1.1 over a stream, for either side."""
+
+import asyncio
+
+import h11
+
+from roost.docker.streams import Stream
+from roost.runtime import time_limit
+
+
+class HttpConnection:
+    """Raises `OSError` (of which `TimeoutError` is one) and `h11.ProtocolError`."""
+
+    def __init__(
+        self, stream: Stream, role: type[h11.CLIENT] | type[h11.SERVER] = h11.CLIENT
+    ) -> None:
+        self.stream = stream
+        self.is_reused = False
+        self._state = h11.Connection(role)
+
+    async def send(self, *events: h11.Event) -> None:
+        if data := b"".join(self._state.send(event) or b"" for event in events):
+            await self.stream.write(data)
+
+    async def receive(self, patience: float | None = None) -> h11.Event:
+        """The next event. `patience` is the longest silence to put up with, in seconds."""
+        while (event := self._state.next_event()) is h11.NEED_DATA:
+            async with time_limit(patience):
+                data = await self.stream.read()
+            if not data and self._state.their_state is h11.SEND_RESPONSE:
+                raise ConnectionError("the connection closed with no answer")
+            self._state.receive_data(data)
+        if not isinstance(event, h11.Event):
+            raise h11.LocalProtocolError("this exchange is over")
+        return event
+
+    async def receive_data(self, patience: float | None = None) -> bytes:
+        """The next part of a body, or nothing at its end."""
+        event = await self.receive(patience)
+        return bytes(event.data) if isinstance(event, h11.Data) else b""
+
+    def take_over(self) -> tuple[Stream, bytes]:
+        """After a 101: the stream, and what had already been read from it."""
+        return self.stream, self._state.trailing_data[0]
+
+    def start_next_exchange(self) -> bool:
+        """False if the connection can't carry another."""
+        if self._state.our_state is not h11.DONE or self._state.their_state is not h11.DONE:
+            return False
+        self._state.start_next_cycle()
+        self.is_reused = True
+        return True
+
+    async def is_still_open(self) -> bool:
+        """For a client between exchanges, when anything to read means that the server has left."""
+        for _ in range(2):  # One turn for the loop to poll the socket, one to deliver what it saw.
+            await asyncio.sleep(0)
+        try:
+            async with time_limit(0):
+                await self.stream.read()
+        except TimeoutError:
+            return self._state.trailing_data == (b"", False)
+        except OSError:
+            pass
+        return False
+
+    def close(self) -> None:
+        self.stream.close()

@@ -1,0 +1,61 @@
+"""The three lists that describe a Swarm."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+from roost.docker.client import DockerClient
+from roost.docker.errors import DockerError, Unreachable
+from roost.formats.docker_json import Service, SwarmNode, Task
+
+_Listed = TypeVar("_Listed")
+
+_NODES = msgspec.json.Decoder(list[SwarmNode] | None)
+_SERVICES = msgspec.json.Decoder(list[Service] | None)
+_TASKS = msgspec.json.Decoder(list[Task] | None)
+
+
+class RawSwarm(NamedTuple):
+    """As Docker sent them. Two are equal if nothing has changed."""
+
+    nodes: bytes
+    services: bytes
+    tasks: bytes
+
+
+class SwarmLists(NamedTuple):
+    nodes: Sequence[SwarmNode]
+    services: Sequence[Service]
+    tasks: Sequence[Task]
+
+
+async def fetch_swarm(client: DockerClient) -> RawSwarm:
+    """Tasks come last: a write that names a service's version must not rest on older tasks."""
+    nodes = await client.get_raw("/nodes")
+    services = await client.get_raw("/services")
+    return RawSwarm(nodes, services, await client.get_raw("/tasks"))
+
+
+def decode_swarm(raw: RawSwarm) -> SwarmLists:
+    return SwarmLists(
+        _decode(_NODES, raw.nodes), _decode(_SERVICES, raw.services), _decode(_TASKS, raw.tasks)
+    )
+
+
+async def list_tasks(client: DockerClient, service_id: str) -> list[Task]:
+    """A service that is gone has none."""
+    try:
+        raw = await client.get_raw("/tasks", {"filters": {"service": [service_id]}})
+    except DockerError as error:
+        if error.status == 404:
+            return []
+        raise
+    return _decode(_TASKS, raw)
+
+
+def _decode(decoder: "msgspec.json.Decoder[list[_Listed] | None]", raw: bytes) -> list[_Listed]:
+    try:
+        return decoder.decode(raw) or []
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise Unreachable(f"Docker's answer is not as roost expects it: {error}") from None

@@ -1,0 +1,277 @@
+"""Real Docker engines on this machine, by way of lab/docker-lab."""
+
+import http.client
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from tests.labs.programs import LabUnavailable, require_commands, require_linux, run
+from tests.labs.waiting import wait_for
+
+SCRIPT = Path(__file__).parents[2] / "lab" / "docker-lab"
+ROOST = (sys.executable, "-m", "roost")
+IMAGE = "lab/busybox"
+_SERVICE_NAME = "com.docker.swarm.service.name"
+
+
+class Spawned(subprocess.Popen):
+    """A process in the background, with all that it prints in the file `log`."""
+
+    def __init__(self, command: Sequence[str], log: Path, **options: Any) -> None:
+        self.log = log
+        with log.open("wb") as file:
+            super().__init__(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file, **options)
+
+    def output(self) -> str:
+        return self.log.read_text(errors="replace")
+
+    def end(self) -> None:
+        """As `kill -9` does."""
+        self.kill()
+        self.wait()
+
+
+class DockerLab:
+    """Engines for the length of a `with` block. The first manages the Swarm, if there is one.
+
+    `spare` engines run too, but outside the Swarm until they `join`. All have the image `IMAGE`.
+    """
+
+    def __init__(self, names: Sequence[str], swarm: bool = True, spare: Sequence[str] = ()) -> None:
+        self.names, self.spare, self.is_swarm = tuple(names), tuple(spare), swarm
+        self.manager = self.names[0]
+        self._members: set[str] = set()
+        self._stopped: set[str] = set()
+        self._spawned: list[Spawned] = []
+
+    def __enter__(self) -> Self:
+        require_linux()
+        require_commands("bash", "apt-get", "dpkg", "unshare", "nsenter", "setsid", "flock")
+        if os.geteuid() != 0:
+            raise LabUnavailable("the Docker lab needs root")
+        if subprocess.run(["unshare", "--net", "--mount", "true"], capture_output=True).returncode:
+            raise LabUnavailable("this machine doesn't allow new namespaces")
+        # pytest's own folders are too long for the path of a socket.
+        self.folder = Path(tempfile.mkdtemp(prefix="lab-"))
+        self._engines = self.folder / "n"
+        try:
+            run(SCRIPT, "up", self._engines, *self.names, *self.spare)
+            if self.is_swarm:
+                self._form_swarm()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._end_spawned()
+        run(SCRIPT, "down", self._engines)
+        shutil.rmtree(self.folder)
+
+    def socket_path(self, name: str | None = None) -> Path:
+        return self._engines / (name or self.manager) / "docker.sock"
+
+    def url(self, name: str | None = None) -> str:
+        return f"unix://{self.socket_path(name)}"
+
+    def environ(self, node: str | None = None) -> dict[str, str]:
+        """An environment in which `docker` and `roost` find this lab and nothing else."""
+        kept = {key: value for key, value in os.environ.items() if not key.startswith("DOCKER_")}
+        return kept | {
+            "DOCKER_HOST": self.url(node),
+            "DOCKER_CONFIG": str(self.folder / "config"),
+            "KUBECONFIG": str(self.folder / "no-kubeconfig"),
+            "PATH": f"{os.environ['PATH']}:{_unpacked_programs()}",
+        }
+
+    def docker(
+        self, *args: object, node: str | None = None, check: bool = True, input: str | None = None
+    ) -> str:
+        """What the real `docker` command prints, with no white space around it."""
+        return _run(["docker", *args], self.environ(node), check, input).stdout.strip()
+
+    def roost(
+        self,
+        *args: object,
+        check: bool = True,
+        input: str | None = None,
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+    ) -> subprocess.CompletedProcess[str]:
+        return _run([*ROOST, *args], {**self.environ(), **(env or {})}, check, input, cwd)
+
+    def spawn_roost(
+        self, *args: object, env: Mapping[str, str] | None = None, cwd: Path | None = None
+    ) -> Spawned:
+        log = self.folder / f"roost-{len(self._spawned)}.log"
+        environ = {**self.environ(), **(env or {})}
+        self._spawned.append(Spawned([*ROOST, *map(str, args)], log, env=environ, cwd=cwd))
+        return self._spawned[-1]
+
+    def api(
+        self, path: str, *, node: str | None = None, method: str = "GET", body: object = None
+    ) -> Any:
+        """A plain request that shares no code with roost's own client."""
+        connection = http.client.HTTPConnection("docker")
+        connection.sock = socket.socket(socket.AF_UNIX)
+        try:
+            connection.sock.settimeout(120)
+            connection.sock.connect(str(self.socket_path(node)))
+            payload = None if body is None else json.dumps(body)
+            connection.request(method, path, payload, {"Content-Type": "application/json"})
+            response = connection.getresponse()
+            answer = response.read()
+        finally:
+            connection.close()
+        if response.status >= 300:
+            raise RuntimeError(f"{method} {path} gave {response.status}: {answer.decode()}")
+        return json.loads(answer) if answer.strip() else None
+
+    def stop(self, name: str) -> None:
+        """Pulls the plug. The manager takes about three seconds to notice."""
+        self._stopped.add(name)
+        run(SCRIPT, "stop", self._engines, name)
+
+    def start(self, name: str) -> None:
+        run(SCRIPT, "start", self._engines, name)
+        self._stopped.discard(name)
+
+    def join(self, name: str) -> None:
+        """Returns once the node is ready."""
+        token = self.api("/swarm")["JoinTokens"]["Worker"]
+        self.docker("swarm", "join", "--token", token, "192.168.77.1:2377", node=name)
+        self._members.add(name)
+        wait_for(lambda: self._states().get(name) == "ready", f"{name} to be ready")
+
+    def leave(self, name: str) -> None:
+        """Takes the node out of the Swarm and off its list."""
+        self.docker("swarm", "leave", "--force", node=name)
+        self._members.discard(name)
+        if name in self._states():
+            self.docker("node", "rm", "--force", name)
+
+    def running(self, service: str) -> Counter[str]:
+        """By node name, the tasks that both run and are meant to. `service` is Docker's name."""
+        tasks = self._running_tasks(service)
+        names = {node["ID"]: _hostname(node) for node in self.api("/nodes")}
+        return Counter(names.get(task["NodeID"], task["NodeID"]) for task in tasks)
+
+    def task_ids(self, service: str) -> set[str]:
+        """The tasks that `running` counts."""
+        return {task["ID"] for task in self._running_tasks(service)}
+
+    def containers(self, node: str) -> list[str]:
+        """The service of each container that really runs there, sorted. None on a stopped node."""
+        if node in self._stopped:
+            return []
+        labels = (each["Labels"] or {} for each in self.api("/containers/json", node=node))
+        return sorted(each[_SERVICE_NAME] for each in labels if _SERVICE_NAME in each)
+
+    def reset(self) -> None:
+        """Back to how the lab came up, but for images and volumes."""
+        self._end_spawned()
+        for name in sorted(self._stopped):
+            self.start(name)
+        if self.is_swarm:
+            wait_for(lambda: self._succeeds("/nodes"), "the manager")
+            for kind in ("services", "configs", "secrets"):
+                for each in self.api(f"/{kind}") or ():
+                    self._succeeds(f"/{kind}/{each['ID']}", method="DELETE")
+            for name in self._members - set(self.names):
+                self.leave(name)
+            for name in set(self.names) - self._members:
+                self.join(name)
+        wait_for(self._sweep, "the lab to be clean")
+
+    def _form_swarm(self) -> None:
+        heartbeat = os.environ.get("ROOST_LAB_HEARTBEAT", "1s")
+        self.docker(
+            "swarm", "init", "--advertise-addr=192.168.77.1", f"--dispatcher-heartbeat={heartbeat}"
+        )
+        self._members.add(self.manager)
+        for name in self.names[1:]:
+            self.join(name)
+
+    def _sweep(self) -> bool:
+        """Removes what it can, and says whether there was nothing left to do."""
+        chores: list[dict[str, Any]] = [
+            # Forced, since a container that ignores SIGTERM would take ten seconds.
+            {"path": f"/containers/{each['Id']}?force=1", "node": node, "method": "DELETE"}
+            for node in (*self.names, *self.spare)
+            for each in self.api("/containers/json?all=1", node=node)
+        ]
+        if self.is_swarm:
+            chores += [
+                {"path": f"/networks/{each['Id']}", "method": "DELETE"}
+                for each in self.api("/networks")
+                if each["Scope"] == "swarm" and not each["Ingress"]
+            ]
+            for node in self.api("/nodes"):
+                role = "manager" if _hostname(node) == self.manager else "worker"
+                clean = {"Labels": {}, "Role": role, "Availability": "active"}
+                if node["Spec"] != clean:
+                    path = f"/nodes/{node['ID']}/update?version={node['Version']['Index']}"
+                    chores.append({"path": path, "method": "POST", "body": clean})
+        for chore in chores:
+            self._succeeds(**chore)
+        if chores or not self.is_swarm:
+            return not chores
+        return not self.api("/tasks") and set(self._states().values()) == {"ready"}
+
+    def _succeeds(self, path: str, **request: Any) -> bool:
+        try:
+            self.api(path, **request)
+        except RuntimeError:
+            return False
+        return True
+
+    def _states(self) -> dict[str, str]:
+        return {_hostname(node): node["Status"]["State"] for node in self.api("/nodes")}
+
+    def _running_tasks(self, service: str) -> list[dict[str, Any]]:
+        ids = {s["ID"] for s in self.api("/services") if service in (s["ID"], s["Spec"]["Name"])}
+        return [
+            task
+            for task in self.api("/tasks")
+            if task.get("ServiceID") in ids
+            and task["DesiredState"] == task["Status"]["State"] == "running"
+        ]
+
+    def _end_spawned(self) -> None:
+        while self._spawned:
+            self._spawned.pop().end()
+
+
+def _hostname(node: dict[str, Any]) -> str:
+    return node.get("Description", {}).get("Hostname", "")
+
+
+def _unpacked_programs() -> Path:
+    """Where lab/docker-lab keeps a `docker` command, for a machine that has none."""
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("ROOST_LAB_CACHE") or caches / "roost-lab") / "root/usr/bin"
+
+
+def _run(
+    command: Sequence[object],
+    environ: Mapping[str, str],
+    check: bool,
+    input: str | None,
+    cwd: Path | None = None,
+) -> subprocess.CompletedProcess[str]:
+    words = list(map(str, command))
+    done = subprocess.run(
+        words, env=environ, input=input or "", cwd=cwd, capture_output=True, text=True, timeout=300
+    )
+    if check and done.returncode:
+        line = " ".join(words)
+        raise RuntimeError(f"`{line}` exited {done.returncode}:\n{done.stdout}{done.stderr}")
+    return done
