@@ -1,0 +1,262 @@
+"""Makes hard rules fail safe: with no controller, Swarm may leave a task pending but keeps them.
+
+Look, `plan_fences`, `apply_fences`, and again until the plan is false.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+
+from roost.engine.territories import Territories, territories, tied
+from roost.formats.docker_json import Service
+from roost.formats.docker_json.overlays import FENCE_LABEL, Overlay, overlay_in
+from roost.formats.rules.swarm import parse_stock_constraint
+from roost.model import NEVER, On, Problem, Workload, holds
+from roost.swarm import fence_survey as survey
+from roost.swarm.fence_survey import has_allow_constraint, is_open, managed
+from roost.swarm.fence_writes import Fencing, NodeWrite, ServiceWrite, apply_fences
+from roost.swarm.hazards import casualties
+from roost.swarm.native import Fence, squeezed, wanted_fences
+from roost.swarm.view import View, counts_by_node, is_damaged, is_steered
+
+__all__ = [
+    "Fence",
+    "Fencing",
+    "apply_fences",
+    "is_open",
+    "managed",
+    "plan_fences",
+    "wanted_fences",
+]
+
+_Pair = tuple[str, str]
+
+
+def plan_fences(
+    view: View,
+    *,
+    incoming: Iterable[_Pair] = (),
+    evictions: Iterable[_Pair] = (),
+    frozen: Collection[str] = (),
+    problem: Problem | None = None,
+    names: Mapping[str, str] | None = None,
+    carriers: Collection[str] | None = None,
+    written: Mapping[str, Sequence[str]] | None = None,
+) -> Fencing:
+    """The writes that are safe now. Pairs are (workload name, node name).
+
+    `incoming` is where replicas are about to go, and `evictions` whose tasks may be stopped.
+    Nothing changes for the `frozen`. A service that is steered or being updated loses no node, and
+    gains only incoming ones.
+
+    A deploy gives the `problem` as it will be, and for its own workloads Docker's `names`, which
+    of them are `carriers` of rules, and the constraints `written` in its files. Those workloads
+    get only labels, since it writes their specs itself.
+    """
+    scene = _Scene(view, problem or view.problem, names or {}, carriers, written or {}, frozen)
+    incoming, evictions = list(incoming), list(evictions)
+    fencing = scene.round(incoming, evictions, scene.loose)
+    if not fencing and scene.loose:
+        # Those can't be fenced for now, and must not hold up everyone else's failover.
+        return scene.round(incoming, evictions, ())
+    return fencing
+
+
+class _Scene:
+    def __init__(
+        self,
+        view: View,
+        problem: Problem,
+        deployed: Mapping[str, str],
+        carriers: Collection[str] | None,
+        written: Mapping[str, Sequence[str]],
+        frozen: Collection[str],
+    ) -> None:
+        self.view, self.problem, self.deployed = view, problem, deployed
+        self.workloads = {w.name: w for w in reversed(problem.workloads) if not w.terminating}
+        self.names = {**{name: s.spec.name for name, s in view.services.items()}, **deployed}
+        if carriers is None:
+            carriers = survey.carriers_in(view) & deployed.keys()
+        self.carriers = {*(survey.carriers_in(view) - deployed.keys()), *carriers}
+        self.carriers |= {n for n in written if self._lists_itself(n, written[n])}
+        self.carriers &= self.workloads.keys()
+        self.tied = tied(problem, self.carriers)
+        concerned = self.carriers | self.tied | view.with_rules | deployed.keys()
+        self.running = {n: view.services[n] for n in sorted(concerned) if n in view.services}
+        self.own = {
+            name: survey.own_constraints(service)
+            for name, service in self.running.items()
+            if name not in deployed
+        }
+        constraints = {**self.own, **written}
+        self.fences = wanted_fences(problem, self.names, self.carriers, constraints)
+        self.lists = survey.allow_lists(view)
+        self.listed = self.tied | {
+            name
+            for name in concerned
+            if self._lists_itself(name, constraints.get(name, ()))
+            or self._lists_itself(name, self.fences.get(name, Fence()).constraints)
+        }
+        self.jobs = {name for name in concerned if self._kind(name) == "job"}
+        self.unreadable = {n for n in self.carriers - deployed.keys() if self._is_unreadable(n)}
+        self.untouchable = {*frozen, *self.jobs, *self.unreadable, *self._in_doubt()}
+        self.fixed = self.untouchable | {
+            name
+            for name, service in view.services.items()
+            if name not in deployed and (service.is_updating or is_steered(service))
+        }
+        self.stale = [name for name in self.own if name not in self.fixed and self._is_stale(name)]
+        self.loose = {name for name in self.stale if name in self.listed and self._tightens(name)}
+
+    def round(
+        self, incoming: Sequence[_Pair], evictions: Sequence[_Pair], loose: Collection[str]
+    ) -> Fencing:
+        lands = territories(
+            self.problem,
+            {name: self.lists.get(self.names[name], ()) for name in self.listed},
+            lingering=survey.lingering(self.view, self.tied),
+            incoming=[pair for pair in incoming if pair[0] not in self.untouchable],
+            # Without the constraint, a missing label stops nothing; adding it then would.
+            evictions=[pair for pair in evictions if self._is_held_to_list(pair[0])],
+            fixed=self.fixed,
+            loose=loose,
+        )
+        obstacles = list(self._warnings(lands))
+        nodes = []
+        for write in self._node_writes(lands, incoming):
+            node_id = self.view.node_ids[write.node]
+            labels = {**(self.view.nodes[node_id].spec.labels or {}), **write.labels}
+            kept = {label: value for label, value in labels.items() if value is not None}
+            if harm := next(casualties(self.view, node_id, kept, write.evicting), None):
+                obstacles.append(f"a write to the node {write.node} would kill a task: {harm}")
+            else:
+                nodes.append(write)
+        nodes.sort(key=lambda write: (bool(write.grants), not write.revocations, write.node))
+        relabelled = {name for write in nodes for name in (*write.grants, *write.revocations)}
+        services = []
+        for name in self.stale:
+            if name in self.listed and self.names[name] in relabelled:
+                continue
+            if restart := self._restart_by_fence(name):
+                obstacles.append(restart)
+            else:
+                services.append(ServiceWrite(name, self.names[name], self.fences.get(name)))
+        return Fencing(
+            tuple(nodes), tuple(services), tuple(obstacles), lands.waiting, lands.refused
+        )
+
+    def _node_writes(self, lands: Territories, incoming: Sequence[_Pair]) -> Iterator[NodeWrite]:
+        grants: dict[str, dict[str, str]] = defaultdict(dict)
+        revocations: dict[str, dict[str, str]] = defaultdict(dict)
+        evicting = defaultdict(list)
+        for name, allowed in lands.allowed.items():
+            label = self.names[name]
+            labelled = self.lists.get(label, set())
+            if allowed == labelled:
+                continue
+            service = self.view.services.get(name)
+            used = set(map(self.view.node_name, self._nodes_used(service)))
+            for node in allowed - labelled:
+                why = "is about to start there" if (name, node) in incoming else "may run there"
+                grants[node][label] = "runs there" if node in used else why
+            for node in labelled - allowed:
+                revocations[node][label] = "may no longer start there"
+                if service and node in used and self._counts(name, node):
+                    revocations[node][label] = "must leave"
+                    evicting[node].append(service.id)
+        for label in self._lists_unused():
+            for node in self.lists[label]:
+                revocations[node][label] = "has no fence"
+        for node in sorted(grants.keys() | revocations.keys()):
+            reasons = sorted({**grants[node], **revocations[node]}.items())
+            yield NodeWrite(
+                node,
+                tuple(sorted(grants[node])),
+                tuple(sorted(revocations[node])),
+                tuple(evicting[node]),
+                "; ".join(f"{label} {why}" for label, why in reasons),
+            )
+
+    def _lists_unused(self) -> set[str]:
+        unused = self.lists.keys() - {self.names.get(name) for name in self.listed | self.fixed}
+        for service in self.view.services.values() if unused else ():
+            unused.difference_update(survey.lists_followed(service))
+        return unused
+
+    def _warnings(self, lands: Territories) -> Iterator[str]:
+        for name in sorted(self.jobs & (self.carriers | self.tied)):
+            yield f"{name} is a job, which any write would run again, so no fence holds it to rules"
+        for name in sorted(self.unreadable):
+            yield f"{name} has a rule that can't be read, so its fence stays as it is"
+        for name, node in lands.refused:
+            yield f"{name} can't be let onto {node}, since Swarm could then break a hard rule there"
+
+    def _restart_by_fence(self, name: str) -> str | None:
+        constraints = (*self.own[name], *self.fences.get(name, Fence()).constraints)
+        for node_id in self._nodes_used(self.running[name]):
+            node = self.view.model_nodes[node_id]
+            for text in constraints:
+                condition = parse_stock_constraint(text)
+                if condition and not holds(condition.predicate, node.attributes):
+                    return f"a new fence would restart {name} on {node.name}, which fails `{text}`"
+        return None
+
+    def _nodes_used(self, service: Service | None) -> list[str]:
+        nodes = self.view.model_nodes
+        counts = counts_by_node(self.view.tasks_of(service) if service else ())
+        return [each for each in counts if each in nodes and nodes[each].state.is_live]
+
+    def _counts(self, name: str, node: str) -> bool:
+        """Whether the engine knew of the replica, and so meant it to go."""
+        return any(w.name == name and node in w.running for w in self.problem.workloads)
+
+    def _is_stale(self, name: str) -> bool:
+        """Whether the service's spec says other than its fence should."""
+        service, fence = self.running[name], self.fences.get(name)
+        has = overlay_in(service.spec.labels, FENCE_LABEL)
+        if has is None or fence is None:
+            # A deploy may leave a label that adds nothing, and that is not worth a write.
+            is_idle = name in self.carriers and has == Overlay(
+                version=1, why=has.why if has else ""
+            )
+            return fence is not None or (has is not None and not is_idle)
+        wanted = {*map(squeezed, self.own[name]), *map(squeezed, fence.constraints)}
+        limit = fence.fields.get("MaxReplicas")
+        return wanted != set(map(squeezed, survey.constraints_of(service))) or (
+            limit != _limit_of(service) if limit else "MaxReplicas" in has.fields
+        )
+
+    def _tightens(self, name: str) -> bool:
+        limit = self.fences.get(name, Fence()).fields.get("MaxReplicas")
+        return not self._is_held_to_list(name) or bool(
+            limit and not 0 < _limit_of(self.running[name]) <= limit
+        )
+
+    def _in_doubt(self) -> Iterator[str]:
+        """The damaged, and those whose fence may be there for a rule that can't be read now."""
+        for name, service in self.running.items():
+            is_orphan = name not in self.carriers and name not in self.tied
+            if name not in self.deployed and (
+                is_damaged(service) or (self.unreadable and is_orphan)
+            ):
+                yield name
+
+    def _is_held_to_list(self, name: str) -> bool:
+        service = self.view.services.get(name)
+        return service is not None and self._lists_itself(name, survey.constraints_of(service))
+
+    def _lists_itself(self, name: str, constraints: Sequence[str]) -> bool:
+        return name in self.names and has_allow_constraint(constraints, self.names[name])
+
+    def _kind(self, name: str) -> str:
+        return self.workloads.get(name, Workload(name=name)).kind
+
+    def _is_unreadable(self, name: str) -> bool:
+        return any(
+            isinstance(rule, On) and rule.predicate == NEVER and "can't be read" in (rule.why or "")
+            for rule in self.workloads[name].rules
+        )
+
+
+def _limit_of(service: Service) -> int:
+    placement = service.spec.task_template.placement
+    return placement.max_replicas if placement else 0
