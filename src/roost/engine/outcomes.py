@@ -14,10 +14,17 @@ from roost.model import Outcome, Reason
 
 
 def outcomes(
-    state: State, unproven: Collection[Entry], content: Collection[Entry] = ()
+    state: State,
+    unproven: Collection[Entry],
+    content: Collection[Entry] = (),
+    sound: Collection[Entry] = (),
+    why_stays: reasons.WhyStays | None = None,
 ) -> tuple[Outcome, ...]:
-    """`content` are known to miss no wish, which saves judging them again."""
-    return tuple(_outcome(state, each, unproven, content) for each in state.by_name.values())
+    """`content` are known to miss no wish and `sound` no hard rule, which saves judging them."""
+    return tuple(
+        _outcome(state, each, unproven, content, sound, why_stays)
+        for each in state.by_name.values()
+    )
 
 
 def placed_by_name(state: State, entries: Sequence[Entry]) -> dict[str, int]:
@@ -35,7 +42,12 @@ def _named(state: State, counts: Mapping[int, int]) -> dict[str, int]:
 
 
 def _outcome(
-    state: State, entries: Sequence[Entry], unproven: Collection[Entry], content: Collection[Entry]
+    state: State,
+    entries: Sequence[Entry],
+    unproven: Collection[Entry],
+    content: Collection[Entry],
+    sound: Collection[Entry],
+    why_stays: reasons.WhyStays | None,
 ) -> Outcome:
     unmet: list[Reason] = []
     conflict: list[Reason] = []
@@ -52,13 +64,13 @@ def _outcome(
                 before[node] = before.get(node, 0) + count
         if not entry.placed.total:
             continue
-        if entry.workload.running:
-            broken += reasons.broken(state, entry)
+        if entry.workload.running and entry not in sound:
+            broken += reasons.broken(state, entry, why_stays)
         for wish in () if entry in content else wishes(state, entry):
             misses = wish.misses()
             if misses:
                 cost += misses * (wish.weight or 0)
-                why = reasons.why_unmet(state, entry, wish)
+                why = reasons.why_unmet(state, entry, wish, why_stays)
                 unmet.append(Reason(wish.origin, why, min(misses, entry.placed.total)))
     first, placed = entries[0], placed_by_name(state, entries)
     return Outcome(

@@ -4,7 +4,9 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import reduce
+from itertools import chain
 from operator import or_
+from typing import NamedTuple
 
 from roost.engine.arrays import Bools
 from roost.engine.batches import Batch, batches
@@ -31,33 +33,67 @@ def plan(
     time_limit: float = 10,
 ) -> Plan:
     """The first pass always runs to its end; `time_limit` bounds the search for a better one."""
-    deadline = time.monotonic() + time_limit
-    found, coveted = _attempt(problem, strategy, progress, deadline)
-    if coveted is not None and found.removals and not found.timed_out:
-        other, _ = _attempt(problem, strategy, None, deadline, coveted)
-        if _left_out(problem, other) < _left_out(problem, found):
-            return other
+    state = State(problem)
+    found = fill(state, strategy, time.monotonic() + time_limit, progress)
+    return Plan(
+        outcomes=outcomes(state, found.unproven, found.content),
+        removals=tuple(found.removals),
+        additions=tuple(found.additions),
+        timed_out=found.timed_out,
+    )
+
+
+class Filling(NamedTuple):
+    removals: list[Step]
+    additions: list[Step]
+    unproven: set[Entry]
+    content: set[Entry]
+    timed_out: bool
+
+
+def fill(
+    state: State,
+    strategy: Strategy,
+    deadline: float,
+    progress: Callable[[int, int], None] | None = None,
+) -> Filling:
+    """Removes surplus replicas and places missing ones, and leaves that booked in the state."""
+    found = _attempt(state, strategy, progress, deadline)
+    if not found.unproven or not found.removals or found.timed_out:
+        return found
+    # More room on these nodes might let in what is left out.
+    coveted = reduce(or_, [state.open_to(entry.workload) for entry in found.unproven])
+    left_out = _left_out(state)
+    _book(state, found, -1)
+    other = _attempt(state, strategy, None, deadline, coveted)
+    if _left_out(state) < left_out:
+        return other
+    _book(state, other, -1)
+    _book(state, found, 1)
     return found
 
 
-def _left_out(problem: Problem, found: Plan) -> list[int]:
+def _book(state: State, found: Filling, sign: int) -> None:
+    fewer, more = found.removals, found.additions
+    state.apply(more if sign > 0 else fewer)
+    state.apply(fewer if sign > 0 else more, -1)
+
+
+def _left_out(state: State) -> list[int]:
     """By priority, highest first."""
-    priority = {workload.name: workload.priority for workload in problem.workloads}
-    counts = dict.fromkeys(sorted(set(priority.values()), reverse=True), 0)
-    for outcome in found.outcomes:
-        counts[priority[outcome.name]] += outcome.unplaced
-    return list(counts.values())
+    counts: Counter[int] = Counter()
+    for entry in chain.from_iterable(state.by_name.values()):
+        counts[entry.workload.priority] += unplaced(state, entry)
+    return [counts[priority] for priority in sorted(counts, reverse=True)]
 
 
 def _attempt(
-    problem: Problem,
+    state: State,
     strategy: Strategy,
     progress: Callable[[int, int], None] | None,
     deadline: float,
     coveted: Bools | None = None,
-) -> tuple[Plan, Bools | None]:
-    """A plan, and the nodes on which more room might let in what it leaves out."""
-    state = State(problem)
+) -> Filling:
     removals = shrink(state, strategy, coveted)
     order = batches(state)
     best = _Pass(state, order, Construction(state, strategy).run(order, progress))
@@ -70,15 +106,7 @@ def _attempt(
         state.apply(best.steps)
         if best.dissatisfied and best.order is not order:
             best = _restore_wishes(state, strategy, best)
-    unproven = best.unproven(bounds)
-    found = Plan(
-        outcomes=outcomes(state, unproven, best.content),
-        removals=tuple(removals),
-        additions=tuple(best.steps),
-        timed_out=timed_out,
-    )
-    masks = [state.open_to(entry.workload) for entry in unproven]
-    return found, reduce(or_, masks) if masks else None
+    return Filling(removals, best.steps, best.unproven(bounds), best.content, timed_out)
 
 
 class _Pass:

@@ -1,6 +1,6 @@
 """Says why replicas were left out, wishes went unmet, and running replicas break a rule."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from roost.model import Reason
 from roost.model.wording import some_of
 
 Refusal = tuple[Check, Bools]
+WhyStays = Callable[[Entry], str]
+"""Says why a running replica was not moved."""
 
 
 def refusals(checks: Sequence[Check]) -> list[Refusal]:
@@ -58,7 +60,7 @@ def conflict(state: State, entry: Entry) -> list[Reason]:
     return reasons
 
 
-def why_unmet(state: State, entry: Entry, wish: Check) -> str:
+def why_unmet(state: State, entry: Entry, wish: Check, why_stays: WhyStays | None = None) -> str:
     faults = wish.faults()
     meeting = np.ones(state.table.size, np.bool_) if faults is None else faults <= 0
     if not isinstance(wish, OnCheck) and faults is not None:
@@ -81,7 +83,8 @@ def why_unmet(state: State, entry: Entry, wish: Check) -> str:
             meeting = meeting & ~mask
     if meeting.any():
         names = some_of([state.table.names[node] for node in meeting.nonzero()[0]])
-        return f"{names} would do, but {_what_prevails(state, entry, wish)}"
+        obstacle = why_stays(entry) if why_stays else _what_prevails(state, entry, wish)
+        return f"{names} would do, but {obstacle}"
     return "; ".join(parts[:3]) + ("; and more" if len(parts) > 3 else "")
 
 
@@ -101,12 +104,15 @@ def _worst(state: State, entry: Entry, check: Check) -> str:
     return f"on {state.table.names[node]}, {check.wording()(node)}"
 
 
-def broken(state: State, entry: Entry) -> list[Reason]:
+def broken(state: State, entry: Entry, why_stays: WhyStays | None = None) -> list[Reason]:
     """The workload's hard rules that do not hold for its replicas."""
     reasons = []
     for check in all_checks(state, entry):
         misses = check.misses() if check.own and check.weight is None else 0
         if misses:
             replicas = min(misses, entry.placed.total)
-            reasons.append(Reason(check.origin, _worst(state, entry, check), replicas))
+            why = _worst(state, entry, check)
+            if why_stays:
+                why += f"; it stays because {why_stays(entry)}"
+            reasons.append(Reason(check.origin, why, replicas))
     return reasons

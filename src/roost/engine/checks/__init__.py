@@ -11,7 +11,16 @@ from roost.engine.nodes import HARD_EFFECTS
 from roost.engine.state import State
 from roost.model import Apart, Near, On
 
-__all__ = ["Check", "all_checks", "changing_checks", "fixed_checks", "room_checks", "wishes"]
+__all__ = [
+    "Check",
+    "all_checks",
+    "changing_checks",
+    "fixed_checks",
+    "others_rules",
+    "own_rules",
+    "room_checks",
+    "wishes",
+]
 
 
 def fixed_checks(state: State, entry: Entry) -> list[Check]:
@@ -35,7 +44,7 @@ def room_checks(state: State, entry: Entry) -> list[Check]:
 
 def changing_checks(state: State, entry: Entry) -> list[Check]:
     """All but the fixed ones: its other rules, what it needs free, and others' rules on it."""
-    return _own_rules(state, entry) + room_checks(state, entry) + _others_rules(state, entry)
+    return own_rules(state, entry) + room_checks(state, entry) + others_rules(state, entry)
 
 
 def all_checks(state: State, entry: Entry) -> list[Check]:
@@ -44,10 +53,10 @@ def all_checks(state: State, entry: Entry) -> list[Check]:
 
 def wishes(state: State, entry: Entry) -> list[Check]:
     """The workload's own soft rules."""
-    return _own_rules(state, entry, hard=False)
+    return own_rules(state, entry, hard=False)
 
 
-def _own_rules(state: State, entry: Entry, *, hard: bool = True) -> list[Check]:
+def own_rules(state: State, entry: Entry, *, hard: bool = True) -> list[Check]:
     checks: list[Check] = []
     for rule, price in entry.priced_rules:
         if rule.weight is None and (not hard or isinstance(rule, On)):
@@ -67,7 +76,7 @@ def _own_rules(state: State, entry: Entry, *, hard: bool = True) -> list[Check]:
     return checks
 
 
-def _others_rules(state: State, entry: Entry) -> list[Check]:
+def others_rules(state: State, entry: Entry) -> list[Check]:
     checks: list[Check] = []
     for group in entry.groups:
         for claim in group.claims.values():

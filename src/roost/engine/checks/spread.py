@@ -44,7 +44,7 @@ class _Scope:
         return np.bincount(self.domains.of[nodes], minlength=self.domains.count + 1) > 0
 
 
-class _SpreadCheck(Check):
+class SpreadCheck(Check):
     def __init__(self, state: State, entry: Entry, rule: Spread, price: float) -> None:
         super().__init__(state, entry)
         self.rule, self.origin, self.weight, self.price = rule, rule.origin, rule.weight, price
@@ -64,6 +64,40 @@ class _SpreadCheck(Check):
                 held = held * self.scope.nodes[nodes]
                 counts += sign * sum_by(self.domains.of[nodes], held, len(counts))
         return counts
+
+    def crowding(self) -> Ints:
+        """For each node, the picked replicas in its domain, or -1 if it is not counted."""
+        return np.where(self.scope.nodes, self._counts()[self.domains.of], -1)
+
+    def growth(self) -> Ints:
+        """The misses that one more picked replica, of any workload, adds on each node."""
+        counts = self._counts()
+        if self.weight is None and self.scope.count < self.rule.min_domains:
+            change = (counts >= self.rule.max_skew).astype(np.int64)
+        else:
+            change = self._change(counts, 1)
+        growth: Ints = change[self.domains.of] * self.scope.nodes
+        return growth
+
+    def excess_skew(self) -> int:
+        counts = self._counts()
+        return max(int(counts.max()) - self._least(counts) - self.rule.max_skew, 0)
+
+    def _change(self, counts: Ints, step: int) -> Ints:
+        """How the misses change if each domain's count changes by `step`."""
+        change = np.zeros(len(counts), np.int64)
+        for family in self.scope.families:
+            present = counts[family]
+            before = moves_to_even(present, self.rule.max_skew)
+            values, firsts, kinds = np.unique(present, return_index=True, return_inverse=True)
+            after = np.full(len(values), before, np.int64)
+            for kind, first in enumerate(firsts):
+                if values[kind] + step >= 0:
+                    present[first] += step
+                    after[kind] = moves_to_even(present, self.rule.max_skew)
+                    present[first] -= step
+            change[family] = after[kinds] - before
+        return change
 
     def settled(self) -> Bools | None:
         return self.scope.settled if self.picks_self else None
@@ -90,7 +124,7 @@ class _SpreadCheck(Check):
         return int(counts[self.scope.counted].min())
 
 
-class HardSpreadCheck(_SpreadCheck):
+class HardSpreadCheck(SpreadCheck):
     def faults(self) -> Bools:
         counts = self._counts()
         closed = counts > self._least(counts) + self.rule.max_skew - self.picks_self
@@ -138,14 +172,11 @@ class HardSpreadCheck(_SpreadCheck):
         return strays + moves_to_even(counts, self.rule.max_skew)
 
 
-class SoftSpreadCheck(_SpreadCheck):
+class SoftSpreadCheck(SpreadCheck):
     def faults(self) -> Numbers:
         if not self.picks_self or not self.scope.count:
             return ~self.domains.within
-        return (
-            self._change(self._counts(), 1)[self.domains.of] * self.scope.nodes
-            + ~self.domains.within
-        )
+        return self.growth() + ~self.domains.within
 
     def relief(self, nodes: Indexes) -> Numbers:
         strays = ~self.domains.within[nodes]
@@ -154,22 +185,6 @@ class SoftSpreadCheck(_SpreadCheck):
         saved = -self._change(self._counts(), -1)[self.domains.of[nodes]]
         relief: Ints = saved * self.scope.nodes[nodes] + strays
         return relief
-
-    def _change(self, counts: Ints, step: int) -> Ints:
-        """How the misses change if each domain's count changes by `step`."""
-        change = np.zeros(len(counts), np.int64)
-        for family in self.scope.families:
-            present = counts[family]
-            before = moves_to_even(present, self.rule.max_skew)
-            values, firsts, kinds = np.unique(present, return_index=True, return_inverse=True)
-            after = np.full(len(values), before, np.int64)
-            for kind, first in enumerate(firsts):
-                if values[kind] + step >= 0:
-                    present[first] += step
-                    after[kind] = moves_to_even(present, self.rule.max_skew)
-                    present[first] -= step
-            change[family] = after[kinds] - before
-        return change
 
     def tracker(self, pending: int) -> Tracker | None:
         if not self.picks_self or not self.scope.count:

@@ -28,9 +28,9 @@ def verify(problem: Problem, plan: Plan) -> None:
                 f"scaling down {problem.workloads[limit.workload].name} leaves a skew of "
                 f"{limit.tally.skew()}, where {describe(limit.rule)} allows {limit.most}"
             )
-    missing = _missing(replay)
+    missing = missing_replicas(replay)
     _check_nothing_fits(replay, missing)
-    _check_outcomes(replay, plan.outcomes, before, missing)
+    check_outcomes(replay, plan.outcomes, before, missing)
 
 
 def _check_indexes(problem: Problem, steps: Sequence[Step]) -> None:
@@ -82,7 +82,7 @@ def _add(replay: Replay, additions: Sequence[Step]) -> None:
         index = step.workload
         workload = problem.workloads[index]
         if index not in allowance:
-            allowance[index] = _allowance(replay, index)
+            allowance[index] = allowance_of(replay, index)
         allowance[index] -= len(step.nodes)
         if allowance[index] < 0:
             if workload.terminating:
@@ -94,7 +94,7 @@ def _add(replay: Replay, additions: Sequence[Step]) -> None:
             raise VerificationError(f"{workload.name} is not admitted to {where}: {why}")
 
 
-def _allowance(replay: Replay, index: int) -> int:
+def allowance_of(replay: Replay, index: int) -> int:
     """The most replicas that may be added to a workload."""
     workload = replay.problem.workloads[index]
     if workload.terminating:
@@ -104,10 +104,10 @@ def _allowance(replay: Replay, index: int) -> int:
     return len(replay.problem.nodes) if replay.leads(index) else 0
 
 
-def _missing(replay: Replay) -> list[int]:
+def missing_replicas(replay: Replay) -> list[int]:
     """How many replicas of each workload are left out."""
     return [
-        _allowance(replay, index)
+        allowance_of(replay, index)
         if workload.mode is Mode.REPLICATED
         else len(replay.further_nodes(index))
         for index, workload in enumerate(replay.problem.workloads)
@@ -132,7 +132,7 @@ def _check_nothing_fits(replay: Replay, missing: Sequence[int]) -> None:
                 )
 
 
-def _check_outcomes(
+def check_outcomes(
     replay: Replay,
     outcomes: Sequence[Outcome],
     before: Sequence[Mapping[int, int]],

@@ -123,6 +123,10 @@ class Replay:
                 return why
         return None
 
+    def neighbours_allow(self, workload: int, node: int) -> bool:
+        """Whether the hard Near and Apart rules, its own and others', admit another replica."""
+        return all(check(node) is None for check in self._hard.neighbour_checks(workload))
+
     def soft_cost(self, workload: int) -> int:
         """The sum of weight times misses over its soft rules and the soft taints."""
         return self._soft.cost(workload)
