@@ -1,0 +1,1 @@
+"""Makes an unmodified Docker Swarm keep roost's rules."""

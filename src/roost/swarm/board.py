@@ -1,0 +1,112 @@
+"""What all roost processes on one Swarm share, kept in the label of a config that nothing mounts.
+
+Writing a config touches no task, which can't be said of a service or a node.
+"""
+
+import base64
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from roost.docker import DockerClient, DockerError
+from roost.swarm.errors import Outdated, Unsafe
+
+BOARD_NAME = "roost-board"
+BOARD_LABEL = "roost.board"
+FORMAT = 1
+EVERYTHING = "*"
+_NOTE = b"roost keeps its lease, pauses and failed moves in this config's labels.\n"
+_ATTEMPTS = 20
+
+
+class Claim(Struct, frozen=True):
+    """Times on the board are by the manager's clock, in seconds since the epoch."""
+
+    holder: str
+    until: float
+
+
+class Failure(Struct, frozen=True):
+    """A move that didn't work, and is not tried again before `until`."""
+
+    service: str
+    """Its ID."""
+    node: str
+    """Its ID."""
+    why: str
+    attempts: int
+    until: float
+    template: str
+    """A digest of the task's spec. Another spec may well start there."""
+
+
+class Board(Struct, frozen=True, kw_only=True):
+    """A stored format."""
+
+    version: int = FORMAT
+    lease: Claim | None = None
+    controller: Claim | None = None
+    """The latest heartbeat of any controller."""
+    paused: tuple[str, ...] = ()
+    """Names of services as Docker has them, or `EVERYTHING`."""
+    failures: tuple[Failure, ...] = ()
+
+    def is_paused(self, service_name: str) -> bool:
+        return EVERYTHING in self.paused or service_name in self.paused
+
+    def has_controller(self, now: float) -> bool:
+        return self.controller is not None and now < self.controller.until
+
+
+async def read_board(client: DockerClient) -> Board:
+    return _decoded(await _find(client))
+
+
+async def change_board(client: DockerClient, edit: Callable[[Board], Board]) -> Board:
+    """Applies `edit` to the latest board, again if another process wrote first."""
+    for _ in range(_ATTEMPTS):
+        config = await _find(client)
+        before = _decoded(config)
+        after = edit(before)
+        if after == before:
+            return after
+        labels = {BOARD_LABEL: msgspec.json.encode(after).decode()}
+        try:
+            if config is None:
+                data = base64.b64encode(_NOTE).decode()
+                spec = {"Name": BOARD_NAME, "Labels": labels, "Data": data}
+                await client.post("/configs/create", body=spec)
+            else:
+                path, version = f"/configs/{config['ID']}/update", config["Version"]["Index"]
+                await client.post(path, {"version": version}, {**config["Spec"], "Labels": labels})
+        except DockerError as error:
+            if not error.is_stale and error.status not in (404, 409):
+                raise
+        else:
+            return after
+    raise Outdated(f"others kept writing to the config {BOARD_NAME}")
+
+
+async def remove_board(client: DockerClient) -> None:
+    if config := await _find(client):
+        await client.delete(f"/configs/{config['ID']}")
+
+
+async def _find(client: DockerClient) -> dict[str, Any] | None:
+    configs = await client.get("/configs", {"filters": {"name": [BOARD_NAME]}})
+    return next((each for each in configs or () if each["Spec"]["Name"] == BOARD_NAME), None)
+
+
+def _decoded(config: dict[str, Any] | None) -> Board:
+    if config is None:
+        return Board()
+    way_out = f"`docker config rm {BOARD_NAME}` clears it, with any pauses"
+    try:
+        board = msgspec.json.decode((config["Spec"]["Labels"] or {})[BOARD_LABEL], type=Board)
+    except (KeyError, msgspec.DecodeError):
+        raise Unsafe(f"the config {BOARD_NAME} is damaged, or not roost's; {way_out}") from None
+    if board.version != FORMAT:
+        raise Unsafe(f"the config {BOARD_NAME} is from a later version of roost; {way_out}")
+    return board

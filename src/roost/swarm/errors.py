@@ -1,0 +1,13 @@
+"""Why a write to the Swarm was not made."""
+
+
+class Outdated(Exception):
+    """The Swarm has changed since the decision was made. Read again, and decide again."""
+
+
+class Unsafe(Exception):
+    """The write would cost a running task, or worse. The message says why."""
+
+
+class LeaseLost(Exception):
+    """Another roost may be acting now, so this one must not."""

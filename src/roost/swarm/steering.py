@@ -1,0 +1,152 @@
+"""Sends a service's next task to a chosen node, by changing its spec for a moment.
+
+Swarm gives a new task to the allowed node with the fewest tasks of that service. A *nudge* is a
+spread preference on a label that only the target has, which makes it compare the target with all
+other nodes together, and forbids nothing. A *pin* is constraints: a hard rule while it lasts.
+"""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from msgspec import Struct
+
+from roost.docker.swarm_lists import list_tasks
+from roost.formats.docker_json import Task
+from roost.formats.docker_json.overlays import (
+    HELD_LABEL,
+    NUDGE_PREFIX,
+    STEERING_LABEL,
+    Spec,
+    overlay_in,
+    with_overlay,
+    without_overlay,
+)
+from roost.formats.docker_json.tasks import is_wanted
+from roost.swarm.errors import Outdated, Unsafe
+from roost.swarm.view import View
+from roost.swarm.writer import Writer
+
+_SECOND = 10**9
+
+
+class Steering(Struct, frozen=True, kw_only=True):
+    why: str
+    constraints: tuple[str, ...] = ()
+    fields: Mapping[str, Any] = {}
+    """As `with_overlay` takes them."""
+    holding: tuple[str, ...] = ()
+    """IDs of nodes that must be paused until the new task has its node. Constraints can't close
+    them, since the service's tasks there are to stay."""
+
+
+def nudge_towards(node_id: str) -> list[dict[str, Any]]:
+    """The preferences. The node needs `mark_for_nudges` first."""
+    return [{"Spread": {"SpreadDescriptor": f"node.labels.{NUDGE_PREFIX}{node_id}"}}]
+
+
+def one_at_a_time(order: str, *, only_task: bool = False, tasks: int = 1) -> dict[str, Any]:
+    """An `UpdateConfig` under which Swarm replaces `tasks` tasks and then waits for an hour.
+
+    When the `only_task` that is out of date fails, Swarm itself undoes the steering. It does that
+    only where there is no delay.
+    """
+    return {
+        "Parallelism": tasks,
+        "Delay": 0 if only_task else 3600 * _SECOND,
+        "FailureAction": "rollback" if only_task else "continue",
+        "Monitor": 5 * _SECOND,
+        "Order": order,
+    }
+
+
+def only_on(view: View, allowed: Sequence[str]) -> tuple[str, ...]:
+    """Constraints that close every other node."""
+    if len(allowed) == 1:
+        return (f"node.id == {allowed[0]}",)
+    return tuple(f"node.id != {node_id}" for node_id in view.nodes if node_id not in allowed)
+
+
+async def mark_for_nudges(writer: Writer, view: View, node_id: str) -> bool:
+    """Gives the node its own label, once. False if that can't be done safely now."""
+    label = NUDGE_PREFIX + node_id
+    if label not in (view.nodes[node_id].spec.labels or ()):
+        try:
+            await writer.change_node(view, node_id, {label: "yes"}, exact=False)
+        except Unsafe:
+            return False
+    return True
+
+
+async def steer(
+    writer: Writer,
+    view: View,
+    service_id: str,
+    steering: Steering,
+    *,
+    version: int | None = None,
+    replicas: int | None = None,
+) -> None:
+    """Takes the place of any earlier steering. The caller owes `let_go` and `release`.
+
+    Without `version` it writes during an update too, taking that to be the caller's own.
+    """
+
+    def steered(spec: Spec) -> Spec:
+        spec = with_overlay(
+            spec,
+            STEERING_LABEL,
+            constraints=steering.constraints,
+            fields=steering.fields,
+            why=steering.why,
+        )
+        return _scaled(spec, replicas)
+
+    for node_id in steering.holding:
+        await writer.change_node(
+            view, node_id, {HELD_LABEL: "yes"}, availability="pause", exact=False
+        )
+    await writer.change_service(service_id, steered, version=version, during_update=version is None)
+
+
+async def let_go(writer: Writer, view: View, node_ids: Sequence[str]) -> None:
+    """Ends the pause of held nodes. One that its user has drained meanwhile stays drained."""
+    for node_id in node_ids:
+        spec = (await writer.client.get(f"/nodes/{node_id}"))["Spec"]
+        if HELD_LABEL in (spec.get("Labels") or ()):
+            availability = "active" if spec["Availability"] == "pause" else None
+            await writer.change_node(
+                view, node_id, {HELD_LABEL: None}, availability=availability, exact=False
+            )
+
+
+async def release(writer: Writer, service_id: str, *, replicas: int | None = None) -> bool:
+    """Undoes the steering, if there is any. A move that is not yet complete is dropped."""
+    tasks = await list_tasks(writer.client, service_id)
+
+    def released(spec: Spec) -> Spec:
+        spec = without_overlay(spec, STEERING_LABEL, undo_force=_still_runs_as_before(spec, tasks))
+        return _scaled(spec, replicas)
+
+    changed = await writer.change_service(service_id, released, during_update=True)
+    if changed:
+        # If a user's update has begun, the controller sees to this when that is over.
+        with suppress(Outdated):
+            await writer.disarm_rollback(service_id)
+    return changed
+
+
+def _still_runs_as_before(spec: Spec, tasks: Sequence[Task]) -> bool:
+    """Whether a forced update has yet to replace a task, so that taking it back saves one."""
+    overlay = overlay_in(spec.get("Labels"), STEERING_LABEL)
+    if overlay is None or "ForceUpdate" not in overlay.fields:
+        return False
+    running = [task for task in tasks if is_wanted(task) and task.status.state == "running"]
+    before = overlay.fields["ForceUpdate"][0] or 0
+    return bool(running) and all(task.spec.force_update == before for task in running)
+
+
+def _scaled(spec: Spec, replicas: int | None) -> Spec:
+    if replicas is not None:
+        spec["Mode"] = {"Replicated": {"Replicas": replicas}}
+    return spec

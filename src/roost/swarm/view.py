@@ -1,0 +1,144 @@
+"""One reading of a Swarm: Docker's own objects, and the same as a problem for the engine."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+
+from roost.docker import DockerClient
+from roost.docker.swarm_lists import RawSwarm, SwarmLists, decode_swarm, fetch_swarm
+from roost.formats.docker_json import Service, SwarmNode, Task, read_service, read_swarm
+from roost.formats.docker_json.overlays import (
+    FENCE_LABEL,
+    STEERING_LABEL,
+    UnreadableOverlay,
+    overlay_in,
+)
+from roost.formats.docker_json.services import has_written_rules, stack_and_name
+from roost.formats.docker_json.tasks import holds_resources, is_wanted
+from roost.formats.names import WorkloadNames
+from roost.formats.rules import workload_key
+from roost.model import NOWHERE, Node, Problem, Reason, Workload, keys
+
+_Read = tuple[Workload, list[Reason]]
+
+
+class View:
+    """Workloads go by `STACK/SERVICE`, or by the service's name where it is in no stack."""
+
+    def __init__(
+        self, lists: SwarmLists, now: float, read: Callable[[Service], _Read] = read_service
+    ) -> None:
+        self.now = now
+        """By the manager's clock, in seconds since the epoch."""
+        self.nodes: Mapping[str, SwarmNode] = {node.id: node for node in lists.nodes}
+        self.services: Mapping[str, Service] = {workload_name(s): s for s in lists.services}
+        """By workload name."""
+        self.tasks: Sequence[Task] = lists.tasks
+        reading = read_swarm(lists.nodes, lists.services, lists.tasks, read=read)
+        self.problem = Problem(
+            tuple(reading.nodes), tuple(reading.workloads), tuple(reading.warnings)
+        )
+        self.node_ids = {node.name: str(node.attributes[keys.NODE_ID]) for node in reading.nodes}
+        """By node name."""
+        self.model_nodes: Mapping[str, Node] = {
+            self.node_ids[node.name]: node for node in reading.nodes
+        }
+        """By ID."""
+
+    @cached_property
+    def workloads(self) -> Mapping[str, Workload]:
+        """Each service's current revision, by name."""
+        return {w.name: w for w in reversed(self.problem.workloads) if not w.terminating}
+
+    @cached_property
+    def with_rules(self) -> frozenset[str]:
+        """The services that carry rules or a fence of roost's. Jobs among them, too."""
+        return frozenset(
+            name
+            for name, service in self.services.items()
+            if has_written_rules(service.spec) or FENCE_LABEL in (service.spec.labels or ())
+        )
+
+    def resolve(self, word: str, where: str) -> str:
+        """The workload that a user means by Docker's name or ID for it, or by roost's name."""
+        for name, service in self.services.items():
+            if word in (service.spec.name, service.id):
+                return name
+        return WorkloadNames(self.workloads.values()).resolve(word, NOWHERE, where)
+
+    def tasks_of(self, service: Service) -> Sequence[Task]:
+        return self._tasks_by_service.get(service.id, ())
+
+    def tasks_on(self, node_id: str) -> Sequence[Task]:
+        return self._tasks_by_node.get(node_id, ())
+
+    def node_name(self, node_id: str) -> str:
+        node = self.model_nodes.get(node_id)
+        return node.name if node else node_id
+
+    @cached_property
+    def _tasks_by_service(self) -> Mapping[str, list[Task]]:
+        grouped = defaultdict(list)
+        for task in self.tasks:
+            grouped[task.service_id].append(task)
+        return grouped
+
+    @cached_property
+    def _tasks_by_node(self) -> Mapping[str, list[Task]]:
+        grouped = defaultdict(list)
+        for task in self.tasks:
+            grouped[task.node_id].append(task)
+        return grouped
+
+
+class Observer:
+    """Reads a Swarm again and again, and works out afresh only what has changed."""
+
+    def __init__(self, client: DockerClient) -> None:
+        self._client = client
+        self._last: tuple[RawSwarm, View] | None = None
+        self._services: dict[str, tuple[int, _Read]] = {}
+
+    async def look(self) -> View:
+        """The same object as last time, with a new `now`, if nothing has changed."""
+        return self.view_of(await fetch_swarm(self._client), self._client.now())
+
+    def view_of(self, raw: RawSwarm, now: float) -> View:
+        if self._last is None or self._last[0] != raw:
+            self._last = None  # Two views of a large Swarm are much memory for a small board.
+            lists = decode_swarm(raw)
+            self._last = raw, View(lists, now, self._read)
+            for gone in self._services.keys() - {service.id for service in lists.services}:
+                del self._services[gone]
+        view = self._last[1]
+        view.now = now
+        return view
+
+    def _read(self, service: Service) -> _Read:
+        known = self._services.get(service.id)
+        if known is None or known[0] != service.version.index:
+            known = self._services[service.id] = service.version.index, read_service(service)
+        return known[1]
+
+
+def workload_name(service: Service) -> str:
+    return workload_key(*stack_and_name(service))
+
+
+def is_steered(service: Service) -> bool:
+    return STEERING_LABEL in (service.spec.labels or ())
+
+
+def is_damaged(service: Service) -> bool:
+    """Whether roost can't tell what it once added to the service."""
+    try:
+        for label in (FENCE_LABEL, STEERING_LABEL):
+            overlay_in(service.spec.labels, label)
+    except UnreadableOverlay:
+        return True
+    return False
+
+
+def counts_by_node(tasks: Sequence[Task]) -> Counter[str]:
+    """The tasks that count as replicas, by node ID."""
+    return Counter(task.node_id for task in tasks if is_wanted(task) and holds_resources(task))

@@ -1,0 +1,157 @@
+"""Every write that roost makes to a service or a node, and the guards that each must pass."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, Protocol
+
+import msgspec
+
+from roost.docker import DockerClient, DockerError
+from roost.formats.docker_json import Service
+from roost.formats.docker_json.overlays import Spec, placement_of, same_to_user
+from roost.swarm import history
+from roost.swarm.errors import Outdated, Unsafe
+from roost.swarm.hazards import casualties
+from roost.swarm.lease import Lease
+from roost.swarm.view import View
+
+_ATTEMPTS = 10
+
+
+class Report(Protocol):
+    """Told of each write once it is made. `roost.runtime.log` is one."""
+
+    def __call__(self, event: str, /, **fields: Any) -> None: ...
+
+
+def _silent(event: str, /, **fields: Any) -> None:
+    pass
+
+
+class Writer:
+    """Writes only while the lease is held. Raises `Outdated`, `Unsafe` or `LeaseLost` instead.
+
+    With no lease it writes as a user would, which is for what can't wait and can't break a rule.
+    """
+
+    def __init__(self, client: DockerClient, lease: Lease | None, report: Report = _silent) -> None:
+        self.client = client
+        self.lease = lease
+        self.report = report
+
+    async def inspect(self, service_id: str) -> dict[str, Any]:
+        """The service as Docker has it. With `insertDefaults`, writing it back restarts tasks."""
+        try:
+            found: dict[str, Any] = await self.client.get(f"/services/{service_id}")
+        except DockerError as error:
+            if error.status == 404:
+                raise Outdated(f"the service {service_id} is gone") from None
+            raise
+        return found
+
+    async def change_service(
+        self,
+        service_id: str,
+        edit: Callable[[Spec], Spec],
+        *,
+        version: int | None = None,
+        during_update: bool = False,
+        even_if_same: bool = False,
+    ) -> bool:
+        """Writes what `edit` makes of the spec, and says whether there was anything to write.
+
+        With `version`, the service must be as it was when the decision was made; without, the edit
+        is applied to whatever it is by now. Any write resumes a paused rollout, so it takes
+        `during_update` to write while one is paused or under way.
+        """
+        for _ in range(_ATTEMPTS):
+            found = await self.inspect(service_id)
+            service = msgspec.convert(found, Service)
+            name = service.spec.name
+            if version not in (None, service.version.index):
+                raise Outdated(f"{name} has changed")
+            spec = edit(_copy(found["Spec"]))
+            if spec == found["Spec"] and not even_if_same:
+                return False
+            if service.is_job:
+                raise Unsafe(f"{name} is a job, and any write would run it again")
+            if service.is_updating and not during_update:
+                raise Outdated(f"{name} is being updated")
+            await self._save_history(found, spec)
+            if service.spec.task_template.placement is None:
+                # A rollback to a spec with no placement crashes the manager, at every start. This
+                # write of its own leaves no such spec in `PreviousSpec` when the real one is made.
+                bare = _copy(found["Spec"])
+                if await self._post(service, bare):
+                    version = None
+                continue
+            if await self._post(service, spec):
+                return True
+        raise Outdated(f"others kept writing to the service {service_id}")
+
+    async def disarm_rollback(self, service_id: str) -> None:
+        """Makes `PreviousSpec` the current spec, so that a stock rollback changes nothing."""
+        await self.change_service(service_id, lambda spec: spec, even_if_same=True)
+
+    async def change_node(
+        self,
+        view: View,
+        node_id: str,
+        labels: Mapping[str, str | None],
+        *,
+        availability: str | None = None,
+        evicting: Collection[str] = (),
+        exact: bool = True,
+    ) -> None:
+        """Sets labels, or removes them for `None`, unless that would kill a task.
+
+        `view` must be recent. `evicting` has the IDs of services whose tasks are meant to go.
+        With `exact`, the node must be as the view has it.
+        """
+        name = view.node_name(node_id)
+        for _ in range(_ATTEMPTS):
+            try:
+                found = await self.client.get(f"/nodes/{node_id}")
+            except DockerError as error:
+                if error.status == 404:
+                    raise Outdated(f"the node {name} is gone") from None
+                raise
+            version = found["Version"]["Index"]
+            if exact and version != view.nodes[node_id].version.index:
+                raise Outdated(f"the node {name} has changed")
+            merged = {**(found["Spec"].get("Labels") or {}), **labels}
+            kept = {label: value for label, value in merged.items() if value is not None}
+            if harm := next(casualties(view, node_id, kept, evicting), None):
+                raise Unsafe(f"a write to the node {name} would kill a task: {harm}")
+            spec = {**found["Spec"], "Labels": kept}
+            spec["Availability"] = availability or spec["Availability"]
+            if await self._update(f"/nodes/{node_id}", version, spec):
+                return
+        raise Outdated(f"others kept writing to the node {name}")
+
+    async def _save_history(self, service: dict[str, Any], new: Spec) -> None:
+        """Keeps what the user would expect a rollback to bring back, once `new` is written."""
+        old = service["Spec"]
+        previous = history.own_previous(service) if same_to_user(old, new) else old
+        if previous is not None:
+            await history.save(self.client, service["ID"], previous, new)
+
+    async def _post(self, service: Service, spec: Spec) -> bool:
+        placement_of(spec)
+        return await self._update(f"/services/{service.id}", service.version.index, spec)
+
+    async def _update(self, path: str, version: int, spec: Spec) -> bool:
+        """False if someone else wrote first."""
+        if self.lease:
+            self.lease.check()
+        try:
+            await self.client.post(f"{path}/update", {"version": version}, spec)
+        except DockerError as error:
+            if error.is_stale or error.status == 404:
+                return False
+            raise
+        return True
+
+
+def _copy(spec: Spec) -> Spec:
+    copied: Spec = msgspec.json.decode(msgspec.json.encode(spec))
+    return copied
