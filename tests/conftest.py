@@ -13,6 +13,18 @@ LAB_FIXTURES = {"kube_lab", "compose_binary", "swarm_lab", "docker_lab"}
 DEFAULT_NODES = ("pi", "jetson-nano", "nuc")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _no_default_docker(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
+    """A command with no --cluster looks for a live Swarm, and must never find the developer's."""
+    folder = tmp_path_factory.mktemp("no-docker")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("DOCKER_")]:
+            patch.delenv(name)
+        patch.setenv("DOCKER_HOST", f"unix://{folder}/absent.sock")
+        patch.setenv("DOCKER_CONFIG", str(folder))
+        yield
+
+
 def _bring_up(lab: DockerLab, labs: ExitStack) -> DockerLab:
     try:
         return labs.enter_context(lab)

@@ -116,7 +116,7 @@ def test_help_has_an_example(roost, command):
     ("line", "words"),
     [
         ("paln", "Did you mean `plan`?"),
-        ("plan -f examples/pi-and-jetson", "--cluster FILE"),
+        ("plan -f examples/kubernetes-shop", "--cluster FILE"),
         (f"plan {PI} --scale detector", "NAME=N"),
         (f"plan {PI} --scale detector=-1", "NAME=N"),
         (f"plan {PI} --scale detector=99999999999", "at most"),

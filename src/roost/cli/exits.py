@@ -76,11 +76,12 @@ def _as_failure(error: Exception) -> Failure:
         return Failure(ExitCode.OWN_FAULT, "roost: this input needs more memory than there is.")
 
     from roost.docker import BadEndpoint, DockerError, Unreachable
+    from roost.runtime import CannotListen
     from roost.swarm.errors import LeaseLost, Outdated, Unsafe
 
     if isinstance(error, ExceptionGroup):
         return _as_failure(error.exceptions[0])
-    if isinstance(error, BadEndpoint):
+    if isinstance(error, BadEndpoint | CannotListen):
         return Failure(ExitCode.BAD_INPUT, f"roost: {error}")
     if isinstance(error, Unreachable | DockerError | LeaseLost | Outdated | Unsafe):
         return Failure(ExitCode.UNREACHABLE, f"roost: {' '.join(str(error).split())}")

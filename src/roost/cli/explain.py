@@ -22,10 +22,11 @@ def command(inputs: Inputs, workloads: tuple[str, ...], alone: bool) -> None:
     """Show node by node why a workload may or may not run there.
 
     With no WORKLOAD, explains each one in the files. Exits with 1 if the plan leaves out replicas
-    of a workload that was asked about, and 2 for bad input.
+    of a workload that was asked about, 2 for bad input, and 3 if the live Swarm can't be read.
 
     \b
     Examples:
+      roost explain shop/web -H ssh://admin@pi
       roost explain web -f compose.yml --cluster cluster.yml
       roost explain --alone -f pod.yaml --cluster dump.json -o json
     """

@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 import click
 
+from roost.cli.connection import DOCKER_OPTIONS
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -25,6 +27,8 @@ class Inputs:
     time_limit: float
     output: str
     complete: bool
+    host: str | None = None
+    docker_context: str | None = None
 
 
 def _parse_scale(ctx: click.Context, _: click.Parameter, pairs: tuple[str, ...]) -> dict[str, int]:
@@ -43,7 +47,7 @@ def _parse_scale(ctx: click.Context, _: click.Parameter, pairs: tuple[str, ...])
     return scale
 
 
-def _check_seconds(_: click.Context, __: click.Parameter, seconds: float) -> float:
+def check_seconds(_: click.Context, __: click.Parameter, seconds: float) -> float:
     if not math.isfinite(seconds) or seconds < 0:
         raise click.BadParameter("give a number of seconds from 0 up.")
     return seconds
@@ -64,9 +68,10 @@ _OPTIONS = (
         "clusters",
         multiple=True,
         metavar="FILE",
-        help="A cluster file, `kubectl get` output, or Docker's JSON for nodes, services and "
-        "tasks. Repeatable.",
+        help="A cluster file, a snapshot, `kubectl get` output, or Docker's JSON for nodes, "
+        "services and tasks. Repeatable. Without it, the live Swarm.",
     ),
+    *DOCKER_OPTIONS,
     click.option("-p", "--stack", metavar="NAME", help="The stack or Compose project's name."),
     click.option("-n", "--namespace", metavar="NAME", help="For manifests that name none."),
     click.option(
@@ -112,7 +117,7 @@ _OPTIONS = (
         default=10.0,
         show_default=True,
         metavar="SECONDS",
-        callback=_check_seconds,
+        callback=check_seconds,
         help="How long to search for a better plan.",
     ),
     click.option(

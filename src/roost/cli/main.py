@@ -11,6 +11,16 @@ from roost.cli.exits import failures_as_exit_codes
 COMMANDS = {
     "plan": "Show where every replica would run, and what is left out.",
     "explain": "Show node by node why a workload may or may not run there.",
+    "rebalance": "Show the fewest moves to a better placement, or make them.",
+    "snapshot": "Save a live Swarm as a file for --cluster, with no credentials.",
+    "deploy": "Deploy a stack to a Swarm, with its tasks where the plan has them.",
+    "controller": "Keep a Swarm to its rules.",
+    "status": "Show a Swarm's rules, met and unmet, and its pins.",
+    "pause": "Stop the controller from touching a service, or any.",
+    "resume": "End a pause.",
+    "unpin": "Undo steering at once.",
+    "rollback": "Go back to a service's previous spec.",
+    "uninstall": "Take roost's labels and constraints out of a Swarm.",
 }
 
 

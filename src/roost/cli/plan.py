@@ -15,10 +15,11 @@ def command(inputs: Inputs, order: bool) -> None:
     """Show where every replica would run, what is left out, and which wishes are unmet.
 
     Nothing is deployed or changed. Exits with 0 if every replica has a place, 1 if some are left
-    out, and 2 for bad input.
+    out, 2 for bad input, and 3 if the live Swarm can't be read.
 
     \b
     Examples:
+      roost plan -f compose.yml --stack shop -H ssh://admin@pi
       roost plan -f compose.yml --cluster cluster.yml
       roost plan -f compose.yml --cluster cluster.yml --scale web=5 --down pi
       helm template ./chart | roost plan -f - --cluster nodes.json -o json

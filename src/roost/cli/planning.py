@@ -1,6 +1,7 @@
 """The steps that commands share: read the input, plan, and verify the plan."""
 
 import gc
+import io
 import os
 import sys
 import time
@@ -9,19 +10,18 @@ from contextlib import contextmanager
 
 import click
 
-from roost.cli.exits import own_fault
+from roost.cli.connection import read_live_swarm
+from roost.cli.exits import ExitCode, Failure, own_fault
 from roost.cli.inputs import Inputs
 from roost.cli.terminal import Progress, page_for
 from roost.formats.load import collector_paused, load_problem
-from roost.formats.reading import Options
+from roost.formats.reading import Options, Reading
 from roost.model import Plan, Problem, Strategy
 from roost.report.reasons import write_warnings
 
-NO_CLUSTER = """\
-Say which cluster to plan for with --cluster FILE. Any of these makes one:
-  echo 'nodes: [{name: node, count: 3}]' > cluster.yml
-  kubectl get nodes,pods -A -o json > cluster.json
-  docker node inspect $(docker node ls -q) > cluster.json"""
+_WITHOUT_A_SWARM = """\
+To plan without a live Swarm, describe the nodes with --cluster FILE:
+  echo 'nodes: [{name: node, count: 3}]' > cluster.yml"""
 
 
 class Planning:
@@ -33,8 +33,9 @@ class Planning:
 
     def read(self) -> Problem:
         inputs = self.inputs
-        if not inputs.clusters:
-            raise click.UsageError(NO_CLUSTER)
+        if inputs.clusters and (inputs.host or inputs.docker_context):
+            raise click.UsageError("Give either --cluster or a live Swarm's address, not both.")
+        live = None if inputs.clusters else self._read_live
         options = Options(
             stack=inputs.stack,
             namespace=inputs.namespace,
@@ -44,8 +45,9 @@ class Planning:
             env_files=inputs.env_files,
             environ=dict(os.environ),
         )
-        with self._step("read", "Reading"):
-            problem = load_problem(inputs.files, inputs.clusters, options, inputs.down)
+        # A progress line would write over ssh's questions.
+        with self._step("read", "Reading", quiet=live is not None):
+            problem = load_problem(inputs.files, inputs.clusters, options, inputs.down, live)
         page = page_for(sys.stderr, complete=inputs.complete)
         write_warnings(page, problem.warnings)
         sys.stderr.write(page.take())
@@ -72,10 +74,26 @@ class Planning:
                 ) from error
         return plan
 
+    def _read_live(self, stack: str | None) -> Reading:
+        from roost.docker import DockerError, Unreachable, find_endpoint
+        from roost.formats.docker_json import read_swarm
+
+        host, context = self.inputs.host, self.inputs.docker_context
+        try:
+            nodes, services, tasks = read_live_swarm(find_endpoint(host, context, os.environ))
+        except (Unreachable, DockerError) as error:
+            if host or context:
+                raise
+            raise Failure(ExitCode.UNREACHABLE, f"roost: {error}\n{_WITHOUT_A_SWARM}") from error
+        return read_swarm(nodes, services, tasks, stack)
+
     @contextmanager
-    def _step(self, name: str, title: str) -> Iterator[Progress]:
+    def _step(self, name: str, title: str, quiet: bool = False) -> Iterator[Progress]:
         started = time.perf_counter()
-        with collector_paused(), Progress(sys.stderr, title) as progress:
+        with (
+            collector_paused(),
+            Progress(io.StringIO() if quiet else sys.stderr, title) as progress,
+        ):
             yield progress
             gc.freeze()  # What a step makes lives until the end, so the collector need not walk it.
         self.seconds[name] = time.perf_counter() - started

@@ -1,7 +1,7 @@
 """From the paths on a command line to one `Problem`."""
 
 import gc
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from msgspec.structs import replace
@@ -14,16 +14,31 @@ from roost.formats.recognise import Inputs, sort_inputs
 from roost.formats.topologies import unknown_topologies
 from roost.model import InputError, Node, Origin, Problem
 
+_MANIFESTS_NEED_A_CLUSTER = (
+    "These are Kubernetes manifests, so say which cluster to plan for with --cluster FILE. "
+    "`kubectl get nodes,pods -A -o json > cluster.json` makes one."
+)
+
 
 def load_problem(
-    files: Sequence[str], clusters: Sequence[str], options: Options, down: Sequence[str] = ()
+    files: Sequence[str],
+    clusters: Sequence[str],
+    options: Options,
+    down: Sequence[str] = (),
+    live: Callable[[str | None], Reading] | None = None,
 ) -> Problem:
-    """`files` say what to place and `clusters` where. With no files, all that runs is `given`."""
+    """`files` say what to place and `clusters` where. With no files, all that runs is `given`.
+
+    `live` takes the place of `clusters`. It reads a Swarm, given the name of the files' stack.
+    """
     with collector_paused():
         inputs = sort_inputs(files, clusters)
         cluster_files = [read_cluster_file(document) for document in inputs.cluster_files]
         compose = _read_compose(inputs, options)
-        docker = _read_docker(inputs, replace(options, stack=compose.stack or options.stack))
+        if live and inputs.manifests:
+            raise InputError(inputs.manifests[0].origin(), _MANIFESTS_NEED_A_CLUSTER)
+        stack = compose.stack or options.stack
+        docker = live(stack) if live else _read_docker(inputs, replace(options, stack=stack))
         kubernetes = _read_kubernetes(inputs, options)
         readings = (compose, docker, kubernetes)
         warnings = [*inputs.warnings, *(each for part in readings for each in part.warnings)]
@@ -52,6 +67,10 @@ def load_problem(
         settled = {workload.name for workload in kubernetes.workloads}
         reconcile.apply_scale(workloads, options.scale, settled)
         warnings += unknown_topologies(workloads, nodes.values())
+        if inputs.docker_dumps:
+            from roost.formats.docker_json.snapshot import withheld_labels
+
+            warnings += withheld_labels(inputs.docker_dumps, workloads)
         return Problem(tuple(nodes.values()), tuple(workloads), tuple(warnings), notes)
 
 

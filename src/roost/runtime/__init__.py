@@ -1,16 +1,16 @@
 """What every long-running command needs: a log, metrics, health, retries and a clean end."""
 
 from roost.runtime.logs import log
-from roost.runtime.monitor import Monitor, parse_address
+from roost.runtime.monitor import CannotListen, Monitor
 from roost.runtime.signals import cancelled_by_signals, until_signalled
 from roost.runtime.waiting import Backoff, time_limit
 
 __all__ = [
     "Backoff",
+    "CannotListen",
     "Monitor",
     "cancelled_by_signals",
     "log",
-    "parse_address",
     "time_limit",
     "until_signalled",
 ]

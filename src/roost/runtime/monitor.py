@@ -13,6 +13,10 @@ _MOST_CLIENTS = 32
 _SECONDS_PER_CLIENT = 5
 
 
+class CannotListen(ValueError):
+    """The address is malformed, taken, or not this machine's."""
+
+
 @dataclass
 class _Family:
     kind: str
@@ -54,9 +58,12 @@ class Monitor:
 
     @asynccontextmanager
     async def serve(self, address: str) -> AsyncIterator[int]:
-        """Serves /metrics and /healthz, and yields the port. Raises `ValueError` or `OSError`."""
-        host, port = parse_address(address)
-        server = await asyncio.start_server(self._attend, host, port, limit=_LONGEST_REQUEST)
+        """Serves /metrics and /healthz, and yields the port. Raises `CannotListen`."""
+        host, port = _parse_address(address)
+        try:
+            server = await asyncio.start_server(self._attend, host, port, limit=_LONGEST_REQUEST)
+        except (OSError, UnicodeError) as error:
+            raise CannotListen(f"can't listen on {address}: {error}") from None
         try:
             yield server.sockets[0].getsockname()[1]
         finally:
@@ -104,11 +111,11 @@ class Monitor:
         return head.encode() + (b"" if method == b"HEAD" else body)
 
 
-def parse_address(address: str) -> tuple[str | None, int]:
+def _parse_address(address: str) -> tuple[str | None, int]:
     """HOST:PORT, [IPV6]:PORT, or :PORT for every interface."""
     match = re.fullmatch(r"(?:\[([\w:.%]+)\]|([\w.-]*)):([0-9]{1,5})", address, re.ASCII)
     if match is None or int(match[3]) > 65535:
-        raise ValueError(f"{address!r} is not HOST:PORT, as in 127.0.0.1:9464 or :9464.")
+        raise CannotListen(f"{address!r} is not HOST:PORT, as in 127.0.0.1:9464 or :9464.")
     return match[1] or match[2] or None, int(match[3])
 
 

@@ -8,6 +8,7 @@ import msgspec
 
 from roost.formats.docker_json.cluster import read_swarm
 from roost.formats.docker_json.schema import Service, SwarmNode, Task
+from roost.formats.docker_json.snapshot import is_snapshot, read_snapshot
 from roost.formats.documents import Document
 from roost.formats.reading import Options, Reading
 from roost.model import InputError, Origin
@@ -28,18 +29,20 @@ _PATH_STEP = re.compile(r"\.(\w+)|\[(\d+)\]")
 _UNREADABLE = (msgspec.DecodeError, RecursionError, UnicodeError)
 
 _Kind = TypeVar("_Kind", SwarmNode, Service, Task)
-_Path: TypeAlias = tuple[int, ...]
+_Path: TypeAlias = tuple[str | int, ...]
 _Place: TypeAlias = tuple[Document, _Path]
 
 
 def is_docker_json(document: Document) -> bool:
-    """Whether Docker printed this, even if it is not output that `read_docker` can use."""
+    """Whether Docker or `roost snapshot` printed this, even if `read_docker` can't use it."""
     if document.raw is None:
         data = document.data
         first = data[0] if isinstance(data, list) and data else data
         return data == [] or (isinstance(first, dict) and _has_identity(first))
     if _KUBERNETES_START.match(document.raw):  # Such a dump can be too large to scan for nothing.
         return False
+    if is_snapshot(document):
+        return True
     try:
         items = _items(document)
     except InputError:
@@ -81,7 +84,7 @@ def read_docker(documents: Sequence[Document], options: Options) -> Reading:
     reading = read_swarm(
         list(nodes.values()), list(services.values()), list(tasks.values()), options.stack, locate
     )
-    if services and not tasks:
+    if services and not tasks and not any(map(is_snapshot, documents)):
         reading.notes.append(
             f"No tasks were given, so the Swarm's services count as not running. {_TASKS} has them."
         )
@@ -94,6 +97,8 @@ def _has_identity(fields: Collection[str]) -> bool:
 
 def _items(document: Document) -> list[tuple[msgspec.Raw, _Path]]:
     """Each object, still encoded, with its path in the document."""
+    if is_snapshot(document):
+        return list(read_snapshot(document).objects())
     try:
         raw = msgspec.json.encode(document.data) if document.raw is None else document.raw
         if not re.match(rb"\s*\[", raw):

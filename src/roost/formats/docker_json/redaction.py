@@ -1,0 +1,134 @@
+"""Takes out of Docker's objects whatever could be a credential, so that they can be shared.
+
+The structs already lack commands, images, secrets and log options. What is left to judge is the
+environment, mount options, error messages and labels.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+
+from msgspec.structs import replace
+
+from roost.formats.docker_json.nodes import TAINT_LABEL
+from roost.formats.docker_json.overlays import FENCE_LABEL, NUDGE_PREFIX, STEERING_LABEL
+from roost.formats.docker_json.schema import (
+    ContainerSpec,
+    Driver,
+    Mount,
+    Service,
+    SwarmNode,
+    Task,
+    VolumeOptions,
+)
+from roost.formats.docker_json.services import STACK_LABEL
+from roost.formats.rules import RULES_LABEL
+from roost.formats.rules.classic import KINDS_BY_LABEL, LABELS_BY_KIND
+from roost.model import Apart, Near, On, OneOf, Rule, SameText, Topology, Workload, keys
+from roost.model.predicates import Predicate, tests_in
+
+_READ_BY_ROOST = {STACK_LABEL, RULES_LABEL, FENCE_LABEL, STEERING_LABEL, *KINDS_BY_LABEL}
+_RULE_ENTRIES = tuple(f"{kind}:" for kind in LABELS_BY_KIND)
+_SECRET_WORD = r"passw|passphrase|pwd|secret|token|credential|auth|key|(?<![a-z])pass(?![a-z])"
+_SECRET_NAME = re.compile(_SECRET_WORD, re.IGNORECASE)
+_SECRET_VALUE = re.compile(
+    # A setting, a URL or login, a password's hash, a PEM block, a header, a long random word.
+    rf"(?:{_SECRET_WORD})\w{{0,20}}\W?[=:]|://|:[^:@\s]{{1,200}}@|\$\w{{1,8}}\$|-----BEGIN"
+    r"|\b(?:bearer|basic) \S{8}|[\w+/=]{24}",
+    re.IGNORECASE,
+)
+_SWITCHES = {"", "true", "false", "yes", "no", "on", "off", "0", "1"}
+
+
+class Redactor:
+    """`withheld` gathers the keys of the labels that were dropped."""
+
+    def __init__(self, workloads: Iterable[Workload], keep_labels: Collection[str]) -> None:
+        self.withheld: set[str] = set()
+        self._tested = tested_values(rule for workload in workloads for rule in workload.rules)
+        self._asked_for = keep_labels
+
+    def node(self, node: SwarmNode) -> SwarmNode:
+        engine = node.description.engine
+        engine = replace(engine, labels=self._labels(engine.labels, keys.ENGINE_LABEL))
+        return replace(
+            node,
+            spec=replace(node.spec, labels=self._labels(node.spec.labels, keys.NODE_LABEL)),
+            description=replace(node.description, engine=engine),
+        )
+
+    def service(self, service: Service) -> Service:
+        template = service.spec.task_template
+        container = template.container_spec or ContainerSpec()
+        container = ContainerSpec(
+            labels=self._labels(container.labels, keys.LABEL),
+            env=tuple(each for each in container.env or () if each.startswith(_RULE_ENTRIES)),
+            mounts=tuple(map(_without_options, container.mounts or ())),
+        )
+        spec = replace(
+            service.spec,
+            labels=self._labels(service.spec.labels, keys.LABEL),
+            task_template=replace(template, container_spec=container),
+        )
+        return Service(
+            id=service.id, version=service.version, spec=spec, job_status=service.job_status
+        )
+
+    def task(self, task: Task) -> Task:
+        """An error may quote the command, or a mount's options."""
+        return replace(task, status=replace(task.status, err=""))
+
+    def _labels(self, labels: Mapping[str, str] | None, prefix: str) -> dict[str, str]:
+        kept = {}
+        for name, value in (labels or {}).items():
+            if self._may_keep(prefix, name, value):
+                kept[name] = value
+            else:
+                self.withheld.add(prefix + name)
+        return kept
+
+    def _may_keep(self, prefix: str, name: str, value: str) -> bool:
+        if name in self._asked_for or name in _READ_BY_ROOST:
+            return True
+        spelled_out = self._tested.get(prefix + name)
+        # Nodes are labelled for placement. Services are labelled for proxies and monitors.
+        if prefix == keys.LABEL and spelled_out is None:
+            return False
+        if value.lower() in _SWITCHES or value.lower() in (spelled_out or ()):
+            return True
+        if name.startswith((TAINT_LABEL, NUDGE_PREFIX)):
+            return True
+        return not _SECRET_NAME.search(name) and not _SECRET_VALUE.search(value)
+
+
+def tested_values(rules: Iterable[Rule]) -> Mapping[str, set[str]]:
+    """Each attribute that the rules read, with the values that they spell out, in lower case."""
+    found: defaultdict[str, set[str]] = defaultdict(set)
+    for rule in rules:
+        predicates, topologies = _parts_of(rule)
+        for topology in topologies:
+            found.setdefault(topology.key, set())
+        for test in (test for predicate in predicates for test in tests_in(predicate)):
+            values = found[test.key]
+            if isinstance(test, OneOf):
+                values.update(map(str.lower, test.values))
+            elif isinstance(test, SameText):
+                values.add(test.text.lower())
+    return dict(found)
+
+
+def _parts_of(rule: Rule) -> tuple[Iterable[Predicate], Iterable[Topology]]:
+    if isinstance(rule, On):
+        return [rule.predicate], []
+    if isinstance(rule, Near):
+        return [rule.selector], rule.topologies
+    if isinstance(rule, Apart):
+        return [rule.selector], [rule.topology]
+    return [rule.selector, rule.among], [rule.topology, *rule.within]
+
+
+def _without_options(mount: Mount) -> Mount:
+    """The type of filesystem says whether the data is shared. `o` and `device` hold passwords."""
+    filesystem = (mount.driver.options or {}).get("type")
+    driver = Driver(mount.driver.name, {"type": filesystem} if filesystem else None)
+    return replace(mount, volume_options=mount.volume_options and VolumeOptions(driver))
