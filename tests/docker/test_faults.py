@@ -1,0 +1,107 @@
+"""What no real engine can be made to do: old versions, broken answers, a wrong clock."""
+
+import asyncio
+import time
+from email.utils import formatdate
+
+import pytest
+
+from roost.docker import DockerClient, DockerError, Endpoint, Unreachable
+
+HANG_UP, SILENCE = b"", None
+
+
+def answer(body=b"{}", version="1.41", status=200, extra=""):
+    head = f"HTTP/1.1 {status} X\r\nApi-Version: {version}\r\nContent-Length: {len(body)}\r\n"
+    return f"{head}{extra}\r\n".encode() + body
+
+
+@pytest.fixture
+def converse(tmp_path):
+    """Runs `work` against a server that gives these answers in turn. Returns what it was asked."""
+
+    def run(answers, work, timeout=30):
+        asked, script = [], iter(answers)
+
+        async def attend(reader, writer):
+            while line := await reader.readline():
+                await reader.readuntil(b"\r\n\r\n")
+                asked.append(line.decode().removesuffix(" HTTP/1.1\r\n"))
+                if (reply := next(script)) is not SILENCE:
+                    writer.write(reply)
+                    if not reply.endswith(b"}"):
+                        break
+            writer.close()
+
+        async def main():
+            async with (
+                await asyncio.start_unix_server(attend, tmp_path / "s"),
+                DockerClient(Endpoint(f"unix://{tmp_path}/s"), timeout) as client,
+            ):
+                await work(client)
+
+        asyncio.run(main())
+        return asked
+
+    return run
+
+
+def test_a_read_is_repeated_but_a_write_never_is(converse):
+    async def work(client):
+        assert await client.get("/a") == {}
+        with pytest.raises(Unreachable, match="POST /b may or may not have been made"):
+            await client.post("/b")
+
+    asked = converse([answer(), HANG_UP, answer(), HANG_UP], work)
+    assert asked == ["GET /_ping", "GET /v1.41/a", "GET /v1.41/a", "POST /v1.41/b"]
+
+
+def test_an_upgraded_engine_is_read_again_in_its_own_version(converse):
+    answers = [answer(version="1.40"), answer(version="1.100"), answer(version="1.100")]
+    asked = converse(answers, lambda client: client.get("/a"))
+    assert asked == ["GET /_ping", "GET /v1.40/a", "GET /v1.100/a"]
+
+
+def test_names_stay_text(converse):
+    params = {"filters": {"name": ["a&b"]}, "all": True, "unset": None}
+    asked = converse([answer()] * 2, lambda client: client.get("/a b?#\r\n", params))
+    query = "filters=%7B%22name%22%3A%5B%22a%26b%22%5D%7D&all=true"
+    assert asked[1] == f"GET /v1.41/a%20b%3F%23%0D%0A?{query}"
+
+
+@pytest.mark.parametrize(
+    ("answers", "words"),
+    [
+        ([answer(version="1.39")], "needs 1.40"),
+        ([answer(version="1.9")], "needs 1.40"),
+        ([answer(version="none")], "is not Docker"),
+        ([b"SSH-2.0-OpenSSH\r\n\r\n"], "not HTTP"),
+        ([answer()[:-1]], "cut short"),
+        ([answer(), answer(b"<html>}")], "not JSON"),
+    ],
+)
+def test_an_unusable_answer(converse, answers, words):
+    with pytest.raises(Unreachable, match=words):
+        converse(answers, lambda client: client.get("/a"))
+
+
+def test_silence_times_out(converse):
+    with pytest.raises(Unreachable, match="did not answer in time"):
+        converse([SILENCE], lambda client: client.get("/a"), timeout=0.05)
+
+
+def test_a_proxys_refusal_is_one_line(converse):
+    with pytest.raises(DockerError, match=r"^403 Forbidden by rule$"):
+        converse([answer(), answer(b"403 Forbidden\nby rule", status=403)], lambda c: c.get("/a"))
+
+
+@pytest.mark.parametrize("skew", [-86400, 3600])
+def test_the_clock_is_the_servers(converse, skew):
+    second = int(time.time()) + skew
+
+    async def work(client):
+        started = time.monotonic()
+        await client.get("/a")
+        assert second <= client.now() <= second + 1 + time.monotonic() - started
+
+    converse([answer(extra=f"Date: {formatdate(second, usegmt=True)}\r\n")] * 2, work)
