@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from roost.engine.territories import Territories, territories, tied
 from roost.formats.docker_json import Service
-from roost.formats.docker_json.overlays import FENCE_LABEL, Overlay, overlay_in
+from roost.formats.docker_json.overlays import FENCE_LABEL, overlay_in
 from roost.formats.rules.swarm import parse_stock_constraint
-from roost.model import NEVER, On, Problem, Workload, holds
+from roost.model import NEVER, On, Problem, holds
 from roost.swarm import fence_survey as survey
 from roost.swarm.fence_survey import has_allow_constraint, is_open, managed
 from roost.swarm.fence_writes import Fencing, NodeWrite, ServiceWrite, apply_fences
@@ -74,9 +74,9 @@ class _Scene:
         self.view, self.problem, self.deployed = view, problem, deployed
         self.workloads = {w.name: w for w in reversed(problem.workloads) if not w.terminating}
         self.names = {**{name: s.spec.name for name, s in view.services.items()}, **deployed}
-        if carriers is None:
-            carriers = survey.carriers_in(view) & deployed.keys()
-        self.carriers = {*(survey.carriers_in(view) - deployed.keys()), *carriers}
+        self.carriers = survey.carriers_in(view)
+        if carriers is not None:
+            self.carriers = {*(self.carriers - deployed.keys()), *carriers}
         self.carriers |= {n for n in written if self._lists_itself(n, written[n])}
         self.carriers &= self.workloads.keys()
         self.tied = tied(problem, self.carriers)
@@ -96,7 +96,7 @@ class _Scene:
             if self._lists_itself(name, constraints.get(name, ()))
             or self._lists_itself(name, self.fences.get(name, Fence()).constraints)
         }
-        self.jobs = {name for name in concerned if self._kind(name) == "job"}
+        self.jobs = {n for n, w in self.workloads.items() if w.kind == "job"}
         self.unreadable = {n for n in self.carriers - deployed.keys() if self._is_unreadable(n)}
         self.untouchable = {*frozen, *self.jobs, *self.unreadable, *self._in_doubt()}
         self.fixed = self.untouchable | {
@@ -159,8 +159,9 @@ class _Scene:
                 why = "is about to start there" if (name, node) in incoming else "may run there"
                 grants[node][label] = "runs there" if node in used else why
             for node in labelled - allowed:
-                revocations[node][label] = "may no longer start there"
-                if service and node in used and self._counts(name, node):
+                if service is None or node not in used:
+                    revocations[node][label] = "may no longer start there"
+                elif self._counts(name, node):
                     revocations[node][label] = "must leave"
                     evicting[node].append(service.id)
         for label in self._lists_unused():
@@ -215,10 +216,8 @@ class _Scene:
         has = overlay_in(service.spec.labels, FENCE_LABEL)
         if has is None or fence is None:
             # A deploy may leave a label that adds nothing, and that is not worth a write.
-            is_idle = name in self.carriers and has == Overlay(
-                version=1, why=has.why if has else ""
-            )
-            return fence is not None or (has is not None and not is_idle)
+            is_idle = has is None or (name in self.carriers and not (has.constraints or has.fields))
+            return fence is not None or not is_idle
         wanted = {*map(squeezed, self.own[name]), *map(squeezed, fence.constraints)}
         limit = fence.fields.get("MaxReplicas")
         return wanted != set(map(squeezed, survey.constraints_of(service))) or (
@@ -246,9 +245,6 @@ class _Scene:
 
     def _lists_itself(self, name: str, constraints: Sequence[str]) -> bool:
         return name in self.names and has_allow_constraint(constraints, self.names[name])
-
-    def _kind(self, name: str) -> str:
-        return self.workloads.get(name, Workload(name=name)).kind
 
     def _is_unreadable(self, name: str) -> bool:
         return any(
