@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 
-from roost.model import Outcome, Plan, Problem, Reason, Verdict
+from roost.model import Outcome, Plan, Problem, Reason, Rebalancing, Verdict
 
 PLAN_SCHEMA = "roost.plan/1"
 EXPLAIN_SCHEMA = "roost.explain/1"
+REBALANCE_SCHEMA = "roost.rebalance/1"
 
 
 def plan_json(
@@ -19,11 +20,7 @@ def plan_json(
     *,
     with_order: bool = False,
 ) -> Iterator[bytes]:
-    rest: dict[str, object] = {
-        **_remarks(problem),
-        "timed_out": plan.timed_out,
-        "seconds": {stage: round(time, 6) for stage, time in seconds.items()},
-    }
+    rest = _ending(problem, plan.timed_out, seconds)
     if with_order:
         rest["order"] = [
             {"workload": problem.workloads[step.workload].name, "node": problem.nodes[node].name}
@@ -31,6 +28,27 @@ def plan_json(
             for node in step.nodes
         ]
     return _document(PLAN_SCHEMA, map(_outcome, outcomes), rest)
+
+
+def rebalance_json(
+    problem: Problem,
+    rebalancing: Rebalancing,
+    outcomes: Sequence[Outcome],
+    seconds: Mapping[str, float],
+) -> Iterator[bytes]:
+    """`changes` is `moves` with the replicas that are placed or removed among them."""
+    changes = [
+        {
+            "workload": problem.workloads[change.workload].name,
+            "from": None if change.source is None else problem.nodes[change.source].name,
+            "to": None if change.target is None else problem.nodes[change.target].name,
+            "why": change.why,
+        }
+        for change in rebalancing.changes
+    ]
+    moves = [each for each in changes if each["from"] is not None and each["to"] is not None]
+    rest = {"moves": moves, "changes": changes, **_ending(problem, rebalancing.timed_out, seconds)}
+    return _document(REBALANCE_SCHEMA, map(_outcome, outcomes), rest)
 
 
 def explain_json(problem: Problem, verdicts: Iterable[Verdict]) -> Iterator[bytes]:
@@ -59,11 +77,16 @@ def _encode(value: object) -> bytes:
         return json.dumps(value).encode()
 
 
+def _ending(problem: Problem, timed_out: bool, seconds: Mapping[str, float]) -> dict[str, object]:
+    rounded = {stage: round(time, 6) for stage, time in seconds.items()}
+    return {**_remarks(problem), "timed_out": timed_out, "seconds": rounded}
+
+
 def _remarks(problem: Problem) -> dict[str, object]:
-    return {"warnings": _reasons(problem.warnings), "notes": problem.notes}
+    return {"warnings": reasons_json(problem.warnings), "notes": problem.notes}
 
 
-def _reasons(reasons: Iterable[Reason]) -> list[dict[str, object]]:
+def reasons_json(reasons: Iterable[Reason]) -> list[dict[str, object]]:
     return [
         {
             "rule": reason.origin.text,
@@ -86,9 +109,9 @@ def _outcome(outcome: Outcome) -> dict[str, object]:
         "before": dict(outcome.before),
         "unplaced": outcome.unplaced,
         "proven": outcome.proven,
-        "unmet": _reasons(outcome.unmet),
-        "conflict": _reasons(outcome.conflict),
-        "broken": _reasons(outcome.broken),
+        "unmet": reasons_json(outcome.unmet),
+        "conflict": reasons_json(outcome.conflict),
+        "broken": reasons_json(outcome.broken),
         "fixes": outcome.fixes,
     }
 
@@ -97,8 +120,8 @@ def _verdict(verdict: Verdict) -> dict[str, object]:
     return {
         "name": verdict.name,
         "admitted": verdict.admitted,
-        "refused": {node: _reasons(reasons) for node, reasons in verdict.refused.items()},
-        "drawbacks": {node: _reasons(reasons) for node, reasons in verdict.drawbacks.items()},
+        "refused": {node: reasons_json(reasons) for node, reasons in verdict.refused.items()},
+        "drawbacks": {node: reasons_json(reasons) for node, reasons in verdict.drawbacks.items()},
         "nodes": dict(verdict.placed),
         "unplaced": verdict.unplaced,
     }

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 
-from roost.model import Outcome, Plan, Problem
+from roost.model import Outcome, Plan, Problem, Rebalancing
 
 
 def lost_replicas(problem: Problem) -> dict[str, Counter[str]]:
@@ -17,7 +17,9 @@ def lost_replicas(problem: Problem) -> dict[str, Counter[str]]:
     return lost
 
 
-def outcomes_to_show(problem: Problem, plan: Plan, also: Collection[str] = ()) -> list[Outcome]:
+def outcomes_to_show(
+    problem: Problem, plan: Plan | Rebalancing, also: Collection[str] = ()
+) -> list[Outcome]:
     """The workloads that the user asked about, and others only where something happens to them."""
     lost = lost_replicas(problem)
     return [

@@ -25,8 +25,13 @@ def write_plan(page: Page, problem: Problem, plan: Plan, outcomes: Sequence[Outc
     outcomes = sorted(outcomes, key=trouble_rank)
     _write_rows(page, outcomes, lost)
     _write_changes(page, outcomes, lost)
+    write_troubles(page, problem, outcomes, "Already broken")
+
+
+def write_troubles(page: Page, problem: Problem, outcomes: Sequence[Outcome], broken: str) -> None:
+    """What is left out, broken or unmet. `broken` is the heading for the second."""
     _write_left_out(page, [outcome for outcome in outcomes if outcome.unplaced])
-    for outcome in _section(page, "Already broken", Style.BAD, [o for o in outcomes if o.broken]):
+    for outcome in _section(page, broken, Style.BAD, [o for o in outcomes if o.broken]):
         page.say(f"{outcome.name}: replicas that already run break a hard rule", 2, Style.BOLD, 2)
         _write_reasons(page, outcome.broken)
     for outcome in _section(page, "Unmet wishes", Style.DOUBTFUL, [o for o in outcomes if o.unmet]):

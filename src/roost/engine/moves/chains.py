@@ -31,7 +31,7 @@ class Openings:
         self._stepper, self._tier = stepper, tier
         self._ledger, self._state, self._permits = stepper.ledger, stepper.state, stepper.permits
         self._effort = max(30, 300 - len(self._state.entries))
-        self._anchors: dict[Entry, Floats] = {}
+        self._anchors: dict[Entry, tuple[Floats, float]] = {}
         self._options: dict[Entry, Options] = {}
 
     def __iter__(self) -> Iterator[list[Change]]:
@@ -161,22 +161,23 @@ class Openings:
         if self._tier < Tier.SOFT:
             return False
         if entry not in self._anchors:
-            cost = np.zeros(self._state.table.size)
-            for term in self._ledger.terms[entry]:
-                if isinstance(term, OnCheck) and term.weight is not None:
-                    cost += term.faults() * term.price
-            self._anchors[entry] = cost
-        cost = self._anchors[entry]
-        room = self._permits.targets(entry).copy()
-        for request in entry.workload.requests:
-            room &= self._state.capacity.free(request.resource) >= request.amount
-        room[node] = False
-        if not room.any():
-            return True
+            self._anchors[entry] = self._anchor(entry)
+        cost, least = self._anchors[entry]
         if vacated is not None:
-            room[vacated] = True
-        loss = cost[room].min() - cost[node]
-        return bool(loss > gain.soft or (loss == gain.soft and self._tier is Tier.SOFT))
+            least = min(least, cost.item(vacated))
+        loss: float = least - cost.item(node)
+        return loss > gain.soft or (loss == gain.soft and self._tier is Tier.SOFT)
+
+    def _anchor(self, entry: Entry) -> tuple[Floats, float]:
+        """What its node preferences cost on each node, and the least on one with room."""
+        cost = np.zeros(self._state.table.size)
+        for term in self._ledger.terms[entry]:
+            if isinstance(term, OnCheck) and term.weight is not None:
+                cost += term.faults() * term.price
+        room = self._permits.targets(entry)
+        for request in entry.workload.requests:
+            room = room & (self._state.capacity.free(request.resource) >= request.amount)
+        return cost, float(cost[room].min(initial=np.inf))
 
     def _blockers(self, check: Check, target: int) -> list[tuple[Entry, int]]:
         """The replicas whose leaving would help the check to admit one to the target."""

@@ -32,12 +32,13 @@ class Gains(NamedTuple):
         return Gain(self.hard.item(node), 0, self.soft.item(node), self.shape.item(node))
 
     def helping(self, tier: Tier = Tier.SHAPE) -> Bools:
-        if tier < Tier.SOFT:
-            return self.hard > 0
-        lower = self.soft > 0
-        if tier is Tier.SHAPE:
-            lower |= (self.soft == 0) & (self.shape > 0)
-        return (self.hard > 0) | ((self.hard == 0) & lower)
+        helping: Bools = self.hard > 0
+        if tier >= Tier.SOFT:
+            lower = self.soft > 0
+            if tier is Tier.SHAPE:
+                lower |= (self.soft == 0) & (self.shape > 0)
+            helping |= (self.hard == 0) & lower
+        return helping
 
     def ranked(self, among: Bools, ledger: Ledger, count: int) -> list[int]:
         load = ledger.state.capacity.load

@@ -1,7 +1,10 @@
 """Under `pack`: empties a node onto the others that are in use."""
 
+from functools import cache
+
 import numpy as np
 
+from roost.engine.arrays import Bools
 from roost.engine.entry import Entry
 from roost.engine.moves.ledger import Tier
 from roost.engine.moves.options import Options
@@ -19,14 +22,30 @@ def evacuation(stepper: Stepper, most_moves: float) -> list[Change]:
     """
     ledger = stepper.ledger
     used = sorted((count, node) for node, count in enumerate(ledger.occupants) if count)
+    receiving = np.array(ledger.occupants, np.bool_) & stepper.permits.steady
+    capacity = stepper.state.capacity
+
+    @cache
+    def ways_out(entry: Entry) -> list[int]:
+        """Two nodes with room for it, since one may be the node to free."""
+        fits = receiving & stepper.permits.targets(entry)
+        for request in entry.workload.requests:
+            fits &= capacity.free(request.resource) >= request.amount
+        nodes: list[int] = fits.nonzero()[0][:2].tolist()
+        return nodes if entry in stepper.permits.movers else []
+
     for count, node in used if len(used) > 1 else ():
         if count > most_moves:
             break
         entries = [entry for entry in ledger.residents(node) if not entry.per_node]
-        if stepper.permits.movers.issuperset(entries) and _has_room(stepper, entries, node):
+        if any(ways_out(entry) in ([], [node]) for entry in entries):
+            continue
+        others = receiving.copy()
+        others[node] = False
+        if _totals_suffice(stepper, entries, node, others):
             stepper.check_time()
             mark = ledger.mark()
-            emptied = _empty(stepper, entries, node)
+            emptied = _empty(stepper, entries, node, others)
             moves = ledger.since(mark)
             ledger.rewind(mark)
             if emptied:
@@ -34,34 +53,30 @@ def evacuation(stepper: Stepper, most_moves: float) -> list[Change]:
     return []
 
 
-def _has_room(stepper: Stepper, entries: list[Entry], node: int) -> bool:
-    """A quick bound: each fits somewhere by itself, and all do by the totals."""
-    others = np.array(stepper.ledger.occupants, np.bool_) & stepper.permits.steady
-    others[node] = False
-    capacity = stepper.state.capacity
+def _totals_suffice(stepper: Stepper, entries: list[Entry], node: int, others: Bools) -> bool:
     needs: dict[str, int] = {}
     for entry in entries:
-        fits = others & stepper.permits.targets(entry)
         for request in entry.workload.requests:
-            fits &= capacity.free(request.resource) >= request.amount
             amount = request.amount * entry.placed.by_node[node]
             needs[request.resource] = needs.get(request.resource, 0) + amount
-        if not fits.any():
-            return False
+    free = stepper.state.capacity.free
     return all(
-        np.maximum(capacity.free(resource)[others], 0).sum(dtype=np.float64) >= float(amount)
+        np.maximum(free(resource)[others], 0).sum(dtype=np.float64) >= float(amount)
         for resource, amount in needs.items()
     )
 
 
-def _empty(stepper: Stepper, entries: list[Entry], node: int) -> bool:
+def _empty(stepper: Stepper, entries: list[Entry], node: int, others: Bools) -> bool:
     ledger = stepper.ledger
-    nodes = np.array([node], np.intp)
-    size = stepper.state.capacity.load_of
-    # Those with rules are the likeliest to fail; then the largest, while there is room.
-    ranked = sorted(entries, key=lambda e: (not e.claims, -size(e.workload, nodes).item()))
+    capacity = stepper.state.table.nodes[node].capacity
+
+    def hardness(entry: Entry) -> tuple[bool, float]:
+        """Those tied to others are the likeliest to fail; then the largest, while there is room."""
+        shares = [r.amount / (capacity.get(r.resource) or 1) for r in entry.workload.requests]
+        return not (entry.claims or entry.groups), -sum(shares)
+
+    ranked = sorted(entries, key=hardness)
     why = f"frees {stepper.state.table.names[node]}"
-    others = np.array(ledger.occupants, np.bool_) & stepper.permits.steady
     for entry in ranked:
         while node in entry.placed.by_node:
             gains = Options(ledger, stepper.permits, entry).gains(node)

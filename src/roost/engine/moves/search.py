@@ -34,7 +34,7 @@ class Search:
         try:
             self._begin()
             stale = False
-            while not (self.script.moves and first_gain):
+            while not (first_gain and self._has_first_gain()):
                 skipped = bool(self._exhausted) and stale
                 if self._advance():
                     stale = True
@@ -48,6 +48,14 @@ class Search:
         except OutOfTime:
             self._stepper.rewind(self._accepted)
             self._stepper.timed_out = True
+        if self._stepper.can_place():  # The last move of a search that was cut short made room.
+            self._stepper.fill()
+            self._accept()
+
+    def _has_first_gain(self) -> bool:
+        # Later moves may show that a new replica belongs elsewhere, so those are looked at too.
+        placing = any(change.source is None for change in self.script.changes)
+        return self.script.moves > (_MOST_FOLLOWING if placing else 0)
 
     def _accept(self) -> bool:
         """Keeps all since the last time or, if that makes too many moves, none of it."""
@@ -65,20 +73,24 @@ class Search:
         stepper, ledger = self._stepper, self._ledger
         self._evict(finally_=False)
         surplus = any(not e.per_node and e.placed.total > e.workload.replicas for e in ledger.terms)
-        if not surplus and not stepper.can_place():
-            return
+        if surplus or stepper.can_place():
+            self._fill()
+            self._accept()
+
+    def _fill(self) -> None:
+        """Removes and places replicas, unless some hard rules had better be mended first."""
+        stepper, ledger = self._stepper, self._ledger
         start = ledger.mark()
         stepper.fill()
         filled = ledger.since(start)
         try:
-            if self._moves_left and self._mends_more_first(start, filled) and self._accept():
+            if self._moves_left and self._mends_more_first(start, filled):
                 return
         except OutOfTime:
             stepper.timed_out = True
         if ledger.since(start) != filled:
             stepper.rewind(start)
             stepper.commit(filled)
-        self._accept()
 
     def _mends_more_first(self, start: tuple[int, ...], filled: Sequence[Change]) -> bool:
         """Whether new replicas took places that a running one needs to mend a hard rule.
@@ -112,7 +124,7 @@ class Search:
     def _advance(self) -> bool:
         stepper = self._stepper
         if stepper.can_place():
-            stepper.fill()
+            self._fill()
             return self._accept()
         for tier in Tier if self._moves_left else ():
             move = None if tier is Tier.PLACED else stepper.best_move(tier)
@@ -137,7 +149,7 @@ class Search:
         stepper.commit([pending.pop(0)])
         for _ in range(len(pending) + _MOST_FOLLOWING):
             if stepper.can_place():
-                stepper.fill()
+                self._fill()
             elif move := self._next_move(tier):
                 last = self._ledger.history[-1]
                 if (move.workload, move.target) == (last.workload, last.source):

@@ -85,16 +85,21 @@ class Stepper:
                     related.update(ledger.residents(node))
         related.update(*(group.members for group in groups))
         freed = [n for c in changes if (n := c.target if undone else c.source) is not None]
+        free = self.state.capacity.free
+
+        def is_stale(entry: Entry, wanted: Bools) -> bool:
+            return entry in related or any(
+                wanted.item(node)
+                and all(free(r.resource).item(node) >= r.amount for r in entry.workload.requests)
+                for node in freed
+            )
+
         self._looks = {
             entry: look
             for entry, look in self._looks.items()
-            if not (look.gain.helps() or entry in related or any(map(look.wanted.item, freed)))
+            if not (look.gain.helps() or is_stale(entry, look.wanted))
         }
-        self._shut_out = {
-            entry: wanted
-            for entry, wanted in self._shut_out.items()
-            if entry not in related and not any(map(wanted.item, freed))
-        }
+        self._shut_out = {e: mask for e, mask in self._shut_out.items() if not is_stale(e, mask)}
 
     def vacancies(self, entry: Entry) -> Bools | None:
         """The nodes that a missing replica might take, or `None` if none is missing."""

@@ -1,0 +1,106 @@
+"""`roost rebalance`."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from roost.cli.exits import ExitCode, own_fault
+from roost.cli.inputs import Inputs, with_inputs
+
+if TYPE_CHECKING:
+    from roost.model import Problem
+
+
+@click.command("rebalance")
+@with_inputs
+@click.option("--max-moves", type=click.IntRange(min=0), metavar="N", help="Make at most N moves.")
+@click.option(
+    "--only",
+    multiple=True,
+    metavar="WORKLOAD",
+    help="Move only this workload. Repeatable. By default, those given with -f, or else all.",
+)
+@click.option("--apply", is_flag=True, help="Carry the moves out on the live Swarm, after asking.")
+@click.option("-y", "--yes", is_flag=True, help="With --apply, don't ask.")
+def command(
+    inputs: Inputs, max_moves: int | None, only: tuple[str, ...], apply: bool, yes: bool
+) -> None:
+    """Show the fewest moves that mend hard rules, meet more wishes, or even out a workload.
+
+    Nothing is changed without --apply. Exits with 0 if every replica ends up with a place, 1 if
+    some are left out, 2 for bad input, and 3 if the cluster can't be reached.
+
+    \b
+    Examples:
+      roost rebalance -f compose.yml --cluster cluster.yml
+      roost rebalance --cluster snapshot.json --only web --max-moves 3 -o json
+      roost rebalance -H ssh://pi@manager --apply
+    """
+    if apply:
+        what_ifs = {
+            "-f": inputs.files,
+            "--cluster": inputs.clusters,
+            "--scale": inputs.scale,
+            "--down": inputs.down,
+        }
+        if flags := [flag for flag, value in what_ifs.items() if value]:
+            raise click.UsageError(
+                f"--apply acts on the live Swarm as it is, so it takes no {' or '.join(flags)}."
+            )
+        from roost.cli.applying import apply_rebalance
+
+        apply_rebalance(inputs, only=only, max_moves=max_moves, yes=yes)
+    elif yes:
+        raise click.UsageError("--yes answers the question that --apply asks; add --apply.")
+    else:
+        _show(inputs, only, max_moves)
+
+
+def _show(inputs: Inputs, only: tuple[str, ...], max_moves: int | None) -> None:
+    from msgspec.structs import replace
+
+    from roost import engine
+    from roost.cli.planning import Planning
+    from roost.cli.terminal import page_for, write_bytes, write_page
+    from roost.engine.verify import VerificationError, verify_rebalancing
+    from roost.model import Strategy
+    from roost.report.as_json import rebalance_json
+    from roost.report.changes import outcomes_to_show
+    from roost.report.rebalance_table import write_rebalancing
+
+    planning = Planning(inputs)
+    problem = planning.read()
+    movable = _movable(problem, only)
+    with planning._step("solve", "Looking for moves"):
+        found = engine.rebalance(
+            problem,
+            Strategy(inputs.strategy),
+            max_moves=max_moves,
+            movable=movable,
+            time_limit=inputs.time_limit,
+        )
+    with planning._step("verify", "Verifying the moves"):
+        try:
+            verify_rebalancing(problem, found)
+        except VerificationError as error:
+            raise own_fault(f"the moves failed their check, so none is shown: {error}") from error
+    outcomes = outcomes_to_show(problem, found, also=movable)
+    if inputs.output == "json":
+        write_bytes(rebalance_json(problem, found, outcomes, planning.seconds))
+    else:
+        page = page_for(sys.stdout, complete=inputs.complete)
+        write_rebalancing(page, problem, replace(found, outcomes=tuple(outcomes)))
+        write_page(page)
+    if any(outcome.given and outcome.unplaced for outcome in outcomes):
+        raise click.exceptions.Exit(ExitCode.LEFT_OUT)
+
+
+def _movable(problem: "Problem", only: tuple[str, ...]) -> set[str]:
+    from roost.formats.names import WorkloadNames
+    from roost.model import NOWHERE
+
+    if not only:
+        return {workload.name for workload in problem.workloads if workload.given}
+    names = WorkloadNames(problem.workloads)
+    return {names.resolve(word, NOWHERE, "--only") for word in only}
