@@ -10,6 +10,7 @@ from roost.formats.compose.routes import Form
 from roost.formats.compose.schema import RULES_KEY
 from roost.formats.compose.tree import Item, assignments
 from roost.formats.compose.values import Values
+from roost.formats.docker_json.overlays import is_allow_constraint
 from roost.formats.documents import read_text
 from roost.formats.reading import MAX_REPLICAS
 from roost.formats.rules import RULES_LABEL, RuleSet
@@ -57,6 +58,8 @@ class WrittenRules:
                     "a constraint is text such as `node.role == manager`, with no `: `; "
                     f"rules written as mappings go under `{RULES_KEY}`"
                 )
+            if is_allow_constraint(item.text):
+                continue  # It only holds the service's other rules.
             with self._values.using(item):
                 self.rule_set.add_constraint(item.text, item.origin)
         preferences = []

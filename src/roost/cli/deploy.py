@@ -1,0 +1,179 @@
+"""`roost deploy`."""
+
+import math
+import os
+import re
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from roost.cli.connection import run_with_client, with_docker
+from roost.cli.exits import ExitCode, Failure, own_fault
+
+if TYPE_CHECKING:
+    from roost.docker import DockerClient, Endpoint
+    from roost.swarm.board import Board
+    from roost.swarm.deploy import Proposal
+
+_GO_FLAG = re.compile(r"(--detach|-d|--prune|--quiet|-q|--with-registry-auth)=(\w+)")
+_GO_BOOLEANS = {"1": True, "t": True, "true": True, "0": False, "f": False, "false": False}
+
+
+class _DockerStyle(click.Command):
+    """Takes `--detach=false` and the like, as `docker` does."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        plain = []
+        for argument in args:
+            flag = _GO_FLAG.fullmatch(argument)
+            if flag is None or flag[2].lower() not in _GO_BOOLEANS:
+                plain.append(argument)
+            elif _GO_BOOLEANS[flag[2].lower()]:
+                plain.append(flag[1])
+        return super().parse_args(ctx, plain)
+
+
+def _check_name(_: click.Context, __: click.Parameter, name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]*", name):
+        raise click.BadParameter("a stack's name has letters, digits, `-` and `_`.")
+    return name
+
+
+@click.command("deploy", cls=_DockerStyle)
+@click.argument("name", metavar="STACK", callback=_check_name)
+@click.option(
+    "-c",
+    "--compose-file",
+    "files",
+    multiple=True,
+    required=True,
+    metavar="FILE",
+    help="A Compose file, or - for standard input. Repeatable.",
+)
+@click.option("--prune", is_flag=True, help="Remove the stack's services that the files lack.")
+@click.option("--with-registry-auth", is_flag=True, help="Send registry credentials to the nodes.")
+@click.option(
+    "--resolve-image",
+    type=click.Choice(["always", "changed", "never"]),
+    default="always",
+    show_default=True,
+    help="When to ask the registry for an image's digest and platforms.",
+)
+@click.option("-d", "--detach", is_flag=True, help="Return once no more steering is needed.")
+@click.option("-q", "--quiet", is_flag=True, help="Show only warnings and errors.")
+@click.option("--dry-run", is_flag=True, help="Show the plan, and change nothing.")
+@click.option("--force", is_flag=True, help="Go on even if replicas are left out.")
+@click.option(
+    "--timeout",
+    type=click.IntRange(0, 10**9),
+    default=300,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long to wait for the tasks; 0 for no limit.",
+)
+@with_docker
+def command(
+    name: str,
+    files: tuple[str, ...],
+    prune: bool,
+    with_registry_auth: bool,
+    resolve_image: str,
+    detach: bool,
+    quiet: bool,
+    dry_run: bool,
+    force: bool,
+    timeout: int,
+    endpoint: "Endpoint",
+) -> None:
+    """Deploy a stack as `docker stack deploy` does, with its tasks where the plan has them.
+
+    Exits with 0 once the tasks run, 1 if replicas are left out or don't start, 2 for bad input,
+    and 3 if the Swarm can't be reached or refuses.
+
+    \b
+    Examples:
+      roost deploy -c compose.yml shop
+      roost deploy -c compose.yml -c prod.yml --prune --dry-run -H ssh://me@pi shop
+    """
+    from roost.engine.verify import VerificationError
+    from roost.formats.documents import Source, read_sources, read_text
+    from roost.report.page import printable
+    from roost.swarm.board import read_board
+    from roost.swarm.deploy import Deployment, Proposal, Stock, StockFailure, load_stack
+    from roost.swarm.view import Observer
+
+    paths = [
+        path for each in files for path in ([each] if os.path.exists(each) else each.split(","))
+    ]
+    sources = [read_sources(p)[0] if p == "-" else Source(p, read_text(p)) for p in paths]
+    stack = load_stack(name, sources, dict(os.environ))
+    stock = Stock(
+        connection=endpoint.cli_arguments(),
+        environ=dict(os.environ),
+        prune=prune,
+        with_registry_auth=with_registry_auth,
+        resolve_image=resolve_image,
+    )
+
+    def say(line: str) -> None:
+        if not quiet:
+            click.echo(printable(line), err=True)
+
+    def warn(line: str) -> None:
+        click.echo(printable(f"warning: {line}"), err=True)
+
+    async def work(client: "DockerClient") -> list[str]:
+        proposal = Proposal(stack, await Observer(client).look(), prune=prune)
+        if refusal := await stock.refusal(stack.render({})):
+            raise Failure(ExitCode.BAD_INPUT, f"{sources[0].file}: docker refuses it: {refusal}")
+        board = await read_board(client)
+
+        def approve(proposal: Proposal) -> None:
+            _show(proposal, board, with_plan=not quiet or bool(proposal.impossible))
+            _refuse_if_impossible(proposal, force=force)
+
+        approve(proposal)
+        if dry_run:
+            return []
+        deployment = Deployment(client, proposal, stock, say=say, warn=warn)
+        return await deployment.run(approve, detach=detach, timeout=timeout or math.inf)
+
+    try:
+        failures = run_with_client(endpoint, work)
+    except StockFailure as error:
+        raise Failure(ExitCode.UNREACHABLE, f"roost: {error}") from None
+    except VerificationError as error:
+        raise own_fault(f"the plan failed its check, so it is not carried out: {error}") from error
+    for failure in failures:
+        click.echo(printable(f"roost: {failure}"), err=True)
+    if failures:
+        raise click.exceptions.Exit(ExitCode.LEFT_OUT)
+
+
+def _show(proposal: "Proposal", board: "Board", *, with_plan: bool) -> None:
+    from roost.cli.terminal import page_for, write_page
+    from roost.report.changes import outcomes_to_show
+    from roost.report.plan_table import write_plan
+    from roost.report.reasons import write_warnings
+    from roost.swarm.deploy.cautions import cautions
+
+    problem, plan = proposal.problem, proposal.plan
+    if with_plan:
+        page = page_for(sys.stdout, complete=True)
+        write_plan(page, problem, plan, outcomes_to_show(problem, plan))
+        write_page(page)
+    page = page_for(sys.stderr, complete=True)
+    write_warnings(page, [*problem.warnings, *cautions(proposal, board)])
+    sys.stderr.write(page.take())
+
+
+def _refuse_if_impossible(proposal: "Proposal", *, force: bool) -> None:
+    from roost.model.wording import some_of
+
+    if proposal.impossible and not force:
+        raise Failure(
+            ExitCode.LEFT_OUT,
+            f"roost: nothing was deployed, since {some_of(proposal.impossible)} can't have every "
+            "replica within the hard rules. With --force, those that don't fit stay pending.",
+        )

@@ -1,0 +1,71 @@
+"""What a user should know before a deploy, beyond where its tasks go."""
+
+from collections.abc import Iterator
+
+from roost.formats.docker_json.overlays import is_allow_constraint
+from roost.model import NOWHERE, Mode, Near, NodeState, Reason, Spread, Workload
+from roost.model.wording import count_of, some_of
+from roost.swarm.board import Board
+from roost.swarm.deploy.fencing import fences_of
+from roost.swarm.deploy.proposal import Proposal, suits
+
+
+def cautions(proposal: Proposal, board: Board) -> Iterator[Reason]:
+    stack = proposal.stack
+    for name, workload in proposal.workloads.items():
+        yield from _data_left_behind(proposal, workload)
+        if name in stack.reading.uncounted and workload.replicas == 0:
+            why = f"{name} stays at 0 replicas, since the file gives no count"
+            yield Reason(workload.origin.saying(""), why)
+        if lost := proposal.evicted.get(name):
+            tasks = count_of(sum(lost.values()), "task")
+            why = f"the rules of {name} shut out {some_of(list(lost))}, so {tasks} there must go"
+            yield Reason(workload.origin.saying(""), why)
+        if proposal.outcomes[name].broken:
+            why = (
+                f"tasks of {name} that already run break a hard rule, and a deploy doesn't move "
+                "them; the controller or `roost rebalance --apply` does"
+            )
+            yield Reason(workload.origin.saying(""), why)
+    ruled = [name for name in proposal.workloads if name in stack.carriers]
+    is_alone = not board.has_controller(proposal.view.now)
+    if is_alone and (lacks := list(_without_controller(proposal, ruled))):
+        yield Reason(NOWHERE, f"no `roost controller` is running, so {'; '.join(lacks)}")
+    if paused := [name for name in ruled if board.is_paused(stack.docker_name(name))]:
+        why = f"roost is paused for {some_of(paused)}, and moves no task until `roost resume`"
+        yield Reason(NOWHERE, why)
+
+
+def _data_left_behind(proposal: Proposal, workload: Workload) -> Iterator[Reason]:
+    if workload.local_data is None or workload.mode is not Mode.REPLICATED:
+        return
+    eligible = [node for node in proposal.problem.nodes if suits(node, workload)]
+    if len(eligible) > 1 and workload.replicas:
+        ready = [node.name for node in eligible if node.state is NodeState.READY]
+        home = next(iter([*proposal.outcomes[workload.name].nodes, *ready, "NODE"]))
+        yield Reason(
+            workload.local_data,
+            f"if its node fails, {workload.name} starts on another and leaves this data behind. "
+            f"To wait for the node, add the constraint `node.hostname == {home}`; or use shared "
+            "storage",
+        )
+
+
+def _without_controller(proposal: Proposal, ruled: list[str]) -> Iterator[str]:
+    def having(kind: type, *, soft: bool) -> list[str]:
+        return [
+            name
+            for name in ruled
+            for rules in [proposal.workloads[name].rules]
+            if any(isinstance(r, kind) and (r.weight is not None) == soft for r in rules)
+        ]
+
+    if names := having(object, soft=True):
+        yield f"after a failover, {some_of(names)} won't move back to a preferred place"
+    if names := having(Near, soft=False):
+        yield f"{some_of(names)} won't fail over, being tied to another service"
+    if names := having(Spread, soft=False):
+        yield f"the spread of {some_of(names)} isn't restored after a failover"
+    fences = fences_of(proposal)
+    if names := [n for n in fences if any(map(is_allow_constraint, fences[n].constraints))]:
+        yield f"{some_of(names)} won't follow nodes that join or are relabelled"

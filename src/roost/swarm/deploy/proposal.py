@@ -1,0 +1,143 @@
+"""The plan for a stack on the Swarm as it is, and whether it may be carried out."""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from roost import engine
+from roost.engine.verify import verify
+from roost.formats.docker_json import Service, read_service, read_swarm
+from roost.formats.docker_json.overlays import STEERING_LABEL, UnreadableOverlay, overlay_in
+from roost.formats.docker_json.services import stack_and_name
+from roost.formats.reconcile import replace_namesakes
+from roost.formats.topologies import unknown_topologies
+from roost.model import Node, On, Outcome, Plan, Problem, Workload, holds
+from roost.swarm.deploy.stack import Stack
+from roost.swarm.scaling import replicas_of
+from roost.swarm.view import View
+
+FIRST_PLACEMENT = "waiting for its first placement"
+
+
+class Proposal:
+    """The stack's services go by the names in its files, and others as a `View` has them.
+
+    The count of an `unborn` service is roost's doing, and no count to keep.
+    """
+
+    def __init__(
+        self, stack: Stack, view: View, *, prune: bool, unborn: Collection[str] | None = None
+    ) -> None:
+        self.stack, self.view, self._prune = stack, view, prune
+        self._unborn = _unborn_services(stack, view) if unborn is None else unborn
+        self.pruned = {
+            key: service
+            for key, service in view.services.items()
+            for own_stack, name in [stack_and_name(service)]
+            if prune and own_stack == stack.name and name not in stack.project.services
+        }
+        self.evicted: dict[str, dict[str, int]] = {}
+        """By service and node, the tasks that the new rules shut out. They are placed afresh."""
+        self.problem = self._problem()
+
+    def afresh(self, view: View) -> "Proposal":
+        return Proposal(self.stack, view, prune=self._prune, unborn=self._unborn)
+
+    def running(self, name: str) -> Service | None:
+        return self.view.services.get(self.stack.key(name))
+
+    @cached_property
+    def plan(self) -> Plan:
+        return checked_plan(self.problem)
+
+    @cached_property
+    def workloads(self) -> Mapping[str, Workload]:
+        """The stack's own, in the order in which the plan admits their replicas."""
+        admitted = [self.problem.workloads[step.workload] for step in self.plan.additions]
+        return {w.name: w for w in (*admitted, *self.problem.workloads) if w.given}
+
+    @cached_property
+    def outcomes(self) -> Mapping[str, Outcome]:
+        return {outcome.name: outcome for outcome in self.plan.outcomes if outcome.given}
+
+    @cached_property
+    def impossible(self) -> Sequence[str]:
+        """The services whose replicas can't all be placed within the hard rules."""
+        left_out = [name for name, outcome in self.outcomes.items() if outcome.unplaced]
+        broken = [name for name, outcome in self.outcomes.items() if outcome.broken]
+        if left_out or not broken:
+            return left_out
+        # A breach among running tasks is no reason to refuse, if moving them would mend it.
+        unplaced = [replace(w, running={}) if w.given else w for w in self.problem.workloads]
+        outcomes = checked_plan(replace(self.problem, workloads=tuple(unplaced))).outcomes
+        return broken if any(each.given and each.unplaced for each in outcomes) else ()
+
+    def _problem(self) -> Problem:
+        stack, view = self.stack, self.view
+        gone = {service.id for service in self.pruned.values()}
+        swarm = read_swarm(
+            list(view.nodes.values()),
+            [service for service in view.services.values() if service.id not in gone],
+            [task for task in view.tasks if task.service_id not in gone],
+            stack.name,
+        )
+        reading = replace(stack.reading, uncounted=stack.reading.uncounted - set(self._unborn))
+        nodes = {node.name: node for node in swarm.nodes}
+        workloads = []
+        for workload in replace_namesakes(reading, swarm.workloads):
+            if workload.given and (lost := _shut_out(workload, nodes)):
+                self.evicted[workload.name] = lost
+                kept = {node: n for node, n in workload.running.items() if node not in lost}
+                workload = replace(workload, running=kept)
+            workloads.append(workload)
+        # What is wrong with a running service ends when the file takes its place.
+        outdated = [
+            doubt
+            for service in filter(None, map(self.running, stack.project.services))
+            for doubt in read_service(service, stack.name)[1]
+        ]
+        warnings = (
+            *reading.warnings,
+            *(doubt for doubt in swarm.warnings if doubt not in outdated),
+            *unknown_topologies(workloads, nodes.values()),
+        )
+        removals = (f"--prune removes {service.spec.name}." for service in self.pruned.values())
+        return Problem(tuple(swarm.nodes), tuple(workloads), warnings, (*reading.notes, *removals))
+
+
+def _unborn_services(stack: Stack, view: View) -> frozenset[str]:
+    """Those that a deploy made with no replicas, and was killed before it could grow."""
+    return frozenset(
+        name
+        for name in stack.project.services
+        if (service := view.services.get(stack.key(name))) and _is_unborn(service)
+    )
+
+
+def checked_plan(problem: Problem) -> Plan:
+    plan = engine.plan(problem)
+    verify(problem, plan)
+    return plan
+
+
+def suits(node: Node, workload: Workload) -> bool:
+    """Whether it meets the workload's hard rules on nodes."""
+    hard = (rule for rule in workload.rules if isinstance(rule, On) and rule.weight is None)
+    return all(holds(rule.predicate, node.attributes) for rule in hard)
+
+
+def _is_unborn(service: Service) -> bool:
+    try:
+        steering = overlay_in(service.spec.labels, STEERING_LABEL)
+    except UnreadableOverlay:
+        return False
+    return steering is not None and steering.why == FIRST_PLACEMENT and not replicas_of(service)
+
+
+def _shut_out(workload: Workload, nodes: Mapping[str, Node]) -> dict[str, int]:
+    return {
+        name: count
+        for name, count in workload.running.items()
+        if nodes[name].state.is_live and not suits(nodes[name], workload)
+    }
