@@ -120,7 +120,6 @@ def test_the_table_gives_reasons_for_what_moves_and_what_stays(roost):
     )
     write(compose, [{"name": "a", "running": {"web": 1, "db": 1, "files": 1}}, {"name": "b"}])
     result = roost(COMMAND)
-    print(result.output)
     text = " ".join(result.stdout.split())
     assert text.startswith("1 move. That leaves 1 hard rule broken, 1 wish unmet.")
     assert "web a b meets `node.hostname ==~ b`" in text

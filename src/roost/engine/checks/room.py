@@ -1,6 +1,6 @@
 """Rules about what is free on a node: resources and host ports."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -34,10 +34,11 @@ class RequestCheck(Check):
     def wording(self) -> Wording:
         resource, amount = self.request.resource, self.request.amount
         of_what = "" if resource == CPU else f" of {resource}"
+        nodes = self.state.table.nodes
 
-        def why(node: int) -> str:
-            free = int(self.free[node])
-            if not self.state.table.nodes[node].capacity.get(resource):
+        @cache  # Thousands of full nodes have the same few amounts free.
+        def shortage(free: int, has_any: bool) -> str:
+            if not has_any:
                 return f"needs {amount_of(resource, amount)}{of_what}, and the node has none"
             if resource == PODS:
                 return "the node holds as many pods as it may"
@@ -45,7 +46,7 @@ class RequestCheck(Check):
             needed, left = (amount_of(resource, x, exact=exact) for x in (amount, abs(free)))
             return f"needs {needed}{of_what}, {left} {'free' if free >= 0 else 'overbooked'}"
 
-        return why
+        return lambda node: shortage(self.free.item(node), bool(nodes[node].capacity.get(resource)))
 
 
 @lru_cache(maxsize=256)
