@@ -41,10 +41,11 @@ def swarm_lab(request: pytest.FixtureRequest) -> Iterator[DockerLab]:
 
 
 @pytest.fixture
-def swarm(swarm_lab: DockerLab) -> DockerLab:
+def swarm(swarm_lab: DockerLab) -> Iterator[DockerLab]:
     """The file's Swarm, with nothing left of earlier tests."""
     swarm_lab.reset()
-    return swarm_lab
+    yield swarm_lab
+    swarm_lab.print_logs()
 
 
 @pytest.fixture

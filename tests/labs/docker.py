@@ -116,6 +116,11 @@ class DockerLab:
         self._spawned.append(Spawned([*ROOST, *map(str, args)], log, env=environ, cwd=cwd))
         return self._spawned[-1]
 
+    def print_logs(self) -> None:
+        """Of the spawned processes, for pytest to show when a test fails."""
+        for process in self._spawned:
+            print(process.log.name, process.output(), sep="\n")
+
     def api(
         self, path: str, *, node: str | None = None, method: str = "GET", body: object = None
     ) -> Any:
@@ -224,7 +229,9 @@ class DockerLab:
             self._succeeds(**chore)
         if chores or not self.is_swarm:
             return not chores
-        return not self.api("/tasks") and set(self._states().values()) == {"ready"}
+        # Swarm never forgets the finished tasks of a job that was removed.
+        tasks = [task for task in self.api("/tasks") if "JobIteration" not in task]
+        return not tasks and set(self._states().values()) == {"ready"}
 
     def _succeeds(self, path: str, **request: Any) -> bool:
         try:

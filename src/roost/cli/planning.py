@@ -46,7 +46,7 @@ class Planning:
             environ=dict(os.environ),
         )
         # A progress line would write over ssh's questions.
-        with self._step("read", "Reading", quiet=live is not None):
+        with self.step("read", "Reading", quiet=live is not None):
             problem = load_problem(inputs.files, inputs.clusters, options, inputs.down, live)
         page = page_for(sys.stderr, complete=inputs.complete)
         write_warnings(page, problem.warnings)
@@ -58,14 +58,14 @@ class Planning:
         from roost import engine
         from roost.engine.verify import VerificationError, verify
 
-        with self._step("solve", "Placing") as progress:
+        with self.step("solve", "Placing") as progress:
 
             def advance(done: int, total: int) -> None:
                 progress.stage = f"Placing: {done:,} of {total:,}"
 
             strategy = Strategy(self.inputs.strategy)
             plan = engine.plan(problem, strategy, advance, self.inputs.time_limit)
-        with self._step("verify", "Verifying the plan"):
+        with self.step("verify", "Verifying the plan"):
             try:
                 verify(problem, plan)
             except VerificationError as error:
@@ -88,7 +88,7 @@ class Planning:
         return read_swarm(nodes, services, tasks, stack)
 
     @contextmanager
-    def _step(self, name: str, title: str, quiet: bool = False) -> Iterator[Progress]:
+    def step(self, name: str, title: str, quiet: bool = False) -> Iterator[Progress]:
         started = time.perf_counter()
         with (
             collector_paused(),

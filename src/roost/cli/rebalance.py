@@ -72,7 +72,7 @@ def _show(inputs: Inputs, only: tuple[str, ...], max_moves: int | None) -> None:
     planning = Planning(inputs)
     problem = planning.read()
     movable = _movable(problem, only)
-    with planning._step("solve", "Looking for moves"):
+    with planning.step("solve", "Looking for moves"):
         found = engine.rebalance(
             problem,
             Strategy(inputs.strategy),
@@ -80,7 +80,7 @@ def _show(inputs: Inputs, only: tuple[str, ...], max_moves: int | None) -> None:
             movable=movable,
             time_limit=inputs.time_limit,
         )
-    with planning._step("verify", "Verifying the moves"):
+    with planning.step("verify", "Verifying the moves"):
         try:
             verify_rebalancing(problem, found)
         except VerificationError as error:

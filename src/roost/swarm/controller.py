@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from roost.docker import DockerClient, DockerError, Unreachable
 from roost.model import Strategy
-from roost.runtime import Backoff, Monitor, log
+from roost.runtime import Backoff, Monitor, log, time_limit
 from roost.swarm.board import Board, Claim, change_board, read_board
 from roost.swarm.deciding import Agenda, Circumstances, decide, paused_workloads
 from roost.swarm.errors import LeaseLost, Outdated, Unsafe
@@ -88,7 +88,8 @@ class Controller:
             self._monitor.set_health(None)
             if pause:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._woken.wait(), pause)
+                    async with time_limit(pause):
+                        await self._woken.wait()
 
     async def _step(self) -> float:
         """Returns how long to wait for the next, if no event comes first."""
@@ -97,8 +98,7 @@ class Controller:
         view, agenda = await self._survey()
         rest = min((time.monotonic() - started) * _REST_PER_SECOND_OF_LOOKING, _LONGEST_PAUSE)
         trip = self._ripe_trip(agenda)
-        is_blocked = trip is not None and not agenda.is_open and not agenda.fencing.waiting
-        has_work = agenda.leftovers or agenda.fencing or (trip and agenda.is_open) or is_blocked
+        has_work = agenda.leftovers or agenda.fencing or (trip and not agenda.awaits_handover)
         self._say_once(view, agenda)
         if self._settings.dry_run:
             return max(_IDLE_PAUSE, rest)

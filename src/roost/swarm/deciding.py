@@ -43,6 +43,12 @@ class Agenda(Struct, frozen=True, kw_only=True):
     is_early: bool = False
     """Whether Swarm has tasks to place or remove, after which the trip may be needless."""
 
+    @property
+    def awaits_handover(self) -> bool:
+        """Whether the trip's target will be open once another service's container is gone."""
+        pair = self.trip and (self.trip.workload, self.trip.target)
+        return not self.is_open and self.fencing.waiting and pair not in self.fencing.refused
+
 
 def decide(view: View, given: Circumstances) -> Agenda:
     leftovers = find_leftovers(view, given.in_use)
@@ -50,7 +56,7 @@ def decide(view: View, given: Circumstances) -> Agenda:
     changes: Sequence[Change] = ()
     if looked_after:
         movable = frozenset() if given.under_way else movable_now(view, looked_after - given.paused)
-        changes = rebalanced(view, given, movable, max_moves=1).changes
+        changes = rebalanced(view, given, movable, first_gain=True).changes
     before = list(takewhile(lambda change: not change.is_move, changes))
     move = changes[len(before)] if len(before) < len(changes) else None
     trip = trip_of(view, move) if move else None
@@ -76,7 +82,10 @@ def movable_now(view: View, names: frozenset[str]) -> frozenset[str]:
         name
         for name, service in view.services.items()
         if name in names
-        and is_at_rest(view, service)
+        and (
+            is_at_rest(view, service)
+            or (service.spec.mode.global_service and not service.is_updating)
+        )
         and not is_steered(service)
         and not is_damaged(service)
     )
@@ -87,13 +96,15 @@ def rebalanced(
     given: Circumstances,
     movable: frozenset[str],
     *,
-    max_moves: int | None,
+    max_moves: int | None = None,
+    first_gain: bool = False,
     time_limit: float = _SECONDS_TO_SEARCH,
 ) -> Rebalancing:
     found = engine.rebalance(
         view.problem,
         given.strategy,
         max_moves=max_moves,
+        first_gain=first_gain,
         movable=movable,
         closed=given.unsettled,
         barred=given.barred,

@@ -29,9 +29,9 @@ def casualties(
     tasks = view.tasks_on(node_id)
     at_risk = {task.service_id for task in tasks if is_wanted(task) and holds_resources(task)}
     for service in view.services.values():
-        if service.id in at_risk and service.id not in evicting:
-            if unmet := unmet_constraint(service, attributes):
-                yield f"{service.spec.name} runs there against its constraint `{unmet}`"
+        is_meant_to_stay = service.id in at_risk and service.id not in evicting
+        if is_meant_to_stay and (unmet := unmet_constraint(service, attributes)):
+            yield f"{service.spec.name} runs there against its constraint `{unmet}`"
     if at_risk and _is_overbooked(view, node_id, [task for task in tasks if _is_counted(task)]):
         yield "its reservations, with those of finished jobs, add up to more than it has"
 

@@ -8,6 +8,7 @@ from enum import Enum
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from roost.docker.swarm_lists import list_tasks
 from roost.formats.docker_json import Service, Task
@@ -95,7 +96,7 @@ class Flight:
     async def begin(self) -> None:
         writer, service = self._writer, self.service
         self._authored = essence((await writer.inspect(service.id))["Spec"])
-        steering = await self._nudge() or self._pin()
+        steering = replace(await self._nudge() or self._pin(), target=self.target_id)
         self.holding, self._is_steering = steering.holding, True
         try:
             await steer(writer, self.view, service.id, steering, version=service.version.index)

@@ -5,7 +5,9 @@ spread preference on a label that only the target has, which makes it compare th
 other nodes together, and forbids nothing. A *pin* is constraints: a hard rule while it lasts.
 """
 
-from collections.abc import Mapping, Sequence
+import asyncio
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -19,6 +21,7 @@ from roost.formats.docker_json.overlays import (
     STEERING_LABEL,
     Spec,
     overlay_in,
+    same_to_user,
     with_overlay,
     without_overlay,
 )
@@ -27,11 +30,15 @@ from roost.swarm.errors import Outdated, Unsafe
 from roost.swarm.view import View
 from roost.swarm.writer import Writer
 
+# No node has it, so new tasks stay pending. It makes no running task out of date.
+NO_PLATFORM = [{"OS": "none", "Architecture": "none"}]
 _SECOND = 10**9
+_SECONDS_TO_WITHDRAW = 10
 
 
 class Steering(Struct, frozen=True, kw_only=True):
     why: str
+    target: str = ""
     constraints: tuple[str, ...] = ()
     fields: Mapping[str, Any] = {}
     """As `with_overlay` takes them."""
@@ -46,7 +53,7 @@ def nudge_towards(node_id: str) -> list[dict[str, Any]]:
 
 
 def one_at_a_time(order: str, *, only_task: bool = False, tasks: int = 1) -> dict[str, Any]:
-    """An `UpdateConfig` under which Swarm replaces `tasks` tasks and then waits for an hour.
+    """An `UpdateConfig` under which Swarm replaces `tasks` tasks (0 is all), then waits an hour.
 
     When the `only_task` that is out of date fails, Swarm itself undoes the steering. It does that
     only where there is no delay.
@@ -99,6 +106,7 @@ async def steer(
             constraints=steering.constraints,
             fields=steering.fields,
             why=steering.why,
+            target=steering.target,
         )
         return _scaled(spec, replicas)
 
@@ -122,18 +130,73 @@ async def let_go(writer: Writer, view: View, node_ids: Sequence[str]) -> None:
 
 async def release(writer: Writer, service_id: str, *, replicas: int | None = None) -> bool:
     """Undoes the steering, if there is any. A move that is not yet complete is dropped."""
-    tasks = await list_tasks(writer.client, service_id)
+    tasks = await _withdraw(writer, service_id)
+    written: list[Spec] = []
 
     def released(spec: Spec) -> Spec:
         spec = without_overlay(spec, STEERING_LABEL, undo_force=_still_runs_as_before(spec, tasks))
-        return _scaled(spec, replicas)
+        written.append(_scaled(spec, replicas))
+        return spec
 
-    changed = await writer.change_service(service_id, released, during_update=True)
-    if changed:
-        # If a user's update has begun, the controller sees to this when that is over.
-        with suppress(Outdated):
-            await writer.disarm_rollback(service_id)
-    return changed
+    def unchanged(spec: Spec) -> Spec:
+        if not same_to_user(spec, written[-1]):
+            raise Outdated("a user's update has begun")
+        return spec
+
+    if not await writer.change_service(service_id, released, during_update=True):
+        return False
+    # One more write takes the steering out of `PreviousSpec`. If it fails, a controller makes it.
+    with suppress(Outdated):
+        await writer.change_service(service_id, unchanged, during_update=True, even_if_same=True)
+    return True
+
+
+async def _withdraw(writer: Writer, service_id: str) -> list[Task]:
+    """Makes Swarm drop the new task of an unfinished move, and returns the tasks.
+
+    Once released, both tasks of that slot would fit the spec, and Swarm would keep either, even one
+    that is failing. So first the new one's node is closed. Other tasks there get only a twin that
+    no node can take, which the release drops.
+    """
+    deadline = time.monotonic() + _SECONDS_TO_WITHDRAW
+    closed: set[str] = set()
+    while True:
+        spec = (await writer.inspect(service_id))["Spec"]
+        overlay = overlay_in(spec.get("Labels"), STEERING_LABEL)
+        tasks = await list_tasks(writer.client, service_id)
+        # Taking back a forced update tells the two apart by itself.
+        if overlay is None or not overlay.target or "ForceUpdate" in overlay.fields:
+            return tasks
+        wanted = [task for task in tasks if is_wanted(task)]
+        served = {task.slot for task in wanted if task.status.state == "running"}
+        twins = [t for t in wanted if t.slot in served and t.status.state != "running"]
+        nodes = {task.node_id for task in twins if task.node_id}
+        if not (nodes if closed else twins) or time.monotonic() > deadline:
+            return tasks
+        if not closed or not nodes <= closed:
+            closed |= {overlay.target, *nodes}
+            await writer.change_service(service_id, _closing(closed), during_update=True)
+        await asyncio.sleep(0.05)
+
+
+def _closing(node_ids: Collection[str]) -> Callable[[Spec], Spec]:
+    def closed(spec: Spec) -> Spec:
+        overlay = overlay_in(spec.get("Labels"), STEERING_LABEL)
+        if overlay is None:
+            return spec
+        return with_overlay(
+            spec,
+            STEERING_LABEL,
+            constraints=[f"node.id != {node_id}" for node_id in sorted(node_ids)],
+            fields={
+                "Platforms": NO_PLATFORM,
+                "UpdateConfig": one_at_a_time("start-first", tasks=0),
+            },
+            why="dropping the new task of a move",
+            target=overlay.target,
+        )
+
+    return closed
 
 
 def _still_runs_as_before(spec: Spec, tasks: Sequence[Task]) -> bool:

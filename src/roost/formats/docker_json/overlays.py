@@ -48,6 +48,8 @@ class Overlay(Struct, frozen=True, kw_only=True):
 
     version: int
     why: str = ""
+    target: str = ""
+    """For a move, the ID of the node that the new task is sent to."""
     constraints: tuple[str, ...] = ()
     """Those that roost added."""
     fields: dict[str, tuple[Any, Any]] = {}
@@ -91,6 +93,7 @@ def with_overlay(
     constraints: Sequence[str] = (),
     fields: Mapping[str, Any] | None = None,
     why: str = "",
+    target: str = "",
 ) -> Spec:
     """A copy with these additions in place of the label's earlier ones. `None` unsets a field."""
     spec = without_overlay(spec, label)
@@ -104,7 +107,7 @@ def with_overlay(
         if not _same(part.get(name), value):
             changed[name] = (part.get(name), value)
             _set(part, name, copy.deepcopy(value))
-    overlay = Overlay(version=FORMAT, why=why, constraints=added, fields=changed)
+    overlay = Overlay(version=FORMAT, why=why, target=target, constraints=added, fields=changed)
     _part(spec, ("Labels",))[label] = msgspec.json.encode(overlay).decode()
     return spec
 

@@ -1,0 +1,89 @@
+"""`roost rebalance --apply`: shows the moves, asks, and makes them."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from roost.cli.connection import run_with_client
+from roost.cli.dialogue import insist_on_yes, tell_of_wait
+from roost.cli.exits import ExitCode, Failure
+from roost.cli.inputs import Inputs
+from roost.cli.terminal import page_for, write_bytes, write_page
+from roost.docker import DockerClient, find_endpoint
+from roost.model import Rebalancing, Strategy
+from roost.model.wording import count_of
+from roost.report.as_json import rebalance_json
+from roost.report.page import printable
+from roost.report.reasons import write_warnings
+from roost.report.rebalance_table import write_rebalancing
+from roost.swarm.applying import carry_out
+from roost.swarm.board import read_board
+from roost.swarm.deciding import Circumstances, movable_now, paused_workloads, rebalanced, trip_of
+from roost.swarm.lease import Lease
+from roost.swarm.moving import Ending, Result
+from roost.swarm.view import Observer, View
+from roost.swarm.writer import Writer
+
+
+def apply_rebalance(
+    inputs: Inputs, *, only: Sequence[str], max_moves: int | None, yes: bool
+) -> None:
+    async def look(client: DockerClient) -> tuple[View, frozenset[str], str]:
+        view = await Observer(client).look()
+        paused = paused_workloads(view, await read_board(client))
+        return view, paused, (await client.get("/swarm"))["ID"]
+
+    async def apply(client: DockerClient) -> Result:
+        lease = Lease(client, "rebalance")
+        async with lease.held(tell_of_wait):
+            return await carry_out(Writer(client, lease, _report), trips)
+
+    endpoint = find_endpoint(inputs.host, inputs.docker_context, os.environ)
+    view, paused, swarm_id = run_with_client(endpoint, look)
+    chosen = _chosen(view, only, inputs.stack)
+    movable = movable_now(view, chosen - paused)
+    given = Circumstances(strategy=Strategy(inputs.strategy))
+    found = rebalanced(view, given, movable, max_moves=max_moves, time_limit=inputs.time_limit)
+    _show(inputs, view, found)
+    for name in sorted(chosen - movable):
+        if view.services[name].spec.mode.replicated:
+            why = "roost is paused for it" if name in paused else "it is not at rest"
+            _say(f"Not moved: {name}, since {why}.")
+    trips = [trip_of(view, change) for change in found.changes if change.is_move]
+    if not trips:
+        return
+    moves = f"{count_of(len(trips), 'move')} in the Swarm {swarm_id} at {endpoint}"
+    insist_on_yes(printable(f"Make {moves}?"), yes=yes)
+    result = run_with_client(endpoint, apply)
+    if result.ending is not Ending.ARRIVED:
+        raise Failure(ExitCode.UNREACHABLE, f"The next move was not made: {result.why}.")
+    _say(f"Made {moves}.")
+
+
+def _chosen(view: View, only: Sequence[str], stack: str | None) -> frozenset[str]:
+    in_stack = (f"{stack}/{word}" if f"{stack}/{word}" in view.services else word for word in only)
+    return frozenset(view.resolve(word, "--only") for word in in_stack) or frozenset(view.services)
+
+
+def _show(inputs: Inputs, view: View, found: Rebalancing) -> None:
+    page = page_for(sys.stderr, complete=inputs.complete)
+    write_warnings(page, view.problem.warnings)
+    sys.stderr.write(page.take())
+    if inputs.output == "json":
+        write_bytes(rebalance_json(view.problem, found, found.outcomes, {}))
+    else:
+        page = page_for(sys.stdout, complete=inputs.complete)
+        write_rebalancing(page, view.problem, found)
+        write_page(page)
+
+
+def _report(event: str, /, **fields: Any) -> None:
+    if event == "moved":
+        _say(f"Moved a task of {fields['service']} from {fields['from']} to {fields['to']}.")
+
+
+def _say(text: str) -> None:
+    click.echo(printable(text), err=True)

@@ -1,0 +1,48 @@
+"""`roost status`."""
+
+import sys
+
+import click
+
+from roost.cli.connection import run_with_client, with_docker
+from roost.cli.exits import ExitCode
+from roost.docker import Endpoint
+
+
+@click.command("status")
+@with_docker
+@click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["table", "json"]),
+    default="table",
+    show_default=True,
+    help="The form of the result.",
+)
+@click.option("--all", "complete", is_flag=True, help="Show everything; summarise nothing.")
+def command(endpoint: Endpoint, output: str, complete: bool) -> None:
+    """Show a Swarm's rules, met and unmet, its pins, and whether a controller is alive.
+
+    Exits with 1 if a service that has rules lacks replicas.
+
+    \b
+    Example:
+      roost status -H ssh://admin@pi
+    """
+    from roost.cli.terminal import page_for, write_bytes, write_page
+    from roost.report.reasons import write_warnings
+    from roost.report.standing import standing_json, write_standing
+    from roost.swarm.standing import read_standing
+
+    standing = run_with_client(endpoint, read_standing)
+    page = page_for(sys.stderr, complete=complete)
+    write_warnings(page, standing.warnings)
+    sys.stderr.write(page.take())
+    if output == "json":
+        write_bytes([standing_json(standing)])
+    else:
+        page = page_for(sys.stdout, complete=complete)
+        write_standing(page, standing)
+        write_page(page)
+    if any(sum(service.nodes.values()) < service.wanted for service in standing.services):
+        raise click.exceptions.Exit(ExitCode.LEFT_OUT)

@@ -1,0 +1,57 @@
+"""`roost uninstall`."""
+
+import click
+
+from roost.cli.connection import run_with_client, with_docker
+from roost.cli.dialogue import insist_on_yes, tell, tell_of_wait
+from roost.cli.exits import ExitCode, Failure
+from roost.docker import DockerClient, Endpoint
+
+
+@click.command("uninstall")
+@with_docker
+@click.option("--dry-run", is_flag=True, help="Show what would go, and change nothing.")
+@click.option("-y", "--yes", is_flag=True, help="Don't ask.")
+def command(endpoint: Endpoint, dry_run: bool, yes: bool) -> None:
+    """Take roost's labels, constraints and configs out of a Swarm, restarting nothing.
+
+    Stop the controller first. Labels and variables of containers stay, since to change them would
+    restart tasks.
+
+    \b
+    Example:
+      roost uninstall --dry-run
+    """
+    from roost.swarm import removal
+    from roost.swarm.lease import Lease
+    from roost.swarm.view import Observer
+    from roost.swarm.writer import Writer
+
+    view = run_with_client(endpoint, lambda client: Observer(client).look())
+    traces = removal.find_traces(view)
+    for service in traces.services:
+        everywhere = service.spec.mode.global_service is not None
+        outcome = "; it may then start on more nodes" if everywhere else ""
+        tell(f"service {service.spec.name}: roost's labels and constraints{outcome}")
+    for node_id, labels in traces.node_labels.items():
+        tell(f"node {view.node_name(node_id)}: {', '.join(labels)}")
+    tell("configs: any that hold roost's pauses and the specs for `roost rollback`")
+    for sentence in traces.kept:
+        tell(f"Not now: {sentence}.")
+    if dry_run:
+        return
+    insist_on_yes("Remove these? No rule of roost's holds afterwards.", yes=yes)
+
+    async def uninstall(client: DockerClient) -> list[str]:
+        if await removal.has_live_controller(client):
+            problem = "A controller is alive, and would put things back. Stop it first."
+            raise Failure(ExitCode.UNREACHABLE, problem)
+        lease = Lease(client, "uninstall")
+        async with lease.held(tell_of_wait):
+            kept = await removal.clean_up(Writer(client, lease))
+        await removal.remove_configs(client)
+        return kept
+
+    if kept := run_with_client(endpoint, uninstall):
+        raise Failure(ExitCode.UNREACHABLE, f"Not all could be removed: {'; '.join(kept)}.")
+    tell("roost is out of this Swarm.")

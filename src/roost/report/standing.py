@@ -1,0 +1,62 @@
+"""How a live cluster stands, for people and for scripts."""
+
+import msgspec
+
+from roost.model.standing import RuleStanding, ServiceStanding, Standing
+from roost.report.as_json import reasons_json
+from roost.report.page import Page, Style
+from roost.report.reasons import counted_names, name_list
+
+STATUS_SCHEMA = "roost.status/1"
+_MOST_NODES = 8
+
+
+def standing_json(standing: Standing) -> bytes:
+    document = {
+        "schema": STATUS_SCHEMA,
+        "controller": standing.controller,
+        "paused": standing.paused,
+        "workloads": standing.services,
+        "warnings": reasons_json(standing.warnings),
+    }
+    return msgspec.json.encode(document) + b"\n"
+
+
+def write_standing(page: Page, standing: Standing) -> None:
+    if standing.controller:
+        page.say(f"Alive: {standing.controller}.", style=Style.GOOD)
+    else:
+        page.say("No controller is alive, so nothing is moved or mended.", style=Style.DOUBTFUL)
+    if standing.paused:
+        page.say("Paused for every service. `roost resume` ends that.", style=Style.DOUBTFUL)
+    if not standing.services:
+        page.say("No service has rules of roost's.")
+    for service in standing.services:
+        _write_service(page, service)
+
+
+def _write_service(page: Page, service: ServiceStanding) -> None:
+    running = sum(service.nodes.values())
+    nodes = name_list(page, counted_names(service.nodes), _MOST_NODES)
+    states = ["paused"] * service.paused + ["updating"] * service.updating
+    page.heading(
+        f"{service.service}: {running:,}/{service.wanted:,}"
+        + (f" on {nodes}" if nodes else "")
+        + (f" ({', '.join(states)})" if states else ""),
+        Style.BAD if running < service.wanted else Style.BOLD,
+    )
+    for rule in service.rules:
+        word, style = _verdict(rule)
+        page.say(f"{word:<7}{rule.rule}", 2, style, hang=7)
+        if rule.why:
+            page.say(rule.why, 11)
+    if service.pin:
+        page.say(f"pinned {service.pin}", 2, Style.DOUBTFUL, hang=7)
+    for remark in service.remarks:
+        page.say(remark, 2)
+
+
+def _verdict(rule: RuleStanding) -> tuple[str, Style]:
+    if rule.met:
+        return "met", Style.PLAIN
+    return ("broken", Style.BAD) if rule.hard else ("unmet", Style.DOUBTFUL)

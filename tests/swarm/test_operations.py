@@ -1,0 +1,79 @@
+"""`rollback`, `pause`, `resume` and `uninstall`."""
+
+import json
+
+from tests.labs import wait_for
+from tests.swarm.live import (
+    PREFERS_JETSON,
+    Controller,
+    create_on,
+    settles,
+    spec_of,
+    versions,
+)
+
+
+def environment(swarm):
+    return spec_of(swarm, "api")["TaskTemplate"]["ContainerSpec"]["Env"]
+
+
+def test_rollback_survives_a_move_and_keeps_secrets_out_of_labels(swarm):
+    pinned = ("--constraint", "node.hostname!=jetson-nano", "--update-monitor", "100ms")
+    create_on(swarm, "api", PREFERS_JETSON, {"pi": 1}, "--env", "KEY=old-secret", *pinned)
+    swarm.docker("node", "update", "--availability", "pause", "jetson-nano")
+    changes = ("--env-add", "KEY=new-secret", "--constraint-rm", pinned[1])
+    swarm.docker("service", "update", "-d", "--no-resolve-image", *changes, "api")
+    wait_for(lambda: swarm.api("/services/api").get("UpdateStatus", {}).get("State") == "completed")
+    swarm.docker("node", "update", "--availability", "active", "jetson-nano")
+    controller = Controller(swarm)
+    controller.says("moved")
+    objects = [each for kind in ("services", "nodes", "configs") for each in swarm.api(f"/{kind}")]
+    assert "secret" not in json.dumps([each["Spec"]["Labels"] for each in objects])
+    assert "secret" not in controller.process.output()
+
+    home = swarm.task_ids("api")
+    swarm.docker("service", "rollback", "-d", "api")
+    assert environment(swarm) == ["KEY=new-secret"]
+    assert swarm.task_ids("api") == home
+    swarm.roost("rollback", "api")
+    assert environment(swarm) == ["KEY=old-secret"]
+    swarm.roost("rollback", "api")
+    assert environment(swarm) == ["KEY=new-secret"]
+
+    swarm.docker("service", "rm", "api")
+    wait_for(lambda: len(swarm.api("/configs")) == 1, "the saved spec to go with its service")
+
+
+def test_a_pause_needs_no_controller_and_holds_for_the_next(swarm):
+    create_on(swarm, "api", PREFERS_JETSON, {"pi": 1})
+    assert "Did you mean `api`" in swarm.roost("pause", "apii", check=False).stderr
+    swarm.roost("pause")
+    assert "No controller is alive" in swarm.roost("status").stdout
+    before = versions(swarm)
+    Controller(swarm).looks_again(2)
+    assert versions(swarm) == before
+    assert swarm.roost("resume", "api", check=False).returncode == 2
+    swarm.roost("resume")
+    settles(swarm, "api", {"jetson-nano": 1})
+
+
+def test_uninstall_leaves_no_trace_and_restarts_nothing(swarm):
+    swarm.docker("node", "update", "--label-add", "disk=ssd", "nuc")
+    own = ("--constraint", "node.role==worker", "--label", "team=web")
+    create_on(swarm, "a", [{"separate": "b"}, *PREFERS_JETSON], {"nuc": 1}, *own)
+    create_on(swarm, "b", None, {"pi": 1})
+    controller = Controller(swarm)
+    controller.says("moved")
+    controller.process.terminate()
+    controller.process.wait()
+    tasks, before = swarm.task_ids("a") | swarm.task_ids("b"), versions(swarm)
+
+    assert "roost.allow.a" in swarm.roost("uninstall", "--dry-run").stdout
+    assert swarm.roost("uninstall", input="n\n", check=False).returncode == 2
+    assert versions(swarm) == before
+    swarm.roost("uninstall", "--yes")
+    assert "roost" not in json.dumps([swarm.api(f"/{k}") for k in ("services", "nodes", "configs")])
+    assert spec_of(swarm, "a")["Labels"] == {"team": "web"}
+    assert spec_of(swarm, "a")["TaskTemplate"]["Placement"]["Constraints"] == [own[1]]
+    assert swarm.api("/nodes/nuc")["Spec"]["Labels"] == {"disk": "ssd"}
+    assert swarm.task_ids("a") | swarm.task_ids("b") == tasks
