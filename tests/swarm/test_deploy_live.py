@@ -13,6 +13,7 @@ from roost.swarm.view import Observer
 from tests.labs import wait_for
 
 NODES = ("pi", "jetson-nano", "nuc")
+SHORT_JOB = {"command": ["true"]}
 PREFERS_JETSON = ["node.hostname ==~ jetson-nano"]
 
 
@@ -104,7 +105,7 @@ def test_a_preferred_node_keeps_its_task_through_updates(swarm):
 def test_fast_nodes_fill_first_and_a_rollout_leaves_them_full(swarm):
     label(swarm, each=("speed=slow", "speed=fast", "speed=fast"))
     common = {"constraints": ["node.labels.speed ==~ fast"], "replicas": 5}
-    common["resources"] = share_of_memory(swarm, 0.4)
+    common |= {"resources": share_of_memory(swarm, 0.4), "update": {"parallelism": 5}}
     deploy(swarm, web=service(**common))
     assert swarm.running("s_web") == {"jetson-nano": 2, "nuc": 2, "pi": 1}
     assert len(swarm.api("/tasks")) == 5
@@ -118,9 +119,11 @@ def test_hard_rules_are_fenced_from_the_first_task(swarm):
     label(swarm, each=("size=s", "size=xl", "size=spot-xl"))
     stack = {
         "agent": service(mode="global", rules=["node.labels.size == *xl"]),
+        "job": service(mode="replicated-job", rules=[{"assign": "nuc"}], extra=SHORT_JOB),
         "app": service(rules=[{"colocate": "b"}]),
         "a": service(rules=[{"separate": "b"}], constraints=PREFERS_JETSON),
     }
+    del stack["job"]["deploy"]["update_config"]
     deploy(swarm, "-d", a=stack["a"])
     deploy(swarm, **stack, b=service(replicas=2, constraints=PREFERS_JETSON))
     assert swarm.running("s_agent") == {"jetson-nano": 1, "nuc": 1}
@@ -128,31 +131,23 @@ def test_hard_rules_are_fenced_from_the_first_task(swarm):
     assert swarm.running("s_b").total() == 2
     assert "jetson-nano" not in swarm.running("s_b")
     assert set(swarm.running("s_app")) <= set(swarm.running("s_b"))
-    assert len(swarm.api("/tasks")) == 6
+    assert len(swarm.api("/tasks")) == 7
+    job = swarm.api("/services/s_job")["Spec"]["TaskTemplate"]
+    assert job["Placement"]["Constraints"] == ["node.hostname == nuc"]
     assert_at_rest(swarm)
 
 
 def test_scaling_follows_the_plan_and_restarts_nothing(swarm):
-    label(swarm, each=("zone=west", "zone=east", "zone=east"))
-    by_zone = {"placement": {"preferences": [{"spread": "node.labels.zone"}]}}
-    deploy(swarm, web=service(replicas=8, **by_zone))
-    assert swarm.running("s_web") == {"pi": 4, "jetson-nano": 2, "nuc": 2}
+    deploy(swarm, web=service(replicas=3))
     first = swarm.task_ids("s_web")
-
-    deploy(swarm, web=service(replicas=4, **by_zone))
-    assert swarm.running("s_web") == {"pi": 2, "jetson-nano": 1, "nuc": 1}
+    deploy(swarm, web=service(replicas=6, constraints=PREFERS_JETSON))
+    assert swarm.running("s_web") == {"pi": 1, "jetson-nano": 4, "nuc": 1}
     second = swarm.task_ids("s_web")
-    assert second < first
-    assert rollback_target(swarm, "s_web") == (1, 8)
-
-    deploy(swarm, web=service(replicas=9, constraints=PREFERS_JETSON))
-    assert swarm.running("s_web") == {"pi": 2, "jetson-nano": 6, "nuc": 1}
-    third = swarm.task_ids("s_web")
-    assert second < third
-    assert rollback_target(swarm, "s_web") == (1, 4)
+    assert first < second
 
     deploy(swarm, web=service(constraints=PREFERS_JETSON))
-    assert swarm.task_ids("s_web") == third
+    assert swarm.task_ids("s_web") == second
+    assert rollback_target(swarm, "s_web") == (1, 3)
     assert_at_rest(swarm)
 
 

@@ -128,7 +128,7 @@ class Deployment:
         if service is None:
             arrival.failure = "the service was removed meanwhile"
             return
-        watch.look(view, service, placed=arrival.planned.total())
+        watch.look(view, service, arrival.planned)
         arrival.failure = watch.failure
         if watch.stuck and not arrival.pin and not self._is_handing_over:
             arrival.failure = arrival.failure or f"a task is pending: {watch.stuck}"
@@ -143,7 +143,7 @@ class Deployment:
             return True
         if arrival.may_drift and arrival.additions(view):
             # A move back needs the service at rest, and the place that the old task holds.
-            return not watch.is_converged or is_clearing(view)
+            return not watch.is_converged or is_clearing(view, arrival.additions(view))
         return arrival.may_drift and watch.is_rolling
 
     async def _step(self, view: View) -> bool:
@@ -203,7 +203,8 @@ class Deployment:
             if len(self._going()) == len(self._arrivals):
                 self._is_handing_over |= bool(self._stack_fencing(view))
             return self._is_handing_over
-        return (needs_room or bool(self._proposal.pruned)) and is_clearing(view)
+        is_crowded = is_clearing(view, arrival.additions(view))
+        return is_crowded and (needs_room or bool(self._proposal.pruned))
 
     async def _mend(self, view: View) -> bool:
         movable = [a for a in self._going() if a.may_drift and a.key not in self._paused]

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from msgspec.structs import replace
 
-from roost.formats.docker_json.overlays import allow_label
+from roost.formats.docker_json.overlays import allow_label, is_allow_constraint
 from roost.model import Mode, Problem, Workload
 from roost.swarm.deploy.proposal import Proposal
 from roost.swarm.errors import Unsafe
@@ -17,7 +17,14 @@ def fences_of(proposal: Proposal) -> dict[str, Fence]:
     stack, names = proposal.stack, _docker_names(proposal)
     others = carriers_in(proposal.view) - names.keys() - proposal.pruned.keys()
     carriers = others | set(map(stack.key, stack.carriers))
-    fences = wanted_fences(_as_viewed(proposal), names, carriers, _written(proposal))
+    # Nothing may write to a job later, but its file can hold what needs no node label.
+    problem = _as_viewed(proposal)
+    jobs = {workload.name for workload in problem.workloads if workload.kind == "job"}
+    alike = tuple(replace(workload, kind="service") for workload in problem.workloads)
+    fences = wanted_fences(replace(problem, workloads=alike), names, carriers, _written(proposal))
+    for job in jobs & fences.keys():
+        stock = tuple(text for text in fences[job].constraints if not is_allow_constraint(text))
+        fences[job] = replace(fences[job], constraints=stock)
     return {n: fences[stack.key(n)] for n in stack.project.services if stack.key(n) in fences}
 
 

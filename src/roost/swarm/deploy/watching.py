@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from roost.formats.docker_json import Service, Task
 from roost.formats.docker_json.tasks import holds_resources, is_wanted
@@ -48,8 +48,9 @@ class Watch:
         self._expected_until = time.monotonic() + _SECONDS_TO_BEGIN
         self._pending = _Spell()
 
-    def look(self, view: View, service: Service, *, placed: int) -> None:
-        """`placed` is how many tasks the plan has room for."""
+    def look(self, view: View, service: Service, planned: Mapping[str, int]) -> None:
+        """`planned` has the plan's tasks, by node name. Those left out are not waited for."""
+        placed = sum(planned.values())
         tasks = view.tasks_of(service)
         wanted = [task for task in tasks if is_wanted(task)]
         status = service.update_status
@@ -72,8 +73,10 @@ class Watch:
         if service.is_updating:
             self.progress += f", {len(running - self.earlier)} updated"
 
-        waiting = [task for task in wanted if task.status.state == "pending"]
-        is_stuck = bool(waiting) and not is_up and not is_clearing(view)
+        # A pending task stays in its slot until one that has found a node takes over.
+        served = {_slot(t) for t in wanted if holds_resources(t) and t.id not in self.earlier}
+        waiting = [t for t in wanted if t.status.state == "pending" and _slot(t) not in served]
+        is_stuck = bool(waiting) and not is_up and not is_clearing(view, planned)
         self.stuck = None
         if self._pending.lasts(is_stuck, _SECONDS_PENDING):
             self.stuck = waiting[0].status.err or "no node takes it"
@@ -102,14 +105,13 @@ class Watch:
         return None
 
 
-def is_clearing(view: View) -> bool:
-    """Whether tasks are still stopping, whose places will soon be free."""
+def is_clearing(view: View, nodes: Collection[str]) -> bool:
+    """Whether tasks are still stopping on the named nodes, whose places will soon be free."""
     return any(
-        holds_resources(task)
-        and not is_wanted(task)
-        and task.node_id in view.model_nodes
-        and view.model_nodes[task.node_id].state.is_live
-        for task in view.tasks
+        holds_resources(task) and not is_wanted(task)
+        for node_id, node in view.model_nodes.items()
+        if node.name in nodes and node.state.is_live
+        for task in view.tasks_on(node_id)
     )
 
 
