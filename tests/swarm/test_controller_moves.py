@@ -1,5 +1,6 @@
 """The controller moves what gains by it, to where it gains, and nothing else."""
 
+import time
 from datetime import datetime
 
 import pytest
@@ -56,9 +57,9 @@ def test_a_task_falls_back_and_comes_home(swarm, tmp_path):
         wait_for(lambda: not swarm.containers(refuge))
     assert all(samples)
     (task,) = (t for t in tasks_of(swarm, name) if t["DesiredState"] == "running")
-    made, started = map(datetime.fromisoformat, (task["CreatedAt"], task["Status"]["Timestamp"]))
-    assert (made - back).total_seconds() > settle - 1
-    assert (started - back).total_seconds() < settle + 5
+    # How long its container then takes to start is the benchmark's to say.
+    waited = (datetime.fromisoformat(task["CreatedAt"]) - back).total_seconds()
+    assert settle - 2 < waited < settle + 5
     assert "node.hostname ==~ jetson-nano" in controller.lines("move")[0]
 
     home = swarm.task_ids(name)
@@ -124,7 +125,7 @@ def test_a_settled_swarm_gets_no_write_and_two_controllers_make_one_move(swarm):
     assert sum(len(controller.lines("move")) for controller in pair) == 1
     assert untouched == {name: swarm.api(f"/services/{name}")["Version"] for name in untouched}
     assert pair[0].page("/healthz").split()[1] == "200"
-    assert "`never`" in swarm.roost("status").stdout
+    assert "`move: never`" in swarm.roost("status").stdout
 
     everything = Controller(swarm, "--balance-all")
     assert "service=plain" in everything.says("moved")
@@ -146,12 +147,13 @@ def test_a_node_that_flaps_causes_no_move(swarm):
     swarm.stop("jetson-nano")
     wait_for_state(swarm, "jetson-nano", "down")
     before = swarm.api("/services/api")["Version"]
-    controller = Controller(swarm, settle=12)
-    # Up for longer than the settle time in all, but never at a stretch.
-    for _ in range(3):
+    controller = Controller(swarm, settle=15)
+    # The flapping goes on for longer than the settle time, but no stretch of it is that long.
+    end = time.monotonic() + 20
+    while time.monotonic() < end:
         swarm.start("jetson-nano")
         wait_for_state(swarm, "jetson-nano", "ready")
-        controller.looks_again(2)
+        controller.looks_again(1)
         swarm.stop("jetson-nano")
         wait_for_state(swarm, "jetson-nano", "down")
     assert swarm.api("/services/api")["Version"] == before

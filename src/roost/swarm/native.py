@@ -19,6 +19,7 @@ from roost.model import (
     On,
     Predicate,
     Problem,
+    Rule,
     SameText,
     Workload,
     holds,
@@ -100,13 +101,20 @@ def _native(
     return constraints, is_whole
 
 
+def is_swarms_own(rule: Rule) -> bool:
+    """Whether nobody wrote it: it stands for a check that Swarm makes by itself."""
+    return isinstance(rule, On) and (
+        rule.origin.text.startswith(_SWARMS_OWN_ORIGINS)
+        or (rule.why or "").startswith(_SWARMS_OWN_REFUSALS)
+    )
+
+
 def _hard_on_rules(workload: Workload) -> Iterator[On]:
     for rule in workload.rules:
         if (
             isinstance(rule, On)
             and rule.weight is None
-            and not rule.origin.text.startswith(_SWARMS_OWN_ORIGINS)
-            and not (rule.why or "").startswith(_SWARMS_OWN_REFUSALS)
+            and not is_swarms_own(rule)
             and not is_allow_constraint(rule.origin.text)
         ):
             yield rule

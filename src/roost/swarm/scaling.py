@@ -20,6 +20,7 @@ from roost.formats.docker_json.tasks import is_wanted
 from roost.swarm import history
 from roost.swarm.errors import Outdated, Unsafe
 from roost.swarm.steering import (
+    NO_PLATFORM,
     Steering,
     let_go,
     mark_for_nudges,
@@ -34,7 +35,6 @@ from roost.swarm.writer import Writer
 
 _SECONDS_TO_ASSIGN = 10
 _LOOK_EVERY = 0.05
-_NO_PLATFORM = [{"Architecture": "none", "OS": "none"}]
 
 
 class Wave(Struct, frozen=True):
@@ -207,7 +207,7 @@ async def _remove(
         why="removing tasks",
         constraints=tuple(f"node.id != {node}" for node in nodes),
         fields={
-            "Platforms": _NO_PLATFORM,
+            "Platforms": NO_PLATFORM,
             "UpdateConfig": one_at_a_time("start-first", tasks=victims),
         },
     )

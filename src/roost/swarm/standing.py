@@ -1,21 +1,21 @@
 """Judges a Swarm as it stands, for `roost status`."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from roost import engine
 from roost.docker import DockerClient
 from roost.formats.docker_json.overlays import HELD_LABEL, STEERING_LABEL, overlay_in
-from roost.model import NOWHERE, Mode, Move, Outcome, Reason, Workload
+from roost.model import NOWHERE, Mode, Outcome, Reason, Workload
 from roost.model.standing import RuleStanding, ServiceStanding, Standing
 from roost.model.wording import count_of
 from roost.swarm.board import EVERYTHING, Board, Failure, read_board
 from roost.swarm.failures import current_failures
 from roost.swarm.fence_survey import carriers_in, constraints_of
 from roost.swarm.fences import managed, plan_fences, wanted_fences
-from roost.swarm.native import squeezed
+from roost.swarm.native import is_swarms_own, squeezed
 from roost.swarm.upkeep import has_paused_update
 from roost.swarm.view import Observer, View, is_damaged, is_steered
 from roost.swarm.writer import Writer
@@ -54,9 +54,26 @@ def _as_it_stands(view: View) -> dict[str, Outcome]:
         )
         for workload in view.problem.workloads
     )
-    wanted = {each.name: each.wanted for each in engine.plan(view.problem, time_limit=0).outcomes}
     outcomes = engine.plan(replace(view.problem, workloads=frozen), time_limit=0).outcomes
-    return {each.name: replace(each, wanted=wanted[each.name]) for each in outcomes}
+    at_best = engine.rebalance(view.problem, movable=managed(view), time_limit=2).outcomes
+    return {
+        now.name: replace(
+            now,
+            wanted=best.wanted,
+            broken=_explained(now.broken, best.broken),
+            unmet=_explained(now.unmet, best.unmet),
+        )
+        for now, best in zip(outcomes, at_best, strict=True)
+    }
+
+
+def _explained(missed: Sequence[Reason], at_best: Sequence[Reason]) -> tuple[Reason, ...]:
+    """Says of each rule why no move would meet it, or else that one would."""
+    lasting = {reason.origin.text: reason.why for reason in at_best}
+    return tuple(
+        replace(reason, why=lasting.get(reason.origin.text, "a move would meet it"))
+        for reason in missed
+    )
 
 
 def _service(
@@ -65,8 +82,6 @@ def _service(
     service = view.services[outcome.name]
     steering = None if is_damaged(service) else overlay_in(service.spec.labels, STEERING_LABEL)
     rules = tuple(_rules(view.workloads[outcome.name], outcome))
-    if view.workloads[outcome.name].move is Move.NEVER and not all(rule.met for rule in rules):
-        remarks += ("Its `move` setting is `never`, so roost doesn't move it.",)
     return ServiceStanding(
         name=outcome.name,
         service=service.spec.name,
@@ -86,7 +101,11 @@ def _rules(workload: Workload, outcome: Outcome) -> Iterator[RuleStanding]:
         for reasons, hard in ((outcome.broken, True), (outcome.unmet, False))
         for reason in reasons
     }
-    written = [(rule.origin.text, rule.weight is None) for rule in workload.rules]
+    written = [
+        (rule.origin.text, rule.weight is None)
+        for rule in workload.rules
+        if not is_swarms_own(rule)
+    ]
     for text, hard in dict.fromkeys([*written, *missed]):
         why = missed.get((text, hard))
         yield RuleStanding(text, hard, met=why is None, why=why or "")

@@ -7,7 +7,7 @@ from roost.formats.compose.project import Project
 from roost.formats.compose.schema import RULES_KEY
 from roost.formats.compose.tree import Item, assignments
 from roost.formats.rules import RULES_LABEL
-from roost.formats.rules.rule_set import _entries_in
+from roost.formats.rules.rule_set import entries_in
 from roost.formats.rules.swarm import parse_stock_constraint
 
 # The order in which a running service's rules are read.
@@ -58,7 +58,7 @@ def _labelled_entries(service: Item) -> list[object]:
     # What both labels say is read once, and would be read twice when their texts come to differ.
     if label is None or (on_container is not None and on_container.text == label.text):
         return []
-    return [_plain(entry) for entry in _entries_in(label.text, label.origin)]
+    return [_plain(entry) for entry in entries_in(label.text, label.origin)]
 
 
 def _plain(value: object) -> object:

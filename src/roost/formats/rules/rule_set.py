@@ -114,7 +114,7 @@ class RuleSet:
                 continue
             self._labels_read.add((name, text))
             if name == RULES_LABEL:
-                for entry in _entries_in(text, origin):
+                for entry in entries_in(text, origin):
                     self.add_entry(entry, origin)
             elif name in KINDS_BY_LABEL:
                 self._add_classic_label(name, text, origin)
@@ -236,7 +236,7 @@ def _joined(name: str, text: str) -> str:
     return f"{name}={text}" if text else name
 
 
-def _entries_in(text: str, origin: Origin) -> Sequence[object]:
+def entries_in(text: str, origin: Origin) -> Sequence[object]:
     try:
         documents = _decoded(text)
     except InputError as error:
