@@ -4,6 +4,7 @@ Exits 1 if a target is missed.
 """
 
 import argparse
+import gc
 import os
 import re
 import statistics
@@ -33,6 +34,7 @@ TARGETS = {"pass": 0.2, "memory": 80, "cpu": 1, "home": 5}
 def time_passes(recorded: RecordedSwarm, runs: int) -> tuple[float, float]:
     """CPU seconds of the first pass, and the median of later ones, each after a task changed."""
     observer, times = Observer(None), []
+    gc.freeze()  # As the controller does; it also keeps the recording itself out of the figure.
     for number in range(runs + 1):
         recorded.tasks[0] = {**recorded.tasks[0], "Version": {"Index": number}}
         raw = recorded.raw()

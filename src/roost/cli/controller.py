@@ -59,6 +59,7 @@ def command(
       roost controller -H ssh://admin@pi --settle 30 --metrics 127.0.0.1:9464
     """
     import asyncio
+    import gc
 
     from roost.model import Strategy
     from roost.runtime import Monitor, until_signalled
@@ -80,4 +81,5 @@ def command(
             client = await stack.enter_async_context(DockerClient(endpoint))
             await Controller(client, settings, monitor).run()
 
+    gc.freeze()  # Spares each collection a walk through all that was imported.
     asyncio.run(until_signalled(run()))
