@@ -109,6 +109,13 @@ def test_the_healthy_task_is_kept_whenever_a_move_is_dropped(swarm):
         swarm.docker("service", "update", "-d", "--no-resolve-image", "api")
 
 
+def test_a_move_is_dropped_when_a_users_write_to_its_source_stops_tasks(swarm):
+    controller, _ = begin_endless_move(swarm, replicas=2)
+    swarm.docker("node", "update", "--label-add", "note=y", "pi")
+    assert "an update of pi" in controller.says("move-dropped")
+    assert not controller.lines("move-failed")
+
+
 def test_steering_that_a_users_write_captured_is_undone(swarm):
     controller, (_, spec) = begin_endless_move(swarm, replicas=2)
     changes = ("--no-healthcheck", "--update-parallelism", 2, "--constraint-add", "node.id!=x")

@@ -91,7 +91,8 @@ def test_a_breach_by_a_stock_deploy_is_mended_once_its_rollout_ends(swarm):
     deploy(9999, "node.hostname == pi")
     settles(swarm, "s_a", {"pi": 1})
     settles(swarm, "s_b", {"pi": 1})
-    status = swarm.roost("status")
+    status = swarm.roost("status", check=False)
+    assert status.returncode == 1
     assert "broken separate: b" in status.stdout
     assert "s_b lacks the constraint" in status.stderr
 

@@ -9,8 +9,24 @@ from tests.swarm.live import (
     create_on,
     settles,
     spec_of,
+    steering_in,
     versions,
 )
+
+STACK = """
+version: "3.8"
+services:
+  api:
+    image: lab/busybox
+    command: [sh, -c, "trap exit TERM; sleep 9999 & wait"]
+    environment: {KEY: %s}
+    volumes: %s
+    deploy:
+      update_config: %s
+      placement: {constraints: [node.hostname ==~ jetson-nano]}
+volumes:
+  data:
+"""
 
 
 def environment(swarm):
@@ -77,3 +93,29 @@ def test_uninstall_leaves_no_trace_and_restarts_nothing(swarm):
     assert spec_of(swarm, "a")["TaskTemplate"]["Placement"]["Constraints"] == [own[1]]
     assert swarm.api("/nodes/nuc")["Spec"]["Labels"] == {"disk": "ssd"}
     assert swarm.task_ids("a") | swarm.task_ids("b") == tasks
+
+
+def test_a_rollback_stays_beside_local_data(swarm, tmp_path):
+    file = tmp_path / "stack.yml"
+    for key in ("old", "new"):
+        file.write_text(STACK % (key, "[data:/data]", "{order: start-first, monitor: 100ms}"))
+        swarm.roost("deploy", "-c", file, "s")
+    before = swarm.task_ids("s_api")
+    swarm.roost("rollback", "s_api")
+    assert spec_of(swarm, "s_api")["TaskTemplate"]["ContainerSpec"]["Env"] == ["KEY=old"]
+    assert swarm.running("s_api") == {"jetson-nano": 1}
+    assert swarm.task_ids("s_api") != before
+    assert not steering_in(swarm)
+
+
+def test_an_update_config_with_no_order_still_moves_start_first(swarm, tmp_path):
+    file = tmp_path / "stack.yml"
+    file.write_text((STACK % ("x", "[]", "{parallelism: 1}")).replace("lab/busybox", "lab/on-pi"))
+    swarm.docker("tag", "lab/busybox", "lab/on-pi")
+    for node in ("jetson-nano", "nuc"):
+        swarm.docker("node", "update", "--availability", "pause", node)
+    swarm.roost("deploy", "-c", file, "s")
+    before = swarm.task_ids("s_api")
+    swarm.docker("node", "update", "--availability", "active", "jetson-nano")
+    assert "No such image" in swarm.roost("rebalance", "--apply", "--yes", check=False).stderr
+    assert swarm.task_ids("s_api") == before

@@ -23,7 +23,7 @@ from roost.docker import Endpoint
 def command(endpoint: Endpoint, output: str, complete: bool) -> None:
     """Show a Swarm's rules, met and unmet, its pins, and whether a controller is alive.
 
-    Exits with 1 if a service that has rules lacks replicas.
+    Exits with 1 if a service that has rules lacks replicas, or breaks a hard rule.
 
     \b
     Example:
@@ -44,5 +44,5 @@ def command(endpoint: Endpoint, output: str, complete: bool) -> None:
         page = page_for(sys.stdout, complete=complete)
         write_standing(page, standing)
         write_page(page)
-    if any(sum(service.nodes.values()) < service.wanted for service in standing.services):
+    if not all(service.is_sound for service in standing.services):
         raise click.exceptions.Exit(ExitCode.LEFT_OUT)

@@ -55,3 +55,7 @@ def command(endpoint: Endpoint, dry_run: bool, yes: bool) -> None:
     if kept := run_with_client(endpoint, uninstall):
         raise Failure(ExitCode.UNREACHABLE, f"Not all could be removed: {'; '.join(kept)}.")
     tell("roost is out of this Swarm.")
+    after = run_with_client(endpoint, lambda client: Observer(client).look())
+    for name in sorted(after.with_rules):
+        service_name = after.services[name].spec.name
+        tell(f"{service_name} has rules in its containers; to remove those would restart it.")

@@ -27,6 +27,11 @@ class ServiceStanding(Struct, frozen=True, kw_only=True):
     """What its steering is for, if it has any."""
     remarks: tuple[str, ...]
 
+    @property
+    def is_sound(self) -> bool:
+        is_whole = sum(self.nodes.values()) >= self.wanted
+        return is_whole and all(rule.met for rule in self.rules if rule.hard)
+
 
 class Standing(Struct, frozen=True, kw_only=True):
     controller: str | None

@@ -9,8 +9,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from roost.engine.territories import Territories, territories, tied
 from roost.formats.docker_json import Service
 from roost.formats.docker_json.overlays import FENCE_LABEL, overlay_in
+from roost.formats.docker_json.services import has_unreadable_rule
 from roost.formats.rules.swarm import parse_stock_constraint
-from roost.model import NEVER, On, Problem, holds
+from roost.model import Problem, holds
 from roost.swarm import fence_survey as survey
 from roost.swarm.fence_survey import has_allow_constraint, is_open, managed
 from roost.swarm.fence_writes import Fencing, NodeWrite, ServiceWrite, apply_fences
@@ -247,10 +248,7 @@ class _Scene:
         return name in self.names and has_allow_constraint(constraints, self.names[name])
 
     def _is_unreadable(self, name: str) -> bool:
-        return any(
-            isinstance(rule, On) and rule.predicate == NEVER and "can't be read" in (rule.why or "")
-            for rule in self.workloads[name].rules
-        )
+        return has_unreadable_rule(self.workloads[name])
 
 
 def _limit_of(service: Service) -> int:

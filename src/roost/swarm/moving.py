@@ -89,7 +89,8 @@ class Flight:
         tasks = view.tasks_of(self.service)
         self._counts = counts_by_node(tasks)
         self._known = {task.id for task in tasks}
-        self._slots = {t.slot for t in tasks if t.node_id == self._source_id and is_wanted(t)}
+        leaving = [t for t in tasks if t.node_id == self._source_id and is_wanted(t)]
+        self._leaving, self._slots = {t.id for t in leaving}, {t.slot for t in leaving}
         self._authored: Any = None
         self._is_steering = False
 
@@ -169,6 +170,9 @@ class Flight:
             return Result(Ending.FAILED, ended.status.err or "the new task ended at once")
         if arrived := next((task for task in arrivals if _has_taken_over(task, tasks)), None):
             return Result(Ending.ARRIVED, task_id=arrived.id)
+        if any(t.id in self._leaving and t.status.state == "rejected" for t in tasks):
+            # Its replacements need the source open again.
+            return Result(Ending.DROPPED, f"an update of {self.trip.source} made Swarm stop tasks")
         if intrusion:
             return Result(Ending.DROPPED, intrusion)
         if any(map(holds_resources, arrivals)):

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from roost import engine
 from roost.docker import DockerClient
 from roost.formats.docker_json.overlays import HELD_LABEL, STEERING_LABEL, overlay_in
+from roost.formats.docker_json.services import has_unreadable_rule
 from roost.model import NOWHERE, Mode, Outcome, Reason, Workload
 from roost.model.standing import RuleStanding, ServiceStanding, Standing
 from roost.model.wording import count_of
@@ -134,7 +135,8 @@ def _warnings(view: View) -> Iterator[str]:
     for name, fence in wanted_fences(view.problem, names, carriers_in(view)).items():
         service = view.services[name]
         has = set(map(squeezed, constraints_of(service)))
-        if missing := [text for text in fence.constraints if squeezed(text) not in has]:
+        missing = [text for text in fence.constraints if squeezed(text) not in has]
+        if missing and not has_unreadable_rule(view.workloads[name]):
             yield (
                 f"{service.spec.name} lacks the constraint `{missing[0]}`, so Swarm may break its "
                 "hard rules. A stock deploy wipes it; the controller or `roost deploy` puts it back"

@@ -16,6 +16,8 @@ Spec: TypeAlias = dict[str, Any]
 
 FENCE_LABEL = "roost.fence"
 STEERING_LABEL = "roost.steering"
+# Docker stores `stop-first` for an `update_config` with no order, which is then nobody's choice.
+NO_ORDER_LABEL = "roost.no-update-order"
 FORMAT = 1
 
 # Labels of nodes.

@@ -11,7 +11,12 @@ from collections.abc import Collection, Iterable, Mapping
 from msgspec.structs import replace
 
 from roost.formats.docker_json.nodes import TAINT_LABEL
-from roost.formats.docker_json.overlays import FENCE_LABEL, NUDGE_PREFIX, STEERING_LABEL
+from roost.formats.docker_json.overlays import (
+    FENCE_LABEL,
+    NO_ORDER_LABEL,
+    NUDGE_PREFIX,
+    STEERING_LABEL,
+)
 from roost.formats.docker_json.schema import (
     ContainerSpec,
     Driver,
@@ -27,7 +32,14 @@ from roost.formats.rules.classic import KINDS_BY_LABEL, LABELS_BY_KIND
 from roost.model import Apart, Near, On, OneOf, Rule, SameText, Topology, Workload, keys
 from roost.model.predicates import Predicate, tests_in
 
-_READ_BY_ROOST = {STACK_LABEL, RULES_LABEL, FENCE_LABEL, STEERING_LABEL, *KINDS_BY_LABEL}
+_READ_BY_ROOST = {
+    STACK_LABEL,
+    RULES_LABEL,
+    FENCE_LABEL,
+    STEERING_LABEL,
+    NO_ORDER_LABEL,
+    *KINDS_BY_LABEL,
+}
 _RULE_ENTRIES = tuple(f"{kind}:" for kind in LABELS_BY_KIND)
 _SECRET_WORD = r"passw|passphrase|pwd|secret|token|credential|auth|key|(?<![a-z])pass(?![a-z])"
 _SECRET_NAME = re.compile(_SECRET_WORD, re.IGNORECASE)

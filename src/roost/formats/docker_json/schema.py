@@ -151,11 +151,16 @@ class Placement(_Object, frozen=True):
     platforms: tuple[Platform, ...] | None = None
 
 
+class RestartPolicy(_Object, frozen=True):
+    condition: str = "any"
+
+
 class TaskTemplate(_Object, frozen=True):
     container_spec: ContainerSpec | None = None
     resources: Requirements | None = None
     placement: Placement | None = None
     log_driver: Named | None = None
+    restart_policy: RestartPolicy | None = None
     force_update: int = 0
 
 

@@ -31,6 +31,7 @@ from roost.model import (
     Exists,
     InputError,
     Mode,
+    Move,
     On,
     OneOf,
     Origin,
@@ -54,6 +55,7 @@ _Written = TypeVar("_Written")
 _TEMPLATE = ("Spec", "TaskTemplate")
 _CONTAINER = (*_TEMPLATE, "ContainerSpec")
 _PLACEMENT = (*_TEMPLATE, "Placement")
+_UNREADABLE = "this rule can't be read"
 _RESERVATION_NAMES = {CPU: "cpus", MEMORY: "memory"}
 _SAME_ARCHITECTURES = (frozenset({"x86_64", "amd64"}), frozenset({"aarch64", "arm64"}))
 
@@ -92,8 +94,12 @@ def read_service(
         if mount.type == "cluster":
             why = f"{name} is planned as if every node could reach this cluster volume"
             rules.warnings.append(Reason(place, why))
-    order = spec.update_config.order if spec.update_config else None
+    is_stated = spec.update_config and overlays.NO_ORDER_LABEL not in (spec.labels or ())
+    order = spec.update_config.order if spec.update_config and is_stated else None
     move, local_data = default_move(mounts, order)
+    restarting = spec.task_template.restart_policy
+    if move is Move.STOP_FIRST and restarting and restarting.condition == "none":
+        move = Move.NEVER  # If the new task failed, Swarm would start no other.
 
     replicas = _replicas(spec)
     if replicas > MAX_REPLICAS:
@@ -126,6 +132,11 @@ def has_written_rules(spec: ServiceSpec) -> bool:
     return not names.isdisjoint((RULES_LABEL, *KINDS_BY_LABEL)) or any(
         entry.startswith(("constraint:", "affinity:")) for entry in container.env or ()
     )
+
+
+def has_unreadable_rule(workload: Workload) -> bool:
+    whys = (rule.why for rule in workload.rules if isinstance(rule, On) and rule.predicate == NEVER)
+    return any(why and why.startswith(_UNREADABLE) for why in whys)
 
 
 def _authored(spec: ServiceSpec) -> tuple[ServiceSpec, str | None]:
@@ -166,7 +177,10 @@ def _add_written_rules(
         try:
             add(written)
         except InputError as error:
-            why = f"{name} gets no new replica, since this rule can't be read: {error.problem}"
+            why = (
+                f"{_UNREADABLE}, so roost plans no new replica of {name}, and doesn't"
+                f" hold Swarm to its rules: {error.problem}"
+            )
             rules.warnings.append(Reason(error.origin, why))
             rules.rules.append(On(NEVER, origin=error.origin, why=why))
 

@@ -18,6 +18,7 @@ from roost.formats.compose.values import Values
 from roost.formats.compose.written_rules import WrittenRules
 from roost.formats.docker_json.overlays import (
     FENCE_LABEL,
+    NO_ORDER_LABEL,
     STEERING_LABEL,
     Spec,
     placement_of,
@@ -102,6 +103,9 @@ class Stack(Struct, frozen=True):
             spec = with_overlay(
                 spec, STEERING_LABEL, constraints=pin.constraints, fields=pin.fields, why=pin.why
             )
+        updating = self.project.services[name].at("deploy", "update_config")
+        if updating.given and not updating.at("order").given:
+            spec.setdefault("Labels", {})[NO_ORDER_LABEL] = "yes"
         if "Labels" not in spec:
             return
         own_labels = assignments(self.project.services[name].at("deploy", "labels"))
