@@ -1,6 +1,7 @@
 """HTTP/1.1 over a stream, for either side."""
 
 import asyncio
+from contextlib import suppress
 
 import h11
 
@@ -12,11 +13,18 @@ class HttpConnection:
     """Raises `OSError` (of which `TimeoutError` is one) and `h11.ProtocolError`."""
 
     def __init__(
-        self, stream: Stream, role: type[h11.CLIENT] | type[h11.SERVER] = h11.CLIENT
+        self,
+        stream: Stream,
+        role: type[h11.CLIENT] | type[h11.SERVER] = h11.CLIENT,
+        largest_head: int = 1 << 16,
     ) -> None:
         self.stream = stream
         self.is_reused = False
-        self._state = h11.Connection(role)
+        self._state = h11.Connection(role, largest_head)
+
+    @property
+    def awaits_continue(self) -> bool:
+        return self._state.they_are_waiting_for_100_continue
 
     async def send(self, *events: h11.Event) -> None:
         if data := b"".join(self._state.send(event) or b"" for event in events):
@@ -38,6 +46,13 @@ class HttpConnection:
         """The next part of a body, or nothing at its end."""
         event = await self.receive(patience)
         return bytes(event.data) if isinstance(event, h11.Data) else b""
+
+    async def wait_until_closed(self) -> None:
+        """For a server that has read a whole request. What is sent ahead of time is kept."""
+        with suppress(OSError):
+            if data := await self.stream.read():
+                self._state.receive_data(data)
+                await asyncio.Event().wait()
 
     def take_over(self) -> tuple[Stream, bytes]:
         """After a 101: the stream, and what had already been read from it."""

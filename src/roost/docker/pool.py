@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 
 from roost.docker.endpoint import Endpoint
 from roost.docker.http import HttpConnection
@@ -17,10 +17,13 @@ _MOST_IDLE_SECONDS = 60
 
 
 class Pool:
-    def __init__(self, endpoint: Endpoint, connect_timeout: float) -> None:
+    def __init__(
+        self, endpoint: Endpoint, connect_timeout: float, most_at_once: int | None = _MOST_AT_ONCE
+    ) -> None:
         self._endpoint = endpoint
         self._connect_timeout = connect_timeout
-        self._turns = asyncio.Semaphore(_MOST_AT_ONCE)
+        self._turns = asyncio.Semaphore(most_at_once) if most_at_once else nullcontext()
+        self._dialling = asyncio.Semaphore(_MOST_AT_ONCE)
         self._open: set[HttpConnection] = set()
         self._idle: list[tuple[float, HttpConnection]] = []
 
@@ -39,7 +42,7 @@ class Pool:
 
     async def dial(self) -> HttpConnection:
         """A connection outside the limit, for a long stream. `discard` ends it."""
-        async with time_limit(self._connect_timeout):
+        async with time_limit(self._connect_timeout), self._dialling:
             connection = HttpConnection(await connect(self._endpoint))
         self._open.add(connection)
         return connection

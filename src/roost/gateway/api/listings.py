@@ -1,0 +1,158 @@
+"""One list of the containers of all engines."""
+
+import re
+from typing import Any
+
+from roost.gateway.api.ages import age_of, made_at, newest_first
+from roost.gateway.api.events import events
+from roost.gateway.api.node_filters import Filters, filters_of, for_engine, query_with
+from roost.gateway.api.recent import Recent
+from roost.gateway.api.showing import as_listed
+from roost.gateway.engines import Engine
+from roost.gateway.errors import ApiError
+from roost.gateway.fleet import PATIENCE, Fleet
+from roost.gateway.gateway import Gateway
+from roost.gateway.http.messages import Reply, Request, json_reply
+from roost.gateway.http.routing import Route
+from roost.gateway.inventory import Container
+
+_RUNNING = ("running", "paused", "restarting")
+_last_listed: Recent[tuple[int, str, str]] = Recent(1 << 14)
+
+
+async def list_containers(gateway: Gateway, request: Request) -> Reply:
+    fleet, filters, limit = gateway.fleet, filters_of(request), _limit_of(request)
+    before = await _times_of(fleet, filters.pop("before", None), request.query.get("before"))
+    since = await _times_of(fleet, filters.pop("since", None), request.query.get("since"))
+    if "network" in filters:
+        filters["network"] += _network_names(fleet, filters["network"])
+    wants_all = request.flag("all") or limit > 0 or "status" in filters
+    # An engine's newest may all be too new, or be ghosts.
+    each_limit = limit + len(fleet.inventory.ghosts) if limit and not before else 0
+    paging = {"all": str(int(wants_all)), "limit": str(each_limit), "before": "", "since": ""}
+    asked = {
+        engine: own
+        for engine in fleet.engines.values()
+        if (own := for_engine(filters, engine.name)) is not None
+    }
+
+    async def ask(engine: Engine) -> Reply | None:
+        if engine not in asked:
+            return None
+        return await engine.link.ask(request, query=query_with(request, asked[engine]) | paging)
+
+    # Sizes take as long as they take. An engine that hangs is found out by its pings.
+    answers = await fleet.each(ask, None if request.flag("size") else PATIENCE)
+    replies = {engine: reply for engine, reply in answers.items() if reply}
+    refusals = [reply for reply in replies.values() if reply.status != 200]
+    if refusals and (len(refusals) == len(replies) or refusals[0].status < 500):
+        return refusals[0]
+    entries: list[dict[str, Any]] = []
+    for engine, own in asked.items():
+        if engine in replies and replies[engine].status == 200:
+            found = replies[engine].json()
+            for each in found:
+                _last_listed.put(each["Id"], (each["Created"], each["Command"], each["ImageID"]))
+        else:
+            found = _remembered(fleet, engine, own, wants_all)
+        entries += as_listed(fleet, engine, found)
+    entries = await newest_first(fleet, entries, [*before, *since])
+    if before or since:
+        entries = [each for each in entries if _is_between(age_of(each), since, before)]
+    return json_reply(entries[: limit or None])
+
+
+def _limit_of(request: Request) -> int:
+    try:
+        return max(0, int(request.query.get("limit") or 0))
+    except ValueError:
+        raise ApiError(400, f"the limit {request.query['limit']} is not a number") from None
+
+
+async def _times_of(fleet: Fleet, references: list[str] | None, older: str | None) -> list[float]:
+    """`older` is the same filter as old clients give it."""
+    times = []
+    for reference in references or ([older] if older else []):
+        engine, container = await fleet.find(reference)
+        engine.insist_on_up()
+        times.append(await made_at(engine, container.id))
+    return times
+
+
+def _is_between(made: float, since: list[float], before: list[float]) -> bool:
+    return all(made > each for each in since) and all(made < each for each in before)
+
+
+def _network_names(fleet: Fleet, references: list[str]) -> set[str]:
+    """Each engine has an ID of its own for a network."""
+    networks = [each for engine in fleet.engines.values() for each in engine.networks]
+    ids = tuple(set(references) - {"", *(each["Name"] for each in networks)})
+    return {each["Name"] for each in networks if each["Id"].startswith(ids)}
+
+
+def _remembered(
+    fleet: Fleet, engine: Engine, filters: Filters, wants_all: bool
+) -> list[dict[str, Any]]:
+    """For an engine that gave no list. Left out, its containers would be made a second time."""
+    inventory = fleet.inventory
+    known = (inventory.containers.get(key) for key in sorted(inventory.ids_on(engine.name)))
+    status = f"Unknown (engine {engine.name} is {'not answering' if engine.is_up else 'down'})"
+    return [
+        _entry(each, status)
+        for each in known
+        if each and (wants_all or (engine.is_up and each.state in _RUNNING))
+        if _passes(each, filters)
+    ]
+
+
+def _passes(container: Container, filters: Filters) -> bool:
+    """A filter that only the engine could judge lets nothing pass: the list may feed `rm`."""
+    labels, names = container.facts.labels, (container.name, f"/{container.name}")
+    terms = {*labels, *(f"{key}={value}" for key, value in labels.items())}
+    for name, values in filters.items():
+        match name:
+            case "label":
+                passes = terms.issuperset(values)
+            case "id":
+                passes = container.id.startswith(tuple(values))
+            case "name":
+                passes = any(_finds(value, each) for value in values for each in names)
+            case "status":
+                passes = container.state in values
+            case _:
+                passes = False
+        if not passes:
+            return False
+    return True
+
+
+def _finds(pattern: str, text: str) -> bool:
+    try:
+        return re.search(pattern, text) is not None
+    except re.error:
+        return False
+
+
+def _entry(container: Container, status: str) -> dict[str, Any]:
+    created, command, image_id = _last_listed.get(container.id) or (0, "", "")
+    return {
+        "Id": container.id,
+        "Names": [f"/{container.name}"],
+        "Image": container.facts.image,
+        "ImageID": image_id,
+        "Command": command,
+        "Created": created,
+        "Ports": [],
+        "Labels": container.facts.labels,
+        "State": container.state or "unknown",
+        "Status": status,
+        "HostConfig": {},
+        "NetworkSettings": {"Networks": {}},
+        "Mounts": [],
+    }
+
+
+ROUTES: list[Route[Gateway]] = [
+    Route("GET", "/containers/json", list_containers),
+    Route("GET", "/events", events),
+]

@@ -1,0 +1,160 @@
+"""What the gateway says of itself as an engine."""
+
+import socket
+from collections import Counter
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from roost import __version__
+from roost.gateway.api.showing import as_listed
+from roost.gateway.engines import Engine
+from roost.gateway.errors import ApiError
+from roost.gateway.fleet import Fleet
+from roost.gateway.gateway import Gateway
+from roost.gateway.http.messages import Reply, Request, json_reply
+from roost.gateway.http.routing import BEFORE_ALL, Route
+from roost.runtime import time_limit
+
+_OLDEST_API = "1.40"
+_SECONDS_FOR_A_VERSION = 3
+_NO_SWARM = {
+    "NodeID": "",
+    "NodeAddr": "",
+    "LocalNodeState": "inactive",
+    "ControlAvailable": False,
+    "Error": "",
+    "RemoteManagers": None,
+}
+
+
+async def agree_on_version(gateway: Gateway, request: Request) -> None:
+    spoken = _api_version(gateway.fleet)
+    request.stamps = [(b"Api-Version", spoken.encode()), (b"Roost-Gateway", __version__.encode())]
+    asked = request.version.removeprefix("/v")
+    if asked and asked != spoken and _numbers(asked) > _numbers(spoken):
+        raise ApiError(
+            400, f"client version {asked} is too new. Maximum supported API version is {spoken}"
+        )
+
+
+async def ping(gateway: Gateway, request: Request) -> Reply:
+    fleet = gateway.fleet
+    system = next((each.info["OSType"] for each in fleet.engines.values() if each.info), "linux")
+    headers = {
+        "Content-Type": "text/plain; charset=utf-8",
+        "Cache-Control": "no-cache, no-store, must-revalidate",
+        "Ostype": system,
+        # BuildKit's session and its build are two calls that must reach one engine.
+        "Builder-Version": "1",
+        "Swarm": "active/manager" if fleet.manager() else "inactive",
+    }
+    return Reply(200, b"OK", [(key.encode(), value.encode()) for key, value in headers.items()])
+
+
+async def version(gateway: Gateway, request: Request) -> Reply:
+    fleet = gateway.fleet
+    reply = None
+    for engine in sorted(fleet.up(), key=lambda each: _numbers(each.client.api_version)):
+        with suppress(TimeoutError, ApiError):
+            async with time_limit(_SECONDS_FOR_A_VERSION):
+                reply = await engine.link.ask(request)
+            break
+    if reply is None:
+        raise ApiError(503, "no engine answers")
+    if reply.status != 200:
+        return reply
+    found = reply.json()
+    components = [*(found.get("Components") or ()), {"Name": "roost", "Version": __version__}]
+    return json_reply({**found, "ApiVersion": _api_version(fleet), "Components": components})
+
+
+async def info(gateway: Gateway, request: Request) -> Reply:
+    """From what is known already, so no engine can hold it up. Only those that are up count."""
+    fleet = gateway.fleet
+    up, manager = fleet.up(), fleet.manager()
+    names = {engine.name for engine in up}
+    states = Counter(c.state for c in fleet.inventory.containers.values() if c.engine in names)
+    status = [
+        ["Engines", f"{len(up)} of {len(fleet.engines)} up"],
+        *([f" {name}", _status(engine)] for name, engine in fleet.engines.items()),
+    ]
+    running = states["running"] + states["restarting"]
+    return json_reply(
+        {
+            **(min(up, key=lambda each: _numbers(each.client.api_version)).info if up else {}),
+            "ID": "roost-gateway",
+            "Name": socket.gethostname(),
+            "Labels": [],
+            "SystemTime": datetime.now(UTC).isoformat(),
+            "NCPU": sum(engine.info["NCPU"] for engine in up),
+            "MemTotal": sum(engine.info["MemTotal"] for engine in up),
+            "Containers": states.total(),
+            "ContainersRunning": running,
+            "ContainersPaused": states["paused"],
+            "ContainersStopped": states.total() - running - states["paused"],
+            "Images": len({image["Id"] for engine in up for image in engine.images}),
+            "DriverStatus": status,  # Newer clients show only this one.
+            "SystemStatus": status,
+            "Swarm": manager.info["Swarm"] if manager else _NO_SWARM,
+        }
+    )
+
+
+async def auth(gateway: Gateway, request: Request) -> None:
+    await gateway.fleet.any_up().link.relay(request)
+
+
+async def disk_usage(gateway: Gateway, request: Request) -> Reply:
+    """Sizes of layers are summed over the engines; an image that several have is listed once."""
+    fleet = gateway.fleet
+    fleet.any_up()
+    total: dict[str, Any] = {}
+    asking = fleet.each(lambda engine: engine.link.ask(request), patience=None)
+    for engine, reply in (await request.while_attended(asking)).items():
+        if reply.status != 200:
+            return reply
+        usage = reply.json()
+        usage["Containers"] = as_listed(fleet, engine, usage.get("Containers") or [])
+        total = _summed(total, usage)
+    images: dict[str, dict[str, Any]] = {}
+    for image in total.get("Images") or ():
+        if (first := images.setdefault(image["Id"], image)) is not image:
+            first["Containers"] += image["Containers"]
+    return json_reply({**total, "Images": list(images.values())})
+
+
+def _summed(one: Any, other: Any) -> Any:
+    if one is None or other is None:
+        return other if one is None else one
+    if isinstance(one, dict):
+        return {key: _summed(one.get(key), other.get(key)) for key in one | other}
+    return one + other if isinstance(one, int | list) else one
+
+
+def _status(engine: Engine) -> str:
+    if not engine.is_up:
+        return f"down: {engine.trouble}"
+    known = engine.info
+    memory = f"{known['MemTotal'] / (1 << 30):.1f} GiB"
+    return f"up, Docker {known['ServerVersion']}, {known['NCPU']} CPUs, {memory}"
+
+
+def _api_version(fleet: Fleet) -> str:
+    """An engine that is down counts too, since a client keeps the version that it was told."""
+    spoken = {engine.client.api_version for engine in fleet.engines.values()} - {""}
+    return min(spoken, key=_numbers, default=_OLDEST_API)
+
+
+def _numbers(api_version: str) -> tuple[int, ...]:
+    return tuple(map(int, api_version.split(".")))
+
+
+ROUTES: list[Route[Gateway]] = [
+    Route(BEFORE_ALL, "", agree_on_version),
+    Route("GET HEAD", "/_ping", ping),
+    Route("GET", "/version", version),
+    Route("GET", "/info", info),
+    Route("POST", "/auth", auth),
+    Route("GET", "/system/df", disk_usage),
+]

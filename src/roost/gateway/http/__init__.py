@@ -1,0 +1,1 @@
+"""HTTP as Docker speaks it, towards clients and towards engines."""

@@ -1,0 +1,153 @@
+"""A client's request, and the ways to answer it."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Awaitable, Sequence
+from http.client import responses
+from typing import Any, TypeAlias, TypeVar
+from urllib.parse import parse_qsl, unquote
+
+import h11
+import msgspec
+from msgspec import Struct
+
+from roost.docker.http import HttpConnection
+from roost.gateway.errors import ApiError
+from roost.runtime import time_limit
+
+Headers: TypeAlias = Sequence[tuple[bytes, bytes]]
+
+LARGEST_PARSED_BODY = 4 << 20
+SECONDS_FOR_A_PARSED_BODY = 30
+JSON = ((b"Content-Type", b"application/json"),)
+_VERSION = re.compile(r"/v[0-9]{1,4}\.[0-9]{1,4}(?=/)")
+_T = TypeVar("_T")
+
+
+class HungUp(Exception):
+    """The client has gone, or broke the protocol. There is nobody to answer."""
+
+
+class Reply(Struct, frozen=True):
+    """A whole answer. `headers` say nothing of its length."""
+
+    status: int
+    body: bytes = b""
+    headers: Headers = ()
+
+    def json(self) -> Any:
+        try:
+            return msgspec.json.decode(self.body)
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            raise ApiError(502, "an engine's answer is not JSON") from None
+
+
+def json_reply(value: object, status: int = 200) -> Reply:
+    return Reply(status, msgspec.json.encode(value) + b"\n", JSON)
+
+
+class Request:
+    """A handler returns a `Reply`, or else answers by itself with `start`, `send` and `end`."""
+
+    def __init__(self, connection: HttpConnection, head: h11.Request) -> None:
+        self.connection = connection
+        self.method = head.method.decode()
+        self.headers: Headers = list(head.headers)
+        path, _, self.raw_query = head.target.decode().partition("?")
+        versioned = _VERSION.match(path)
+        self.version = versioned[0] if versioned else ""
+        """The path's prefix, as in `/v1.41`."""
+        self.path = unquote(path.removeprefix(self.version))
+        self.pairs = parse_qsl(self.raw_query, keep_blank_values=True)
+        self.query = dict(reversed(self.pairs))
+        """The first value of each name, which is the one that Docker reads."""
+        self.params: dict[str, str] = {}
+        """The parts of the path that its route names."""
+        self.stamps: Headers = ()
+        """Headers that any answer gets, in place of an engine's of the same spelling."""
+        self.is_answered = False
+        self.is_read = False
+
+    def header(self, name: str) -> str:
+        wanted = name.lower().encode()
+        return next((value.decode("latin-1") for key, value in self.headers if key == wanted), "")
+
+    def flag(self, name: str) -> bool:
+        return self.query.get(name, "").strip().lower() not in ("", "0", "no", "false", "none")
+
+    @property
+    def has_body(self) -> bool:
+        length = self.header("content-length")
+        return length not in ("", "0") or bool(self.header("transfer-encoding"))
+
+    async def chunks(self) -> AsyncIterator[bytes]:
+        """The body as it arrives."""
+        try:
+            if not self.is_read and self.connection.awaits_continue:
+                await self.connection.send(h11.InformationalResponse(status_code=100, headers=[]))
+            while not self.is_read:
+                if data := await self.connection.receive_data():
+                    yield data
+                else:
+                    self.is_read = True
+        except (OSError, h11.RemoteProtocolError):
+            raise HungUp from None
+
+    async def json_object(self) -> dict[str, Any]:
+        body = bytearray()
+        try:
+            async with time_limit(SECONDS_FOR_A_PARSED_BODY):
+                async for data in self.chunks():
+                    body += data
+                    if len(body) > LARGEST_PARSED_BODY:
+                        raise ApiError(413, f"the body is over {LARGEST_PARSED_BODY >> 20} MiB")
+            return msgspec.json.decode(body, type=dict[str, Any])
+        except TimeoutError:
+            raise ApiError(408, "the body did not arrive in time") from None
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise ApiError(400, f"the body is not a JSON object: {error}") from None
+
+    async def reply(self, reply: Reply) -> None:
+        has_length = reply.status not in (204, 304)
+        length = [(b"Content-Length", b"%d" % len(reply.body))] if has_length else []
+        body = [h11.Data(reply.body)] if reply.body and self.method != "HEAD" else []
+        head = self._head(reply.status, [*reply.headers, *length])
+        await self._send(head, *body, h11.EndOfMessage())
+
+    async def start(self, status: int, headers: Headers = JSON) -> None:
+        await self._send(self._head(status, headers))
+
+    async def send(self, data: bytes) -> None:
+        await self._send(h11.Data(data))
+
+    async def end(self) -> None:
+        await self._send(h11.EndOfMessage())
+
+    async def while_attended(self, work: Awaitable[_T]) -> _T:
+        """Gives `work` up if the client leaves. For long waits, once the body has been read."""
+        async for _ in self.chunks():
+            pass
+        working = asyncio.ensure_future(work)
+        watching = asyncio.create_task(self.connection.wait_until_closed())
+        try:
+            await asyncio.wait((working, watching), return_when=asyncio.FIRST_COMPLETED)
+            if not working.done():
+                raise HungUp
+            return working.result()
+        finally:
+            working.cancel()
+            watching.cancel()
+            await asyncio.gather(working, watching, return_exceptions=True)
+
+    def _head(self, status: int, headers: Headers) -> h11.Response:
+        self.is_answered = True
+        reason = responses.get(status, "")
+        stamped = dict(self.stamps)
+        headers = [*self.stamps, *(each for each in headers if each[0] not in stamped)]
+        return h11.Response(status_code=status, headers=headers, reason=reason)
+
+    async def _send(self, *events: h11.Event) -> None:
+        try:
+            await self.connection.send(*events)
+        except OSError:
+            raise HungUp from None
