@@ -34,9 +34,11 @@ class Capacity:
     def free(self, resource: str) -> Ints:
         found = self._free.get(resource)
         if found is None:
-            amounts = [node.capacity.get(resource, 0) for node in self._table.nodes]
-            found = self._free[resource] = np.array(amounts, np.int64)
+            found = self._free[resource] = self._total(resource)
         return found
+
+    def _total(self, resource: str) -> Ints:
+        return np.array([node.capacity.get(resource, 0) for node in self._table.nodes], np.int64)
 
     def holders(self, port: Port) -> list[Tally]:
         """The replicas that hold a port which conflicts with this one."""
@@ -70,3 +72,21 @@ class Capacity:
         for port in dict.fromkeys(workload.ports):
             by_address = self._ports.setdefault((port.number, port.protocol), {})
             by_address.setdefault(port.address, Tally(self._table.size)).add(changes)
+            if not by_address[port.address].total:
+                del by_address[port.address]
+            if not by_address:
+                del self._ports[port.number, port.protocol]
+
+    def take_over(self, other: "Capacity", numbers: Mapping[int, int]) -> None:
+        """Books what another table's nodes hold. `numbers` gives their numbers in this one.
+
+        The caller renumbers `port_tallies`.
+        """
+        old, new = (np.array(list(each), np.intp) for each in (numbers, numbers.values()))
+        self.load[new] = other.load[old]
+        for resource, free in other._free.items():
+            self.free(resource)[new] -= (other._total(resource) - free)[old]
+        self._ports = other._ports
+
+    def port_tallies(self) -> list[Tally]:
+        return [tally for by_address in self._ports.values() for tally in by_address.values()]

@@ -35,11 +35,11 @@ def _verdict(state: State, name: str, *, planned: bool) -> Verdict:
         for check in checks:  # A node where a running replica breaks a rule did not admit it.
             for node in held[check.relief(held) > 0].tolist() if check.weight is None else ():
                 taken.pop(node, None)
-    refused = _by_node([check for check in checks if check.weight is None])
+    refused = reasons_by_node([check for check in checks if check.weight is None])
     for node in taken:
         refused.pop(node, None)
     soft = [check for check in checks if check.weight is not None]
-    drawbacks = _by_node(soft)
+    drawbacks = reasons_by_node(soft)
     for node in taken:
         drawbacks.pop(node, None)
     if taken and entry.placed.total:
@@ -61,7 +61,7 @@ def _verdict(state: State, name: str, *, planned: bool) -> Verdict:
     )
 
 
-def _by_node(checks: list[Check]) -> dict[int, list[Reason]]:
+def reasons_by_node(checks: list[Check]) -> dict[int, list[Reason]]:
     found: dict[int, list[Reason]] = {}
     for check, nodes in refusals(checks):
         why = check.wording()

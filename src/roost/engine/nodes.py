@@ -82,6 +82,14 @@ class NodeTable:
         self._effects = tuple({taint.effect for node in nodes for taint in node.taints})
         self._tolerated: dict[Hashable, Bools | None] = {}
 
+    @property
+    def cached(self) -> int:
+        return len(self._domains) + len(self._cells) + len(self._masks) + len(self._tolerated)
+
+    def forget(self) -> None:
+        for cache in (self._domains, self._cells, self._masks, self._tolerated):
+            cache.clear()
+
     def domains(self, *topologies: Topology) -> Domains:
         """Nodes share a domain when they do in every one of the topologies."""
         found = self._domains.get(topologies)

@@ -36,6 +36,11 @@ class Tally:
             if dense is not None:
                 dense[node] = count
 
+    def renumber(self, numbers: Mapping[int, int], size: int) -> None:
+        """For a new list of nodes. `numbers` has the new number of each node that holds any."""
+        self.by_node = {numbers[node]: count for node, count in self.by_node.items()}
+        self.size, self._dense = size, None
+
     def held(self) -> tuple[Indexes, Ints]:
         """The nodes that hold any, and how many each holds."""
         length = len(self.by_node)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from roost.formats.documents import Document
 from roost.formats.suggest import did_you_mean
@@ -58,6 +59,10 @@ _OTHER_NAMES = {
 _UNAME_ARCH = {"amd64": "x86_64", "arm64": "aarch64", "arm": "armv7l", "386": "i686"}
 _GO_ARCH = {uname: go for go, uname in _UNAME_ARCH.items()} | {"armv6l": "arm", "i386": "386"}
 _TAINT_LABEL = "roost.taint."
+_NOT_FOR_ENGINES = {
+    "count": "each has a `url` of its own, so list them one by one",
+    "running": "the gateway asks the engine what it runs",
+}
 
 _Path: TypeAlias = tuple[str | int, ...]
 
@@ -80,6 +85,33 @@ class ClusterFile(Struct):
 
 def read_cluster_file(document: Document) -> ClusterFile:
     """Reads a document that was parsed as `Dialect.ROOST`."""
+    cluster = ClusterFile()
+    for entry in _entries(document):
+        _add_nodes(entry, cluster)
+    return cluster
+
+
+def read_engine_file(document: Document) -> Iterator[tuple[Node, str]]:
+    """A gateway's engines and their URLs. Each node has only what the file states of it."""
+    for entry in _entries(document):
+        for key, why in _NOT_FOR_ENGINES.items():
+            if key in entry.mapping("name: pi"):
+                raise entry[key].error(f"A gateway's engine can't have `{key}`: {why}.")
+        cluster = ClusterFile()
+        _add_nodes(entry, cluster)
+        (node,) = cluster.nodes
+        if node.name not in cluster.urls:
+            raise entry.error(f"`{node.name}` needs a `url`, such as `ssh://me@{node.name}`.")
+        attributes = _stated_attributes(entry, _labels(entry["labels"]))
+        stated = replace(node, attributes=attributes, capacity=_stated_capacity(entry))
+        yield stated, cluster.urls[node.name]
+
+
+def platform_labels(system: str, arch: str) -> dict[str, str]:
+    return {"kubernetes.io/os": system, "kubernetes.io/arch": _GO_ARCH.get(arch, arch)}
+
+
+def _entries(document: Document) -> "list[_Field]":
     top = _Field(document, (), document.data)
     # A later version may have keys that this one doesn't know, so the version comes first.
     version = top["version"].whole_number(default=VERSION, least=1)
@@ -89,10 +121,7 @@ def read_cluster_file(document: Document) -> ClusterFile:
             f"{VERSION}. Upgrade roost."
         )
     top.allow_only(_TOP_KEYS)
-    cluster = ClusterFile()
-    for entry in top["nodes"].items("- name: pi"):
-        _add_nodes(entry, cluster)
-    return cluster
+    return top["nodes"].items("- name: pi")
 
 
 class _Field:
@@ -175,7 +204,7 @@ def _add_nodes(entry: _Field, cluster: ClusterFile) -> None:
     names = _names(entry, room=MAX_NODES - len(cluster.nodes))
     labels = _labels(entry["labels"])
     shared = _shared_attributes(entry, labels)
-    capacity = _capacity(entry)
+    capacity = dict.fromkeys((CPU, MEMORY, PODS, STORAGE), UNLIMITED) | _stated_capacity(entry)
     taints = _taints(entry, labels)
     state = NodeState(entry["state"].choice(tuple(state.value for state in NodeState)))
     running = [
@@ -218,18 +247,30 @@ def _labels(field: _Field) -> dict[str, str]:
 
 
 def _shared_attributes(entry: _Field, labels: Mapping[str, str]) -> dict[str, Value]:
-    arch = entry["arch"].text("x86_64").lower()
-    arch = _UNAME_ARCH.get(arch, arch)
-    system = entry["os"].text("linux").lower()
-    implied = {"kubernetes.io/os": system, "kubernetes.io/arch": _GO_ARCH.get(arch, arch)}
+    attributes: dict[str, Value] = {
+        keys.NODE_ROLE: "worker",
+        keys.NODE_OS: "linux",
+        keys.NODE_ARCH: "x86_64",
+        **_stated_attributes(entry, labels),
+    }
+    system, arch = str(attributes[keys.NODE_OS]), str(attributes[keys.NODE_ARCH])
+    for key, value in platform_labels(system, arch).items():
+        attributes.setdefault(keys.NODE_LABEL + key, value)
+    return attributes
+
+
+def _stated_attributes(entry: _Field, labels: Mapping[str, str]) -> dict[str, Value]:
+    attributes: dict[str, Value] = {}
+    if entry["role"].text():
+        attributes[keys.NODE_ROLE] = entry["role"].choice(("worker", "manager"))
+    if system := entry["os"].text().lower():
+        attributes[keys.NODE_OS] = system
+    if arch := entry["arch"].text().lower():
+        attributes[keys.NODE_ARCH] = _UNAME_ARCH.get(arch, arch)
+    implied = {}
     for key in ("zone", "region"):
         if place := entry[key].text():
             implied[key] = implied[f"topology.kubernetes.io/{key}"] = place
-    attributes: dict[str, Value] = {
-        keys.NODE_ROLE: entry["role"].choice(("worker", "manager")),
-        keys.NODE_OS: system,
-        keys.NODE_ARCH: arch,
-    }
     for key, value in {**implied, **labels}.items():
         attributes[keys.NODE_LABEL + key] = value
     for key, value in _labels(entry["engine_labels"]).items():
@@ -251,8 +292,8 @@ def _image_names(image: str) -> tuple[str, str]:
     return (image, repository) if colon and "/" not in tag else (f"{image}:latest", image)
 
 
-def _capacity(entry: _Field) -> dict[str, int]:
-    capacity = dict.fromkeys((CPU, MEMORY, PODS, STORAGE), UNLIMITED)
+def _stated_capacity(entry: _Field) -> dict[str, int]:
+    capacity = {}
     if entry["cpus"].value is not None:
         capacity[CPU] = parse_cpus(entry["cpus"].value, entry["cpus"].origin())
     if entry["memory"].value is not None:

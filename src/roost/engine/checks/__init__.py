@@ -9,12 +9,13 @@ from roost.engine.checks.spread import HardSpreadCheck, SoftSpreadCheck
 from roost.engine.entry import Entry
 from roost.engine.nodes import HARD_EFFECTS
 from roost.engine.state import State
-from roost.model import Apart, Near, On
+from roost.model import Apart, Near, On, Rule
 
 __all__ = [
     "Check",
     "all_checks",
     "changing_checks",
+    "check_of",
     "fixed_checks",
     "others_rules",
     "own_rules",
@@ -61,19 +62,22 @@ def own_rules(state: State, entry: Entry, *, hard: bool = True) -> list[Check]:
     for rule, price in entry.priced_rules:
         if rule.weight is None and (not hard or isinstance(rule, On)):
             continue
-        if isinstance(rule, On):
-            checks.append(OnCheck(state, entry, rule, price))
-        elif isinstance(rule, Near):
-            checks.append(NearCheck(state, entry, rule, price))
-        elif isinstance(rule, Apart):
-            checks.append(ApartCheck(state, entry, rule, price))
-        else:
-            kind = HardSpreadCheck if rule.weight is None else SoftSpreadCheck
-            checks.append(kind(state, entry, rule, price))
+        checks.append(check_of(state, entry, rule, price))
     tolerated = state.table.tolerated(entry.workload.tolerations, SOFT_EFFECTS)
     if tolerated is not None:
         checks.append(TaintCheck(state, entry, tolerated, soft=True))
     return checks
+
+
+def check_of(state: State, entry: Entry, rule: Rule, price: float) -> Check:
+    if isinstance(rule, On):
+        return OnCheck(state, entry, rule, price)
+    if isinstance(rule, Near):
+        return NearCheck(state, entry, rule, price)
+    if isinstance(rule, Apart):
+        return ApartCheck(state, entry, rule, price)
+    kind = HardSpreadCheck if rule.weight is None else SoftSpreadCheck
+    return kind(state, entry, rule, price)
 
 
 def others_rules(state: State, entry: Entry) -> list[Check]:

@@ -1,0 +1,181 @@
+"""One container on a plain engine as a workload of one replica."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from roost.formats.docker_json.backtracking import tamed
+from roost.formats.docker_json.container_facts import (
+    SERVICE_LABEL,
+    ContainerFacts,
+    Published,
+    facts_of_create,
+    facts_of_inspect,
+)
+from roost.formats.docker_json.services import STACK_LABEL
+from roost.formats.rules import RuleSet, workload_key
+from roost.formats.storage import plugin_rule
+from roost.model import (
+    CPU,
+    MEMORY,
+    NOWHERE,
+    Apart,
+    InputError,
+    Move,
+    Near,
+    OneOf,
+    Origin,
+    Port,
+    Reason,
+    Request,
+    Rule,
+    Value,
+    Workload,
+    equals,
+    keys,
+)
+from roost.model.wording import amount_of
+
+__all__ = [
+    "GPU",
+    "NETWORKS",
+    "SLOTS",
+    "VOLUMES",
+    "ContainerFacts",
+    "ContainerReading",
+    "facts_of_create",
+    "facts_of_inspect",
+    "project_and_service",
+    "read_container",
+]
+
+NETWORKS = "networks"  # Several values: its user-defined networks, by name.
+VOLUMES = "volumes"  # Several values: its named volumes.
+SLOTS = "containerslots"  # A resource, of which every container takes one.
+GPU = "gpu"
+
+_PORT_RANGES = "port-ranges"
+_REPLICA_NUMBER = re.compile(r"[_-][0-9]+$")
+_SHORT_ID = 12
+_ONE_SLOT = Request(SLOTS, 1, Origin(SLOTS))
+
+
+class ContainerReading(Struct, frozen=True):
+    workload: Workload
+    warnings: tuple[Reason, ...] = ()
+    reschedule: str | None = None
+
+
+def project_and_service(facts: ContainerFacts) -> tuple[str, str]:
+    """A container that belongs to no service is one by itself, in the project ""."""
+    labels = facts.labels
+    if facts.is_task:
+        stack = labels.get(STACK_LABEL, "")
+        return stack, labels[SERVICE_LABEL].removeprefix(f"{stack}_" if stack else "")
+    project, service = (labels.get(f"com.docker.compose.{k}") for k in ("project", "service"))
+    return (project, service) if project and service else ("", facts.name)
+
+
+def read_container(facts: ContainerFacts, *, strict: bool = False) -> ContainerReading:
+    """A rule that can't be read raises `InputError` if `strict`, and otherwise is a warning."""
+    project, service = project_and_service(facts)
+    name = workload_key(project, service)
+    if facts.is_spent:
+        return ContainerReading(Workload(name=name, kind="container", given=False))
+    written = RuleSet(project, service)
+    rules = [] if facts.is_task else [*_written(facts, written, strict), *_implied(facts)]
+    workload = Workload(
+        name=name,
+        kind="container",
+        attributes=_attributes(facts, project, name),
+        requests=tuple(_requests(facts)),
+        ports=tuple(dict.fromkeys(_port(each) for each in facts.ports if each.first == each.last)),
+        rules=tuple(rules),
+        tolerations=tuple(written.tolerations),
+        priority=written.priority,
+        move=Move.NEVER,
+        given=False,
+        origin=Origin(facts.name),
+    )
+    return ContainerReading(workload, tuple(written.warnings), written.reschedule)
+
+
+def _written(facts: ContainerFacts, written: RuleSet, strict: bool) -> list[Rule]:
+    errors = []
+    for label, text in facts.labels.items():
+        try:
+            written.add_labels({label: (text, NOWHERE)})
+        except InputError as error:
+            errors.append(error)
+    for entry in facts.rule_entries:
+        try:
+            written.add_environment([(entry, NOWHERE)])
+        except InputError as error:
+            errors.append(error)
+    rules = []
+    for rule in written.rules:
+        try:
+            rules.append(tamed(rule))
+        except InputError as error:
+            errors.append(error)
+    if strict and errors:
+        raise errors[0]
+    written.warnings += [
+        Reason(each.origin, f"this rule of {facts.name} has no effect: {each.problem}")
+        for each in errors
+    ]
+    return rules
+
+
+def _implied(facts: ContainerFacts) -> Iterator[Rule]:
+    for tie in facts.ties:
+        is_mode = tie.kind not in ("link", "volumes-from")
+        origin = Origin(f"--{tie.kind} {'container:' if is_mode else ''}{tie.reference}")
+        yield Near(equals(keys.CONTAINERS, tie.id or tie.reference), origin=origin, may_start=False)
+    # Compose links to every replica of a service, and any one of them answers to the alias.
+    replicas: dict[str, list[str]] = {}
+    for link in facts.network_links:
+        if link != facts.name:
+            replicas.setdefault(_REPLICA_NUMBER.sub("", link), []).append(link)
+    for names in replicas.values():
+        origin = Origin(f"--link {' or '.join(names)}")
+        yield Near(OneOf(keys.CONTAINERS, frozenset(names)), origin=origin, may_start=False)
+    for span, takes in Counter(each for each in facts.ports if each.first < each.last).items():
+        others = max((span.last - span.first + 1) // takes - 1, 0)
+        text = _range_name(span)
+        yield Apart(equals(_PORT_RANGES, text), at_most=others, origin=Origin(f"host ports {text}"))
+    for driver in facts.volume_drivers:
+        yield plugin_rule("Volume", driver, NOWHERE)
+
+
+def _range_name(span: Published) -> str:
+    return f"{span.address}{':' if span.address else ''}{span.first}-{span.last}/{span.protocol}"
+
+
+def _port(published: Published) -> Port:
+    origin = Origin(f"host port {published.first}/{published.protocol}")
+    return Port(published.first, published.protocol, published.address, origin)
+
+
+def _requests(facts: ContainerFacts) -> Iterator[Request]:
+    for resource, amount in ((CPU, facts.nano_cpus), (MEMORY, facts.memory), (GPU, facts.gpus)):
+        if amount > 0:
+            yield Request(resource, amount, Origin(f"{resource} {amount_of(resource, amount)}"))
+    yield _ONE_SLOT
+
+
+def _attributes(facts: ContainerFacts, project: str, name: str) -> dict[str, Value]:
+    lists = {
+        keys.CONTAINERS: tuple(filter(None, (facts.name, facts.id, facts.id[:_SHORT_ID]))),
+        NETWORKS: facts.networks,
+        VOLUMES: facts.volumes,
+        _PORT_RANGES: tuple(_range_name(each) for each in facts.ports if each.first < each.last),
+    }
+    return {
+        keys.WORKLOAD: name,
+        keys.NAMESPACE: project,
+        **{key: values for key, values in lists.items() if values},
+        **{keys.LABEL + label: text for label, text in facts.labels.items()},
+    }
