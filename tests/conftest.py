@@ -8,8 +8,16 @@ from pathlib import Path
 import pytest
 
 from tests.labs import DockerLab, KubeLab, LabUnavailable, install_compose
+from tests.labs.postgres import PostgresLab
 
-LAB_FIXTURES = {"kube_lab", "compose_binary", "swarm_lab", "docker_lab"}
+LAB_FIXTURES = {
+    "kube_lab",
+    "compose_binary",
+    "swarm_lab",
+    "engines_lab",
+    "postgres_lab",
+    "docker_lab",
+}
 DEFAULT_NODES = ("pi", "jetson-nano", "nuc")
 
 
@@ -46,6 +54,29 @@ def swarm(swarm_lab: DockerLab) -> Iterator[DockerLab]:
     swarm_lab.reset()
     yield swarm_lab
     swarm_lab.print_logs()
+
+
+@pytest.fixture(scope="module")
+def engines_lab() -> Iterator[DockerLab]:
+    with ExitStack() as labs:
+        yield _bring_up(DockerLab(("e1", "e2", "e3"), swarm=False), labs)
+
+
+@pytest.fixture
+def engines(engines_lab: DockerLab) -> Iterator[DockerLab]:
+    """Three engines in no Swarm, with no container left of the file's earlier tests."""
+    engines_lab.reset()
+    yield engines_lab
+    engines_lab.print_logs()
+
+
+@pytest.fixture(scope="module")
+def postgres_lab() -> Iterator[PostgresLab]:
+    try:
+        with PostgresLab() as lab:
+            yield lab
+    except LabUnavailable as lack:
+        pytest.skip(f"no PostgreSQL: {lack}")
 
 
 @pytest.fixture

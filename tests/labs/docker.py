@@ -4,12 +4,14 @@ import http.client
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -109,11 +111,15 @@ class DockerLab:
         return _run([*ROOST, *args], {**self.environ(), **(env or {})}, check, input, cwd)
 
     def spawn_roost(
-        self, *args: object, env: Mapping[str, str] | None = None, cwd: Path | None = None
+        self,
+        *args: object,
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+        program: Sequence[str] = ROOST,
     ) -> Spawned:
         log = self.folder / f"roost-{len(self._spawned)}.log"
         environ = {**self.environ(), **(env or {})}
-        self._spawned.append(Spawned([*ROOST, *map(str, args)], log, env=environ, cwd=cwd))
+        self._spawned.append(Spawned([*program, *map(str, args)], log, env=environ, cwd=cwd))
         return self._spawned[-1]
 
     def print_logs(self) -> None:
@@ -125,25 +131,30 @@ class DockerLab:
         self, path: str, *, node: str | None = None, method: str = "GET", body: object = None
     ) -> Any:
         """A plain request that shares no code with roost's own client."""
-        connection = http.client.HTTPConnection("docker")
-        connection.sock = socket.socket(socket.AF_UNIX)
-        try:
-            connection.sock.settimeout(120)
-            connection.sock.connect(str(self.socket_path(node)))
-            payload = None if body is None else json.dumps(body)
-            connection.request(method, path, payload, {"Content-Type": "application/json"})
-            response = connection.getresponse()
-            answer = response.read()
-        finally:
-            connection.close()
-        if response.status >= 300:
-            raise RuntimeError(f"{method} {path} gave {response.status}: {answer.decode()}")
+        status, answer = request_at(self.socket_path(node), method, path, body)
+        if status >= 300:
+            raise RuntimeError(f"{method} {path} gave {status}: {answer.decode()}")
         return json.loads(answer) if answer.strip() else None
+
+    def running_nodes(self) -> list[str]:
+        return [name for name in (*self.names, *self.spare) if name not in self._stopped]
 
     def stop(self, name: str) -> None:
         """Pulls the plug. The manager takes about three seconds to notice."""
         self._stopped.add(name)
         run(SCRIPT, "stop", self._engines, name)
+
+    @contextmanager
+    def frozen(self, name: str) -> Iterator[None]:
+        """The engine takes connections and answers none. Its containers run on."""
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.connect(str(self.socket_path(name)))
+            pid = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED)
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(pid, signal.SIGCONT)
 
     def start(self, name: str) -> None:
         run(SCRIPT, "start", self._engines, name)
@@ -255,6 +266,20 @@ class DockerLab:
     def _end_spawned(self) -> None:
         while self._spawned:
             self._spawned.pop().end()
+
+
+def request_at(socket_path: Path, method: str, path: str, body: object = None) -> tuple[int, bytes]:
+    connection = http.client.HTTPConnection("docker")
+    connection.sock = socket.socket(socket.AF_UNIX)
+    try:
+        connection.sock.connect(str(socket_path))
+        connection.sock.settimeout(120)
+        payload = None if body is None else json.dumps(body)
+        connection.request(method, path, payload, {"Content-Type": "application/json"})
+        response = connection.getresponse()
+        return response.status, response.read()
+    finally:
+        connection.close()
 
 
 def _hostname(node: dict[str, Any]) -> str:

@@ -15,6 +15,7 @@ COMMANDS = {
     "snapshot": "Save a live Swarm as a file for --cluster, with no credentials.",
     "deploy": "Deploy a stack to a Swarm, with its tasks where the plan has them.",
     "controller": "Keep a Swarm to its rules.",
+    "gateway": "Be one Docker endpoint over several engines.",
     "status": "Show a Swarm's rules, met and unmet, and its pins.",
     "pause": "Stop the controller from touching a service, or any.",
     "resume": "End a pause.",

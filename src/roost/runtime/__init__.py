@@ -1,5 +1,6 @@
 """What every long-running command needs: a log, metrics, health, retries and a clean end."""
 
+from roost.runtime.coalescing import Coalesced
 from roost.runtime.logs import log
 from roost.runtime.monitor import CannotListen, Monitor
 from roost.runtime.signals import cancelled_by_signals, until_signalled
@@ -8,6 +9,7 @@ from roost.runtime.waiting import Backoff, time_limit
 __all__ = [
     "Backoff",
     "CannotListen",
+    "Coalesced",
     "Monitor",
     "cancelled_by_signals",
     "log",

@@ -1,0 +1,85 @@
+"""The calls that take or give up a name or a place: create, rename, update and remove."""
+
+from contextlib import suppress
+
+from roost.docker import DockerError, Unreachable
+from roost.gateway.creating import Body
+from roost.gateway.engines import Engine
+from roost.gateway.errors import ApiError
+from roost.gateway.gateway import Gateway
+from roost.gateway.http.messages import Reply, Request
+from roost.gateway.http.routing import Route
+from roost.gateway.inventory import Container
+from roost.gateway.naming import checked_name, new_name
+
+
+async def create(gateway: Gateway, request: Request) -> Reply:
+    async def send(engine: Engine, body: Body) -> Reply:
+        return await engine.link.ask(request, query={**request.query, "name": name}, json=body)
+
+    name = checked_name(request.query["name"]) if request.query.get("name") else new_name()
+    return await gateway.creator.create(name, await request.json_object(), send)
+
+
+async def rename(gateway: Gateway, request: Request) -> Reply:
+    engine, container = await gateway.fleet.find(request.params["container"])
+    engine.insist_on_up()
+    name = checked_name(request.query.get("name", ""))
+    await _insist_on_renameable(engine, container)
+    reservation = await gateway.reservations.take(name, None, lambda: engine.name, container.id)
+    outcome = None
+    try:
+        reply = await engine.link.ask(request, path=f"/containers/{container.id}/rename")
+        outcome = container.id if reply.status < 300 else ""
+    finally:
+        await gateway.reservations.settle(reservation, outcome)
+    return reply
+
+
+async def update(gateway: Gateway, request: Request) -> Reply:
+    """New limits count from now on. They are not checked, since the container can't move."""
+    engine, container = await gateway.fleet.find(request.params["container"])
+    engine.insist_on_up()
+    path, body = f"/containers/{container.id}/update", await request.json_object()
+    reply = await engine.link.ask(request, path=path, json=body)
+    with suppress(DockerError, Unreachable):
+        await engine.look_up(container.id)
+    return reply
+
+
+async def remove(gateway: Gateway, request: Request) -> Reply:
+    reference = request.params["container"]
+    if request.flag("link"):  # Removes only the link `PARENT/ALIAS`.
+        engine, _ = await gateway.fleet.find(reference.strip("/").partition("/")[0])
+        return await engine.link.ask(request)
+    engine, container = await gateway.fleet.find(reference)
+    if not engine.is_up and request.flag("force"):
+        # Frees its name now. The container itself goes when its engine is back.
+        gateway.fleet.inventory.doom(container.id)
+        await gateway.memories.save()
+        return Reply(204)
+    engine.insist_on_up()
+    reply = await engine.link.ask(request, path=f"/containers/{container.id}")
+    if reply.status in (204, 404):
+        engine.note_gone(container.id)
+    return reply
+
+
+async def _insist_on_renameable(engine: Engine, container: Container) -> None:
+    found = await engine.client.get(f"/containers/{container.id}/json")
+    overlays = {each["Name"] for each in engine.networks if each["Driver"] == "overlay"}
+    attached = overlays.intersection(found["NetworkSettings"]["Networks"] or ())
+    if found["State"]["Running"] and attached:
+        raise ApiError(
+            409,
+            f"Docker can't rename {container.name} while it runs on the overlay network "
+            f"{min(attached)}: the rename fails, and other engines lose its name. Stop it first",
+        )
+
+
+ROUTES: list[Route[Gateway]] = [
+    Route("POST", "/containers/create", create),
+    Route("POST", "/containers/{container}/rename", rename),
+    Route("POST", "/containers/{container}/update", update),
+    Route("DELETE", "/containers/{container:path}", remove),
+]

@@ -1,0 +1,82 @@
+"""Makes a container: decide and reserve under the lock, then call the engine outside it."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeAlias
+
+from msgspec.structs import replace
+
+from roost.formats.docker_json.containers import ContainerFacts, facts_of_create
+from roost.gateway import needs
+from roost.gateway.engines import Engine
+from roost.gateway.errors import ApiError
+from roost.gateway.fleet import Fleet
+from roost.gateway.http.messages import Reply, json_reply
+from roost.gateway.placing import Placement
+from roost.gateway.reservations import Reservations
+from roost.model import InputError, Strategy
+from roost.runtime import Monitor, log
+
+Body: TypeAlias = dict[str, Any]
+Send: TypeAlias = Callable[[Engine, Body], Awaitable[Reply]]
+
+
+class Creator:
+    def __init__(
+        self, fleet: Fleet, reservations: Reservations, strategy: Strategy, monitor: Monitor
+    ) -> None:
+        self._fleet, self._reservations = fleet, reservations
+        self._strategy, self._monitor = strategy, monitor
+
+    async def create(self, name: str, body: Body, send: Send, replacing: str = "") -> Reply:
+        """`send` makes the call. `replacing` is the ID of a container that gives way to it."""
+        fleet = self._fleet
+        facts = await self._facts(name, body)
+        wanted = await needs.gather(fleet, body)
+        facts = replace(facts, labels={**wanted.image_labels, **facts.labels})
+        placement = Placement(
+            fleet, self._strategy, facts, wanted.rules, wanted.local_networks, {replacing} - {""}
+        )
+        try:
+            reservation = await self._reservations.take(name, facts, placement.choose, replacing)
+        except ApiError as refusal:
+            self._count("refused")
+            log("refuse", container=name, why=refusal.message)
+            raise
+        made: str | None = ""
+        try:
+            engine = fleet.engines.get(reservation.engine)
+            if engine is None:
+                raise ApiError(503, f"the engine {reservation.engine} has just left the fleet")
+            body = await needs.provide(fleet, engine, body)
+            self._reservations.insist_on_held(reservation)
+            made = None
+            with engine.expecting(name):
+                reply = await send(engine, body)
+            answer = reply.json() if reply.status == 201 else {}
+            made = answer.get("Id", "")
+        finally:
+            self._count("unknown" if made is None else "made" if made else "failed")
+            await self._reservations.settle(reservation, made)
+        if not made:
+            return reply
+        log("create", container=name, id=made[:12], engine=engine.name)
+        warnings = [*(answer.get("Warnings") or ()), *placement.warnings]
+        return json_reply({**answer, "Warnings": warnings}, 201)
+
+    async def _facts(self, name: str, body: Body) -> ContainerFacts:
+        """Containers that it refers to go by their whole IDs, as only the gateway can tell."""
+        try:
+            facts = facts_of_create(body, name)
+        except InputError as error:
+            raise ApiError(400, error.problem) from None
+        ids = {}
+        for reference in facts.references():
+            try:
+                ids[reference] = (await self._fleet.find(reference))[1].id
+            except ApiError as error:
+                # A 404 would make the client pull the image.
+                raise ApiError(400, error.message) from None
+        return facts.resolved(ids)
+
+    def _count(self, outcome: str) -> None:
+        self._monitor.count("roost_gateway_creates_total", "Creates, by outcome.", outcome=outcome)

@@ -1,0 +1,215 @@
+"""One engine: whether it answers, and what it holds."""
+
+import asyncio
+import itertools
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Literal, TypeAlias
+
+from roost.docker import DockerClient, DockerError, Endpoint, Unreachable
+from roost.formats.docker_json.containers import facts_of_inspect
+from roost.gateway.errors import ApiError
+from roost.gateway.http.link import Link
+from roost.gateway.inventory import Container, Inventory
+from roost.gateway.recipes import recipe_for
+from roost.runtime import Coalesced, log
+
+Kind: TypeAlias = Literal["containers", "images", "networks", "volumes"]
+
+_PING_EVERY = 1
+_PING_PATIENCE = 5
+_LIST_EVERY = 30
+_MOST_REMEMBERED_AS_GONE = 4096
+_KINDS: dict[str, Kind] = {"image": "images", "network": "networks", "volume": "volumes"}
+_CHANGES = ("create", "rename", "update", "start", "die", "destroy")
+_STOCK_CHANGES = ("remove", "prune", "pull", "load", "import", "tag", "untag", "delete")
+
+
+class Engine:
+    """`on_change` is called when its state, its description or its images have changed."""
+
+    def __init__(
+        self, name: str, endpoint: Endpoint, inventory: Inventory, on_change: Callable[[], None]
+    ) -> None:
+        self.name, self.endpoint = name, endpoint
+        self.client = DockerClient(endpoint)
+        """For the gateway's own questions."""
+        self.link = Link(name, endpoint)
+        """For clients' requests."""
+        self.trouble: str | None = "it has not answered yet"
+        self.down_since = time.monotonic()
+        self.was_tried = asyncio.Event()
+        self.info: dict[str, Any] = {}
+        self.images: list[dict[str, Any]] = []
+        self.networks: list[dict[str, Any]] = []
+        self.volumes: list[dict[str, Any]] = []
+        self.listed_at = 0.0
+        """When the last whole listing of its containers began, by the monotonic clock."""
+        self._inventory, self._on_change = inventory, on_change
+        # A client of its own, so that a queue of other questions doesn't look like a hang.
+        self._pinger = DockerClient(endpoint, _PING_PATIENCE)
+        self._listings: dict[Kind, Coalesced] = {
+            "containers": Coalesced(self._list_containers),
+            "images": Coalesced(self._list_images),
+            "networks": Coalesced(self._list_networks),
+            "volumes": Coalesced(self._list_volumes),
+        }
+        self._gone: dict[str, None] = {}
+        self._turns = itertools.count()
+        self._answered: dict[str, int] = {}
+        self._expected: set[str] = set()
+
+    @property
+    def is_up(self) -> bool:
+        return self.trouble is None
+
+    def insist_on_up(self) -> None:
+        if self.trouble is not None:
+            raise ApiError(503, f"the engine {self.name} is down: {self.trouble}")
+
+    async def refresh(self, kind: Kind) -> None:
+        """Returns once a listing that began after this call is done. Callers share listings."""
+        await self._listings[kind]()
+
+    async def look_up(self, reference: str) -> Container | None:
+        """Asks the engine about one container, by its ID or name, and takes note."""
+        turn = next(self._turns)
+        try:
+            found = await self.client.get(f"/containers/{reference}/json")
+        except DockerError as error:
+            if error.status != 404:
+                raise
+            if reference in self._inventory.ids_on(self.name):
+                self.note_gone(reference)
+            return None
+        facts = facts_of_inspect(found)
+        state = found["State"]["Status"]
+        container = Container(engine=self.name, facts=facts, state=state, recipe=recipe_for(found))
+        if facts.id in self._gone:
+            return None
+        if turn > self._answered.get(facts.id, -1):  # Answers may overtake each other.
+            self._answered[facts.id] = turn
+            self._inventory.put(container)
+        return container
+
+    def note_gone(self, container_id: str) -> None:
+        # An answer about it may still be on its way.
+        self._gone[container_id] = None
+        if len(self._gone) > _MOST_REMEMBERED_AS_GONE:
+            del self._gone[next(iter(self._gone))]
+        self._answered.pop(container_id, None)
+        self._inventory.drop(container_id)
+
+    @contextmanager
+    def expecting(self, name: str) -> Iterator[None]:
+        """The caller will look up this new container itself, so its event needn't."""
+        self._expected.add(name)
+        try:
+            yield
+        finally:
+            self._expected.discard(name)
+
+    async def watch(self) -> None:
+        """Until it is cancelled. An engine that fails rejoins as soon as it answers again."""
+        try:
+            async with self.client, self._pinger:
+                while True:
+                    try:
+                        await self._follow()
+                    except* Exception as failures:
+                        self._fall(failures.exceptions[0])
+                    await asyncio.sleep(_PING_EVERY)
+        finally:
+            self.link.close()
+
+    async def remove_ghosts(self) -> None:
+        for ghost in [each for each in self._inventory.ghosts.values() if each.engine == self.name]:
+            try:
+                await self.client.delete(f"/containers/{ghost.id}", {"force": "1"})
+            except DockerError as error:
+                if error.status not in (404, 409):  # Another gateway was first.
+                    raise
+            self.note_gone(ghost.id)
+            why = "it was replaced or removed while its engine was down"
+            log("remove", container=ghost.name, engine=self.name, why=why)
+
+    async def _follow(self) -> None:
+        await self._pinger.get_raw("/version")
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._ping())
+            tasks.create_task(self._follow_events(tasks))
+            # What changed while nobody listened may not show in a listing.
+            await asyncio.gather(*map(self.look_up, self._inventory.ids_on(self.name)))
+            while True:
+                info = await self.client.get("/info")
+                await asyncio.gather(*map(self.refresh, self._listings))
+                await self.remove_ghosts()
+                self.info = info
+                if self.trouble is not None:
+                    log("engine-up", engine=self.name)
+                self.trouble = None
+                self._on_change()
+                self.was_tried.set()
+                await asyncio.sleep(_LIST_EVERY)
+
+    def _fall(self, error: Exception) -> None:
+        is_known = isinstance(error, DockerError | Unreachable)
+        why = str(error) if is_known else f"its answer was not understood: {error!r}"
+        if self.is_up or not self.was_tried.is_set():
+            self.down_since = time.monotonic()
+            log("engine-down", engine=self.name, why=why)
+        self.trouble = why
+        self.link.close()
+        self._on_change()
+        self.was_tried.set()
+
+    async def _ping(self) -> None:
+        while True:
+            await self._pinger.get_raw("/_ping")
+            await asyncio.sleep(_PING_EVERY)
+
+    async def _follow_events(self, tasks: asyncio.TaskGroup) -> None:
+        filters = {"type": ["container", *_KINDS], "event": [*_CHANGES, *_STOCK_CHANGES]}
+        async for event in self.client.events(filters):
+            actor, action = event.get("Actor") or {}, event.get("Action")
+            if event.get("Type") in _KINDS:
+                tasks.create_task(self._tolerantly(self.refresh(_KINDS[event["Type"]])))
+            elif action == "destroy":
+                self.note_gone(actor["ID"])
+            elif action == "create" and actor["Attributes"].get("name") in self._expected:
+                continue
+            elif action in _CHANGES:
+                tasks.create_task(self._tolerantly(self.look_up(actor["ID"])))
+        raise Unreachable("it is shutting down")
+
+    @staticmethod
+    async def _tolerantly(question: Awaitable[object]) -> None:
+        """One slow or refused answer doesn't make an engine down. A later listing makes up."""
+        with suppress(DockerError, Unreachable):
+            await question
+
+    async def _list_containers(self) -> None:
+        began, known = time.monotonic(), self._inventory.ids_on(self.name)
+        listed = {
+            each["Id"]: each for each in await self.client.get("/containers/json", {"all": "1"})
+        }
+        for container_id in known - listed.keys():
+            self.note_gone(container_id)
+        await asyncio.gather(*(self.look_up(key) for key in listed if self._is_news(listed[key])))
+        self.listed_at = began
+
+    def _is_news(self, entry: dict[str, Any]) -> bool:
+        known = self._inventory.containers.get(entry["Id"])
+        return not known or known.state != entry["State"] or f"/{known.name}" not in entry["Names"]
+
+    async def _list_images(self) -> None:
+        before, self.images = self.images, await self.client.get("/images/json") or []
+        if self.images != before:
+            self._on_change()
+
+    async def _list_networks(self) -> None:
+        self.networks = await self.client.get("/networks") or []
+
+    async def _list_volumes(self) -> None:
+        self.volumes = (await self.client.get("/volumes"))["Volumes"] or []

@@ -1,0 +1,95 @@
+"""The parts of a running gateway, and the chores that keep them true."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+
+from msgspec import Struct
+
+from roost.docker import Endpoint
+from roost.formats.docker_json.engines import Declaration
+from roost.gateway.creating import Creator
+from roost.gateway.fleet import Fleet
+from roost.gateway.ledger import Ledger, LedgerTrouble
+from roost.gateway.memory import Memories
+from roost.gateway.rescheduling import Rescheduler
+from roost.gateway.reservations import TEND_EVERY, Reservations
+from roost.model import Strategy
+from roost.runtime import Monitor, log, time_limit
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    ledger: str
+    strategy: Strategy = Strategy.SPREAD
+    reservation_lifetime: float = 30
+    reschedule_after: float = 30
+
+
+class Gateway:
+    """What every handler of a request is given."""
+
+    def __init__(self, settings: Settings, monitor: Monitor) -> None:
+        self.settings, self.monitor = settings, monitor
+        self.fleet = Fleet()
+        self._ledger = Ledger(settings.ledger)
+        self.reservations = Reservations(self.fleet, self._ledger, settings.reservation_lifetime)
+        self.memories = Memories(self.fleet, self._ledger, self.reservations)
+        self.creator = Creator(self.fleet, self.reservations, settings.strategy, monitor)
+        self._troubles: dict[str, str] = {}
+
+    @asynccontextmanager
+    async def running(self, engines: Sequence[tuple[Declaration, Endpoint]]) -> AsyncIterator[None]:
+        """Ready once each engine has been tried, and old reservations checked against them."""
+        rescheduler = Rescheduler(self.fleet, self.creator, self.settings.reschedule_after)
+        chores: list[asyncio.Task[None]] = []
+        try:
+            await self.reservations.tend()  # Others must know of this gateway before it lists.
+            await self.memories.recall({declaration.name for declaration, _ in engines})
+            self.fleet.declare(engines)
+            for name, chore in (
+                ("reservations", self.reservations.tend),
+                ("memory", self.memories.save),
+                ("rescheduling", rescheduler.step),
+            ):
+                chores.append(asyncio.create_task(self._repeat(name, chore)))
+            for engine in list(self.fleet.engines.values()):
+                await engine.was_tried.wait()
+            await self.reservations.tend()
+            yield
+        finally:
+            for task in chores:
+                task.cancel()
+            await self.fleet.close()
+            await self._leave()
+
+    async def _repeat(self, name: str, chore: Callable[[], Awaitable[None]]) -> None:
+        while True:
+            try:
+                await chore()
+                self._troubles.pop(name, None)
+            except Exception as error:
+                why = str(error) if isinstance(error, LedgerTrouble) else f"a fault: {error!r}"
+                if self._troubles.get(name) != why:
+                    log("error", chore=name, why=why)
+                self._troubles[name] = why
+            self._measure()
+            await asyncio.sleep(TEND_EVERY)
+
+    def _measure(self) -> None:
+        fleet, monitor = self.fleet, self.monitor
+        troubles = [*self._troubles.values(), *([] if fleet.up() else ["no engine is up"])]
+        monitor.set_health(troubles[0] if troubles else None)
+        monitor.forget("roost_gateway_engine_up")
+        for name, engine in fleet.engines.items():
+            monitor.gauge("roost_gateway_engine_up", "1 if it is up.", engine.is_up, engine=name)
+        monitor.gauge("roost_gateway_containers", "Containers.", len(fleet.inventory.containers))
+        monitor.gauge("roost_gateway_reservations", "Reservations.", self.reservations.count)
+
+    async def _leave(self) -> None:
+        with suppress(LedgerTrouble, TimeoutError):
+            async with time_limit(3):
+                if self.reservations.edition:
+                    await self.memories.save()
+                    async with self._ledger.transaction() as page:
+                        page.leave()
+        self._ledger.close()

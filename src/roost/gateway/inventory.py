@@ -1,0 +1,156 @@
+"""Every container on every engine, indexed for routing and kept compiled for placement."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from roost.engine.roster import Roster
+from roost.formats.docker_json.containers import ContainerFacts, read_container
+
+REPLACES_LABEL = "roost.replaces"  # The IDs of the containers that it was rescheduled from.
+_COMPOSE = "com.docker.compose."
+
+Slot = tuple[str, str, str]
+
+
+class Container(Struct, frozen=True, kw_only=True):
+    engine: str
+    facts: ContainerFacts
+    state: str = ""
+    """As Docker says it. Empty for a container that is only remembered."""
+    recipe: str = ""
+    """The body of a create that makes it again, if it runs and asks to be rescheduled."""
+
+    @property
+    def id(self) -> str:
+        return self.facts.id
+
+    @property
+    def name(self) -> str:
+        return self.facts.name
+
+    @property
+    def replaces(self) -> list[str]:
+        return self.facts.labels.get(REPLACES_LABEL, "").split()
+
+
+def slot_of(facts: ContainerFacts) -> Slot | None:
+    """What Compose keeps the same when it replaces a container."""
+    project, service, number, one_off = (
+        facts.labels.get(_COMPOSE + key, "")
+        for key in ("project", "service", "container-number", "oneoff")
+    )
+    is_replica = project and service and number and one_off.lower() != "true"
+    return (project, service, number) if is_replica else None
+
+
+class Inventory:
+    """A container's key is its ID. One that is only reserved goes by the reservation's token.
+
+    A *ghost* was replaced or removed while its engine was down. It has no name and no place.
+    """
+
+    def __init__(self) -> None:
+        self.roster = Roster()
+        self.containers: dict[str, Container] = {}
+        self.reserved: dict[str, Container] = {}
+        self.ghosts: dict[str, Container] = {}
+        self.changed: set[str] = set()
+        """IDs that the ledger has yet to hear about."""
+        self._doomed: set[str] = set()
+        self._by_engine: defaultdict[str, set[str]] = defaultdict(set)
+        self._by_name: dict[str, list[str]] = {}
+        self._by_slot: dict[Slot, list[str]] = {}
+        self._crowded_slots: set[Slot] = set()
+
+    def put(self, container: Container) -> None:
+        key = container.id
+        known = self.containers.get(key) or self.ghosts.get(key)
+        if known is None or (known.facts, known.recipe) != (container.facts, container.recipe):
+            self.changed.add(key)
+        self._by_engine[container.engine].add(key)
+        if key in self._doomed:
+            self.ghosts[key] = container
+            return
+        if known is None or known.facts != container.facts:
+            self._unlist(key)
+            self._by_name.setdefault(container.name, []).append(key)
+            self._place(key, container)
+        self.containers[key] = container
+        for replaced in container.replaces:
+            self.doom(replaced)
+
+    def drop(self, container_id: str) -> None:
+        """The container is gone from its engine."""
+        known = self._unlist(container_id) or self.ghosts.pop(container_id, None)
+        if known is not None:
+            self._by_engine[known.engine].discard(container_id)
+            self._doomed.discard(container_id)
+            self.changed.add(container_id)
+
+    def doom(self, container_id: str) -> None:
+        """Makes it a ghost, now or whenever it is seen."""
+        self._doomed.add(container_id)
+        if known := self._unlist(container_id):
+            self.ghosts[container_id] = known
+            self.changed.add(container_id)
+
+    def reserve(self, token: str, container: Container) -> None:
+        self.reserved[token] = container
+        self._place(token, container)
+
+    def unreserve(self, token: str) -> None:
+        self._unplace(token, self.reserved.pop(token))
+
+    def ids_on(self, engine: str) -> frozenset[str]:
+        """Ghosts too."""
+        return frozenset(self._by_engine[engine])
+
+    def named(self, name: str) -> list[Container]:
+        """More than one only if they were made behind the gateway's back."""
+        return [self.containers[key] for key in self._by_name.get(name, ())]
+
+    def matching(self, reference: str) -> list[Container]:
+        """By Docker's order: a whole ID, a name, and then the start of an ID."""
+        if reference in self.containers:
+            return [self.containers[reference]]
+        return self.named(reference.removeprefix("/")) or [
+            each for key, each in self.containers.items() if reference and key.startswith(reference)
+        ]
+
+    def in_slot(self, slot: Slot | None) -> dict[str, Container]:
+        keys = self._by_slot.get(slot, ()) if slot else ()
+        return {key: self.containers.get(key) or self.reserved[key] for key in keys}
+
+    def superseded(self) -> Iterator[str]:
+        """Those that a newer container of the same slot, on the same engine, is replacing."""
+        for slot in self._crowded_slots:
+            holders = self.in_slot(slot)
+            newest = {each.engine: key for key, each in holders.items()}
+            yield from holders.keys() - newest.values()
+
+    def _unlist(self, container_id: str) -> Container | None:
+        known = self.containers.pop(container_id, None)
+        if known is not None:
+            self._by_name[known.name].remove(container_id)
+            if not self._by_name[known.name]:
+                del self._by_name[known.name]
+            self._unplace(container_id, known)
+        return known
+
+    def _place(self, key: str, container: Container) -> None:
+        self.roster.add(key, read_container(container.facts).workload, container.engine)
+        if slot := slot_of(container.facts):
+            self._by_slot.setdefault(slot, []).append(key)
+            if len(self._by_slot[slot]) > 1:
+                self._crowded_slots.add(slot)
+
+    def _unplace(self, key: str, container: Container) -> None:
+        self.roster.discard(key)
+        if slot := slot_of(container.facts):
+            self._by_slot[slot].remove(key)
+            if len(self._by_slot[slot]) < 2:
+                self._crowded_slots.discard(slot)
+            if not self._by_slot[slot]:
+                del self._by_slot[slot]

@@ -1,0 +1,213 @@
+"""Holds a name and a place from the moment of a decision until every gateway has seen the result.
+
+That is the cure for creates that race: each decision is made under the ledger's lock, and counts
+the reservations of all before it.
+"""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+
+import msgspec
+
+from roost.docker import DockerError, Unreachable
+from roost.formats.docker_json.containers import ContainerFacts
+from roost.gateway.errors import ApiError
+from roost.gateway.fleet import PATIENCE, Fleet
+from roost.gateway.inventory import Container
+from roost.gateway.ledger import Ledger, LedgerTrouble, Page, Reservation
+from roost.runtime import Coalesced, log, time_limit
+
+TEND_EVERY = 1.0
+# Long enough for every other gateway to write its reservations into a ledger that was made anew.
+_QUARANTINE = 2.5 * TEND_EVERY
+_MOST_ATTEMPTS = 4
+
+
+class Refusal(ApiError):
+    """The name or every place is taken, as far as this gateway knows."""
+
+
+class Reservations:
+    """`lifetime` is how many seconds a create whose outcome is unknown keeps its place at least."""
+
+    def __init__(self, fleet: Fleet, ledger: Ledger, lifetime: float) -> None:
+        self.edition = ""
+        self.count = 0
+        self._fleet, self._ledger, self._lifetime = fleet, ledger, lifetime
+        self._in_hand: dict[str, Reservation] = {}
+        self._renewed: dict[str, float] = {}
+        self._sighted: set[str] = set()
+        self._trust_lists_from = 0.0
+        self._decide_from = 0.0
+        self._catch_up = Coalesced(self._look_afresh)
+
+    async def take(
+        self, name: str, facts: ContainerFacts | None, choose: Callable[[], str], own: str = ""
+    ) -> Reservation:
+        """Reserves the name, and with `facts` a place on the engine that `choose` names.
+
+        `own` is the ID of a container that may have the name already. The caller owes `settle`.
+        """
+        refusal = None
+        for _ in range(_MOST_ATTEMPTS):
+            await asyncio.sleep(max(self._decide_from - time.monotonic(), 0))
+            outcome = await self._attempt(name, facts, choose, own)
+            if isinstance(outcome, Reservation):
+                return outcome
+            if outcome and refusal:
+                raise outcome
+            # What stands in the way may have been removed a moment ago, through another gateway.
+            refusal = outcome or refusal
+            await self._catch_up()
+        raise ApiError(503, "the gateway can't get a fresh view of its engines")
+
+    def insist_on_held(self, reservation: Reservation) -> None:
+        """For just before the engine is called, in case this process stood still for long."""
+        if time.monotonic() > self._renewed[reservation.token] + self._lifetime / 2:
+            raise ApiError(503, "the reservation ran out before it was used; try again")
+
+    async def settle(self, reservation: Reservation, container_id: str | None) -> None:
+        """The engine made this container; or, for "", none. With `None`, nobody knows."""
+        token = reservation.token
+        del self._in_hand[token], self._renewed[token]
+        if container_id is None:
+            return
+        # On any failure it stays until `tend` has asked the engine.
+        is_seen = bool(container_id) and await self._has_asked(reservation.engine, container_id)
+        with suppress(LedgerTrouble):
+            async with self._ledger.transaction() as page:
+                self.take_note(page)
+                if not container_id:
+                    page.release(token)
+                    return
+                page.reserve(reservation, self._lifetime)
+                page.confirm(token, container_id)
+                if is_seen:
+                    self._sight(page, [token])
+
+    async def tend(self) -> None:
+        """Renews this gateway's reservations, and asks the engines about all the others."""
+        async with self._ledger.transaction() as page:
+            began, renewing = time.monotonic(), list(self._in_hand.values())
+            self.take_note(page)
+            for reservation in renewing:
+                page.reserve(reservation, self._lifetime)
+            self._sight(page, self._sighted)
+        self._renewed |= {each.token: began for each in renewing if each.token in self._renewed}
+        others = [r for r in page.reservations if r.token not in {*self._in_hand, *self._sighted}]
+        answers = await asyncio.gather(*map(self._inquire, others))
+        if any(answer is not None for answer in answers):
+            await self._record(others, answers, page.now)
+
+    async def _attempt(
+        self, name: str, facts: ContainerFacts | None, choose: Callable[[], str], own: str
+    ) -> Reservation | Refusal | None:
+        """`None` if this gateway's view is too old to decide on."""
+        async with self._ledger.transaction() as page:
+            began = time.monotonic()
+            self.take_note(page)
+            is_stale = any(e.listed_at < self._trust_lists_from for e in self._fleet.up())
+            if is_stale or began < self._decide_from:
+                return None
+            pending = [each for each in page.reservations if each.token not in self._sighted]
+            self._book(pending)
+            try:
+                self._insist_on_free(name, own, pending)
+                engine = choose()
+            except Refusal as refusal:
+                return refusal
+            text = "" if facts is None else msgspec.json.encode(facts).decode()
+            reservation = Reservation(secrets.token_hex(12), engine, name, text)
+            page.reserve(reservation, self._lifetime)
+        self._in_hand[reservation.token], self._renewed[reservation.token] = reservation, began
+        return reservation
+
+    def take_note(self, page: Page) -> None:
+        """Of what the ledger says about this gateway. Every transaction must."""
+        if page.has_lapsed or page.edition != self.edition:
+            self._trust_lists_from = time.monotonic()
+        if self.edition not in ("", page.edition):
+            log("ledger-lost", why="it is made anew from the engines")
+            self._trust_lists_from = self._decide_from = time.monotonic() + _QUARANTINE
+        self.edition, self.count = page.edition, len(page.reservations)
+        self._sighted &= {each.token for each in page.reservations}
+
+    def _book(self, pending: Sequence[Reservation]) -> None:
+        """Lets reservations stand in for the containers that this gateway has yet to see."""
+        inventory = self._fleet.inventory
+        standing = {}
+        for reservation in filter(lambda each: each.facts, pending):
+            container = inventory.reserved.get(reservation.token) or Container(
+                engine=reservation.engine,
+                facts=msgspec.json.decode(reservation.facts, type=ContainerFacts),
+            )
+            has_arrived = reservation.container in inventory.containers or any(
+                seen.engine == container.engine
+                and container.facts.labels.items() <= seen.facts.labels.items()
+                for seen in inventory.named(container.name)
+            )
+            if not has_arrived:
+                standing[reservation.token] = container
+        for token in inventory.reserved.keys() - standing.keys():
+            inventory.unreserve(token)
+        for token in standing.keys() - inventory.reserved.keys():
+            inventory.reserve(token, standing[token])
+
+    def _insist_on_free(self, name: str, own: str, pending: Sequence[Reservation]) -> None:
+        holders = [each.id for each in self._fleet.inventory.named(name)]
+        holders += [each.container or each.token for each in pending if each.name == name]
+        if holder := next((each for each in holders if each != own), None):
+            raise Refusal(
+                409,
+                f'Conflict. The container name "/{name}" is already in use by container '
+                f'"{holder}". You have to remove (or rename) that container to be able to reuse '
+                "that name.",
+            )
+
+    async def _look_afresh(self) -> None:
+        await asyncio.gather(self.tend(), self._fleet.refresh("containers"))
+
+    async def _inquire(self, reservation: Reservation) -> str | None:
+        """The ID of its container, "" if there is none, or `None` if the engine can't say."""
+        engine = self._fleet.engines.get(reservation.engine)
+        if engine is None:
+            return ""  # Another gateway's, or one that was taken out of the fleet.
+        if engine.is_up:
+            with suppress(DockerError, Unreachable, TimeoutError):
+                async with time_limit(PATIENCE):
+                    found = await engine.look_up(reservation.container or reservation.name)
+                is_it = found and (reservation.container or found.name == reservation.name)
+                return found.id if found and is_it else ""
+        return None
+
+    async def _has_asked(self, engine: str, container_id: str) -> bool:
+        return await self._inquire(Reservation("", engine, "", "", container_id)) is not None
+
+    async def _record(
+        self, asked: Sequence[Reservation], answers: Sequence[str | None], asked_at: float
+    ) -> None:
+        async with self._ledger.transaction() as page:
+            self.take_note(page)
+            current = {each.token: each for each in page.reservations}
+            sighted = []
+            for reservation, answer in zip(asked, answers, strict=True):
+                if answer is None or reservation.token not in current:
+                    continue
+                if answer and not reservation.container:
+                    page.confirm(reservation.token, answer)
+                if answer or reservation.container:
+                    sighted.append(reservation.token)
+                elif current[reservation.token] == reservation and reservation.expires < asked_at:
+                    page.release(reservation.token)
+                    why = "its create never reached the engine"
+                    log("release", name=reservation.name, engine=reservation.engine, why=why)
+            self._sight(page, sighted)
+
+    def _sight(self, page: Page, tokens: Iterable[str]) -> None:
+        for token in list(tokens):
+            self._sighted.add(token)
+            page.sight(token)
+        page.sweep()
