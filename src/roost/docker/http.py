@@ -33,8 +33,11 @@ class HttpConnection:
     async def receive(self, patience: float | None = None) -> h11.Event:
         """The next event. `patience` is the longest silence to put up with, in seconds."""
         while (event := self._state.next_event()) is h11.NEED_DATA:
-            async with time_limit(patience):
+            if patience is None:
                 data = await self.stream.read()
+            else:
+                async with time_limit(patience):
+                    data = await self.stream.read()
             if not data and self._state.their_state is h11.SEND_RESPONSE:
                 raise ConnectionError("the connection closed with no answer")
             self._state.receive_data(data)
@@ -68,16 +71,16 @@ class HttpConnection:
 
     async def is_still_open(self) -> bool:
         """For a client between exchanges, when anything to read means that the server has left."""
-        for _ in range(2):  # One turn for the loop to poll the socket, one to deliver what it saw.
-            await asyncio.sleep(0)
-        try:
-            async with time_limit(0):
-                await self.stream.read()
-        except TimeoutError:
-            return self._state.trailing_data == (b"", False)
-        except OSError:
-            pass
-        return False
+        for _ in range(2):  # A stream that has been busy spends the first on giving way to others.
+            try:
+                async with time_limit(0):
+                    await self.stream.read()
+            except TimeoutError:
+                continue
+            except OSError:
+                pass
+            return False
+        return self._state.trailing_data == (b"", False)
 
     def close(self) -> None:
         self.stream.close()

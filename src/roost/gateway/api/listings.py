@@ -17,7 +17,8 @@ from roost.gateway.http.routing import Route
 from roost.gateway.inventory import Container
 
 _RUNNING = ("running", "paused", "restarting")
-_last_listed: Recent[tuple[int, str, str]] = Recent(1 << 14)
+_KEPT = {"Created": 0, "Command": "", "Image": "", "ImageID": ""}  # The inventory has none of it.
+_last_listed: Recent[tuple[object, ...]] = Recent(1 << 14)
 
 
 async def list_containers(gateway: Gateway, request: Request) -> Reply:
@@ -52,7 +53,7 @@ async def list_containers(gateway: Gateway, request: Request) -> Reply:
         if engine in replies and replies[engine].status == 200:
             found = replies[engine].json()
             for each in found:
-                _last_listed.put(each["Id"], (each["Created"], each["Command"], each["ImageID"]))
+                _last_listed.put(each["Id"], tuple(map(each.get, _KEPT)))
         else:
             found = _remembered(fleet, engine, own, wants_all)
         entries += as_listed(fleet, engine, found)
@@ -134,14 +135,10 @@ def _finds(pattern: str, text: str) -> bool:
 
 
 def _entry(container: Container, status: str) -> dict[str, Any]:
-    created, command, image_id = _last_listed.get(container.id) or (0, "", "")
     return {
         "Id": container.id,
         "Names": [f"/{container.name}"],
-        "Image": container.facts.image,
-        "ImageID": image_id,
-        "Command": command,
-        "Created": created,
+        **dict(zip(_KEPT, _last_listed.get(container.id) or _KEPT.values(), strict=True)),
         "Ports": [],
         "Labels": container.facts.labels,
         "State": container.state or "unknown",

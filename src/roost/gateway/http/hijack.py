@@ -24,7 +24,7 @@ async def splice(
     )
     lines = [b"HTTP/1.1 %d %b" % (head.status_code, head.reason)]
     lines += [b"%b: %b" % header for header in head.headers.raw_items()]
-    inward = asyncio.create_task(_pump(early_input, client, upstream))
+    inward = asyncio.create_task(_pump_and_drain(early_input, client, upstream))
     try:
         await _pump(b"\r\n".join(lines) + b"\r\n\r\n" + early_output, upstream, client)
         await asyncio.wait([inward], timeout=_SECONDS_TO_LINGER)
@@ -32,6 +32,14 @@ async def splice(
         inward.cancel()
         client.close()
         upstream.close()
+
+
+async def _pump_and_drain(first: bytes, source: Stream, sink: Stream) -> None:
+    """A client that is stuck in sending what nobody wants might never read its output."""
+    await _pump(first, source, sink)
+    with suppress(OSError):
+        while await source.read():
+            pass
 
 
 async def _pump(first: bytes, source: Stream, sink: Stream) -> None:

@@ -36,6 +36,8 @@ class Listener:
     @asynccontextmanager
     async def serving(self, handle: Handler) -> AsyncIterator[None]:
         def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            if self._context:
+                _notice_if_gone(writer.get_extra_info("socket"))
             stream = SocketStream(reader, writer)
             if len(self._clients) >= MOST_CONNECTIONS:
                 stream.close()
@@ -86,6 +88,13 @@ class Listener:
                 return await TlsStream.start(stream, context)
         finally:
             self._strangers.pop(stream, None)
+
+
+def _notice_if_gone(client: socket.socket) -> None:
+    """A client that vanished would otherwise keep its silent streams for ever."""
+    client.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    if hasattr(socket, "TCP_KEEPIDLE"):
+        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 60)
 
 
 def _server_context(url: str, tls: Tls | None) -> ssl.SSLContext:

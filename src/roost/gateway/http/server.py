@@ -29,6 +29,9 @@ async def serve(stream: Stream, handle: Handler, idle_seconds: float = IDLE_SECO
                 head = await connection.receive()
             if not isinstance(head, h11.Request):
                 return
+            # h11 checks only a head that it is still waiting for the rest of.
+            if len(head.target) + sum(len(k) + len(v) for k, v in head.headers) > LARGEST_HEAD:
+                raise h11.RemoteProtocolError("too long", error_status_hint=431)
             await _answer(Request(connection, head), handle)
             if not connection.start_next_exchange():
                 return
