@@ -1,0 +1,146 @@
+"""Volumes: each is shown once, and one that is still unused is on no engine in particular."""
+
+import asyncio
+import re
+import secrets
+from typing import Any
+
+import msgspec
+
+from roost.formats.storage import Storage
+from roost.gateway import volumes
+from roost.gateway.api.asking import accepted, ask_all, checked_body
+from roost.gateway.api.node_filters import filters_of, query_with
+from roost.gateway.engines import Engine
+from roost.gateway.errors import ApiError
+from roost.gateway.fleet import Fleet
+from roost.gateway.gateway import Gateway
+from roost.gateway.http.messages import Reply, Request, json_reply
+from roost.gateway.http.routing import Route
+from roost.gateway.volumes import STAND_IN_LABEL, STAND_IN_SUFFIX, Copy
+
+_NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_.-]+")
+
+
+class _Creation(msgspec.Struct, rename="pascal"):
+    name: str | None = None
+    driver: str | None = None
+    driver_opts: dict[str, str] | None = None
+    labels: dict[str, str] | None = None
+
+
+async def list_all(gateway: Gateway, request: Request) -> Reply:
+    fleet, filters = gateway.fleet, filters_of(request)
+    for pattern in [each for each in filters.get("name", ()) if each.endswith("$")]:
+        filters["name"].append(f"{pattern[:-1]}{STAND_IN_SUFFIX}$")
+    query = query_with(request, filters)
+    answers, _ = await asyncio.gather(ask_all(fleet, request, query), fleet.refresh("volumes"))
+    picked = {e: {each["Name"]: each for each in a["Volumes"] or ()} for e, a in answers.items()}
+    real = {each["Name"] for engine in fleet.engines.values() for each in engine.volumes}
+    merged: dict[str, dict[str, Any]] = {}
+    for listed in picked.values():
+        for each in listed.values():
+            volume = volumes.shown(each)
+            if volume is each or volume["Name"] not in real:
+                merged.setdefault(volume["Name"], volume)
+    if {"true", "1"}.intersection(filters.get("dangling", ())):
+        for engine, listed in picked.items():  # It dangles only if it does on every engine.
+            for name in {each["Name"] for each in engine.volumes} - listed.keys():
+                merged.pop(name, None)
+    warnings = [each for answer in answers.values() for each in answer.get("Warnings") or ()]
+    return json_reply({"Volumes": list(merged.values()), "Warnings": warnings or None})
+
+
+async def inspect(gateway: Gateway, request: Request) -> Reply:
+    copies = await _copies(gateway.fleet, request.params["volume"])
+    if not copies:
+        return await gateway.fleet.any_up().link.ask(request)
+    engine, listed = copies[0]
+    if engine.is_up:
+        listed = accepted(await engine.link.ask(request, path=f"/volumes/{listed['Name']}"))
+    return json_reply(volumes.shown(listed))
+
+
+async def create(gateway: Gateway, request: Request) -> Reply:
+    fleet, body = gateway.fleet, await checked_body(request, _Creation)
+    name, driver = body.get("Name") or secrets.token_hex(32), body.get("Driver") or "local"
+    if copies := await _copies(fleet, name):
+        listed = volumes.shown(copies[0].listed)
+        if body.get("Driver") and listed["Driver"] not in (driver, f"{driver}:latest"):
+            why = f"a volume named {name} already exists with the {listed['Driver']} driver"
+            raise ApiError(409, why)
+        return json_reply(listed, 201)
+    body["Name"] = name
+    is_local = volumes.storage_of(driver, body.get("DriverOpts")) is Storage.LOCAL
+    if is_local and _NAME.fullmatch(name):  # The engine words the refusal of any other name.
+        body["Name"] = name + STAND_IN_SUFFIX
+        body["Labels"] = {**(body.get("Labels") or {}), STAND_IN_LABEL: name}
+    engine = _with_driver(fleet, driver, is_cluster_volume=bool(body.get("ClusterVolumeSpec")))
+    reply = await engine.link.ask(request, json=body)
+    if reply.status >= 300:
+        raise ApiError(reply.status, reply.json()["message"].replace(body["Name"], name))
+    await engine.refresh("volumes")
+    return json_reply(volumes.shown(reply.json()), 201)
+
+
+async def remove(gateway: Gateway, request: Request) -> Reply:
+    """From every engine, or from none while any container has it."""
+
+    async def users_on(engine: Engine) -> Any:
+        query = {"all": "1", "filters": {"volume": [name]}}
+        return await engine.client.get("/containers/json", query)
+
+    fleet, name = gateway.fleet, request.params["volume"]
+    copies = await _copies(fleet, name)
+    if not copies:
+        return await fleet.any_up().link.ask(request)
+    for copy in copies:
+        if copy.storage is Storage.LOCAL or copy is copies[0]:
+            copy.engine.insist_on_up()
+    copies = [copy for copy in copies if copy.engine.is_up]
+    listings = await asyncio.gather(*map(users_on, {copy.engine for copy in copies}))
+    if users := [container["Id"] for listed in listings for container in listed]:
+        raise ApiError(409, f"remove {name}: volume is in use - [{', '.join(users)}]")
+    try:
+        for engine, listed in copies:
+            reply = await engine.link.ask(request, path=f"/volumes/{listed['Name']}")
+            if reply.status != 404:  # A plugin's volume goes from all engines at once.
+                accepted(reply)
+    finally:
+        await fleet.refresh("volumes")
+    return Reply(204)
+
+
+async def prune(gateway: Gateway, request: Request) -> Reply:
+    fleet = gateway.fleet
+    answers = (await ask_all(fleet, request)).values()
+    await fleet.refresh("volumes")
+    names = {name for answer in answers for name in answer.get("VolumesDeleted") or ()}
+    stand_ins = {n.removesuffix(STAND_IN_SUFFIX) for n in names if n.endswith(STAND_IN_SUFFIX)}
+    gone = {name for name in names if not name.endswith(STAND_IN_SUFFIX)}
+    gone |= {name for name in stand_ins if not volumes.copies_of(fleet, name)}
+    space = sum(answer["SpaceReclaimed"] for answer in answers)
+    return json_reply({"VolumesDeleted": sorted(gone), "SpaceReclaimed": space})
+
+
+async def _copies(fleet: Fleet, name: str) -> list[Copy]:
+    await fleet.refresh("volumes")
+    return volumes.copies_of(fleet, name)
+
+
+def _with_driver(fleet: Fleet, driver: str, is_cluster_volume: bool) -> Engine:
+    if is_cluster_volume and (manager := fleet.manager()):
+        return manager
+    for engine in fleet.up():
+        if {driver, f"{driver}:latest"}.intersection(engine.info["Plugins"].get("Volume") or ()):
+            return engine
+    return fleet.any_up()
+
+
+ROUTES: list[Route[Gateway]] = [
+    Route("GET", "/volumes/?", list_all),
+    Route("GET", "/volumes/{volume:path}", inspect),
+    Route("POST", "/volumes/create", create),
+    Route("POST", "/volumes/prune", prune),
+    Route("DELETE", "/volumes/{volume:path}", remove),
+]
