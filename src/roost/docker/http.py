@@ -5,7 +5,8 @@ from contextlib import suppress
 
 import h11
 
-from roost.docker.streams import Stream
+from roost.docker.streams import SocketStream, Stream
+from roost.docker.tls import TlsStream
 from roost.runtime import time_limit
 
 
@@ -50,6 +51,10 @@ class HttpConnection:
         event = await self.receive(patience)
         return bytes(event.data) if isinstance(event, h11.Data) else b""
 
+    def skip_end(self) -> bool:
+        """For a message that has no body, and so needs no waiting for."""
+        return isinstance(self._state.next_event(), h11.EndOfMessage)
+
     async def wait_until_closed(self) -> None:
         """For a server that has read a whole request. What is sent ahead of time is kept."""
         with suppress(OSError):
@@ -71,6 +76,8 @@ class HttpConnection:
 
     async def is_still_open(self) -> bool:
         """For a client between exchanges, when anything to read means that the server has left."""
+        if isinstance(self.stream, SocketStream | TlsStream) and self.stream.is_quiet():
+            return self._state.trailing_data == (b"", False)
         for _ in range(2):  # A stream that has been busy spends the first on giving way to others.
             try:
                 async with time_limit(0):

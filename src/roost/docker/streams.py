@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from collections.abc import Callable
 from typing import Protocol
 
 CHUNK = 1 << 16
@@ -37,8 +38,9 @@ class SocketStream:
         finally:
             writer.transport.abort()
         self._socket.setblocking(False)
-        self._loop = asyncio.get_running_loop()
-        self._waiting: dict[bool, asyncio.Future[None]] = {}
+        loop = asyncio.get_running_loop()
+        self._readable = _Readiness(self._socket, loop.add_reader, loop.remove_reader)
+        self._writable = _Readiness(self._socket, loop.add_writer, loop.remove_writer)
         self._reads_in_this_turn = 0
         self._is_closed = False
 
@@ -52,7 +54,7 @@ class SocketStream:
                 return self._socket.recv(CHUNK)
             except BlockingIOError:
                 self._reads_in_this_turn = 0
-                await self._until_ready(to_read=True)
+                await self._readable.wait()
         return b""
 
     async def write(self, data: bytes) -> None:
@@ -63,30 +65,57 @@ class SocketStream:
             try:
                 left = left[self._socket.send(left) :]
             except BlockingIOError:
-                await self._until_ready(to_read=False)
+                await self._writable.wait()
 
     async def write_eof(self) -> None:
         if not self._is_closed:
             self._socket.shutdown(socket.SHUT_WR)
 
-    def close(self) -> None:
-        self._is_closed = True
-        for to_read in list(self._waiting):
-            self._stop_waiting(to_read)
-        self._socket.close()
-
-    async def _until_ready(self, to_read: bool) -> None:
-        ready = self._waiting[to_read] = self._loop.create_future()
-        watch = self._loop.add_reader if to_read else self._loop.add_writer
-        watch(self._socket.fileno(), self._stop_waiting, to_read)
+    def is_quiet(self) -> bool:
+        """Whether it is open, and has nothing to read."""
         try:
-            await ready
-        finally:
-            if self._waiting.get(to_read) is ready:
-                self._stop_waiting(to_read)
+            self._socket.recv(1, socket.MSG_PEEK)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
 
-    def _stop_waiting(self, to_read: bool) -> None:
-        unwatch = self._loop.remove_reader if to_read else self._loop.remove_writer
-        unwatch(self._socket.fileno())
-        if not (ready := self._waiting.pop(to_read)).done():
-            ready.set_result(None)
+    def close(self) -> None:
+        if not self._is_closed:
+            self._is_closed = True
+            self._readable.close()
+            self._writable.close()
+            self._socket.close()
+
+
+class _Readiness:
+    """Stays registered between waits, since registering costs more than a small read does."""
+
+    def __init__(
+        self, held: socket.socket, watch: Callable[..., None], unwatch: Callable[[int], object]
+    ) -> None:
+        self._held = held  # If it were collected while watched, its number would be used again.
+        self._descriptor, self._watch, self._unwatch = held.fileno(), watch, unwatch
+        self._is_watched = False
+        self._waiter: asyncio.Future[None] | None = None
+
+    async def wait(self) -> None:
+        if not self._is_watched:
+            self._watch(self._descriptor, self._wake)
+            self._is_watched = True
+        self._waiter = asyncio.get_running_loop().create_future()
+        await self._waiter
+
+    def close(self) -> None:
+        self._stop_watching()
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._waiter is None or self._waiter.done():
+            self._stop_watching()
+        else:
+            self._waiter.set_result(None)
+
+    def _stop_watching(self) -> None:
+        if self._is_watched:
+            self._is_watched = False
+            self._unwatch(self._descriptor)

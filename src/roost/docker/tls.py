@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Self
 
 from roost.docker.endpoint import Tls
-from roost.docker.streams import CHUNK, Stream
+from roost.docker.streams import CHUNK, SocketStream, Stream
 
 
 class TlsStream:
@@ -57,6 +57,11 @@ class TlsStream:
         with suppress(ssl.SSLWantReadError):
             self._tls.unwrap()
         await self._send()
+
+    def is_quiet(self) -> bool:
+        """Whether it is sure to be open with nothing to read."""
+        has_news = self._plain or self._ended or self._incoming.pending
+        return not has_news and isinstance(self._inner, SocketStream) and self._inner.is_quiet()
 
     def close(self) -> None:
         self._inner.close()

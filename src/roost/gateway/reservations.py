@@ -162,6 +162,7 @@ class Reservations:
         if holder := next((each for each in holders if each != own), None):
             raise Refusal(
                 409,
+                f"{'Error when allocating new name: ' if own else ''}"
                 f'Conflict. The container name "/{name}" is already in use by container '
                 f'"{holder}". You have to remove (or rename) that container to be able to reuse '
                 "that name.",

@@ -30,7 +30,8 @@ async def list_containers(gateway: Gateway, request: Request) -> Reply:
     wants_all = request.flag("all") or limit > 0 or "status" in filters
     # An engine's newest may all be too new, or be ghosts.
     each_limit = limit + len(fleet.inventory.ghosts) if limit and not before else 0
-    paging = {"all": str(int(wants_all)), "limit": str(each_limit), "before": "", "since": ""}
+    paging = {"all": str(int(wants_all)), "limit": str(each_limit)}
+    paging |= dict.fromkeys(request.query.keys() & {"before", "since"}, "")
     asked = {
         engine: own
         for engine in fleet.engines.values()

@@ -124,6 +124,12 @@ async def disk_usage(gateway: Gateway, request: Request) -> Reply:
     return json_reply({**total, "Images": list(images.values())})
 
 
+async def no_plugin(gateway: Gateway, request: Request) -> Reply:
+    """`docker inspect` tries each kind of object in turn, and goes on only after a 404."""
+    name = request.params["plugin"]
+    raise ApiError(404, f'plugin "{name}" not found: roost\'s gateway shows no plugins')
+
+
 def _summed(one: Any, other: Any) -> Any:
     if one is None or other is None:
         return other if one is None else one
@@ -157,4 +163,5 @@ ROUTES: list[Route[Gateway]] = [
     Route("GET", "/info", info),
     Route("POST", "/auth", auth),
     Route("GET", "/system/df", disk_usage),
+    Route("GET", "/plugins/{plugin:path}/json", no_plugin),
 ]

@@ -16,7 +16,7 @@ from roost.docker.pool import Pool
 from roost.docker.streams import CHUNK
 from roost.gateway.errors import ApiError
 from roost.gateway.http.hijack import splice
-from roost.gateway.http.messages import JSON, Headers, Reply, Request
+from roost.gateway.http.messages import END, JSON, Reply, Request
 
 Query: TypeAlias = Mapping[str, str] | Sequence[tuple[str, str]]
 
@@ -163,7 +163,8 @@ class Link:
             async with self._pool.borrow() as connection:
                 try:
                     if body is None:
-                        await connection.send(head, h11.Data(payload), h11.EndOfMessage())
+                        data = [h11.Data(payload)] if payload else []
+                        await connection.send(head, *data, END)
                         answer = await self._answer(connection)
                     else:
                         await connection.send(head)
@@ -204,7 +205,7 @@ class Link:
 
     def _headers(
         self, request: Request | None, payload: bytes, length: str, upgrade: bool
-    ) -> Headers:
+    ) -> list[tuple[bytes, bytes]]:
         host = self._address.host_and_port if self._address.scheme == "tcp" else "docker"
         dropped = _OF_ONE_HOP | {b"accept-encoding", *([b"content-type"] if payload else [])}
         return [
@@ -235,7 +236,7 @@ async def _upload(body: AsyncIterable[bytes], connection: HttpConnection) -> Non
     try:
         async for data in body:
             await connection.send(h11.Data(data))
-        await connection.send(h11.EndOfMessage())
+        await connection.send(END)
     except OSError:
         pass  # The engine has stopped reading, and its answer says why.
     except Exception:

@@ -20,6 +20,7 @@ Headers: TypeAlias = Sequence[tuple[bytes, bytes]]
 LARGEST_PARSED_BODY = 4 << 20
 SECONDS_FOR_A_PARSED_BODY = 30
 JSON = ((b"Content-Type", b"application/json"),)
+END = h11.EndOfMessage()
 _VERSION = re.compile(r"/v[0-9]{1,4}\.[0-9]{1,4}(?=/)")
 _T = TypeVar("_T")
 
@@ -67,6 +68,8 @@ class Request:
         """Headers that any answer gets, in place of an engine's of the same spelling."""
         self.is_answered = False
         self.is_read = False
+        if not self.has_body:
+            self.is_read = connection.skip_end()
 
     def header(self, name: str) -> str:
         wanted = name.lower().encode()
@@ -112,7 +115,7 @@ class Request:
         length = [(b"Content-Length", b"%d" % len(reply.body))] if has_length else []
         body = [h11.Data(reply.body)] if reply.body and self.method != "HEAD" else []
         head = self._head(reply.status, [*reply.headers, *length])
-        await self._send(head, *body, h11.EndOfMessage())
+        await self._send(head, *body, END)
 
     async def start(self, status: int, headers: Headers = JSON) -> None:
         await self._send(self._head(status, headers))
@@ -121,7 +124,7 @@ class Request:
         await self._send(h11.Data(data))
 
     async def end(self) -> None:
-        await self._send(h11.EndOfMessage())
+        await self._send(END)
 
     async def while_attended(self, work: Awaitable[_T]) -> _T:
         """Gives `work` up if the client leaves. For long waits, once the body has been read."""
