@@ -7,10 +7,11 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import click
 
-from roost.cli.connection import read_live_swarm
 from roost.cli.exits import ExitCode, Failure, own_fault
 from roost.cli.inputs import Inputs
 from roost.cli.terminal import Progress, page_for
@@ -18,6 +19,10 @@ from roost.formats.load import collector_paused, load_problem
 from roost.formats.reading import Options, Reading
 from roost.model import Plan, Problem, Strategy
 from roost.report.reasons import write_warnings
+
+if TYPE_CHECKING:
+    from roost.docker.swarm_lists import SwarmLists
+    from roost.formats.docker_json.fleets import FleetSnapshot
 
 _WITHOUT_A_SWARM = """\
 To plan without a live Swarm, describe the nodes with --cluster FILE:
@@ -47,7 +52,9 @@ class Planning:
         )
         # A progress line would write over ssh's questions.
         with self.step("read", "Reading", quiet=live is not None):
-            problem = load_problem(inputs.files, inputs.clusters, options, inputs.down, live)
+            problem = load_problem(
+                inputs.files, inputs.clusters, options, inputs.down, live, self._is_gateway
+            )
         page = page_for(sys.stderr, complete=inputs.complete)
         write_warnings(page, problem.warnings)
         sys.stderr.write(page.take())
@@ -74,18 +81,38 @@ class Planning:
                 ) from error
         return plan
 
-    def _read_live(self, stack: str | None) -> Reading:
-        from roost.docker import DockerError, Unreachable, find_endpoint
-        from roost.formats.docker_json import read_swarm
+    @cached_property
+    def _answer(self) -> "FleetSnapshot | SwarmLists | Exception":
+        """A failure is kept for later, so that a fault in the files is told first."""
+        from roost.cli.live import read_live
+        from roost.docker import BadEndpoint, DockerError, Unreachable, find_endpoint
 
         host, context = self.inputs.host, self.inputs.docker_context
         try:
-            nodes, services, tasks = read_live_swarm(find_endpoint(host, context, os.environ))
+            endpoint = find_endpoint(host, context, os.environ)
+            return read_live(endpoint, as_swarm=self.inputs.run_as == "stack")
+        except BadEndpoint as error:
+            return error
         except (Unreachable, DockerError) as error:
             if host or context:
-                raise
-            raise Failure(ExitCode.UNREACHABLE, f"roost: {error}\n{_WITHOUT_A_SWARM}") from error
-        return read_swarm(nodes, services, tasks, stack)
+                return error
+            return Failure(ExitCode.UNREACHABLE, f"roost: {error}\n{_WITHOUT_A_SWARM}")
+
+    def _is_gateway(self) -> bool:
+        from roost.formats.docker_json.fleets import FleetSnapshot
+
+        return isinstance(self._answer, FleetSnapshot)
+
+    def _read_live(self, stack: str | None) -> Reading:
+        from roost.formats.docker_json import read_swarm
+        from roost.formats.docker_json.fleets import FleetSnapshot, read_fleet
+
+        answer = self._answer
+        if isinstance(answer, Exception):
+            raise answer
+        if isinstance(answer, FleetSnapshot):
+            return read_fleet(answer, stack)
+        return read_swarm(*answer, stack)
 
     @contextmanager
     def step(self, name: str, title: str, quiet: bool = False) -> Iterator[Progress]:

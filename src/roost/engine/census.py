@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Sequence
 
+from roost.engine.clues import Haystack, clues_of
 from roost.engine.entry import Entry, Group
-from roost.model import AllOf, AnyOf, Not, OneOf, Predicate, holds
+from roost.model import AllOf, AnyOf, Not, OneOf, Predicate, Regex, holds
 
 
 class Census:
@@ -12,6 +13,7 @@ class Census:
         self._size = size
         self._groups: dict[Predicate, Group] = {}
         self._by_value: dict[str, dict[str, list[Entry]]] = {}
+        self._haystacks: dict[str, Haystack] = {}
 
     def group(self, selector: Predicate) -> Group:
         group = self._groups.get(selector)
@@ -36,10 +38,20 @@ class Census:
         elif isinstance(selector, OneOf):
             index = self._index(selector.key)
             lists = [index.get(value, ()) for value in sorted(selector.values)]
+        elif isinstance(selector, Regex) and (clues := clues_of(selector.pattern)):
+            index, haystack = self._index(selector.key), self._haystack(selector.key)
+            lists = [index[value] for clue in clues for value in haystack.containing(clue)]
         else:
             index = self._index(selector.key)
             lists = [entries for value, entries in index.items() if selector.accepts(value)]
         return lists[0] if len(lists) == 1 else [entry for each in lists for entry in each]
+
+    def _haystack(self, key: str) -> Haystack:
+        if key not in self._haystacks:
+            haystack = self._haystacks[key] = Haystack()
+            for value in self._index(key):
+                haystack.add(value)
+        return self._haystacks[key]
 
     def _index(self, key: str) -> dict[str, list[Entry]]:
         index = self._by_value.get(key)

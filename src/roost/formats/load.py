@@ -26,17 +26,22 @@ def load_problem(
     options: Options,
     down: Sequence[str] = (),
     live: Callable[[str | None], Reading] | None = None,
+    live_is_gateway: Callable[[], bool] = lambda: False,
 ) -> Problem:
     """`files` say what to place and `clusters` where. With no files, all that runs is `given`.
 
-    `live` takes the place of `clusters`. It reads a Swarm, given the name of the files' stack.
+    `live` takes the place of `clusters`. It reads a Swarm or a gateway, given the name of the
+    files' stack. For a gateway, Compose files are by default run on plain engines.
     """
     with collector_paused():
         inputs = sort_inputs(files, clusters)
         cluster_files = [read_cluster_file(document) for document in inputs.cluster_files]
-        compose = _read_compose(inputs, options)
         if live and inputs.manifests:
             raise InputError(inputs.manifests[0].origin(), _MANIFESTS_NEED_A_CLUSTER)
+        is_gateway = live_is_gateway() if live else _has_fleet(inputs)
+        if is_gateway and options.run_as is None:
+            options = replace(options, run_as="engines")
+        compose = _read_compose(inputs, options)
         stack = compose.stack or options.stack
         docker = live(stack) if live else _read_docker(inputs, replace(options, stack=stack))
         kubernetes = _read_kubernetes(inputs, options)
@@ -60,6 +65,10 @@ def load_problem(
                 "output of `kubectl get nodes -o json` or of `docker node inspect NODE...`.",
             )
 
+        if is_gateway:
+            from roost.formats.docker_json.fleets import share_slots
+
+            workloads = share_slots(nodes, workloads)
         reconcile.take_down(nodes, down)
         warnings += reconcile.forget_unknown_nodes(workloads, nodes)
         running = [entry for part in cluster_files for entry in part.running]
@@ -92,6 +101,14 @@ def _read_compose(inputs: Inputs, options: Options) -> Reading:
     from roost.formats.compose import read_compose
 
     return read_compose(inputs.compose, options)
+
+
+def _has_fleet(inputs: Inputs) -> bool:
+    if not inputs.docker_dumps:
+        return False
+    from roost.formats.docker_json.snapshot import is_fleet
+
+    return any(map(is_fleet, inputs.docker_dumps))
 
 
 def _read_docker(inputs: Inputs, options: Options) -> Reading:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 
 from roost.gateway import roll
+from roost.gateway.api import cluster as cluster_api
 from roost.gateway.api import (
     containers,
     images,
@@ -21,7 +22,7 @@ from roost.gateway.http.listeners import Listener
 from roost.gateway.http.routing import Router
 from roost.runtime import Monitor, log
 
-_APIS = (system, listings, lifecycle, containers, images, networks, volumes, services)
+_APIS = (system, listings, lifecycle, containers, images, networks, volumes, services, cluster_api)
 
 
 async def run_gateway(

@@ -10,16 +10,16 @@ from operator import attrgetter
 from typing import TypeAlias
 
 from roost.engine.census import Census
+from roost.engine.clues import START, Haystack, clues_of, is_hex
 from roost.engine.entry import Entry, Group
-from roost.engine.roster.clues import START, Haystack, clues_of
 from roost.model import AllOf, AnyOf, Attributes, Not, OneOf, Predicate, Regex, Value, holds
 
 _MOST_IDLE = 32
 _NOBODY: Set[Entry] = frozenset()
 
-_Shape: TypeAlias = tuple[int, bool]
-"""A clue's length, and whether it must be at the start."""
-_WHOLE: _Shape = (0, False)
+_Shape: TypeAlias = tuple[int, bool, bool]
+"""A clue's length, whether it must be at the start, and whether it could be in an ID."""
+_WHOLE: _Shape = (0, False, True)
 _Trigger: TypeAlias = tuple[str, _Shape, str]
 """An attribute's key, and a clue or a whole value."""
 
@@ -31,7 +31,6 @@ class LiveCensus(Census):
         super().__init__((), size)
         self._everyone: set[Entry] = set()
         self._holders: dict[str, dict[str, set[Entry]]] = {}
-        self._haystacks: dict[str, Haystack] = {}
         self._triggered: dict[str, dict[_Shape, dict[str, dict[Group, None]]]] = {}
         self._untriggered: dict[Group, None] = {}
         self._holds: Counter[Group] = Counter()
@@ -172,11 +171,13 @@ def _texts(value: Value) -> tuple[str, ...]:
 
 
 def _pieces(text: str, shape: _Shape) -> list[str]:
-    length, at_start = shape
+    length, at_start, fits_id = shape
     if at_start:
         return [START + text[: length - 1]]
     if shape == _WHOLE:
         return [text]
+    if not fits_id and is_hex(text):
+        return []
     return [text[start : start + length] for start in range(len(text) - length + 1)]
 
 
@@ -185,7 +186,7 @@ def _triggers(selector: Predicate) -> set[_Trigger] | None:
     if isinstance(selector, OneOf):
         return {(selector.key, _WHOLE, value) for value in selector.values}
     if isinstance(selector, Regex) and (clues := clues_of(selector.pattern)):
-        return {(selector.key, (len(clue), clue.startswith(START)), clue) for clue in clues}
+        return {(selector.key, (len(c), c.startswith(START), is_hex(c)), c) for c in clues}
     if isinstance(selector, AllOf | AnyOf):
         known = [each for each in map(_triggers, selector.parts) if each is not None]
         if isinstance(selector, AllOf):

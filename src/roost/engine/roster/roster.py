@@ -38,7 +38,9 @@ class Roster:
     def set_nodes(self, nodes: Sequence[Node]) -> None:
         state, register = self._state, self._register
         before, after = register.nodes, {node.name: node for node in nodes}
-        changed = [n for n in before | after if _footing(before.get(n)) != _footing(after.get(n))]
+        changed = [
+            n for n in {**before, **after} if _footing(before.get(n)) != _footing(after.get(n))
+        ]
         moved = [(self._entries[key], name) for name in changed for key in register.keys_on(name)]
         for entry, _ in moved:
             state.lift(entry)
@@ -94,15 +96,6 @@ class Roster:
             self._register.verify(workload, choice.node, ignored.keys())
         return choice
 
-    def verdict(self, workload: Workload) -> Verdict:
-        """Node by node, whether the hard rules admit one more replica."""
-        entry = self._state.enter(workload)
-        try:
-            return self._verdict(entry)
-        finally:
-            self._state.leave(entry)
-            self._state.trim()
-
     def _choice(self, entry: Entry, strategy: Strategy, leanings: Sequence[Rule]) -> Choice:
         state = self._state
         misses = [check_of(state, entry, rule, 1.0).faults() for rule in leanings]
@@ -115,23 +108,19 @@ class Roster:
             state, entry, changing_checks(state, entry), 1, strategy, lures=lures
         ).choose()
         if not chosen:
-            return Choice(None, self._verdict(entry))
+            return Choice(None, self._refusal(entry))
         missed = tuple(
             rule
             for rule, faults in zip(leanings, misses, strict=True)
             if faults is not None and faults[chosen[0]] > 0
         )
-        return Choice(state.table.names[chosen[0]], _verdict_on(entry, (), {}), missed)
+        return Choice(state.table.names[chosen[0]], _verdict_on(entry, {}), missed)
 
-    def _verdict(self, entry: Entry) -> Verdict:
+    def _refusal(self, entry: Entry) -> Verdict:
         names = self._state.table.names
         hard = [check for check in all_checks(self._state, entry) if check.weight is None]
         refused = reasons_by_node(hard)
-        return _verdict_on(
-            entry,
-            tuple(name for node, name in enumerate(names) if node not in refused),
-            {names[node]: tuple(refused[node]) for node in sorted(refused)},
-        )
+        return _verdict_on(entry, {names[node]: tuple(refused[node]) for node in sorted(refused)})
 
 
 class _Leaning(Tracker):
@@ -157,10 +146,6 @@ def _footing(node: Node | None) -> object:
     return node.capacity if node is not None and node.state.is_live else None
 
 
-def _verdict_on(
-    entry: Entry, admitted: tuple[str, ...], refused: dict[str, tuple[Reason, ...]]
-) -> Verdict:
+def _verdict_on(entry: Entry, refused: dict[str, tuple[Reason, ...]]) -> Verdict:
     name = entry.workload.name
-    return Verdict(
-        name=name, given=True, admitted=admitted, refused=refused, drawbacks={}, placed={}
-    )
+    return Verdict(name=name, given=True, admitted=(), refused=refused, drawbacks={}, placed={})

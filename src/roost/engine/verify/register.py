@@ -3,6 +3,7 @@
 It shares no index or count with the roster whose choices it checks.
 """
 
+import re
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from typing import TypeVar
@@ -20,6 +21,7 @@ from roost.model import (
     On,
     OneOf,
     Predicate,
+    Regex,
     Spread,
     Topology,
     Workload,
@@ -28,6 +30,7 @@ from roost.model import (
 )
 
 _K = TypeVar("_K")
+_PLAIN_START = re.compile(r"\^?([\w-]+)(?![*?{])[^|]*")
 
 
 class Register:
@@ -104,9 +107,9 @@ class Register:
                     continue
                 domain = _domain(node, rule.topology)
                 is_shared = domain is not None and domain == _domain(there, rule.topology)
-                if is_shared and holds(rule.selector, workload.attributes):
+                if is_shared and _picks(rule.selector, workload):
                     peers = self._peers(rule.selector, rule.topology, node, ignoring)
-                    if peers - holds(rule.selector, other.attributes) >= rule.at_most:
+                    if peers - _picks(rule.selector, other) >= rule.at_most:
                         yield f"{describe(rule)} of {other.name}"
 
     def _is_near(
@@ -116,7 +119,7 @@ class Register:
             return True
         return (
             rule.may_start
-            and holds(rule.selector, workload.attributes)
+            and _picks(rule.selector, workload)
             and all(_domain(node, each) is not None for each in rule.topologies)
             and not any(
                 _domain(there, each) is not None
@@ -144,7 +147,7 @@ class Register:
         domains = {domain_of[name] for name in counted}
         least = min(counts[d] for d in domains) if len(domains) >= max(rule.min_domains, 1) else 0
         own = domain_of[node.name]
-        skew = counts[own] + holds(rule.selector, workload.attributes) - least
+        skew = counts[own] + _picks(rule.selector, workload) - least
         return own is not None and skew <= rule.max_skew
 
     def _peers(
@@ -153,7 +156,7 @@ class Register:
         """The picked replicas in the node's domain."""
         if topology == NODE:
             here = self._counted(self.keys_on(node.name), ignoring)
-            return sum(holds(selector, other.attributes) for other, _ in here)
+            return sum(_picks(selector, other) for other, _ in here)
         domain = _domain(node, topology)
         picked = () if domain is None else self._picked(selector, ignoring)
         return sum(_domain(there, topology) == domain for there in picked)
@@ -163,7 +166,7 @@ class Register:
         service = _service_named(selector)
         suspects = self._replicas if service is None else self._by_service.get(service, ())
         for other, there in self._counted(suspects, ignoring):
-            if holds(selector, other.attributes):
+            if _picks(selector, other):
                 yield there
 
     def _counted(
@@ -174,6 +177,17 @@ class Register:
             node = self.nodes.get(name)
             if node is not None and node.state.is_live and key not in ignoring:
                 yield workload, node
+
+
+def _picks(selector: Predicate, workload: Workload) -> bool:
+    # Compiling the pattern of each neighbour would take longer than the rest of a decision.
+    if (
+        isinstance(selector, Regex)
+        and (start := _PLAIN_START.fullmatch(selector.pattern))
+        and start[1] not in "".join(workload.attributes.get(selector.key, ""))
+    ):
+        return False
+    return holds(selector, workload.attributes)
 
 
 def _unlist(lists: dict[_K, dict[str, None]], heading: _K, key: str) -> None:

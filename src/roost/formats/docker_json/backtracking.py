@@ -34,7 +34,7 @@ def _tamed(predicate: Predicate, origin: Origin) -> Predicate:
         return Regex(predicate.key, f"{first}{''.join(f'(?>.*?{m})' for m in middle)}.*{last}")
     raise InputError(
         origin,
-        "this pattern could take too long to match. Simplify it, or install google-re2 beside roost",
+        "this pattern could take too long to match. Simplify it, or give roost google-re2",
     )
 
 

@@ -7,8 +7,9 @@ from typing import TypeAlias, TypeVar
 import msgspec
 
 from roost.formats.docker_json.cluster import read_swarm
+from roost.formats.docker_json.fleets import read_fleet
 from roost.formats.docker_json.schema import Service, SwarmNode, Task
-from roost.formats.docker_json.snapshot import is_snapshot, read_snapshot
+from roost.formats.docker_json.snapshot import fleet_in, is_fleet, is_snapshot, read_snapshot
 from roost.formats.documents import Document
 from roost.formats.reading import Options, Reading
 from roost.model import InputError, Origin
@@ -41,7 +42,7 @@ def is_docker_json(document: Document) -> bool:
         return data == [] or (isinstance(first, dict) and _has_identity(first))
     if _KUBERNETES_START.match(document.raw):  # Such a dump can be too large to scan for nothing.
         return False
-    if is_snapshot(document):
+    if is_snapshot(document) or is_fleet(document):
         return True
     try:
         items = _items(document)
@@ -67,7 +68,8 @@ def read_docker(documents: Sequence[Document], options: Options) -> Reading:
         document, prefix = places[identity]
         return document.origin(text, (*prefix, *path))
 
-    for document in documents:
+    fleets = [document for document in documents if is_fleet(document)]
+    for document in (each for each in documents if each not in fleets):
         for raw, prefix in _items(document):
             fields, place = _fields(raw), (document, prefix)
             if "DesiredState" in fields and "CurrentState" not in fields:
@@ -88,6 +90,11 @@ def read_docker(documents: Sequence[Document], options: Options) -> Reading:
         reading.notes.append(
             f"No tasks were given, so the Swarm's services count as not running. {_TASKS} has them."
         )
+    for document in fleets:
+        part = read_fleet(fleet_in(document), options.stack, document.origin())
+        reading.nodes += part.nodes
+        reading.workloads += part.workloads
+        reading.warnings += part.warnings
     return reading
 
 

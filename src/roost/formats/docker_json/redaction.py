@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from msgspec.structs import replace
 
+from roost.formats.docker_json.container_facts import SERVICE_LABEL, TASK_LABEL, ContainerFacts
 from roost.formats.docker_json.nodes import TAINT_LABEL
 from roost.formats.docker_json.overlays import (
     FENCE_LABEL,
@@ -29,7 +30,7 @@ from roost.formats.docker_json.schema import (
 from roost.formats.docker_json.services import STACK_LABEL
 from roost.formats.rules import RULES_LABEL
 from roost.formats.rules.classic import KINDS_BY_LABEL, LABELS_BY_KIND
-from roost.model import Apart, Near, On, OneOf, Rule, SameText, Topology, Workload, keys
+from roost.model import Apart, Near, On, OneOf, Rule, SameText, Topology, Value, Workload, keys
 from roost.model.predicates import Predicate, tests_in
 
 _READ_BY_ROOST = {
@@ -39,6 +40,11 @@ _READ_BY_ROOST = {
     STEERING_LABEL,
     NO_ORDER_LABEL,
     *KINDS_BY_LABEL,
+}
+_NAMING_A_CONTAINER = {
+    SERVICE_LABEL,
+    TASK_LABEL,
+    *(f"com.docker.compose.{key}" for key in ("project", "service", "container-number", "oneoff")),
 }
 _RULE_ENTRIES = tuple(f"{kind}:" for kind in LABELS_BY_KIND)
 _SECRET_WORD = r"passw|passphrase|pwd|secret|token|credential|auth|key|(?<![a-z])pass(?![a-z])"
@@ -89,6 +95,20 @@ class Redactor:
     def task(self, task: Task) -> Task:
         """An error may quote the command, or a mount's options."""
         return replace(task, status=replace(task.status, err=""))
+
+    def container(self, facts: ContainerFacts) -> ContainerFacts:
+        naming = {k: text for k, text in facts.labels.items() if k in _NAMING_A_CONTAINER}
+        others = {k: text for k, text in facts.labels.items() if k not in naming}
+        return replace(facts, labels=naming | self._labels(others, keys.LABEL))
+
+    def attributes(self, attributes: Mapping[str, Value]) -> dict[str, Value]:
+        """Those of a plain engine."""
+        kept = dict(attributes)
+        for prefix in (keys.NODE_LABEL, keys.ENGINE_LABEL):
+            own = [key for key in attributes if key.startswith(prefix)]
+            labels = {key.removeprefix(prefix): str(kept.pop(key)) for key in own}
+            kept |= {prefix + name: text for name, text in self._labels(labels, prefix).items()}
+        return kept
 
     def _labels(self, labels: Mapping[str, str] | None, prefix: str) -> dict[str, str]:
         kept = {}

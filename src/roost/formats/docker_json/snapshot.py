@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from roost.formats.docker_json import fleets
 from roost.formats.docker_json.cluster import read_swarm
 from roost.formats.docker_json.redaction import Redactor, tested_values
 from roost.formats.docker_json.schema import Service, SwarmNode, Task
@@ -69,6 +70,15 @@ def is_snapshot(document: Document) -> bool:
     return _schema_of(document).startswith(_FAMILY)
 
 
+def is_fleet(document: Document) -> bool:
+    """Whether it is the snapshot of a gateway."""
+    return _schema_of(document).startswith(fleets.FAMILY)
+
+
+def fleet_in(document: Document) -> fleets.FleetSnapshot:
+    return fleets.decode_fleet(document.raw or b"", document.origin())
+
+
 def read_snapshot(document: Document) -> Snapshot:
     if (schema := _schema_of(document)) != SCHEMA:
         raise InputError(
@@ -81,9 +91,10 @@ def read_snapshot(document: Document) -> Snapshot:
         raise InputError(document.origin(), f"This snapshot is damaged: {error}.") from None
 
 
-def withheld_labels(documents: Iterable[Document], workloads: Iterable[Workload]) -> list[Reason]:
+def withheld_labels(documents: Sequence[Document], workloads: Iterable[Workload]) -> list[Reason]:
     """Warns of each rule that tests a label which a snapshot left out."""
     withheld = {key for d in documents if is_snapshot(d) for key in read_snapshot(d).withheld}
+    withheld |= {key for d in documents if is_fleet(d) for key in fleet_in(d).withheld}
     warnings = []
     for rule in (rule for workload in workloads for rule in workload.rules) if withheld else ():
         for key in sorted(withheld.intersection(tested_values([rule]))):

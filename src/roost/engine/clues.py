@@ -38,11 +38,16 @@ def clues_of(pattern: str) -> list[str] | None:
     return clues if all(clue.lstrip(START) for clue in clues) else None
 
 
-class _Chunk:
-    __slots__ = ("is_hex", "joined", "values")
+def is_hex(text: str) -> bool:
+    """IDs are most of all text, and few clues could be in one."""
+    return _HEX.fullmatch(text) is not None
 
-    def __init__(self, is_hex: bool) -> None:
-        self.is_hex = is_hex
+
+class _Chunk:
+    __slots__ = ("joined", "of_ids", "values")
+
+    def __init__(self, of_ids: bool) -> None:
+        self.of_ids = of_ids
         self.values: list[str] = []
         self.joined = ""
 
@@ -51,10 +56,7 @@ class _Chunk:
 
 
 class Haystack:
-    """Distinct values, joined in chunks so that the search for a clue runs at the speed of C.
-
-    IDs are most of the text and few clues could be in one, so they have chunks of their own.
-    """
+    """Distinct values, joined in chunks so that the search for a clue runs at the speed of C."""
 
     def __init__(self) -> None:
         self._chunk_of: dict[str, _Chunk] = {}
@@ -62,10 +64,10 @@ class Haystack:
         self._roomy: dict[bool, dict[_Chunk, None]] = {True: {}, False: {}}
 
     def add(self, value: str) -> None:
-        is_hex = _HEX.fullmatch(value) is not None
-        roomy = self._roomy[is_hex]
-        chunk = self._chunk_of[value] = roomy.popitem()[0] if roomy else _Chunk(is_hex)
-        self._chunks[is_hex][chunk] = None
+        of_ids = is_hex(value)
+        roomy = self._roomy[of_ids]
+        chunk = self._chunk_of[value] = roomy.popitem()[0] if roomy else _Chunk(of_ids)
+        self._chunks[of_ids][chunk] = None
         chunk.values.append(value)
         chunk.join()
         if len(chunk.values) < _CHUNK:
@@ -75,11 +77,11 @@ class Haystack:
         chunk = self._chunk_of.pop(value)
         chunk.values.remove(value)
         chunk.join()
-        self._roomy[chunk.is_hex][chunk] = None
+        self._roomy[chunk.of_ids][chunk] = None
         if not chunk.values:
-            del self._roomy[chunk.is_hex][chunk], self._chunks[chunk.is_hex][chunk]
+            del self._roomy[chunk.of_ids][chunk], self._chunks[chunk.of_ids][chunk]
 
     def containing(self, clue: str) -> Iterator[str]:
-        for is_hex in (False, True) if _HEX.fullmatch(clue) else (False,):
-            for chunk in [each for each in self._chunks[is_hex] if clue in each.joined]:
+        for of_ids in (False, True) if is_hex(clue) else (False,):
+            for chunk in [each for each in self._chunks[of_ids] if clue in each.joined]:
                 yield from [value for value in chunk.values if clue in START + value]
