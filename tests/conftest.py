@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.labs import DockerLab, KubeLab, LabUnavailable, install_compose
+from tests.labs.compose import install_compose_1
 from tests.labs.postgres import PostgresLab
 
 LAB_FIXTURES = {
@@ -102,6 +103,11 @@ def compose_binary() -> Path:
         return install_compose()
     except LabUnavailable as lack:
         pytest.skip(f"no docker-compose: {lack}")
+
+
+@pytest.fixture(scope="session")
+def compose_1_binary() -> Path:
+    return install_compose_1()
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -85,7 +85,8 @@ async def locate(fleet: Fleet, reference: str) -> list[Holding]:
                 raise
             return None
         await engine.refresh("images")
-        return Holding(engine, image["Id"], image["Id"], 0, image["Config"].get("Labels") or {})
+        labels = (image.get("Config") or {}).get("Labels") or {}
+        return Holding(engine, image["Id"], image["Id"], 0, labels)
 
     if not _REFERENCE.fullmatch(reference):
         raise ApiError(400, "invalid reference format")
