@@ -9,7 +9,6 @@ import click
 
 if TYPE_CHECKING:
     from roost.docker import DockerClient, Endpoint
-    from roost.docker.swarm_lists import SwarmLists
 
 _Result = TypeVar("_Result")
 
@@ -60,9 +59,3 @@ def run_with_client(
         return asyncio.run(connected())
     except asyncio.CancelledError:
         raise KeyboardInterrupt from None
-
-
-def read_live_swarm(endpoint: "Endpoint") -> "SwarmLists":
-    from roost.docker.swarm_lists import decode_swarm, fetch_swarm
-
-    return decode_swarm(run_with_client(endpoint, fetch_swarm))

@@ -58,7 +58,7 @@ def test_a_stack_and_engines_book_different_things(read_web):
     """
     stack, engines = read_web(text), read_web(text, run_as="engines")
     assert booked(stack) == {"cpu": 250_000_000, "memory": 32 * MIB}
-    assert booked(engines) == {"cpu": 250_000_000, "memory": 64 * MIB}
+    assert booked(engines) == {"cpu": 2_000_000_000, "memory": 64 * MIB}
     assert stack.workloads[0].ports == (Port(443),)
     assert engines.workloads[0].ports == (Port(80), Port(53, "udp", "127.0.0.1"), Port(443))
 

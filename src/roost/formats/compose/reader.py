@@ -73,7 +73,9 @@ def _assumption(name: str, *, is_stack: bool, is_guess: bool) -> str:
     if is_stack:
         note = f"Read as the stack {name}: reservations and host-mode ports are booked"
     else:
-        note = f"Read as {name} on plain engines: memory limits and published ports are booked"
+        note = (
+            f"Read as {name} on plain engines: memory and CPU limits and published ports are booked"
+        )
     other = "engines" if is_stack else "stack"
     return f"{note} (or say --as {other})." if is_guess else f"{note}."
 

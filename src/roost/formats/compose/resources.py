@@ -13,9 +13,8 @@ _MOST_DEVICES = 10**12
 
 def read_requests(service: Item, values: Values, *, is_stack: bool) -> tuple[Request, ...]:
     reservations = service.at("deploy", "resources", "reservations")
-    cpus = reservations.at("cpus")
     found = [
-        Request(CPU, values.cpus(cpus), quoting(cpus, "reservations.cpus")),
+        _cpus(service, values, is_stack=is_stack),
         _stack_memory(service, values) if is_stack else _engine_memory(service, values),
         *_generic_resources(reservations.at("generic_resources"), values),
         *_devices(service, values),
@@ -24,7 +23,7 @@ def read_requests(service: Item, values: Values, *, is_stack: bool) -> tuple[Req
         values.warn(
             quoting(shares),
             "it is a relative weight, so roost books nothing for it, though Classic Swarm booked "
-            "whole CPUs; to book CPUs, write `deploy.resources.reservations.cpus`",
+            "whole CPUs; to book CPUs, write `cpus`",
         )
     totals: dict[str, Request] = {}
     for request in found:
@@ -34,6 +33,20 @@ def read_requests(service: Item, values: Values, *, is_stack: bool) -> tuple[Req
         elif request.amount:
             totals[request.resource] = request
     return tuple(totals.values())
+
+
+def _cpus(service: Item, values: Values, *, is_stack: bool) -> Request:
+    """An engine is told only the limit, so that is what the gateway books."""
+    resources = service.at("deploy", "resources")
+    places = {
+        "cpus": service.at("cpus"),
+        "limits.cpus": resources.at("limits", "cpus"),
+        "reservations.cpus": resources.at("reservations", "cpus"),
+    }
+    for name in ("reservations.cpus",) if is_stack else places:
+        if amount := values.cpus(places[name]):
+            return Request(CPU, amount, quoting(places[name], name))
+    return Request(CPU, 0)
 
 
 def _stack_memory(service: Item, values: Values) -> Request:
