@@ -9,7 +9,7 @@ from roost.formats.docker_json import Service, read_service
 from roost.formats.documents import Source
 from roost.model import InputError
 from roost.swarm.deploy import load_stack
-from roost.swarm.deploy.stack import Extras
+from roost.swarm.deploy.blueprint import Extras
 from roost.swarm.fences import Fence
 
 MIXED = """

@@ -100,7 +100,7 @@ def command(
     from roost.formats.documents import Source, read_sources, read_text
     from roost.report.page import printable
     from roost.swarm.board import read_board
-    from roost.swarm.deploy import Deployment, Proposal, Stock, StockFailure, load_stack
+    from roost.swarm.deploy import Crew, Deployment, Proposal, Stock, StockFailure, load_stack
     from roost.swarm.view import Observer
 
     paths = [
@@ -136,7 +136,13 @@ def command(
         approve(proposal)
         if dry_run:
             return []
-        deployment = Deployment(client, proposal, stock, say=say, warn=warn)
+        deployment = Deployment(
+            Crew(client, "deploy"),
+            proposal,
+            lambda extras: stock.deploy(name, stack.render(extras), say),
+            say=say,
+            warn=warn,
+        )
         return await deployment.run(approve, detach=detach, timeout=timeout or math.inf)
 
     try:

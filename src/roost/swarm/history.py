@@ -22,6 +22,8 @@ from roost.formats.docker_json.overlays import (
 from roost.swarm.errors import Unsafe
 
 SAVED_LABEL = "roost.previous"  # Its value is the service's ID.
+# On a spec that is only a step of roost's, and so nothing to roll back to.
+INTERIM_LABEL = "roost.interim"
 FORMAT = 1
 
 
@@ -41,8 +43,10 @@ def digest(value: Any) -> str:
 def own_previous(service: dict[str, Any]) -> Spec | None:
     """Swarm's `PreviousSpec` as its user wrote it, unless a write of roost's replaced it."""
     previous = service.get("PreviousSpec")
+    if previous is None or INTERIM_LABEL in (previous.get("Labels") or ()):
+        return None
     try:
-        if previous is None or same_to_user(previous, service["Spec"]):
+        if same_to_user(previous, service["Spec"]):
             return None
         return authored(previous)
     except UnreadableOverlay:

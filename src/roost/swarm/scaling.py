@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from roost.docker.swarm_lists import list_tasks
@@ -34,6 +35,7 @@ from roost.swarm.view import View, counts_by_node
 from roost.swarm.writer import Writer
 
 _SECONDS_TO_ASSIGN = 10
+_SECONDS_TO_SCHEDULE = 0.5
 _LOOK_EVERY = 0.05
 
 
@@ -129,6 +131,38 @@ async def set_rollback_target(writer: Writer, service_id: str, target: Spec | No
     else:
         for config in await history.saved_configs(writer.client, service_id):
             await history.discard(writer.client, config["ID"])
+
+
+async def requeue_pending(writer: Writer, service_id: str) -> None:
+    """Makes the tasks that no node takes afresh. It must be the last write to the service.
+
+    Swarm never again tries a pending task that is older than the latest write, even a no-op.
+    """
+    await asyncio.sleep(_SECONDS_TO_SCHEDULE)  # Nothing shows that Swarm has given such a task up.
+    found = await writer.inspect(service_id)
+    service = msgspec.convert(found, Service)
+    pending = len(_pending(await list_tasks(writer.client, service_id)))
+    if service.is_updating or not 0 < pending <= replicas_of(service):
+        return
+    target = await history.previous_spec(writer.client, found)
+
+    def lowered(spec: Spec) -> Spec:
+        spec["Labels"] = {**(spec.get("Labels") or {}), history.INTERIM_LABEL: "yes"}
+        spec["Mode"]["Replicated"]["Replicas"] -= pending
+        return spec
+
+    def restored(spec: Spec) -> Spec:
+        if (spec.get("Labels") or {}).pop(history.INTERIM_LABEL, None):
+            spec["Mode"] = found["Spec"]["Mode"]
+        return spec
+
+    try:
+        await writer.change_service(service_id, lowered, version=service.version.index)
+        with suppress(_Inexact):
+            await _until(writer, service, lambda tasks: not _pending(tasks))
+    finally:
+        if await writer.change_service(service_id, restored, during_update=True):
+            await set_rollback_target(writer, service_id, target)
 
 
 def replicas_of(service: Service) -> int:

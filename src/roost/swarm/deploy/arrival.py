@@ -17,9 +17,9 @@ from roost.formats.docker_json.overlays import (
 from roost.formats.docker_json.tasks import is_wanted
 from roost.model import Mode, NodeState
 from roost.swarm import history, scaling
+from roost.swarm.deploy.blueprint import Extras
 from roost.swarm.deploy.pinning import minds_its_place, rollout_pin
 from roost.swarm.deploy.proposal import FIRST_PLACEMENT, Proposal, checked_plan, suits
-from roost.swarm.deploy.stack import Extras
 from roost.swarm.deploy.watching import Watch
 from roost.swarm.fences import Fence, is_open
 from roost.swarm.scaling import replicas_of
@@ -155,6 +155,8 @@ class Arrival:
             is_same = self._before is not None and same_to_user(self._before, spec)
             target = self._before_that if is_same else self._before
             await scaling.set_rollback_target(self._writer, service.id, target)
+            if self.has_count and self.planned.total() < self.workload.replicas:
+                await scaling.requeue_pending(self._writer, service.id)
         self.is_settled = True
 
     async def abandon(self, view: View) -> None:
@@ -199,7 +201,7 @@ class Arrival:
             )
 
 
-def _restarting_parts(spec: Spec) -> tuple[Any, Any]:
+def _restarting_parts(spec: Spec) -> tuple[Any, Any, Any]:
     plain = essence(spec)
     template = {key: value for key, value in plain["TaskTemplate"].items() if key != "Placement"}
-    return template, plain.get("EndpointSpec")
+    return template, plain.get("EndpointSpec"), spec["TaskTemplate"].get("ForceUpdate") or 0

@@ -2,27 +2,26 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 
-from roost.docker import DockerClient, DockerError, Unreachable
+from roost.docker import DockerError, Unreachable
 from roost.formats.docker_json import Service
 from roost.model import Near, holds
 from roost.swarm.board import read_board
 from roost.swarm.deploy.arrival import Arrival
+from roost.swarm.deploy.blueprint import Declined, Extras
+from roost.swarm.deploy.crew import Crew
 from roost.swarm.deploy.fencing import check_labels, fences_of, next_fencing
 from roost.swarm.deploy.mending import way_back
 from roost.swarm.deploy.proposal import Proposal
-from roost.swarm.deploy.stock import Stock
 from roost.swarm.deploy.watching import is_clearing
 from roost.swarm.errors import LeaseLost, Outdated, Unsafe
 from roost.swarm.fences import Fencing, apply_fences, is_open, plan_fences
-from roost.swarm.lease import Lease
 from roost.swarm.moving import Ending, Flight
 from roost.swarm.scaling import replicas_of
 from roost.swarm.upkeep import discard_orphaned_history, tidy
-from roost.swarm.view import Observer, View, is_steered
-from roost.swarm.writer import Writer
+from roost.swarm.view import View, is_steered
 
 _LOOK_EVERY = 0.2
 _MOST_ROUNDS = 20
@@ -31,47 +30,63 @@ _TROUBLES = (DockerError, Unreachable, LeaseLost, Outdated, Unsafe, TimeoutError
 
 
 class Deployment:
+    """`submit` writes the services' specs, each with its extras."""
+
     def __init__(
         self,
-        client: DockerClient,
+        crew: Crew,
         proposal: Proposal,
-        stock: Stock,
+        submit: Callable[[Mapping[str, Extras]], Awaitable[None]],
         *,
         say: Callable[[str], None],
         warn: Callable[[str], None],
     ) -> None:
-        self._client, self._proposal, self._stock = client, proposal, stock
+        self.is_rolling = asyncio.Event()
+        """Set once the specs are written, if all that is left must wait for a rollout."""
+        self._crew, self._proposal, self._submit = crew, proposal, submit
         self._say, self._warn = say, warn
-        self._lease = Lease(client, "deploy")
-        self._writer = Writer(client, self._lease)
-        self._look = Observer(client).look
+        self._client, self._writer, self._look = crew.client, crew.writer, crew.look
+        self._flight: tuple[Arrival, Flight] | None = None
         self._arrivals: list[Arrival] = []
         self._paused: set[str] = set()
         self._said: dict[str, str] = {}
         self._is_handing_over = False
         self._deadline = 0.0
 
+    @property
+    def pause(self) -> str | None:
+        """Why Swarm paused a rollout. Ending the steering wipes Swarm's own note of that."""
+        return next((each.failure for each in self._arrivals if each.watch.was_paused), None)
+
     async def run(
         self, approve: Callable[[Proposal], None], *, detach: bool, timeout: float
     ) -> list[str]:
         """A sentence for each service that failed. `approve` sees the plan if it has changed."""
         self._deadline = time.monotonic() + timeout
+        is_begun = False
         try:
-            await self._prepare(approve)
-            try:
+            async with self._crew.turn:
+                await self._prepare(approve)
+                is_begun = True
                 await self._deploy()
-                self._deadline = time.monotonic() + timeout
-                await self._see_through(detach=detach, timeout=timeout)
-            finally:
-                await self._clean_up()
+            self._deadline = time.monotonic() + timeout
+            await self._see_through(detach=detach, timeout=timeout)
         finally:
-            await self._lease.release()
+            async with self._crew.turn:
+                try:
+                    if is_begun:
+                        await self._clean_up()
+                finally:
+                    self._crew.owners = {
+                        k: v for k, v in self._crew.owners.items() if v is not self
+                    }
+                    await self._crew.give_up_lease(self)
         return [f"{each.name}: {each.failure}" for each in self._arrivals if each.failure]
 
     async def _prepare(self, approve: Callable[[Proposal], None]) -> None:
         await self._hold()
         view = await self._look()
-        if await tidy(self._writer, view):
+        if await tidy(self._writer, view, self._crew.leftovers(view)):
             view = await self._look()
         shown, self._proposal = self._proposal, self._proposal.afresh(view)
         if _gist(self._proposal) != _gist(shown):
@@ -93,32 +108,55 @@ class Deployment:
         fences = fences_of(current)
         check_labels(current, fences)
         extras = {each.name: each.extras(view, fences.get(each.name)) for each in self._arrivals}
-        stack = self._proposal.stack
-        await self._stock.deploy(stack.name, stack.render(extras), self._say)
+        owners = dict(self._crew.owners)
+        self._crew.owners.update(dict.fromkeys((each.key for each in self._arrivals), self))
+        try:
+            await self._submit(extras)
+        except Declined:
+            self._crew.owners, self._arrivals = owners, []
+            raise
         deployed = await self._look()
         for arrival in self._arrivals:
             await arrival.note_deploy(view, deployed)
+        if all(arrival.watch.is_rolling for arrival in self._arrivals):
+            self.is_rolling.set()
 
     async def _see_through(self, *, detach: bool, timeout: float) -> None:
-        """Each round looks, and then makes one service's writes or waits."""
         while time.monotonic() < self._deadline:
-            view = await self._look()
-            for arrival in self._going():
-                self._judge(view, arrival)
+            async with self._crew.turn:
+                pause = await self._round(detach=detach)
+            if pause is None:
+                return
             with suppress(Outdated):
-                if await self._step(view):
-                    continue
-                if not any(self._is_awaited(view, each, detach=detach) for each in self._going()):
-                    if await self._mend(view):
-                        continue
-                    if not self._is_handing_over:
-                        return
-            if not any(self._is_steered(view, arrival) for arrival in self._going()):
-                await self._lease.release()
-            await asyncio.sleep(_LOOK_EVERY)
+                await self._land()
+            await asyncio.sleep(pause)
         for arrival in self._going():
             if not (arrival.is_settled and arrival.watch.is_converged):
                 arrival.failure = f"not done after {timeout:g} s: {arrival.watch.progress}"
+
+    async def _round(self, *, detach: bool) -> float | None:
+        """Looks, and makes one service's writes. Says how long to wait, or `None` at the end."""
+        self._drop_superseded()
+        if not self._arrivals:
+            return None
+        view = await self._look()
+        for arrival in self._going():
+            self._judge(view, arrival)
+        with suppress(Outdated):
+            if await self._step(view):
+                return 0
+            if not any(self._is_awaited(view, each, detach=detach) for each in self._going()):
+                if await self._mend(view):
+                    return 0
+                if not self._is_handing_over:
+                    return None
+        if not any(self._is_steered(view, arrival) for arrival in self._going()):
+            await self._crew.give_up_lease(self)
+        return _LOOK_EVERY
+
+    def _drop_superseded(self) -> None:
+        """Whoever has written a later spec sees to that service now."""
+        self._arrivals = [a for a in self._arrivals if self._crew.owners.get(a.key) is self]
 
     def _going(self) -> list[Arrival]:
         return [arrival for arrival in self._arrivals if not arrival.failure]
@@ -211,7 +249,7 @@ class Deployment:
         if (found := way_back(view, movable, self._proposal.plan)) is None:
             return False
         arrival, trip = found
-        if not self._lease.is_held:
+        if not self._crew.has_lease(self):
             await self._hold()
             return True  # The controller may have made the move meanwhile.
         self._say(f"{arrival.name}: moving a task from {trip.source} back to {trip.target}")
@@ -219,15 +257,22 @@ class Deployment:
         try:
             await flight.begin()
         except Unsafe as error:
-            why = str(error)
+            self._leave_astray(arrival, flight, str(error))
         else:
-            result = await flight.finish(self._deadline - time.monotonic())
-            if result.ending is Ending.ARRIVED:
-                return True
-            why = result.why
-        arrival.may_drift = False
-        self._warn(f"{arrival.name} stays on {trip.source}: {why}")
+            self._flight = arrival, flight
         return True
+
+    async def _land(self) -> None:
+        """Out of turn, since a move may take minutes."""
+        if self._flight:
+            (arrival, flight), self._flight = self._flight, None
+            result = await flight.finish(self._deadline - time.monotonic())
+            if result.ending is not Ending.ARRIVED:
+                self._leave_astray(arrival, flight, result.why)
+
+    def _leave_astray(self, arrival: Arrival, flight: Flight, why: str) -> None:
+        arrival.may_drift = False
+        self._warn(f"{arrival.name} stays on {flight.trip.source}: {why}")
 
     def _stack_fencing(self, view: View) -> Fencing:
         incoming = [(each.name, node) for each in self._going() for node in each.additions(view)]
@@ -256,6 +301,8 @@ class Deployment:
     async def _clean_up(self) -> None:
         """Runs however the deploy ends. One service's trouble must not leave another steered."""
         self._deadline = time.monotonic() + _SECONDS_TO_CLEAN_UP
+        self._drop_superseded()
+        frozen = self._paused | {k for k, owner in self._crew.owners.items() if owner is not self}
         for arrival in self._arrivals:
             try:
                 if not arrival.is_settled:
@@ -264,7 +311,7 @@ class Deployment:
             except _TROUBLES as error:
                 self._warn(f"{arrival.name} may be left steered or short; deploy again: {error}")
         try:
-            await self._fence(lambda view: plan_fences(view, frozen=self._paused))
+            await self._fence(lambda view: plan_fences(view, frozen=frozen))
             await discard_orphaned_history(self._client)
         except _TROUBLES as error:
             self._warn(f"labels that no fence needs may be left on nodes: {error}")
@@ -273,11 +320,11 @@ class Deployment:
         return arrival.key in view.services and is_steered(view.services[arrival.key])
 
     async def _hold(self) -> None:
-        while not await self._lease.take():
-            waiting = f"Waiting for the {self._lease.rival}."
+        while not await self._crew.take_lease(self):
+            waiting = f"Waiting for the {self._crew.lease.rival}."
             if time.monotonic() > self._deadline:
-                raise LeaseLost(f"the {self._lease.rival} is still at work on this Swarm")
-            if self._lease.rival and waiting not in self._said:
+                raise LeaseLost(f"the {self._crew.lease.rival} is still at work on this Swarm")
+            if self._crew.lease.rival and waiting not in self._said:
                 self._said[waiting] = waiting
                 self._say(waiting)
             await asyncio.sleep(_LOOK_EVERY / 2)

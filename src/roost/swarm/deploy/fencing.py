@@ -25,7 +25,7 @@ def fences_of(proposal: Proposal) -> dict[str, Fence]:
     for job in jobs & fences.keys():
         stock = tuple(text for text in fences[job].constraints if not is_allow_constraint(text))
         fences[job] = replace(fences[job], constraints=stock)
-    return {n: fences[stack.key(n)] for n in stack.project.services if stack.key(n) in fences}
+    return {n: fences[stack.key(n)] for n in stack.services if stack.key(n) in fences}
 
 
 def next_fencing(
@@ -74,7 +74,7 @@ def _as_viewed(proposal: Proposal) -> Problem:
         name = workload.name
         if name.startswith("/"):
             name = name[1:]
-        elif name in proposal.stack.project.services or proposal.running(name):
+        elif name in proposal.stack.services or proposal.running(name):
             name = proposal.stack.key(name)
         running = {**workload.running, **_lost_with_label(proposal, workload)}
         return replace(workload, name=name, running=running)
@@ -90,9 +90,9 @@ def _lost_with_label(proposal: Proposal, workload: Workload) -> Mapping[str, int
 
 def _docker_names(proposal: Proposal) -> dict[str, str]:
     stack = proposal.stack
-    return {stack.key(name): stack.docker_name(name) for name in stack.project.services}
+    return {stack.key(name): stack.docker_name(name) for name in stack.services}
 
 
 def _written(proposal: Proposal) -> dict[str, list[str]]:
     stack = proposal.stack
-    return {stack.key(name): stack.constraints(name) for name in stack.project.services}
+    return {stack.key(name): stack.constraints(name) for name in stack.services}

@@ -13,7 +13,7 @@ from roost.formats.docker_json.services import stack_and_name
 from roost.formats.reconcile import replace_namesakes
 from roost.formats.topologies import unknown_topologies
 from roost.model import Node, On, Outcome, Plan, Problem, Workload, holds
-from roost.swarm.deploy.stack import Stack
+from roost.swarm.deploy.blueprint import Blueprint
 from roost.swarm.scaling import replicas_of
 from roost.swarm.view import View
 
@@ -27,7 +27,7 @@ class Proposal:
     """
 
     def __init__(
-        self, stack: Stack, view: View, *, prune: bool, unborn: Collection[str] | None = None
+        self, stack: Blueprint, view: View, *, prune: bool, unborn: Collection[str] | None = None
     ) -> None:
         self.stack, self.view, self._prune = stack, view, prune
         self._unborn = _unborn_services(stack, view) if unborn is None else unborn
@@ -35,7 +35,7 @@ class Proposal:
             key: service
             for key, service in view.services.items()
             for own_stack, name in [stack_and_name(service)]
-            if prune and own_stack == stack.name and name not in stack.project.services
+            if prune and own_stack == stack.name and name not in stack.services
         }
         self.evicted: dict[str, dict[str, int]] = {}
         """By service and node, the tasks that the new rules shut out. They are placed afresh."""
@@ -94,7 +94,7 @@ class Proposal:
         # What is wrong with a running service ends when the file takes its place.
         outdated = [
             doubt
-            for service in filter(None, map(self.running, stack.project.services))
+            for service in filter(None, map(self.running, stack.services))
             for doubt in read_service(service, stack.name)[1]
         ]
         warnings = (
@@ -106,11 +106,11 @@ class Proposal:
         return Problem(tuple(swarm.nodes), tuple(workloads), warnings, (*reading.notes, *removals))
 
 
-def _unborn_services(stack: Stack, view: View) -> frozenset[str]:
+def _unborn_services(stack: Blueprint, view: View) -> frozenset[str]:
     """Those that a deploy made with no replicas, and was killed before it could grow."""
     return frozenset(
         name
-        for name in stack.project.services
+        for name in stack.services
         if (service := view.services.get(stack.key(name))) and _is_unborn(service)
     )
 

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -22,14 +22,12 @@ from roost.formats.docker_json.overlays import (
     STEERING_LABEL,
     Spec,
     placement_of,
-    with_overlay,
 )
 from roost.formats.documents import Source
 from roost.formats.reading import Options, Reading
 from roost.formats.rules import workload_key
 from roost.model import Workload
-from roost.swarm.fences import Fence
-from roost.swarm.steering import Steering
+from roost.swarm.deploy.blueprint import Extras
 
 # Docker turns text into a number or a flag only where it has expanded a variable.
 EMPTY_VARIABLE = "ROOST_EMPTY"
@@ -39,24 +37,20 @@ _SPENT_KEYS = ("profiles", "scale", "depends_on")
 _NOT_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
-class Extras(Struct, frozen=True, kw_only=True):
-    """What roost writes into one service of the file."""
-
-    replicas: int | None = None
-    fence: Fence | None = None
-    steering: Steering | None = None
-
-
 class Stack(Struct, frozen=True):
+    """A `Blueprint`."""
+
     name: str
     project: Project
     """With its rules in labels."""
     reading: Reading
     carriers: frozenset[str]
-    """The services with rules that only roost reads."""
+
+    @property
+    def services(self) -> Collection[str]:
+        return self.project.services.keys()
 
     def key(self, service: str) -> str:
-        """The name under which a `View` has it."""
         return workload_key(self.name, service)
 
     def docker_name(self, service: str) -> str:
@@ -94,15 +88,7 @@ class Stack(Struct, frozen=True):
             deploy["replicas"] = extras.replicas
         limit = self.limit_per_node(name) or None
         own = {"Constraints": self.constraints(name), "MaxReplicas": limit}
-        spec: Spec = {"TaskTemplate": {"Placement": own}}
-        if fence := extras.fence:
-            spec = with_overlay(
-                spec, FENCE_LABEL, constraints=fence.constraints, fields=fence.fields
-            )
-        if pin := extras.steering:
-            spec = with_overlay(
-                spec, STEERING_LABEL, constraints=pin.constraints, fields=pin.fields, why=pin.why
-            )
+        spec: Spec = extras.laid_over({"TaskTemplate": {"Placement": own}})
         updating = self.project.services[name].at("deploy", "update_config")
         if updating.given and not updating.at("order").given:
             spec.setdefault("Labels", {})[NO_ORDER_LABEL] = "yes"

@@ -37,6 +37,7 @@ class Watch:
         self.stuck: str | None = None
         """Why a task has had no node for some time."""
         self.failure: str | None = None
+        self.was_paused = False
         self.progress = ""
         self.earlier = {task.id for task in earlier}
         self._expected_until = 0.0
@@ -45,6 +46,7 @@ class Watch:
         self._running: set[str] = set()
 
     def expect_rollout(self) -> None:
+        self.is_rolling = True
         self._expected_until = time.monotonic() + _SECONDS_TO_BEGIN
         self._pending = _Spell()
 
@@ -92,6 +94,7 @@ class Watch:
             cause = f" on {view.node_name(failed[-1].node_id)}: {failed[-1].status.err}"
         state = service.update_status.state if service.update_status else ""
         if state == "paused":
+            self.was_paused = True
             return f"Swarm paused the update, since a task failed{cause}"
         if state.startswith("rollback"):
             return f"Swarm rolled the update back, since a task failed{cause}"
