@@ -54,6 +54,8 @@ class Creator:
                 reply = await send(engine, body)
             answer = reply.json() if reply.status == 201 else {}
             made = answer.get("Id", "")
+            if made:
+                engine.note_made(replace(facts, id=made))
         finally:
             self._count("unknown" if made is None else "made" if made else "failed")
             await self._reservations.settle(reservation, made)

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, Literal, TypeAlias
 
 from roost.docker import DockerClient, DockerError, Endpoint, Unreachable
-from roost.formats.docker_json.containers import facts_of_inspect
+from roost.formats.docker_json.containers import ContainerFacts, facts_of_inspect
 from roost.gateway.errors import ApiError
 from roost.gateway.http.link import Link
 from roost.gateway.inventory import Container, Inventory
@@ -59,6 +59,7 @@ class Engine:
         self._turns = itertools.count()
         self._answered: dict[str, int] = {}
         self._expected: set[str] = set()
+        self._unchecked: set[str] = set()
 
     @property
     def is_up(self) -> bool:
@@ -90,8 +91,15 @@ class Engine:
             return None
         if turn > self._answered.get(facts.id, -1):  # Answers may overtake each other.
             self._answered[facts.id] = turn
+            self._unchecked.discard(facts.id)
             self._inventory.put(container)
         return container
+
+    def note_made(self, facts: ContainerFacts) -> None:
+        """Counts a new container by what it asked for, and looks it up soon, without hurry."""
+        if facts.id not in self._gone and facts.id not in self._inventory.containers:
+            self._inventory.put(Container(engine=self.name, facts=facts, state="created"))
+            self._unchecked.add(facts.id)
 
     def note_gone(self, container_id: str) -> None:
         # An answer about it may still be on its way.
@@ -99,11 +107,12 @@ class Engine:
         if len(self._gone) > _MOST_REMEMBERED_AS_GONE:
             del self._gone[next(iter(self._gone))]
         self._answered.pop(container_id, None)
+        self._unchecked.discard(container_id)
         self._inventory.drop(container_id)
 
     @contextmanager
     def expecting(self, name: str) -> Iterator[None]:
-        """The caller will look up this new container itself, so its event needn't."""
+        """The caller will take note of this new container, so its event calls for no question."""
         self._expected.add(name)
         try:
             yield
@@ -137,7 +146,7 @@ class Engine:
     async def _follow(self) -> None:
         await self._pinger.get_raw("/version")
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._ping())
+            tasks.create_task(self._ping(tasks))
             tasks.create_task(self._follow_events(tasks))
             # What changed while nobody listened may not show in a listing.
             await asyncio.gather(*map(self.look_up, self._inventory.ids_on(self.name)))
@@ -164,10 +173,14 @@ class Engine:
         self._on_change()
         self.was_tried.set()
 
-    async def _ping(self) -> None:
+    async def _ping(self, tasks: asyncio.TaskGroup) -> None:
         while True:
             await self._pinger.get_raw("/_ping")
+            due = set(self._unchecked)  # Most are started, and so looked up, before the next round.
             await asyncio.sleep(_PING_EVERY)
+            for container_id in due & self._unchecked:
+                self._unchecked.discard(container_id)
+                tasks.create_task(self._tolerantly(self.look_up(container_id)))
 
     async def _follow_events(self, tasks: asyncio.TaskGroup) -> None:
         filters = {"type": ["container", *_KINDS], "event": [*_CHANGES, *_STOCK_CHANGES]}
@@ -177,7 +190,9 @@ class Engine:
                 tasks.create_task(self._tolerantly(self.refresh(_KINDS[event["Type"]])))
             elif action == "destroy":
                 self.note_gone(actor["ID"])
-            elif action == "create" and actor["Attributes"].get("name") in self._expected:
+            elif action == "create" and (
+                actor["Attributes"].get("name") in self._expected or actor["ID"] in self._unchecked
+            ):
                 continue
             elif action in _CHANGES:
                 tasks.create_task(self._tolerantly(self.look_up(actor["ID"])))

@@ -9,6 +9,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
 import msgspec
 
@@ -30,6 +31,16 @@ class Refusal(ApiError):
     """The name or every place is taken, as far as this gateway knows."""
 
 
+@dataclass
+class _Claim:
+    name: str
+    facts: ContainerFacts | None
+    choose: Callable[[], str]
+    own: str
+    outcome: Reservation | Exception | None = None
+    """`None` if this gateway's view was too old to decide on."""
+
+
 class Reservations:
     """`lifetime` is how many seconds a create whose outcome is unknown keeps its place at least."""
 
@@ -42,7 +53,10 @@ class Reservations:
         self._sighted: set[str] = set()
         self._trust_lists_from = 0.0
         self._decide_from = 0.0
+        self._claims: list[_Claim] = []
+        self._settled: list[tuple[Reservation, str]] = []
         self._catch_up = Coalesced(self._look_afresh)
+        self._transact = Coalesced(self._write_all)
 
     async def take(
         self, name: str, facts: ContainerFacts | None, choose: Callable[[], str], own: str = ""
@@ -53,11 +67,14 @@ class Reservations:
         """
         refusal = None
         for _ in range(_MOST_ATTEMPTS):
-            await asyncio.sleep(max(self._decide_from - time.monotonic(), 0))
-            outcome = await self._attempt(name, facts, choose, own)
+            if (quarantine := self._decide_from - time.monotonic()) > 0:
+                await asyncio.sleep(quarantine)
+            self._claims.append(claim := _Claim(name, facts, choose, own))
+            await self._transact()
+            outcome = claim.outcome
             if isinstance(outcome, Reservation):
                 return outcome
-            if outcome and refusal:
+            if outcome and (refusal or not isinstance(outcome, Refusal)):
                 raise outcome
             # What stands in the way may have been removed a moment ago, through another gateway.
             refusal = outcome or refusal
@@ -70,23 +87,14 @@ class Reservations:
             raise ApiError(503, "the reservation ran out before it was used; try again")
 
     async def settle(self, reservation: Reservation, container_id: str | None) -> None:
-        """The engine made this container; or, for "", none. With `None`, nobody knows."""
-        token = reservation.token
-        del self._in_hand[token], self._renewed[token]
-        if container_id is None:
-            return
-        # On any failure it stays until `tend` has asked the engine.
-        is_seen = bool(container_id) and await self._has_asked(reservation.engine, container_id)
-        with suppress(LedgerTrouble):
-            async with self._ledger.transaction() as page:
-                self.take_note(page)
-                if not container_id:
-                    page.release(token)
-                    return
-                page.reserve(reservation, self._lifetime)
-                page.confirm(token, container_id)
-                if is_seen:
-                    self._sight(page, [token])
+        """The engine made this container, which is in the inventory by now; or, for "", none.
+
+        With `None` nobody knows, and the reservation stays until `tend` has asked the engine.
+        """
+        del self._in_hand[reservation.token], self._renewed[reservation.token]
+        if container_id is not None:
+            self._settled.append((reservation, container_id))
+            await self._transact()
 
     async def tend(self) -> None:
         """Renews this gateway's reservations, and asks the engines about all the others."""
@@ -102,28 +110,56 @@ class Reservations:
         if any(answer is not None for answer in answers):
             await self._record(others, answers, page.now)
 
-    async def _attempt(
-        self, name: str, facts: ContainerFacts | None, choose: Callable[[], str], own: str
-    ) -> Reservation | Refusal | None:
-        """`None` if this gateway's view is too old to decide on."""
-        async with self._ledger.transaction() as page:
-            began = time.monotonic()
-            self.take_note(page)
-            is_stale = any(e.listed_at < self._trust_lists_from for e in self._fleet.up())
-            if is_stale or began < self._decide_from:
-                return None
-            pending = [each for each in page.reservations if each.token not in self._sighted]
+    async def _write_all(self) -> None:
+        """One transaction serves all who wait, and decides their claims one after another."""
+        claims, settled, self._claims, self._settled = self._claims, self._settled, [], []
+        if not claims and not settled:
+            return
+        try:
+            async with self._ledger.transaction() as page:
+                began = time.monotonic()
+                self.take_note(page)
+                done = self._sighted | self._write_settled(page, settled)
+                if claims and self._is_fresh(began):
+                    pending = [each for each in page.reservations if each.token not in done]
+                    for claim in claims:
+                        self._decide(page, claim, pending)
+        except LedgerTrouble as trouble:  # What was settled is left for `tend`.
+            for claim in claims:
+                claim.outcome = trouble
+        for claim in claims:
+            if isinstance(held := claim.outcome, Reservation):
+                self._in_hand[held.token], self._renewed[held.token] = held, began
+
+    def _write_settled(self, page: Page, settled: Sequence[tuple[Reservation, str]]) -> set[str]:
+        listed = {each.token for each in page.reservations}
+        for reservation, container_id in settled:
+            if not container_id:
+                page.release(reservation.token)
+                continue
+            if reservation.token not in listed:  # The ledger was lost meanwhile.
+                page.reserve(reservation, self._lifetime)
+            page.confirm(reservation.token, container_id)
+        if made := [reservation.token for reservation, container_id in settled if container_id]:
+            self._sight(page, made)
+        return {reservation.token for reservation, _ in settled}
+
+    def _is_fresh(self, now: float) -> bool:
+        listings = (engine.listed_at for engine in self._fleet.up())
+        return now >= self._decide_from and min(listings, default=now) >= self._trust_lists_from
+
+    def _decide(self, page: Page, claim: _Claim, pending: list[Reservation]) -> None:
+        try:
             self._book(pending)
-            try:
-                self._insist_on_free(name, own, pending)
-                engine = choose()
-            except Refusal as refusal:
-                return refusal
-            text = "" if facts is None else msgspec.json.encode(facts).decode()
-            reservation = Reservation(secrets.token_hex(12), engine, name, text)
-            page.reserve(reservation, self._lifetime)
-        self._in_hand[reservation.token], self._renewed[reservation.token] = reservation, began
-        return reservation
+            self._insist_on_free(claim.name, claim.own, pending)
+            engine = claim.choose()
+        except Exception as error:  # It is raised to that claim's caller alone.
+            claim.outcome = error
+            return
+        facts = "" if claim.facts is None else msgspec.json.encode(claim.facts).decode()
+        claim.outcome = reservation = Reservation(secrets.token_hex(12), engine, claim.name, facts)
+        page.reserve(reservation, self._lifetime)
+        pending.append(reservation)
 
     def take_note(self, page: Page) -> None:
         """Of what the ledger says about this gateway. Every transaction must."""
@@ -183,9 +219,6 @@ class Reservations:
                 is_it = found and (reservation.container or found.name == reservation.name)
                 return found.id if found and is_it else ""
         return None
-
-    async def _has_asked(self, engine: str, container_id: str) -> bool:
-        return await self._inquire(Reservation("", engine, "", "", container_id)) is not None
 
     async def _record(
         self, asked: Sequence[Reservation], answers: Sequence[str | None], asked_at: float

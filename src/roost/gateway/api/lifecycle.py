@@ -30,6 +30,8 @@ async def rename(gateway: Gateway, request: Request) -> Reply:
     outcome = None
     try:
         reply = await engine.link.ask(request, path=f"/containers/{container.id}/rename")
+        if reply.status < 300:
+            await engine.look_up(container.id)
         outcome = container.id if reply.status < 300 else ""
     finally:
         await gateway.reservations.settle(reservation, outcome)
