@@ -127,3 +127,15 @@ def test_an_engine_with_no_name_goes_by_its_hostname(engines):
     gateway = LabGateway(engines, engines=[f"--engine={engines.url(n)}" for n in engines.names])
     run(gateway, "one", "-e", "constraint:node==e2")
     assert gateway.request("GET", "/containers/one/json")[1]["Node"]["Name"] == "e2"
+
+
+def test_an_unused_volume_on_a_down_engine_is_remembered_across_a_restart(engines):
+    gateway = LabGateway(engines)
+    on_e2 = ("-e", "constraint:node==e2", "-v", "kept:/data")
+    gateway.docker("run", "--rm", *on_e2, IMAGE, "touch", "/data/file")
+    wait_for(lambda: gateway.docker("volume", "ls", "-q") == "kept" and not gateway.where())
+    gateway.process.terminate()
+    gateway.process.wait()
+    engines.stop("e2")
+    gateway.start()
+    assert "the engine is down" in run(gateway, "again", "-v", "kept:/data", check=False).stderr

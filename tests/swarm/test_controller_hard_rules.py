@@ -147,3 +147,14 @@ def test_a_node_that_joins_gets_one_task_and_a_second_run_moves_nothing(swarm):
     settled = versions(swarm)
     swarm.roost("rebalance", "--apply", "--yes")
     assert versions(swarm) == settled
+
+
+def test_a_pending_task_is_still_placed_after_roost_has_written_to_its_service(swarm):
+    waiting = ("--constraint", "node.labels.disk==ssd")
+    create(swarm, "api", ["node.hostname == p* || node.hostname == n*"], *waiting)
+    wait_for(lambda: [t["Status"]["State"] for t in tasks_of(swarm, "api")] == ["pending"])
+    controller = Controller(swarm)
+    controller.says("fence")
+    controller.looks_again(2)
+    swarm.docker("node", "update", "--label-add", "disk=ssd", "nuc")
+    settles(swarm, "api", {"nuc": 1})

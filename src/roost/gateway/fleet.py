@@ -21,6 +21,8 @@ class Fleet:
         self.inventory = Inventory()
         self.engines: dict[str, Engine] = {}
         self.declarations: dict[str, Declaration] = {}
+        self.remembered_volumes: dict[str, list[str]] = {}
+        """By engine, for one that has been down since the gateway started."""
         self._watchers: dict[str, asyncio.Task[None]] = {}
         self._nodes: dict[str, Node] = {}
         self._changed: set[str] = set()

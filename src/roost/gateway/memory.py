@@ -9,6 +9,7 @@ from roost.gateway.fleet import Fleet
 from roost.gateway.inventory import Container
 from roost.gateway.ledger import Ledger, Memory
 from roost.gateway.reservations import Reservations
+from roost.gateway.volumes import local_names
 from roost.runtime import Coalesced
 
 _MOST_AT_ONCE = 500  # Decisions wait for the same lock.
@@ -18,6 +19,7 @@ class Memories:
     def __init__(self, fleet: Fleet, ledger: Ledger, reservations: Reservations) -> None:
         self._fleet, self._ledger, self._reservations = fleet, ledger, reservations
         self._edition = ""
+        self._saved_volumes: dict[str, list[str]] = {}
         self.save = Coalesced(self._save)
 
     async def recall(self, engines: Collection[str]) -> None:
@@ -30,6 +32,7 @@ class Memories:
                     inventory.doom(memory.id)
                 inventory.put(Container(engine=memory.engine, facts=facts, recipe=memory.recipe))
         inventory.changed.clear()
+        self._fleet.remembered_volumes = await self._ledger.volumes()
         self._edition = self._reservations.edition
 
     async def _save(self) -> None:
@@ -37,6 +40,8 @@ class Memories:
         if self._edition != self._reservations.edition:
             self._edition = self._reservations.edition
             inventory.changed.update(inventory.containers, inventory.ghosts)
+            self._saved_volumes.clear()
+        await self._save_volumes()
         while inventory.changed:
             ids = [
                 inventory.changed.pop() for _ in range(min(len(inventory.changed), _MOST_AT_ONCE))
@@ -53,6 +58,19 @@ class Memories:
         for ghost in await self._ledger.memories(ghosts_only=True):  # Other gateways' too.
             if ghost.id in inventory.containers:
                 inventory.doom(ghost.id)
+
+    async def _save_volumes(self) -> None:
+        """Or a container would start on an empty volume while its data's engine was down."""
+        current = {engine.name: local_names(engine) for engine in self._fleet.up()}
+        self._fleet.remembered_volumes |= current
+        if changed := {
+            k: names for k, names in current.items() if names != self._saved_volumes.get(k)
+        }:
+            async with self._ledger.transaction() as page:
+                self._reservations.take_note(page)
+                for engine, names in changed.items():
+                    page.remember_volumes(engine, names)
+            self._saved_volumes |= changed
 
     def _memory_of(self, container_id: str) -> Memory | None:
         inventory = self._fleet.inventory

@@ -6,14 +6,8 @@ import secrets
 from roost.gateway.errors import ApiError
 
 _ALLOWED = "[a-zA-Z0-9][a-zA-Z0-9_.-]"
-_MANNERS = (
-    "amber bold brisk calm dusky eager fleet gentle hardy idle jaunty keen lofty merry nimble "
-    "plucky quiet rustic sleek tawny upright vivid wary zesty"
-).split()
-_BIRDS = (
-    "avocet bittern curlew dunlin egret finch godwit heron ibis jackdaw kestrel linnet martin "
-    "nuthatch osprey plover quail rook swift teal veery wren"
-).split()
+_MANNERS = ("amber", "bold", "brisk", "calm", "dusky", "eager", "keen", "nimble", "quiet", "tawny")
+_BIRDS = ("avocet", "curlew", "egret", "finch", "heron", "linnet", "plover", "rook", "teal", "wren")
 
 
 def checked_name(name: str) -> str:

@@ -61,6 +61,12 @@ def storage_of(driver: str, options: Mapping[str, str] | None) -> Storage:
     return storage_kind("volume", "", False, driver, (options or {}).get("type", ""))
 
 
+def local_names(engine: Engine) -> list[str]:
+    """Of the volumes whose data may be on that engine."""
+    copies = _real([Copy(engine, listed) for listed in engine.volumes])
+    return sorted(copy.listed["Name"] for copy in copies if copy.storage is Storage.LOCAL)
+
+
 def copies_of(fleet: Fleet, name: str) -> list[Copy]:
     """By the lists in hand, those of engines that are down too. Real ones come first."""
     found = [
@@ -141,9 +147,11 @@ def _rules(fleet: Fleet, mount: Mounted) -> Iterator[Rule]:
 
 
 def _remembered(fleet: Fleet, name: str) -> Iterator[str]:
-    """Engines that have been down since the gateway started, and had a container that used it."""
+    """Engines that have been down since the gateway started, and had it or a user of it."""
     inventory = fleet.inventory
     for engine in fleet.engines.values():
+        if not engine.is_up and name in fleet.remembered_volumes.get(engine.name, ()):
+            yield engine.name
         for key in () if engine.is_up else inventory.ids_on(engine.name):
             container = inventory.containers.get(key) or inventory.ghosts[key]
             if name in container.facts.volumes:

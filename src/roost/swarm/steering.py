@@ -27,7 +27,7 @@ from roost.formats.docker_json.overlays import (
 )
 from roost.formats.docker_json.tasks import is_wanted
 from roost.swarm.errors import Outdated, Unsafe
-from roost.swarm.view import View
+from roost.swarm.view import View, has_unplaced_replica
 from roost.swarm.writer import Writer
 
 # No node has it, so new tasks stay pending. It makes no running task out of date.
@@ -146,6 +146,8 @@ async def release(writer: Writer, service_id: str, *, replicas: int | None = Non
     if not await writer.change_service(service_id, released, during_update=True):
         return False
     # One more write takes the steering out of `PreviousSpec`. If it fails, a controller makes it.
+    if replicas is None and has_unplaced_replica(tasks):
+        return True
     with suppress(Outdated):
         await writer.change_service(service_id, unchanged, during_update=True, even_if_same=True)
     return True

@@ -12,7 +12,7 @@ from roost.formats.docker_json.overlays import HELD_LABEL, STEERING_LABEL
 from roost.swarm import history
 from roost.swarm.errors import Outdated, Unsafe
 from roost.swarm.steering import let_go, release
-from roost.swarm.view import View, is_damaged, is_steered
+from roost.swarm.view import View, has_unplaced_replica, is_damaged, is_steered
 from roost.swarm.writer import Writer
 
 
@@ -48,7 +48,7 @@ def find_leftovers(view: View, in_use: Collection[str] = ()) -> Leftovers:
         # roost's own updates never pause. To write to a user's would resume a failing rollout.
         if is_steered(service) and not has_paused_update(service):
             steered.append(service)
-        elif not service.is_updating:
+        elif not service.is_updating and not has_unplaced_replica(view.tasks_of(service)):
             armed.append(service)
     held = [
         node.id

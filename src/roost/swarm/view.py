@@ -139,6 +139,13 @@ def is_damaged(service: Service) -> bool:
     return False
 
 
+def has_unplaced_replica(tasks: Sequence[Task]) -> bool:
+    """Swarm never again tries such a task after a write that leaves it up to date."""
+    wanted = [task for task in tasks if is_wanted(task)]
+    served = {task.slot for task in wanted if task.node_id}
+    return any(task.slot not in served for task in wanted)
+
+
 def counts_by_node(tasks: Sequence[Task]) -> Counter[str]:
     """The tasks that count as replicas, by node ID."""
     return Counter(task.node_id for task in tasks if is_wanted(task) and holds_resources(task))

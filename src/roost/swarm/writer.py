@@ -6,13 +6,14 @@ from typing import Any, Protocol
 import msgspec
 
 from roost.docker import DockerClient, DockerError
+from roost.docker.swarm_lists import list_tasks
 from roost.formats.docker_json import Service
 from roost.formats.docker_json.overlays import Spec, placement_of, same_to_user
 from roost.swarm import history
 from roost.swarm.errors import Outdated, Unsafe
 from roost.swarm.hazards import casualties
 from roost.swarm.lease import Lease
-from roost.swarm.view import View
+from roost.swarm.view import View, has_unplaced_replica
 
 _ATTEMPTS = 10
 
@@ -89,8 +90,12 @@ class Writer:
         raise Outdated(f"others kept writing to the service {service_id}")
 
     async def disarm_rollback(self, service_id: str) -> None:
-        """Makes `PreviousSpec` the current spec, so that a stock rollback changes nothing."""
-        await self.change_service(service_id, lambda spec: spec, even_if_same=True)
+        """Makes `PreviousSpec` the current spec, so that a stock rollback changes nothing.
+
+        Not while a replica waits for a node, which that would strand.
+        """
+        if not has_unplaced_replica(await list_tasks(self.client, service_id)):
+            await self.change_service(service_id, lambda spec: spec, even_if_same=True)
 
     async def change_node(
         self,

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from roost import __version__
+from roost.gateway import volumes
 from roost.gateway.api.showing import as_listed
 from roost.gateway.engines import Engine
 from roost.gateway.errors import ApiError
@@ -116,6 +117,7 @@ async def disk_usage(gateway: Gateway, request: Request) -> Reply:
             return reply
         usage = reply.json()
         usage["Containers"] = as_listed(fleet, engine, usage.get("Containers") or [])
+        usage["Volumes"] = [volumes.shown(each) for each in usage.get("Volumes") or ()]
         total = _summed(total, usage)
     images: dict[str, dict[str, Any]] = {}
     for image in total.get("Images") or ():

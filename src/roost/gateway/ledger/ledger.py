@@ -1,11 +1,12 @@
 """One gateway's transactions on the ledger. All gateways' transactions take turns."""
 
 import asyncio
+import json
 import secrets
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from roost.gateway.ledger.databases import LedgerTrouble, database_at
 from roost.gateway.ledger.rows import FORMAT, TABLES, Memory, Reservation
@@ -68,6 +69,14 @@ class Page:
                 *memory,
             )
 
+    def remember_volumes(self, engine: str, names: Sequence[str]) -> None:
+        self._add(
+            "INSERT INTO roost_volumes VALUES (?, ?)"
+            " ON CONFLICT (engine) DO UPDATE SET names = excluded.names",
+            engine,
+            json.dumps(names),
+        )
+
     def forget(self, container_ids: Iterable[str]) -> None:
         for container_id in container_ids:
             self._add("DELETE FROM roost_containers WHERE id = ?", container_id)
@@ -106,6 +115,12 @@ class Ledger:
         async with self._turn:
             rows = await self._in_thread(lambda: self._read(listed, [int(ghosts_only)]))
         return [Memory(*row) for row in rows]
+
+    async def volumes(self) -> dict[str, list[str]]:
+        """The names of each engine's local volumes, when it was last heard from."""
+        async with self._turn:
+            rows = await self._in_thread(lambda: self._read("SELECT * FROM roost_volumes", []))
+        return {engine: json.loads(names) for engine, names in rows}
 
     def close(self) -> None:
         self._thread.submit(self._database.close)
@@ -162,7 +177,7 @@ class Ledger:
         run("INSERT INTO roost_ledger VALUES (?, ?)", [FORMAT, secrets.token_hex(8)])
         return run(head)
 
-    def _read(self, sql: str, values: Sequence[object]) -> list[tuple[str, str, str, str, int]]:
+    def _read(self, sql: str, values: Sequence[object]) -> list[Any]:
         self._database.begin()
         rows = self._database.run(sql, values)
         self._database.run("COMMIT")

@@ -1,4 +1,4 @@
-"""The ledger's tables. They are a stored format, and so is the JSON in `facts` and `recipe`."""
+"""The ledger's tables. They are a stored format, and so is the JSON in some of their columns."""
 
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ TABLES = (
     "roost_sightings (token TEXT NOT NULL, gateway TEXT NOT NULL, PRIMARY KEY (token, gateway))",
     "roost_containers (id TEXT PRIMARY KEY, engine TEXT NOT NULL, facts TEXT NOT NULL,"
     " recipe TEXT NOT NULL, is_ghost INTEGER NOT NULL)",
+    "roost_volumes (engine TEXT PRIMARY KEY, names TEXT NOT NULL)",
 )
 
 
