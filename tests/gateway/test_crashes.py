@@ -71,6 +71,16 @@ def test_a_create_that_a_hung_engine_makes_late_keeps_its_place(engines):
     fill_up(gateway)
 
 
+def test_a_forced_removal_frees_a_name_that_a_lost_engine_holds(engines):
+    gateway = LabGateway(engines)
+    with engines.frozen("e2"):
+        with send_create(gateway, "held", {"roost.rules": "[assign: e2]"}) as client:
+            assert b" 503 " in client.recv(100)
+        assert gateway.create("held")[0] == 409
+        gateway.docker("rm", "-f", "held")
+        assert gateway.create("held")[0] == 201
+
+
 def test_clients_that_hang_up_leave_nothing_held(engines):
     gateway = LabGateway(engines)
     for number in range(8):

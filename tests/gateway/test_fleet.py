@@ -1,6 +1,8 @@
 """Engines that hang, die, return, join and change."""
 
 import json
+import os
+import signal
 import threading
 
 import pytest
@@ -139,3 +141,64 @@ def test_an_unused_volume_on_a_down_engine_is_remembered_across_a_restart(engine
     engines.stop("e2")
     gateway.start()
     assert "the engine is down" in run(gateway, "again", "-v", "kept:/data", check=False).stderr
+
+
+def test_an_orderly_shutdown_reschedules_what_nobody_stopped(engines):
+    gateway = LabGateway(engines, "--reschedule-after", 1)
+    flags = ("-e", "constraint:node==~e2", "-e", "reschedule:on-node-failure")
+    for name in ("mobile", "stopped"):
+        run(gateway, name, *flags)
+    gateway.docker("stop", "stopped")
+    wait_for(lambda: gateway.docker("ps", "-q", "-f", "name=stopped") == "")
+    os.kill(engines.pid_of("e2"), signal.SIGTERM)
+    gateway.says("event=reschedule container=mobile")
+    engines.stop("e2")
+    assert list(gateway.where()) == ["mobile"]
+
+
+def test_labels_of_an_image_or_a_client_replace_nothing(engines):
+    gateway = LabGateway(engines)
+    slot = {f"com.docker.compose.{key}": "1" for key in ("project", "service", "container-number")}
+    model = gateway.create("model", Labels=slot)[1]["Id"]
+    gateway.docker("commit", "model", "lab/committed")
+    labels = {**LABELS, "roost.replaces": model}
+    assert [gateway.create(Image="lab/committed", Labels=labels)[0] for _ in range(4)] == [
+        *[201] * 3,
+        500,
+    ]
+    assert gateway.request("GET", "/containers/model/json")[0] == 200
+
+
+def test_one_engine_under_two_urls_counts_once(engines):
+    alias = engines.folder / "alias.sock"
+    alias.symlink_to(engines.socket_path())
+    both = (f"--engine=a={engines.url()}", f"--engine=b=unix://{alias}")
+    gateway = LabGateway(engines, engines=both)
+    assert "the same engine" in gateway.process.output()
+    assert sorted(status for status, _ in race([gateway], 2)) == [201, 500]
+
+
+def test_a_volumes_options_are_not_lost_with_the_engine_that_was_told_of_it(engines):
+    gateway = LabGateway(engines)
+    gateway.docker("volume", "create", "-o", "type=tmpfs", "-o", "device=tmpfs", "odd")
+    engines.stop("e1")
+    gateway.says("event=engine-down")
+    run(gateway, "user", "-v", "odd:/data")
+    assert "tmpfs on /data" in gateway.docker("exec", "user", "mount")
+
+
+def test_a_project_stays_together_over_networks_that_are_connected_later(engines):
+    gateway = LabGateway(engines)
+    for service, network in (("db", "back"), ("cache", "front")):
+        gateway.docker("network", "create", network)
+        labels = ("com.docker.compose.project=p", f"com.docker.compose.service={service}")
+        run(gateway, service, "--network", network, "-l", labels[0], "-l", labels[1])
+    assert len(set(gateway.where().values())) == 1
+    run(gateway, "far", "-e", f"constraint:node!={gateway.where()['db']}")
+    gateway.docker("network", "connect", "back", "far")
+    gateway.says("can't reach db")
+
+
+@pytest.mark.parametrize("fields", [{"Image": 5}, {"HostConfig": {"Mounts": [None]}}])
+def test_a_malformed_create_is_refused(engines, fields):
+    assert LabGateway(engines).create(**fields)[0] == 400

@@ -144,12 +144,16 @@ class DockerLab:
         self._stopped.add(name)
         run(SCRIPT, "stop", self._engines, name)
 
+    def pid_of(self, name: str) -> int:
+        """Of that node's dockerd."""
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.connect(str(self.socket_path(name)))
+            return connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED)
+
     @contextmanager
     def frozen(self, name: str) -> Iterator[None]:
         """The engine takes connections and answers none. Its containers run on."""
-        with socket.socket(socket.AF_UNIX) as connection:
-            connection.connect(str(self.socket_path(name)))
-            pid = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED)
+        pid = self.pid_of(name)
         os.kill(pid, signal.SIGSTOP)
         try:
             yield

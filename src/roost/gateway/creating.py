@@ -1,8 +1,9 @@
 """Makes a container: decide and reserve under the lock, then call the engine outside it."""
 
-from collections.abc import Awaitable, Callable
-from typing import Any, TypeAlias
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, TypeAlias, TypedDict
 
+import msgspec
 from msgspec.structs import replace
 
 from roost.formats.docker_json.containers import ContainerFacts, facts_of_create
@@ -11,6 +12,7 @@ from roost.gateway.engines import Engine
 from roost.gateway.errors import ApiError
 from roost.gateway.fleet import Fleet
 from roost.gateway.http.messages import Reply, json_reply
+from roost.gateway.inventory import NUMBER_LABEL, REPLACES_LABEL
 from roost.gateway.placing import Placement
 from roost.gateway.reservations import Reservations
 from roost.model import InputError, Strategy
@@ -18,6 +20,20 @@ from roost.runtime import Monitor, log
 
 Body: TypeAlias = dict[str, Any]
 Send: TypeAlias = Callable[[Engine, Body], Awaitable[Reply]]
+
+
+class _HostRead(TypedDict, total=False):
+    Binds: list[str] | None
+    Mounts: list[dict[str, Any]] | None
+    NetworkMode: str | None
+
+
+class _Read(TypedDict, total=False):
+    """The parts of a create that are read outside `facts_of_create`."""
+
+    Image: str | None
+    HostConfig: _HostRead | None
+    NetworkingConfig: dict[str, dict[str, dict[str, Any] | None] | None] | None
 
 
 class Creator:
@@ -32,7 +48,9 @@ class Creator:
         fleet = self._fleet
         facts = await self._facts(name, body)
         wanted = await needs.gather(fleet, body)
-        facts = replace(facts, labels={**wanted.image_labels, **facts.labels})
+        if blanks := _false_claims(facts.labels, wanted.image_labels, is_own=bool(replacing)):
+            body = {**body, "Labels": {**(body.get("Labels") or {}), **blanks}}
+        facts = replace(facts, labels={**wanted.image_labels, **facts.labels, **blanks})
         placement = Placement(
             fleet, self._strategy, facts, wanted.rules, wanted.local_networks, {replacing} - {""}
         )
@@ -69,6 +87,9 @@ class Creator:
         """Containers that it refers to go by their whole IDs, as only the gateway can tell."""
         try:
             facts = facts_of_create(body, name)
+            msgspec.convert(body, _Read)
+        except msgspec.ValidationError as error:
+            raise ApiError(400, f"the container's configuration is malformed: {error}") from None
         except InputError as error:
             raise ApiError(400, error.problem) from None
         ids = {}
@@ -82,3 +103,14 @@ class Creator:
 
     def _count(self, outcome: str) -> None:
         self._monitor.count("roost_gateway_creates_total", "Creates, by outcome.", outcome=outcome)
+
+
+def _false_claims(own: Mapping[str, str], inherited: Mapping[str, str], *, is_own: bool) -> Body:
+    """Empty values for labels that would pass it off as the successor of another container.
+
+    An image made by `docker commit` has all the labels of its container.
+    """
+    claims = [NUMBER_LABEL] if NUMBER_LABEL in inherited.keys() - own.keys() else []
+    if not is_own and REPLACES_LABEL in {*own, *inherited}:
+        claims.append(REPLACES_LABEL)
+    return dict.fromkeys(claims, "")

@@ -27,10 +27,18 @@ _STOCK_CHANGES = ("remove", "prune", "pull", "load", "import", "tag", "untag", "
 
 
 class Engine:
-    """`on_change` is called when its state, its description or its images have changed."""
+    """`on_change` is called when its state, its description or its images have changed.
+
+    `bridges` is shared by the fleet, and says which engine each default bridge's ID belongs to.
+    """
 
     def __init__(
-        self, name: str, endpoint: Endpoint, inventory: Inventory, on_change: Callable[[], None]
+        self,
+        name: str,
+        endpoint: Endpoint,
+        inventory: Inventory,
+        bridges: dict[str, str],
+        on_change: Callable[[], None],
     ) -> None:
         self.name, self.endpoint = name, endpoint
         self.client = DockerClient(endpoint)
@@ -46,7 +54,7 @@ class Engine:
         self.volumes: list[dict[str, Any]] = []
         self.listed_at = 0.0
         """When the last whole listing of its containers began, by the monotonic clock."""
-        self._inventory, self._on_change = inventory, on_change
+        self._inventory, self._bridges, self._on_change = inventory, bridges, on_change
         # A client of its own, so that a queue of other questions doesn't look like a hang.
         self._pinger = DockerClient(endpoint, _PING_PATIENCE)
         self._listings: dict[Kind, Coalesced] = {
@@ -86,7 +94,10 @@ class Engine:
             return None
         facts = facts_of_inspect(found)
         state = found["State"]["Status"]
-        container = Container(engine=self.name, facts=facts, state=state, recipe=recipe_for(found))
+        recipe, known = recipe_for(found), self._inventory.containers.get(facts.id)
+        if known and known.recipe and not recipe and await self._is_shutting_down():
+            recipe = known.recipe  # Nobody stopped it, so it is still to be rescheduled.
+        container = Container(engine=self.name, facts=facts, state=state, recipe=recipe)
         if facts.id in self._gone:
             return None
         if turn > self._answered.get(facts.id, -1):  # Answers may overtake each other.
@@ -145,6 +156,7 @@ class Engine:
 
     async def _follow(self) -> None:
         await self._pinger.get_raw("/version")
+        await self._insist_on_being_distinct()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._ping(tasks))
             tasks.create_task(self._follow_events(tasks))
@@ -161,6 +173,22 @@ class Engine:
                 self._on_change()
                 self.was_tried.set()
                 await asyncio.sleep(_LIST_EVERY)
+
+    async def _is_shutting_down(self) -> bool:
+        """Docker stops taking connections first, and then stops its containers."""
+        try:
+            async with DockerClient(self.endpoint, _PING_PATIENCE) as newcomer:
+                await newcomer.get_raw("/_ping")
+        except (DockerError, Unreachable):
+            return True
+        return False
+
+    async def _insist_on_being_distinct(self) -> None:
+        """Cloned machines share an engine's ID, but each start makes a new default bridge."""
+        await self.refresh("networks")
+        for network in (each for each in self.networks if each["Name"] == "bridge"):
+            if (first := self._bridges.setdefault(network["Id"], self.name)) != self.name:
+                raise Unreachable(f"{self.endpoint} leads to the same engine as {first}")
 
     def _fall(self, error: Exception) -> None:
         is_known = isinstance(error, DockerError | Unreachable)

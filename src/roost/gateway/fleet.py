@@ -24,6 +24,7 @@ class Fleet:
         self.remembered_volumes: dict[str, list[str]] = {}
         """By engine, for one that has been down since the gateway started."""
         self._watchers: dict[str, asyncio.Task[None]] = {}
+        self._bridges: dict[str, str] = {}
         self._nodes: dict[str, Node] = {}
         self._changed: set[str] = set()
 
@@ -35,6 +36,8 @@ class Fleet:
             if endpoints.get(name) != engine.endpoint:
                 self._watchers.pop(name).cancel()
                 del self.engines[name]
+                for bridge in [key for key, owner in self._bridges.items() if owner == name]:
+                    del self._bridges[bridge]
             if name not in endpoints:
                 for container_id in self.inventory.ids_on(name):
                     self.inventory.drop(container_id)
@@ -115,6 +118,8 @@ class Fleet:
         return self.engines[found[0].engine], found[0]
 
     def _watch(self, name: str, endpoint: Endpoint) -> None:
-        engine = Engine(name, endpoint, self.inventory, lambda: self._changed.add(name))
+        engine = Engine(
+            name, endpoint, self.inventory, self._bridges, lambda: self._changed.add(name)
+        )
         self.engines[name] = engine
         self._watchers[name] = asyncio.create_task(engine.watch())

@@ -10,6 +10,7 @@ from roost.formats.docker_json.containers import ContainerFacts, read_container
 
 REPLACES_LABEL = "roost.replaces"  # The IDs of the containers that it was rescheduled from.
 _COMPOSE = "com.docker.compose."
+NUMBER_LABEL = _COMPOSE + "container-number"
 
 Slot = tuple[str, str, str]
 

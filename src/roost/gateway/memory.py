@@ -9,7 +9,7 @@ from roost.gateway.fleet import Fleet
 from roost.gateway.inventory import Container
 from roost.gateway.ledger import Ledger, Memory
 from roost.gateway.reservations import Reservations
-from roost.gateway.volumes import local_names
+from roost.gateway.volumes import names_on
 from roost.runtime import Coalesced
 
 _MOST_AT_ONCE = 500  # Decisions wait for the same lock.
@@ -61,7 +61,7 @@ class Memories:
 
     async def _save_volumes(self) -> None:
         """Or a container would start on an empty volume while its data's engine was down."""
-        current = {engine.name: local_names(engine) for engine in self._fleet.up()}
+        current = {engine.name: names_on(engine) for engine in self._fleet.up()}
         self._fleet.remembered_volumes |= current
         if changed := {
             k: names for k, names in current.items() if names != self._saved_volumes.get(k)

@@ -72,7 +72,7 @@ class Placement:
             _following(self._workload, predecessors.values()),
             self._strategy,
             ignoring={*predecessors, *inventory.superseded(), *self._replacing},
-            leanings=[*_staying(predecessors.values()), *company],
+            leanings=[*_staying(predecessors.values()), *company, *self._project()],
         )
         if choice.node is None:
             raise Refusal(500, self._refusal(choice.verdict))
@@ -92,6 +92,14 @@ class Placement:
         for network in self._local_networks:
             others = all_of(equals(NETWORKS, network), Not(equals(keys.WORKLOAD, str(own))))
             yield Near(others, weight=1, origin=Origin(f"network {network}"), may_start=False)
+
+    def _project(self) -> Iterator[Near]:
+        """Compose may name only one network in a create, and connect the others afterwards."""
+        attributes = self._workload.attributes
+        if self._local_networks and (project := attributes.get(keys.NAMESPACE)):
+            itself = equals(keys.WORKLOAD, str(attributes[keys.WORKLOAD]))
+            others = all_of(equals(keys.NAMESPACE, str(project)), Not(itself))
+            yield Near(others, weight=1, may_start=False)
 
     def _refusal(self, verdict: Verdict) -> str:
         engines = self._fleet.engines

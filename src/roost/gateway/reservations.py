@@ -96,6 +96,18 @@ class Reservations:
             self._settled.append((reservation, container_id))
             await self._transact()
 
+    async def give_up(self, name: str) -> bool:
+        """Frees a name that is held on an engine which is down. Says whether one was."""
+        down = {key for key, engine in self._fleet.engines.items() if not engine.is_up}
+        if not down:
+            return False
+        async with self._ledger.transaction() as page:
+            self.take_note(page)
+            held = [r for r in page.reservations if r.name == name and r.engine in down]
+            for reservation in held:
+                page.release(reservation.token)
+        return bool(held)
+
     async def tend(self) -> None:
         """Renews this gateway's reservations, and asks the engines about all the others."""
         async with self._ledger.transaction() as page:

@@ -61,20 +61,18 @@ def storage_of(driver: str, options: Mapping[str, str] | None) -> Storage:
     return storage_kind("volume", "", False, driver, (options or {}).get("type", ""))
 
 
-def local_names(engine: Engine) -> list[str]:
-    """Of the volumes whose data may be on that engine."""
-    copies = _real([Copy(engine, listed) for listed in engine.volumes])
-    return sorted(copy.listed["Name"] for copy in copies if copy.storage is Storage.LOCAL)
+def names_on(engine: Engine) -> list[str]:
+    return sorted({shown(listed)["Name"] for listed in engine.volumes})
 
 
-def copies_of(fleet: Fleet, name: str) -> list[Copy]:
-    """By the lists in hand, those of engines that are down too. Real ones come first."""
+def copies_of(fleet: Fleet, name: str, *, every_stand_in: bool = False) -> list[Copy]:
+    """By the lists in hand, with the real ones of engines that are down. Real ones come first."""
     found = [
         Copy(engine, listed)
         for engine in fleet.engines.values()
         for listed in engine.volumes
         if listed["Name"].startswith(name) and shown(listed)["Name"] == name
-        if engine.is_up or not is_stand_in(listed)
+        if every_stand_in or engine.is_up or not is_stand_in(listed)
     ]
     return sorted(found, key=lambda copy: (copy.is_stand_in, not copy.engine.is_up))
 
@@ -102,7 +100,7 @@ async def rules_for(fleet: Fleet, mounts: Sequence[Mounted]) -> list[Rule]:
 
 async def provide(fleet: Fleet, engine: Engine, name: str) -> None:
     """One that nobody has declared is left for the engine to make, as it does by itself."""
-    copies = copies_of(fleet, name)
+    copies = copies_of(fleet, name, every_stand_in=True)
     if not copies or any(copy.engine is engine for copy in _real(copies)):
         return
     first = copies[0]
@@ -120,7 +118,7 @@ async def provide(fleet: Fleet, engine: Engine, name: str) -> None:
         raise ApiError(500, why) from None
     await engine.refresh("volumes")
     for copy in copies:
-        if copy.is_stand_in:
+        if copy.is_stand_in and copy.engine.is_up:
             with suppress(DockerError, Unreachable):
                 await copy.engine.client.delete(f"/volumes/{copy.listed['Name']}")
 
@@ -130,7 +128,8 @@ def _real(copies: Sequence[Copy]) -> list[Copy]:
 
 
 def _rules(fleet: Fleet, mount: Mounted) -> Iterator[Rule]:
-    copies, origin = copies_of(fleet, mount.name), Origin(f"volume {mount.name}")
+    copies = copies_of(fleet, mount.name, every_stand_in=True)
+    origin = Origin(f"volume {mount.name}")
     kinds = {copy.storage for copy in _real(copies) or copies}
     kinds = kinds or {storage_of(mount.driver, mount.options)}
     driver = copies[0].listed["Driver"] if copies else mount.driver
@@ -150,7 +149,7 @@ def _remembered(fleet: Fleet, name: str) -> Iterator[str]:
     """Engines that have been down since the gateway started, and had it or a user of it."""
     inventory = fleet.inventory
     for engine in fleet.engines.values():
-        if not engine.is_up and name in fleet.remembered_volumes.get(engine.name, ()):
+        if not engine.info and name in fleet.remembered_volumes.get(engine.name, ()):
             yield engine.name
         for key in () if engine.is_up else inventory.ids_on(engine.name):
             container = inventory.containers.get(key) or inventory.ghosts[key]

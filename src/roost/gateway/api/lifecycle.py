@@ -54,7 +54,13 @@ async def remove(gateway: Gateway, request: Request) -> Reply:
     if request.flag("link"):  # Removes only the link `PARENT/ALIAS`.
         engine, _ = await gateway.fleet.find(reference.strip("/").partition("/")[0])
         return await engine.link.ask(request)
-    engine, container = await gateway.fleet.find(reference)
+    try:
+        engine, container = await gateway.fleet.find(reference)
+    except ApiError:
+        # A create that its engine never answered would hold the name until that came back.
+        if request.flag("force") and await gateway.reservations.give_up(reference):
+            return Reply(204)
+        raise
     if not engine.is_up and request.flag("force"):
         # Frees its name now. The container itself goes when its engine is back.
         gateway.fleet.inventory.doom(container.id)

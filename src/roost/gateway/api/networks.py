@@ -18,6 +18,7 @@ from roost.gateway.gateway import Gateway
 from roost.gateway.http.messages import Reply, Request, json_reply
 from roost.gateway.http.routing import Route
 from roost.gateway.networks import DRIVER_LABEL, Network
+from roost.runtime import log
 
 _SECONDS_TO_DETACH = 5
 
@@ -91,6 +92,12 @@ async def connect(gateway: Gateway, request: Request) -> Reply:
     body["Container"] = container.id
     reply = await engine.link.ask(request, path=f"/networks/{name}/{verb}", json=body)
     await engine.look_up(container.id)
+    if network and network.can_be_copied and verb == "connect" and reply.status < 300:
+        members = (c for c in fleet.inventory.containers.values() if name in c.facts.networks)
+        if apart := next((each for each in members if each.engine != engine.name), None):
+            # The answer to a connect has no place for a warning.
+            why = f"it can't reach {apart.name}, since the network {name} doesn't span engines"
+            log("warning", container=container.name, engine=engine.name, why=why)
     return reply
 
 

@@ -1,6 +1,7 @@
 """The two databases, behind one blocking interface. SQL is written with `?` for values."""
 
 import os
+import re
 import sqlite3
 import time
 from collections.abc import Sequence
@@ -34,7 +35,7 @@ class Database(Protocol):
 def database_at(place: str) -> Database:
     if place.startswith(("postgresql://", "postgres://")):
         return _Postgres(place)
-    if "://" in place:
+    if re.search(r"://|\b(dbname|host|user|password)=", place):
         raise LedgerTrouble("the ledger is the path of a file, or a postgresql:// address")
     return _Sqlite(place)
 

@@ -117,7 +117,7 @@ class Ledger:
         return [Memory(*row) for row in rows]
 
     async def volumes(self) -> dict[str, list[str]]:
-        """The names of each engine's local volumes, when it was last heard from."""
+        """The names of each engine's volumes, when it was last heard from."""
         async with self._turn:
             rows = await self._in_thread(lambda: self._read("SELECT * FROM roost_volumes", []))
         return {engine: json.loads(names) for engine, names in rows}
