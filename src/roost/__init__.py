@@ -1,3 +1,69 @@
-"""roost decides where containers run."""
+"""roost decides where containers run.
+
+Names are imported on first use, so that `import roost` and each command start quickly.
+"""
+
+from importlib import import_module
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from roost.intent.errors import Approximated, CannotExpress
+    from roost.intent.kubernetes import to_kubernetes
+    from roost.intent.labels import Comparison, Label, Match
+    from roost.intent.nodes import Effect, LabeledNode, NamedNode, Node, TaintedNode, Topology
+    from roost.intent.pods import Namespaces, Pods
+    from roost.intent.rules import Rule
+    from roost.intent.updates import Recreate, Rolling
+    from roost.intent.verbs import Placeable
+    from roost.intent.workloads import CronJob, DaemonSet, Job, Pod, StatefulSet, Workload
 
 __version__ = "0.1.0"
+
+_NAMES_BY_MODULE = {
+    "errors": ("Approximated", "CannotExpress"),
+    "kubernetes": ("to_kubernetes",),
+    "labels": ("Comparison", "Label", "Match"),
+    "nodes": ("Effect", "LabeledNode", "NamedNode", "Node", "TaintedNode", "Topology"),
+    "pods": ("Namespaces", "Pods"),
+    "rules": ("Rule",),
+    "updates": ("Recreate", "Rolling"),
+    "verbs": ("Placeable",),
+    "workloads": ("CronJob", "DaemonSet", "Job", "Pod", "StatefulSet", "Workload"),
+}
+__all__ = [
+    "Approximated",
+    "CannotExpress",
+    "Comparison",
+    "CronJob",
+    "DaemonSet",
+    "Effect",
+    "Job",
+    "Label",
+    "LabeledNode",
+    "Match",
+    "NamedNode",
+    "Namespaces",
+    "Node",
+    "Placeable",
+    "Pod",
+    "Pods",
+    "Recreate",
+    "Rolling",
+    "Rule",
+    "StatefulSet",
+    "TaintedNode",
+    "Topology",
+    "Workload",
+    "to_kubernetes",
+]
+
+if not TYPE_CHECKING:  # Or a type checker would take any misspelt name to exist.
+
+    def __getattr__(name: str) -> object:
+        for module, names in _NAMES_BY_MODULE.items():
+            if name in names:
+                return getattr(import_module(f"roost.intent.{module}"), name)
+        raise AttributeError(f"module 'roost' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]
