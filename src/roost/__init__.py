@@ -7,11 +7,14 @@ from importlib import import_module
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from roost.intent.cluster import Cluster
     from roost.intent.errors import Approximated, CannotExpress
     from roost.intent.kubernetes import to_kubernetes
     from roost.intent.labels import Comparison, Label, Match
     from roost.intent.nodes import Effect, LabeledNode, NamedNode, Node, TaintedNode, Topology
+    from roost.intent.planning import explain, plan, rebalance
     from roost.intent.pods import Namespaces, Pods
+    from roost.intent.results import Explanation, Move, Plan, Reason, Rebalancing
     from roost.intent.rules import Rule
     from roost.intent.updates import Recreate, Rolling
     from roost.intent.verbs import Placeable
@@ -20,11 +23,14 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _NAMES_BY_MODULE = {
+    "cluster": ("Cluster",),
     "errors": ("Approximated", "CannotExpress"),
     "kubernetes": ("to_kubernetes",),
     "labels": ("Comparison", "Label", "Match"),
     "nodes": ("Effect", "LabeledNode", "NamedNode", "Node", "TaintedNode", "Topology"),
+    "planning": ("explain", "plan", "rebalance"),
     "pods": ("Namespaces", "Pods"),
+    "results": ("Explanation", "Move", "Plan", "Reason", "Rebalancing"),
     "rules": ("Rule",),
     "updates": ("Recreate", "Rolling"),
     "verbs": ("Placeable",),
@@ -33,20 +39,26 @@ _NAMES_BY_MODULE = {
 __all__ = [
     "Approximated",
     "CannotExpress",
+    "Cluster",
     "Comparison",
     "CronJob",
     "DaemonSet",
     "Effect",
+    "Explanation",
     "Job",
     "Label",
     "LabeledNode",
     "Match",
+    "Move",
     "NamedNode",
     "Namespaces",
     "Node",
     "Placeable",
+    "Plan",
     "Pod",
     "Pods",
+    "Reason",
+    "Rebalancing",
     "Recreate",
     "Rolling",
     "Rule",
@@ -54,6 +66,9 @@ __all__ = [
     "TaintedNode",
     "Topology",
     "Workload",
+    "explain",
+    "plan",
+    "rebalance",
     "to_kubernetes",
 ]
 

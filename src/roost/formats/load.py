@@ -38,13 +38,14 @@ def load_problem(
         cluster_files = [read_cluster_file(document) for document in inputs.cluster_files]
         if live and inputs.manifests:
             raise InputError(inputs.manifests[0].origin(), _MANIFESTS_NEED_A_CLUSTER)
-        is_gateway = live_is_gateway() if live else _has_fleet(inputs)
+        is_gateway = live_is_gateway() if live else has_fleet(inputs)
         if is_gateway and options.run_as is None:
             options = replace(options, run_as="engines")
         compose = _read_compose(inputs, options)
         stack = compose.stack or options.stack
-        docker = live(stack) if live else _read_docker(inputs, replace(options, stack=stack))
-        kubernetes = _read_kubernetes(inputs, options)
+        in_stack = replace(options, stack=stack)
+        docker = live(stack) if live else read_docker_dumps(inputs, in_stack)
+        kubernetes = read_kubernetes_objects(inputs, options)
         readings = (compose, docker, kubernetes)
         warnings = [*inputs.warnings, *(each for part in readings for each in part.warnings)]
         notes = tuple(note for part in readings for note in part.notes)
@@ -57,7 +58,7 @@ def load_problem(
             raise _no_workload(files, clusters, said)
 
         listed = [part.nodes for part in cluster_files] + [part.nodes for part in readings]
-        nodes = _by_name(node for part in listed for node in part)
+        nodes = nodes_by_name(node for part in listed for node in part)
         if not nodes:
             raise InputError(
                 _start_of(clusters),
@@ -103,7 +104,7 @@ def _read_compose(inputs: Inputs, options: Options) -> Reading:
     return read_compose(inputs.compose, options)
 
 
-def _has_fleet(inputs: Inputs) -> bool:
+def has_fleet(inputs: Inputs) -> bool:
     if not inputs.docker_dumps:
         return False
     from roost.formats.docker_json.snapshot import is_fleet
@@ -111,7 +112,7 @@ def _has_fleet(inputs: Inputs) -> bool:
     return any(map(is_fleet, inputs.docker_dumps))
 
 
-def _read_docker(inputs: Inputs, options: Options) -> Reading:
+def read_docker_dumps(inputs: Inputs, options: Options) -> Reading:
     if not inputs.docker_dumps:
         return Reading()
     from roost.formats.docker_json import read_docker
@@ -119,7 +120,7 @@ def _read_docker(inputs: Inputs, options: Options) -> Reading:
     return read_docker(inputs.docker_dumps, options)
 
 
-def _read_kubernetes(inputs: Inputs, options: Options) -> Reading:
+def read_kubernetes_objects(inputs: Inputs, options: Options) -> Reading:
     if not inputs.manifests and not inputs.kubernetes_dumps:
         return Reading()
     from roost.formats.kubernetes import read_kubernetes
@@ -127,7 +128,7 @@ def _read_kubernetes(inputs: Inputs, options: Options) -> Reading:
     return read_kubernetes(inputs.manifests, inputs.kubernetes_dumps, options)
 
 
-def _by_name(nodes: Iterable[Node]) -> dict[str, Node]:
+def nodes_by_name(nodes: Iterable[Node]) -> dict[str, Node]:
     by_name: dict[str, Node] = {}
     for node in nodes:
         if node.name in by_name:

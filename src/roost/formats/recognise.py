@@ -15,6 +15,7 @@ from roost.model import InputError, Origin, Reason
 # kubectl and the API server start with one of these keys, which spares decoding a huge dump.
 _KUBERNETES_JSON = re.compile(rb'\{\s*"(apiVersion|kind)"\s*:\s*"|\{\s*"items"\s*:\s*\[')
 _COMPOSE_NAMES = ("compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml")
+COMPOSE_AS_CLUSTER = "This is a Compose file. Give it with -f, not --cluster."
 
 
 class Kind(Enum):
@@ -149,9 +150,7 @@ def _is_docker_json(document: Document) -> bool:
 def _not_a_cluster(document: Document, kind: Kind) -> InputError:
     data = document.data
     if kind is Kind.COMPOSE:
-        return InputError(
-            document.origin(), "This is a Compose file. Give it with -f, not --cluster."
-        )
+        return InputError(document.origin(), COMPOSE_AS_CLUSTER)
     if isinstance(data, dict) and (key := closest("nodes", data)):
         return InputError(
             document.origin("", [key]), f"`{key}` is not a key here.{did_you_mean(key, ['nodes'])}"

@@ -23,8 +23,7 @@ def write_explanation(
         page.say(f"... and {rest}: {name_list(page, not_shown, 3)}. Name one to see it.", hang=4)
     write_notes(page, notes)
     page.gap()
-    if page.shortened:
-        page.say("This is a summary. Add --all, or -o json, for everything.", style=Style.FAINT)
+    page.say_if_shortened()
 
 
 def _write_verdict(page: Page, verdict: Verdict) -> None:

@@ -50,7 +50,7 @@ def wrap(words: Sequence[str], width: int) -> list[str]:
 
 
 class Page:
-    """With `complete`, nothing is summarised."""
+    """With `complete`, nothing is summarised. Without `has_flags`, the reader is in Python."""
 
     def __init__(
         self,
@@ -59,11 +59,13 @@ class Page:
         colour: bool = False,
         encoding: str = "utf-8",
         complete: bool = False,
+        has_flags: bool = True,
     ) -> None:
         self.width = width
         self.colour = colour
         self.encoding = encoding
         self.complete = complete
+        self.has_flags = has_flags
         self.shortened = False
         self._lines: list[str] = []
 
@@ -100,6 +102,15 @@ class Page:
     def heading(self, text: str, style: Style = Style.BOLD) -> None:
         self.gap()
         self.say(text, style=style)
+
+    def say_if_shortened(self) -> None:
+        if self.shortened:
+            way = "Add --all, or -o json," if self.has_flags else "Call to_dict()"
+            self.say(f"This is a summary. {way} for everything.", style=Style.FAINT)
+
+    def say_timed_out(self, gain: str) -> None:
+        limit = "--time-limit" if self.has_flags else "time_limit"
+        self.say(f"The search ran out of time; a higher {limit} may find {gain}.")
 
     def take(self) -> str:
         """The text so far, after which the page is empty."""

@@ -38,9 +38,8 @@ def write_troubles(page: Page, problem: Problem, outcomes: Sequence[Outcome], br
         _write_unmet(page, outcome)
     write_notes(page, problem.notes)
     page.gap()
-    if page.shortened:
-        page.say("This is a summary. Add --all, or -o json, for everything.", style=Style.FAINT)
-    if any(outcome.unplaced or outcome.unmet for outcome in outcomes):
+    page.say_if_shortened()
+    if page.has_flags and any(outcome.unplaced or outcome.unmet for outcome in outcomes):
         name = next(outcome.name for outcome in outcomes if outcome.unplaced or outcome.unmet)
         advice = f"Node by node: `roost explain {name}`, with the same flags."
         page.say(advice, style=Style.FAINT)
@@ -84,7 +83,7 @@ def _write_summary(page: Page, problem: Problem, plan: Plan, outcomes: Sequence[
     if others := len(plan.outcomes) - len(outcomes):
         page.say(f"Not shown: {count_of(others, 'other workload')} that this plan leaves alone.")
     if plan.timed_out:
-        page.say("The search ran out of time; a higher --time-limit may find a better plan.")
+        page.say_timed_out("a better plan")
 
 
 class _Row(NamedTuple):

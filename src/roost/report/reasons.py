@@ -60,4 +60,5 @@ def write_warnings(page: Page, warnings: Sequence[Reason]) -> None:
         rule = f"`{origin.text}`: " if origin.text and origin.text not in warning.why else ""
         page.line(f"{place}{label} {page.clean(rule + warning.why)}")
     if shown < len(warnings):
-        page.line(f"... and {count_of(len(warnings) - shown, 'more warning')}; --all shows them.")
+        way = "--all" if page.has_flags else "`warnings`"
+        page.line(f"... and {count_of(len(warnings) - shown, 'more warning')}; {way} shows them.")

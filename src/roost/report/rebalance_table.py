@@ -42,7 +42,7 @@ def _write_summary(page: Page, rebalancing: Rebalancing, outcomes: Sequence[Outc
     style = Style.BAD if unplaced or broken else Style.DOUBTFUL if unmet else Style.GOOD
     page.say(" ".join(parts), style=style)
     if rebalancing.timed_out:
-        page.say("The search ran out of time; a higher --time-limit may find more moves.")
+        page.say_timed_out("more moves")
 
 
 def _write_changes(page: Page, problem: Problem, changes: Sequence[Change]) -> None:

@@ -1,0 +1,133 @@
+"""Asks the engine, which is imported only then. Every answer has passed the verifier."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+from roost import model
+from roost.formats.load import collector_paused
+from roost.intent import checks
+from roost.intent.cluster import Cluster
+from roost.intent.kubernetes import workloads_in
+from roost.intent.planning_problem import Posed, pose
+from roost.intent.results import Explanation, Plan, Rebalancing
+from roost.intent.verbs import Placeable
+
+
+def plan(
+    workloads: Iterable[Placeable],
+    cluster: Cluster,
+    *,
+    strategy: Literal["spread", "pack"] = "spread",
+    namespace: str | None = None,
+    time_limit: float = 10,
+) -> Plan:
+    """Where every replica would run. Those that run already stay where they are.
+
+    `namespace` is for workloads that name none; on a Swarm it is the stack. `time_limit` is the
+    most seconds to spend on looking for a better plan than the first.
+    """
+    question = _Question(workloads, cluster, strategy, namespace, time_limit)
+    return Plan(question.posed, question.plan(), question.seconds)
+
+
+def explain(
+    workloads: Iterable[Placeable],
+    cluster: Cluster,
+    *,
+    alone: bool = False,
+    strategy: Literal["spread", "pack"] = "spread",
+    namespace: str | None = None,
+    time_limit: float = 10,
+) -> Explanation:
+    """Node by node, why each workload may or may not run there once all are planned.
+
+    `alone` judges one more replica of each against the cluster as it stands, placing nothing.
+    """
+    from roost import engine
+
+    checks.instance(alone, bool, "alone")
+    question = _Question(workloads, cluster, strategy, namespace, time_limit)
+    posed, planned = question.posed, None if alone else question.plan()
+    verdicts = engine.explain(posed.problem, planned, list(posed.names.values()))
+    return Explanation(posed, {verdict.name: verdict for verdict in verdicts})
+
+
+def rebalance(
+    workloads: Iterable[Placeable],
+    cluster: Cluster,
+    *,
+    max_moves: int | None = None,
+    strategy: Literal["spread", "pack"] = "spread",
+    namespace: str | None = None,
+    time_limit: float = 10,
+) -> Rebalancing:
+    """The fewest moves of these workloads' replicas to a better placement."""
+    from roost import engine
+    from roost.engine.verify import verify_rebalancing
+
+    if max_moves is not None:
+        checks.whole(max_moves, "max_moves", 0)
+    question = _Question(workloads, cluster, strategy, namespace, time_limit)
+    posed = question.posed
+    with question.step("solve"):
+        found = engine.rebalance(
+            posed.problem,
+            question.strategy,
+            max_moves=max_moves,
+            movable=set(posed.names.values()),
+            time_limit=time_limit,
+        )
+    with question.step("verify"):
+        verify_rebalancing(posed.problem, found)
+    return Rebalancing(posed, found, question.seconds)
+
+
+class _Question:
+    """Checked arguments, and the problem that they pose."""
+
+    def __init__(
+        self,
+        workloads: Iterable[Placeable],
+        cluster: Cluster,
+        strategy: str,
+        namespace: str | None,
+        time_limit: float,
+    ) -> None:
+        if isinstance(workloads, Placeable):
+            hint = f"Put {workloads.name} in brackets, with any others that share the cluster."
+            raise checks.wrong_type(workloads, "workloads", "a list", hint)
+        listed = workloads_in(workloads)
+        checks.instance(cluster, Cluster, "cluster", "Try Cluster.load(path).")
+        if checks.instance(strategy, str, "strategy") not in ("spread", "pack"):
+            raise ValueError(f'strategy must be "spread" or "pack", not {strategy!r}.')
+        if isinstance(time_limit, bool) or not isinstance(time_limit, int | float):
+            raise checks.wrong_type(time_limit, "time_limit", "a number of seconds")
+        if not time_limit >= 0:
+            raise ValueError(f"time_limit must be 0 seconds or more, not {time_limit}.")
+        if namespace is not None:
+            # A stack's name is freer than a namespace's.
+            check = checks.text if cluster._state.is_docker else checks.dns_label
+            check(namespace, "namespace")
+        self.strategy, self._time_limit = model.Strategy(strategy), time_limit
+        self.seconds: dict[str, float] = {}
+        with self.step("read"):
+            self.posed: Posed = pose(listed, cluster._state, namespace or "default")
+
+    def plan(self) -> model.Plan:
+        from roost import engine
+        from roost.engine.verify import verify
+
+        with self.step("solve"):
+            found = engine.plan(self.posed.problem, self.strategy, None, self._time_limit)
+        with self.step("verify"):
+            verify(self.posed.problem, found)
+        return found
+
+    @contextmanager
+    def step(self, name: str) -> Iterator[None]:
+        started = time.perf_counter()
+        with collector_paused():
+            yield
+        self.seconds[name] = time.perf_counter() - started

@@ -1,0 +1,84 @@
+"""Results as tables for a notebook. Every name and rule is escaped."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from html import escape
+
+from roost.model import Outcome, Problem, Reason, Rebalancing, Verdict
+from roost.report.changes import trouble_rank
+from roost.report.page import printable
+from roost.report.reasons import counted_names
+
+MOST_ROWS = 200
+MOST_NAMES = 50
+
+
+def outcomes_html(outcomes: Sequence[Outcome]) -> str:
+    outcomes = sorted(outcomes, key=trouble_rank)
+    rows = [
+        (each.name, f"{sum(each.nodes.values()):,}/{each.wanted:,}", _names(each.nodes))
+        for each in outcomes
+    ]
+    troubles = [
+        (each.name, trouble, *_cells(reason))
+        for each in outcomes
+        for trouble, reasons in (
+            ("left out", each.conflict),
+            ("broken", each.broken),
+            ("unmet", each.unmet),
+        )
+        for reason in reasons
+    ]
+    return _table(("Workload", "Placed", "Nodes"), rows) + _table(
+        ("Workload", "Trouble", "Rule", "Written at", "Why"), troubles
+    )
+
+
+def changes_html(problem: Problem, rebalancing: Rebalancing) -> str:
+    def node(index: int | None) -> str:
+        return "-" if index is None else problem.nodes[index].name
+
+    rows = [
+        (problem.workloads[each.workload].name, node(each.source), node(each.target), each.why)
+        for each in rebalancing.changes
+    ]
+    return _table(("Workload", "From", "To", "Why"), rows) or "<p>No moves.</p>"
+
+
+def verdicts_html(verdicts: Iterable[Verdict]) -> str:
+    rows: list[Sequence[str]] = []
+    for each in verdicts:
+        rows.append((each.name, "admitted", _names(dict.fromkeys(each.admitted, 1)), "", "", ""))
+        for word, by_node in (("refused", each.refused), ("against a wish", each.drawbacks)):
+            alike: dict[tuple[str, ...], dict[str, int]] = {}
+            for node, reasons in by_node.items():
+                for reason in reasons:
+                    alike.setdefault(_cells(reason), {})[node] = 1
+            rows += [(each.name, word, _names(nodes), *cells) for cells, nodes in alike.items()]
+    return _table(("Workload", "Verdict", "Nodes", "Rule", "Written at", "Why"), rows)
+
+
+def warnings_html(warnings: Iterable[Reason]) -> str:
+    return _table(("Warning about", "Written at", "Why"), [_cells(each) for each in warnings])
+
+
+def _cells(reason: Reason) -> tuple[str, ...]:
+    return reason.origin.text, reason.origin.place, reason.why
+
+
+def _names(counts: Mapping[str, int]) -> str:
+    names = counted_names(counts)
+    rest = f" and {len(names) - MOST_NAMES:,} more" if len(names) > MOST_NAMES else ""
+    return ", ".join(names[:MOST_NAMES]) + rest or "-"
+
+
+def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    if not rows:
+        return ""
+    body = "".join(_row("td", row) for row in rows[:MOST_ROWS])
+    rest = f"<p>... and {len(rows) - MOST_ROWS:,} more.</p>" if len(rows) > MOST_ROWS else ""
+    return f"<table><thead>{_row('th', headings)}</thead><tbody>{body}</tbody></table>{rest}"
+
+
+def _row(tag: str, cells: Sequence[str]) -> str:
+    texts = (escape(printable(cell)) for cell in cells)
+    return "<tr>" + "".join(f'<{tag} style="text-align:left">{t}</{tag}>' for t in texts) + "</tr>"
