@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from roost.intent.errors import Approximated, CannotExpress
     from roost.intent.kubernetes import to_kubernetes
     from roost.intent.labels import Comparison, Label, Match
+    from roost.intent.manifests import Manifests
     from roost.intent.nodes import Effect, LabeledNode, NamedNode, Node, TaintedNode, Topology
+    from roost.intent.patches import to_patch
     from roost.intent.planning import explain, plan, rebalance
     from roost.intent.pods import Namespaces, Pods
     from roost.intent.results import Explanation, Move, Plan, Reason, Rebalancing
@@ -27,8 +29,10 @@ _NAMES_BY_MODULE = {
     "errors": ("Approximated", "CannotExpress"),
     "kubernetes": ("to_kubernetes",),
     "labels": ("Comparison", "Label", "Match"),
+    "manifests": ("Manifests",),
     "nodes": ("Effect", "LabeledNode", "NamedNode", "Node", "TaintedNode", "Topology"),
     "planning": ("explain", "plan", "rebalance"),
+    "patches": ("to_patch",),
     "pods": ("Namespaces", "Pods"),
     "results": ("Explanation", "Move", "Plan", "Reason", "Rebalancing"),
     "rules": ("Rule",),
@@ -48,6 +52,7 @@ __all__ = [
     "Job",
     "Label",
     "LabeledNode",
+    "Manifests",
     "Match",
     "Move",
     "NamedNode",
@@ -70,6 +75,7 @@ __all__ = [
     "plan",
     "rebalance",
     "to_kubernetes",
+    "to_patch",
 ]
 
 if not TYPE_CHECKING:  # Or a type checker would take any misspelt name to exist.

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from roost.intent import checks
 from roost.intent.container import Template
+from roost.intent.manifests_loaded import Bundle, Loaded
 from roost.intent.pod_spec import Json, with_rules
 from roost.intent.updates import Recreate, Rolling
 from roost.intent.verbs import Placeable
@@ -17,11 +18,14 @@ _ROUNDS_DOWN_TO_NONE = 3  # Replicas, of which the default maxUnavailable of 25%
 def to_kubernetes(workloads: Iterable[Placeable], *, namespace: str | None = None) -> list[Json]:
     """One manifest for each, in order, after a PriorityClass for each `priority` among them.
 
-    `namespace` is for those that name none.
+    `namespace` is for those that name none. `Manifests` give all their objects, with only the
+    rules added.
     """
-    listed = workloads_in(workloads)
     if namespace is not None:
         checks.dns_label(namespace, "namespace")
+    if isinstance(workloads, Bundle):
+        return workloads._objects(namespace)
+    listed = workloads_in(workloads)
     manifests = []
     for workload in listed:
         manifest = bare_manifest(workload, namespace)
@@ -68,6 +72,8 @@ def priority_classes(workloads: Iterable[Placeable]) -> list[Json]:
 
 def bare_manifest(workload: Placeable, namespace: str | None) -> Json:
     """A fresh manifest with all but what the verbs have said."""
+    if isinstance(workload, Loaded):
+        return workload._bare(namespace)
     assert isinstance(workload, Written)
     kind, home = workload.kind, workload.namespace or namespace
 
