@@ -120,7 +120,7 @@ def workload_in(found: Found) -> Loaded | None:
         raise found.error(path, f"{name} has no `{'.'.join(path)}`.")
     for index, constraint in enumerate(spec.get("topologySpreadConstraints") or ()):
         if constraint.get("maxSkew") is None:
-            where = (*path, "topologySpreadConstraints", index)
+            where: Path = (*path, "topologySpreadConstraints", index)
             raise found.error(where, "A spread constraint needs `maxSkew`.")
     return Loaded(found, name, path, _own_pods(found, path[:-1]))
 
