@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from roost import model
 from roost.intent.labels import NAME, Condition
-from roost.intent.nodes import TaintedNode, Topology
-from roost.intent.pod_spec import REVISION_LABEL, node_terms, peers_of
+from roost.intent.nodes import LabeledNode, NamedNode, TaintedNode, Topology
+from roost.intent.pod_spec import REVISION_LABEL, peers_of
 from roost.intent.pods import Pods
 from roost.intent.rules import Rule
 from roost.intent.verbs import Placeable
@@ -33,17 +33,31 @@ class _Meanings:
     def of(self, rule: Rule) -> model.Rule:
         origin = model.Origin(str(rule), rule.file, rule.line)
         if rule.topology is None:
-            nodes = any_of(*(_all(term, keys.NODE_LABEL) for term in node_terms(rule)))
+            assert isinstance(rule.subject, NamedNode | LabeledNode)
+            nodes = any_of(*(_all(term, keys.NODE_LABEL) for term in rule.subject.terms))
+            nodes = model.Not(nodes) if rule.verb == "avoid" else nodes
             return model.On(nodes, rule.weight, origin)
         topology = _topology(rule.topology)
         if rule.verb == "spread":
             return self._spread(rule, topology, origin)
         selector = self._selector(peers_of(self._workload, rule, self._namespace))
         if rule.verb == "colocate":
-            return model.Near(selector, (topology,), rule.weight, origin)
+            return model.Near(selector, self._near_in(rule, selector), rule.weight, origin)
         # Of its own replicas, `at_most` includes this one; `Apart` counts the others.
         others = max((rule.at_most or 0) - (rule.subject is self._workload), 0)
         return model.Apart(selector, topology, others, rule.weight, origin)
+
+    def _near_in(self, rule: Rule, selector: Predicate) -> tuple[model.Topology, ...]:
+        """A replica is the first of its group in all of the group's topologies, or in none."""
+        rules = [rule]
+        if rule.is_required and model.holds(selector, self._bare.attributes):
+            rules += (
+                each
+                for each in self._workload.rules
+                if each.verb == "colocate" and each.is_required
+                if self._selector(peers_of(self._workload, each, self._namespace)) == selector
+            )
+        return tuple(dict.fromkeys(_topology(each.topology) for each in rules if each.topology))
 
     def _spread(self, rule: Rule, topology: model.Topology, origin: model.Origin) -> model.Spread:
         selector = self._selector(Pods(self._workload._own_pods))
@@ -77,6 +91,8 @@ class _Meanings:
             where = equals(keys.NAMESPACE, self._workload.namespace or self._namespace)
         elif namespaces.names:
             where = model.OneOf(keys.NAMESPACE, frozenset(namespaces.names))
+            if namespaces.tests:
+                where = any_of(where, _all(namespaces.tests, keys.NAMESPACE_LABEL))
         else:
             where = _all(namespaces.tests, keys.NAMESPACE_LABEL)
         return all_of(where, _all(pods.tests, keys.LABEL))

@@ -50,10 +50,16 @@ def several(values: object, what: str) -> tuple[object, ...]:
     return listed
 
 
+def tuple_of(values: object, kind: type[object], hint: str) -> None:
+    """For a class that is called directly, where one of its makers was meant."""
+    if not isinstance(values, tuple) or not all(isinstance(each, kind) for each in values):
+        raise TypeError(hint)
+
+
 def label_key(value: object) -> str:
     key = instance(value, str, "A label's key")
     prefix, slash, name = key.rpartition("/")
-    if not _LABEL_NAME.fullmatch(name) or (slash and not _is_subdomain(prefix)):
+    if not _LABEL_NAME.fullmatch(name) or (slash and not is_subdomain(prefix)):
         raise ValueError(
             f"{key!r} is not a label's key: an optional DNS prefix and '/', then {_LABEL_RULE}."
         )
@@ -85,10 +91,10 @@ def dns_label(value: object, what: str, longest: int = 63) -> str:
 
 def subdomain(value: object, what: str) -> str:
     name = instance(value, str, what)
-    if not _is_subdomain(name):
+    if not is_subdomain(name):
         raise ValueError(f"{what} must be lower-case letters, digits, '-' and '.', not {name!r}.")
     return name
 
 
-def _is_subdomain(name: str) -> bool:
+def is_subdomain(name: str) -> bool:
     return len(name) <= 253 and all(map(_DNS_LABEL.fullmatch, name.split(".")))

@@ -4,12 +4,20 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from ipaddress import ip_address
 from typing import Required, TypedDict
 
 from roost.intent import checks
 
 GPU = "nvidia.com/gpu"
 _QUANTITY = re.compile(r"([0-9]{1,19}\.?[0-9]{0,9}|\.[0-9]{1,9})(m|k|M|G|T|P|[KMGTP]i|)")
+_UNITS = {
+    "m": Decimal("0.001"),
+    "": Decimal(1),
+    **{unit: Decimal(1000**power) for power, unit in enumerate("kMGTP", 1)},
+    **{f"{unit}i": Decimal(1024**power) for power, unit in enumerate("KMGTP", 1)},
+}
+_PORT = re.compile(r"(?:(?:\[(.+)\]|([0-9.]+)):)?([0-9]{1,5})(?:/(tcp|udp|sctp))?")
 _HIGHEST_PRIORITY = 10**9
 
 
@@ -25,10 +33,18 @@ class Options(TypedDict, total=False):
     memory: str | int
     gpus: int
     resources: Mapping[str, str | int]
-    host_ports: Sequence[int]
+    limits: Mapping[str, str | float]
+    host_ports: Sequence[int | str]
     priority: int
     priority_class: str
     scheduler: str
+
+
+@dataclass(frozen=True)
+class HostPort:
+    number: int
+    protocol: str = "tcp"
+    address: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +55,9 @@ class Template:
     labels: Mapping[str, str]
     requests: Mapping[str, str]
     """Kubernetes' names and quantities."""
-    host_ports: tuple[int, ...]
+    limits: Mapping[str, str]
+    """Those that were asked for. Each has a request, which is no higher."""
+    host_ports: tuple[HostPort, ...]
     priority: int | None
     priority_class: str | None
     scheduler: str | None
@@ -60,16 +78,23 @@ def template_of(options: Options) -> Template:
     )
     command = checks.several(options["command"], "command") if "command" in options else ()
     ports = checks.several(options["host_ports"], "host_ports") if "host_ports" in options else ()
+    if any(map(str.isspace, image := checks.text(options["image"], "image"))):
+        raise ValueError(f"image can't have spaces in it, as {image!r} has.")
+    limits = _amounts(options.get("limits", {}), "limits")
+    # As in Kubernetes, a limit that has no request is booked whole.
+    requests = limits | _requests(options)
+    _check_amounts(requests, limits)
     return Template(
-        image=checks.text(options["image"], "image"),
+        image=image,
         command=tuple(checks.instance(word, str, "Each word of command") for word in command),
         env={
-            checks.text(name, "A variable's name"): checks.instance(value, str, f"env[{name!r}]")
+            _variable(name): checks.instance(value, str, f"env[{name!r}]")
             for name, value in _mapping(options.get("env", {}), "env").items()
         },
         labels=checks.labels(options.get("labels", {})),
-        requests=_requests(options),
-        host_ports=tuple(dict.fromkeys(checks.whole(p, "A host port", 1, 65535) for p in ports)),
+        requests=requests,
+        limits=limits,
+        host_ports=tuple(dict.fromkeys(map(_host_port, ports))),
         priority=None
         if priority is None
         else checks.whole(priority, "priority", -_HIGHEST_PRIORITY, _HIGHEST_PRIORITY),
@@ -80,20 +105,71 @@ def template_of(options: Options) -> Template:
     )
 
 
+def is_indivisible(resource: str) -> bool:
+    """Kubernetes can't overcommit these, and wants a limit that equals the request."""
+    return "/" in resource or resource.startswith("hugepages-")
+
+
+def _variable(value: object) -> str:
+    name = checks.text(value, "A variable's name")
+    if "=" in name or not (name.isascii() and name.isprintable()):
+        # The name isn't quoted, since "KEY=secret" is the likely mistake.
+        raise ValueError("A variable's name must be printable ASCII, with no '='.")
+    return name
+
+
+def _host_port(value: object) -> HostPort:
+    if not isinstance(value, str):
+        return HostPort(checks.whole(value, "A host port", 1, 65535))
+    if not (found := _PORT.fullmatch(value)):
+        raise ValueError(f'A host port is like 80, "53/udp" or "10.0.0.1:80", not {value!r}.')
+    address = found[1] or found[2]
+    number = checks.whole(int(found[3]), "A host port", 1, 65535)
+    return HostPort(number, found[4] or "tcp", address and str(ip_address(address)))
+
+
 def _requests(options: Options) -> dict[str, str]:
-    asked: dict[str, object] = dict(_mapping(options.get("resources", {}), "resources"))
-    for name in asked:
+    asked = _amounts(options.get("resources", {}), "resources")
+    given: dict[str, object] = dict(options)
+    for keyword, name in (("cpu", "cpu"), ("memory", "memory"), ("gpus", GPU)):
+        if keyword not in given:
+            continue
+        if name in asked:
+            raise ValueError(f"Give either {keyword}= or resources[{name!r}], not both.")
+        amount = checks.whole(given[keyword], "gpus", 1) if name == GPU else given[keyword]
+        asked[name] = _quantity(amount, name)
+    return asked
+
+
+def _amounts(value: object, what: str) -> dict[str, str]:
+    amounts = _mapping(value, what)
+    for name in amounts:
         if "/" not in checks.label_key(name) and not re.fullmatch(
-            "cpu|memory|ephemeral-storage|hugepages-.+", name
+            "cpu|memory|ephemeral-storage|hugepages-[1-9][0-9]{0,5}[KMG]i", name
         ):
             raise ValueError(f"A resource of your own needs a prefix, as in example.com/{name}.")
-    if "cpu" in options:
-        asked["cpu"] = options["cpu"]
-    if "memory" in options:
-        asked["memory"] = options["memory"]
-    if "gpus" in options:
-        asked[GPU] = checks.whole(options["gpus"], "gpus", 1)
-    return {name: _quantity(amount, name) for name, amount in asked.items()}
+    return {name: _quantity(amount, name) for name, amount in amounts.items()}
+
+
+def _check_amounts(requests: Mapping[str, str], limits: Mapping[str, str]) -> None:
+    for name, limit in limits.items():
+        request = requests[name]
+        if _size(limit) < _size(request):
+            raise ValueError(f"The limit of {name}, {limit}, is below its request of {request}.")
+        if is_indivisible(name) and _size(limit) != _size(request):
+            raise ValueError(f"{name} can't be overcommitted: its limit must be {request} too.")
+    for name, request in requests.items():
+        if "/" not in name and name.startswith("hugepages-"):
+            if _size(request) % _size(name.removeprefix("hugepages-")):
+                raise ValueError(f"{name} must be a whole number of pages, not {request}.")
+            if not requests.keys() & {"cpu", "memory"}:
+                raise ValueError(f"{name} needs a request of cpu or memory beside it.")
+
+
+def _size(quantity: str) -> Decimal:
+    found = _QUANTITY.fullmatch(quantity)
+    assert found
+    return Decimal(found[1]) * _UNITS[found[2]]
 
 
 def _quantity(amount: object, resource: str) -> str:

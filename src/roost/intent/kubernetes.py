@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 
 from roost.intent import checks
-from roost.intent.container import Template
+from roost.intent.container import HostPort, Template, is_indivisible
+from roost.intent.labels import passes
 from roost.intent.manifests_loaded import Bundle, Loaded
 from roost.intent.pod_spec import Json, with_rules
+from roost.intent.pods import Pods
 from roost.intent.updates import Recreate, Rolling
 from roost.intent.verbs import Placeable
 from roost.intent.workloads import OWN_LABEL, Written
@@ -25,7 +27,7 @@ def to_kubernetes(workloads: Iterable[Placeable], *, namespace: str | None = Non
         checks.dns_label(namespace, "namespace")
     if isinstance(workloads, Bundle):
         return workloads._objects(namespace)
-    listed = workloads_in(workloads)
+    listed = workloads_in(workloads, namespace)
     manifests = []
     for workload in listed:
         manifest = bare_manifest(workload, namespace)
@@ -42,7 +44,7 @@ def pod_spec_path(kind: str) -> tuple[str, ...]:
     return POD_SPEC_PATHS.get(kind, ("spec", "template", "spec"))
 
 
-def workloads_in(workloads: Iterable[Placeable]) -> list[Placeable]:
+def workloads_in(workloads: Iterable[Placeable], namespace: str | None = None) -> list[Placeable]:
     listed = [
         checks.instance(each, Placeable, "Each of the workloads")
         for each in checks.several(workloads, "workloads")
@@ -50,7 +52,8 @@ def workloads_in(workloads: Iterable[Placeable]) -> list[Placeable]:
     seen = set()
     for workload in listed:
         # Two of one name would share the label that picks their pods.
-        key = workload.namespace, workload.name, isinstance(workload, Written) or workload.kind
+        home = workload.namespace or namespace
+        key = home, workload.name, isinstance(workload, Written) or workload.kind
         if key in seen:
             raise ValueError(f"Two workloads are called {workload}.")
         seen.add(key)
@@ -93,7 +96,7 @@ def bare_manifest(workload: Placeable, namespace: str | None) -> Json:
 def _controls(workload: Written) -> Json:
     kind, count = workload.kind, workload._replicas
     if kind in ("Job", "CronJob"):
-        return {"parallelism": count, "completions": workload._completions or count}
+        return {"parallelism": count, "completions": workload._completions or count or 1}
     controls: Json = {} if kind == "DaemonSet" else {"replicas": count}
     controls["selector"] = {"matchLabels": {OWN_LABEL: workload.name}}
     if kind == "StatefulSet":
@@ -106,11 +109,20 @@ def _controls(workload: Written) -> Json:
 def _update_that_cannot_jam(workload: Written) -> Rolling | None:
     """With one replica to a domain and none to spare, an old one must be able to go first."""
     excludes_itself = bool(workload._template.host_ports) or any(
-        rule.verb == "separate" and rule.is_required and rule.subject is workload
+        rule.verb == "separate" and rule.is_required and _may_pick(rule.subject, workload)
         for rule in workload.rules
     )
     is_small = workload.kind == "Deployment" and workload._replicas <= _ROUNDS_DOWN_TO_NONE
     return Rolling(max_surge=1, max_unavailable=1) if excludes_itself and is_small else None
+
+
+def _may_pick(other: object, workload: Written) -> bool:
+    if not isinstance(other, Pods):
+        return other is workload
+    where, labels = other.namespaces, {**workload._template.labels, OWN_LABEL: workload.name}
+    if where and where.names and not where.tests and workload.namespace not in (None, *where.names):
+        return False
+    return all(passes(labels, test) for test in other.tests)
 
 
 def _strategy(update: Rolling | Recreate) -> Json:
@@ -133,18 +145,23 @@ def _pod_spec(workload: Written) -> Json:
 
 
 def _container(name: str, template: Template) -> Json:
-    # Kubernetes can't overcommit these, and wants a limit that equals the request.
-    limits = {k: v for k, v in template.requests.items() if "/" in k or k.startswith("hugepages-")}
-    resources = {"requests": dict(template.requests), "limits": limits}
+    whole = {name: amount for name, amount in template.requests.items() if is_indivisible(name)}
+    resources = {"requests": dict(template.requests), "limits": {**whole, **template.limits}}
     fields = {
         "name": name,
         "image": template.image,
         "command": [_literal(word) for word in template.command],
         "env": [{"name": key, "value": _literal(value)} for key, value in template.env.items()],
-        "ports": [{"containerPort": port, "hostPort": port} for port in template.host_ports],
+        "ports": [_port(port) for port in template.host_ports],
         "resources": {part: amounts for part, amounts in resources.items() if amounts},
     }
     return {field: value for field, value in fields.items() if value}
+
+
+def _port(port: HostPort) -> Json:
+    protocol = {} if port.protocol == "tcp" else {"protocol": port.protocol.upper()}
+    address = {"hostIP": port.address} if port.address else {}
+    return {"containerPort": port.number, "hostPort": port.number, **protocol, **address}
 
 
 def _literal(text: str) -> str:

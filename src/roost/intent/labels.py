@@ -79,7 +79,10 @@ class Label:
 
 
 def opposites(condition: Condition) -> tuple[Condition, ...]:
-    """Tests of which exactly one holds where this one fails; for a number, or is missing."""
+    """Tests of which exactly one holds where this one fails.
+
+    A label that is not a number fails a comparison and its opposites too. No test picks those.
+    """
     key, operator, values = condition.key, condition.operator, condition.values
     if operator == "Gt":
         return Match(key, "DoesNotExist"), Comparison(key, "Lt", (str(int(values[0]) + 1),))
@@ -88,6 +91,12 @@ def opposites(condition: Condition) -> tuple[Condition, ...]:
     pairs: dict[Operator, Operator] = {"In": "NotIn", "Exists": "DoesNotExist"}
     pairs |= {opposite: plain for plain, opposite in pairs.items()}
     return (Match(key, pairs[operator], values),)
+
+
+def passes(labels: Mapping[str, str], test: Condition) -> bool:
+    """For the tests that can pick pods."""
+    is_found = labels.get(test.key) in test.values if test.values else test.key in labels
+    return is_found == (test.operator in ("In", "Exists"))
 
 
 def conditions_in(

@@ -24,6 +24,9 @@ class Effect(Enum):
 class NamedNode:
     name: str
 
+    def __post_init__(self) -> None:
+        checks.text(self.name, "A node's name")
+
     @property
     def terms(self) -> tuple[Term, ...]:
         return ((Match(NAME, "In", (self.name,)),),)
@@ -37,6 +40,9 @@ class LabeledNode:
     """A node that passes all the tests of at least one of the terms."""
 
     terms: tuple[Term, ...]
+
+    def __post_init__(self) -> None:
+        checks.tuple_of(self.terms, tuple, "Describe nodes by their labels with Node.labeled.")
 
     def __str__(self) -> str:
         return " or ".join(",".join(map(str, term)) for term in self.terms)
@@ -65,7 +71,7 @@ class Node:
 
     @staticmethod
     def named(name: str) -> NamedNode:
-        return NamedNode(checks.text(name, "A node's name"))
+        return NamedNode(name)
 
     @staticmethod
     def labeled(*tests: Mapping[str, str] | Condition) -> LabeledNode:

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
-from roost.intent import terms
+from roost.intent import checks, terms
 from roost.intent.errors import Approximated, CannotExpress
 from roost.intent.labels import NAME, Condition
 from roost.intent.nodes import LabeledNode, NamedNode, TaintedNode, Term
@@ -25,6 +25,9 @@ def with_rules(spec: Json, workload: Placeable, namespace: str | None = None) ->
     """A copy of the pod spec. `namespace` is that of workloads which name none, if it is known."""
     spec = copy.deepcopy(spec)
     for rule in workload.rules:
+        if spec.get("nodeName") and not _kubelet_heeds(rule):
+            why = f"the manifest has nodeName: {spec['nodeName']}, which bypasses the scheduler"
+            raise _cannot(rule, why)
         try:
             if rule.verb == "tolerate":
                 _append_once(spec, ["tolerations"], _toleration(rule))
@@ -35,7 +38,8 @@ def with_rules(spec: Json, workload: Placeable, namespace: str | None = None) ->
             else:
                 _add_node_rule(spec, rule)
         except OverflowError:
-            raise _cannot(rule, f"it takes over {terms.MOST_TERMS} node selector terms") from None
+            why = f"it needs more than {terms.MOST_TERMS} node selector terms"
+            raise _cannot(rule, why) from None
     return spec
 
 
@@ -77,19 +81,25 @@ def label_selector(tests: Iterable[Condition]) -> Json:
     return selector
 
 
+def _kubelet_heeds(rule: Rule) -> bool:
+    return rule.verb in ("tolerate", "attract", "avoid") and rule.is_required
+
+
 def _add_node_rule(spec: Json, rule: Rule) -> None:
-    for condition in (each for term in node_terms(rule) for each in term if each.key == NAME):
-        if condition.values[0] != condition.values[0].lower() or " " in condition.values[0]:
-            raise _cannot(rule, "a node's name has no capitals or spaces there")
+    assert isinstance(rule.subject, NamedNode | LabeledNode)
+    names = [each.values[0] for term in rule.subject.terms for each in term if each.key == NAME]
+    if not all(map(checks.is_subdomain, names)):
+        raise _cannot(rule, "a node's name there is lower-case letters, digits, '-' and '.'")
     written = [_node_term(term) for term in node_terms(rule)]
     if not written:
         raise _cannot(rule, "no node could ever meet it")
+    comparing = sum(map(terms.compares, rule.subject.terms))
+    if comparing > 0 if rule.verb == "avoid" else comparing > 1 and not rule.is_required:
+        _warn(rule, "on Kubernetes, a node whose compared label is not a whole number may miss it")
     if not rule.is_required:
         preferred = _list_at(spec, ["affinity", "nodeAffinity", PREFERRED])
         preferred += ({"weight": rule.weight, "preference": term} for term in written)
         return
-    if rule.verb == "assign" and spec.get("nodeName"):
-        raise _cannot(rule, f"the manifest has nodeName: {spec['nodeName']}")
     # Terms are alternatives, so a second requirement must go into each of the first's.
     required = _list_at(spec, ["affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms"])
     earlier = [term for term in required if any(term.values())] if required else [{}]
@@ -159,21 +169,23 @@ def _add_peer_rule(spec: Json, workload: Placeable, rule: Rule, namespace: str |
 
 
 def _picks(term: Json, home: str | None) -> tuple[object, ...]:
-    is_home = "namespaceSelector" not in term and term.get("namespaces") in (None, [], [home])
-    namespaces = None if is_home else term.get("namespaces")
-    return term.get("labelSelector"), namespaces, term.get("namespaceSelector")
+    selector, names = term.get("namespaceSelector"), set(term.get("namespaces") or ())
+    if selector is None and not names:
+        names = {home}
+    own_values = [term.get(field) or [] for field in ("matchLabelKeys", "mismatchLabelKeys")]
+    return term.get("labelSelector"), own_values, names, selector
 
 
 def _namespace_fields(namespaces: Namespaces | None) -> Json:
     if namespaces is None:
         return {}
-    if namespaces.names:
-        return {"namespaces": list(namespaces.names)}
-    tests = namespaces.tests
+    named, tests = {"namespaces": list(namespaces.names)}, namespaces.tests
+    if namespaces.names and not tests:
+        return named
     if tests and all(test.operator in ("NotIn", "DoesNotExist") for test in tests):
         # kube-scheduler 1.34 takes only negative tests to pick every namespace. All have this one.
         tests = (*tests, Condition(_NAMESPACE_NAME, "Exists"))
-    return {"namespaceSelector": label_selector(tests)}
+    return {**(named if namespaces.names else {}), "namespaceSelector": label_selector(tests)}
 
 
 def _add_spread(spec: Json, workload: Placeable, rule: Rule) -> None:
@@ -194,7 +206,7 @@ def _add_spread(spec: Json, workload: Placeable, rule: Rule) -> None:
         constraint["matchLabelKeys"] = [REVISION_LABEL]
     if rule.weight and any(other.weight and other is not rule for other in workload.rules):
         why = "Kubernetes gives a preferred spread no weight, so it ranks by the scheduler's own"
-        warnings.warn(Approximated(f"{rule.cited()}: {why}."), stacklevel=1)
+        _warn(rule, why)
     constraints = _list_at(spec, ["topologySpreadConstraints"])
     identity = ("topologyKey", "whenUnsatisfiable")
     for earlier in constraints:
@@ -230,6 +242,10 @@ def _append_once(spec: Json, path: Sequence[str], item: Json) -> None:
 
 def _distinct(items: Sequence[Json]) -> list[Json]:
     return [item for index, item in enumerate(items) if item not in items[:index]]
+
+
+def _warn(rule: Rule, why: str) -> None:
+    warnings.warn(Approximated(f"{rule.cited()}: {why}."), stacklevel=1)
 
 
 def _cannot(rule: Rule, why: str) -> CannotExpress:

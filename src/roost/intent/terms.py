@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from roost.intent.labels import opposites
+from roost.intent.labels import Comparison, opposites
 from roost.intent.nodes import Term
 
 MOST_TERMS = 256
@@ -32,7 +32,13 @@ def negated(terms: Iterable[Term]) -> list[Term]:
 
 def disjoint(terms: Sequence[Term]) -> list[Term]:
     """The same nodes, of which none fits two terms."""
+    # The last is never negated, and only a comparison's negation is inexact.
+    terms = sorted(terms, key=compares)
     return [each for i, term in enumerate(terms) for each in both([term], negated(terms[:i]))]
+
+
+def compares(term: Term) -> bool:
+    return any(isinstance(condition, Comparison) for condition in term)
 
 
 def _contradicts_itself(term: Term) -> bool:

@@ -31,6 +31,8 @@ class Recreate:
 def _amount(value: object, what: str) -> int:
     if not isinstance(value, str):
         return checks.whole(value, what, 0)
-    if not re.fullmatch(r"(100|[0-9]{1,2})%", value):
-        raise ValueError(f'{what} must be a whole number, or from "0%" to "100%", not {value!r}.')
+    if not re.fullmatch(r"(0|[1-9][0-9]{0,5})%", value):
+        raise ValueError(f'{what} must be a whole number, or a share such as "25%", not {value!r}.')
+    if what == "max_unavailable" and int(value[:-1]) > 100:
+        raise ValueError(f'{what} can be "100%" at most, not {value!r}.')
     return int(value[:-1])

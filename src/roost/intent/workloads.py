@@ -1,19 +1,16 @@
 """The kinds of work that can be written in Python."""
 
-import re
 from typing import Unpack
 
 from roost.intent import checks
 from roost.intent.container import Options, template_of
 from roost.intent.labels import Label
+from roost.intent.schedules import checked_schedule
 from roost.intent.updates import Recreate, Rolling
 from roost.intent.verbs import Placeable, Spreadable
 
 OWN_LABEL = "roost/workload"
 _MOST_REPLICAS = 10_000_000
-_SCHEDULE = re.compile(
-    r"@(yearly|annually|monthly|weekly|daily|midnight|hourly|every \w+)|([\w*?,/-]+ +){4}[\w*?,/-]+"
-)
 # Kubernetes adds a suffix to these names, and the result must still be a label.
 _LONGEST_NAMES = {"CronJob": 52, "StatefulSet": 52}
 
@@ -101,9 +98,7 @@ class CronJob(_Counted):
     ) -> None:
         super().__init__("CronJob", name, options)
         self.replicas, self._completions = replicas, _completions(completions)
-        if not _SCHEDULE.fullmatch(checks.instance(schedule, str, "schedule")):
-            raise ValueError(f'schedule must be like "0 3 * * *" or "@daily", not {schedule!r}.')
-        self._schedule = schedule
+        self._schedule = checked_schedule(schedule)
 
 
 class DaemonSet(Written):
@@ -117,6 +112,8 @@ class DaemonSet(Written):
             limits = checks.instance(update, Rolling, "update").max_surge, update.max_unavailable
             if not {0, "0%"}.intersection(limits):
                 raise ValueError("A DaemonSet's update has max_surge or max_unavailable, not both.")
+            if isinstance(update.max_surge, str) and int(update.max_surge[:-1]) > 100:
+                raise ValueError('The max_surge of a DaemonSet can be "100%" at most.')
         self._update = update
 
 
