@@ -47,12 +47,12 @@ def expected_from(service: dict, run_as: str) -> dict:
     placement, resources = deploy.get("placement", {}), deploy.get("resources", {})
     reserved = resources.get("reservations", {})
     memory = reserved.get("memory")
+    cpus = reserved.get("cpus", 0)
     if run_as == "engines":
         limit = service.get("mem_limit") or resources.get("limits", {}).get("memory")
         memory = limit or service.get("mem_reservation") or memory
-    requests = Counter(
-        memory=int(memory or 0), cpu=int(Decimal(str(reserved.get("cpus", 0))) * NANO)
-    )
+        cpus = service.get("cpus") or resources.get("limits", {}).get("cpus") or cpus
+    requests = Counter(memory=int(memory or 0), cpu=int(Decimal(str(cpus)) * NANO))
     for entry in reserved.get("generic_resources", []):
         spec = entry["discrete_resource_spec"]
         requests[spec["kind"]] += spec["value"]
