@@ -65,6 +65,8 @@ class RuleLifter:
             return
         effect = "are refused" if rule.weight is None else "rank last"
         topology = self._topology(rule.topology, effect)
+        if rule.weight is None and topology != Topology.HOST:
+            self._warn("a replica isn't counted there once a rule or a taint closes its node")
         if rule.within:
             self._warn("spreads don't nest there, so this one evens out the whole cluster")
         self._workload.spread(topology, max_skew=rule.max_skew, weight=rule.weight)

@@ -71,7 +71,7 @@ class Manifests(Bundle):
         if len(found) == 1:
             return found[0]
         if found:
-            choices = some_of([f"{_full_name(w)} ({w._file}:{w._line})" for w in found], 5)
+            choices = some_of([_cited(each) for each in found], 5)
             raise KeyError(f"`{name}` could be {choices}. Give more of its name.")
         hint = did_you_mean(name, [word for each in self._loaded for word in _names(each)])
         if not hint and self._loaded:
@@ -115,5 +115,6 @@ def _names(workload: Loaded) -> list[str]:
     return [*short, *(f"{workload.namespace}/{name}" for name in short if workload.namespace)]
 
 
-def _full_name(workload: Loaded) -> str:
-    return "/".join(filter(None, (workload.namespace, workload.kind, workload.name)))
+def _cited(workload: Loaded) -> str:
+    name = "/".join(filter(None, (workload.namespace, workload.kind, workload.name)))
+    return f"{name} ({workload._file}:{workload._line})" if workload._found.document.file else name
