@@ -3,20 +3,23 @@
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from roost import model
 from roost.formats.load import collector_paused
 from roost.intent import checks
 from roost.intent.cluster import Cluster
 from roost.intent.kubernetes import workloads_in
+from roost.intent.manifests import Manifests
 from roost.intent.planning_problem import Posed, pose
 from roost.intent.results import Explanation, Plan, Rebalancing
 from roost.intent.verbs import Placeable
 
+Workloads: TypeAlias = Iterable[Placeable | Manifests]
+
 
 def plan(
-    workloads: Iterable[Placeable],
+    workloads: Workloads,
     cluster: Cluster,
     *,
     strategy: Literal["spread", "pack"] = "spread",
@@ -25,6 +28,7 @@ def plan(
 ) -> Plan:
     """Where every replica would run. Those that run already stay where they are.
 
+    Whole `Manifests`, alone or in the list, bring their volumes, classes and other objects.
     `namespace` is for workloads that name none; on a Swarm it is the stack. `time_limit` is the
     most seconds to spend on looking for a better plan than the first.
     """
@@ -33,7 +37,7 @@ def plan(
 
 
 def explain(
-    workloads: Iterable[Placeable],
+    workloads: Workloads,
     cluster: Cluster,
     *,
     alone: bool = False,
@@ -55,7 +59,7 @@ def explain(
 
 
 def rebalance(
-    workloads: Iterable[Placeable],
+    workloads: Workloads,
     cluster: Cluster,
     *,
     max_moves: int | None = None,
@@ -89,7 +93,7 @@ class _Question:
 
     def __init__(
         self,
-        workloads: Iterable[Placeable],
+        workloads: Workloads,
         cluster: Cluster,
         strategy: str,
         namespace: str | None,
@@ -98,7 +102,19 @@ class _Question:
         if isinstance(workloads, Placeable):
             hint = f"Put {workloads.name} in brackets, with any others that share the cluster."
             raise checks.wrong_type(workloads, "workloads", "a list", hint)
-        listed = workloads_in(workloads)
+        items = (
+            [workloads]
+            if isinstance(workloads, Manifests)
+            else checks.several(workloads, "workloads")
+        )
+        bundles = [each for each in items if isinstance(each, Manifests)]
+        if len(bundles) == len(items) and not any(each.workloads for each in bundles):
+            raise ValueError("There is no workload to place: none of these objects runs pods.")
+        listed = workloads_in(
+            checks.instance(each, Placeable, "Each of the workloads")
+            for item in items
+            for each in (item if isinstance(item, Manifests) else [item])
+        )
         checks.instance(cluster, Cluster, "cluster", "Try Cluster.load(path).")
         if checks.instance(strategy, str, "strategy") not in ("spread", "pack"):
             raise ValueError(f'strategy must be "spread" or "pack", not {strategy!r}.')
@@ -113,7 +129,7 @@ class _Question:
         self.strategy, self._time_limit = model.Strategy(strategy), time_limit
         self.seconds: dict[str, float] = {}
         with self.step("read"):
-            self.posed: Posed = pose(listed, cluster._state, namespace or "default")
+            self.posed: Posed = pose(listed, bundles, cluster._state, namespace or "default")
 
     def plan(self) -> model.Plan:
         from roost import engine

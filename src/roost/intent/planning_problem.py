@@ -3,6 +3,7 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -10,19 +11,20 @@ from msgspec.structs import replace
 from roost import model
 from roost.formats import load, reconcile
 from roost.formats.cluster_file import Running
-from roost.formats.documents import Document
+from roost.formats.compose.resources import GPU as DOCKERS_GPU
 from roost.formats.kubernetes import read_kubernetes
+from roost.formats.kubernetes.tolerations import CORDON
 from roost.formats.reading import Options, Reading
 from roost.formats.topologies import unknown_topologies
 from roost.intent import cluster_swarm
 from roost.intent.as_model import with_intent
-from roost.intent.cluster_state import ClusterState, written_at
+from roost.intent.cluster_state import ClusterState
 from roost.intent.container import GPU
-from roost.intent.kubernetes import bare_manifest, priority_classes
+from roost.intent.manifests_loaded import Bundle, Loaded, value_at
+from roost.intent.planning_documents import documents_of
 from roost.intent.verbs import Placeable
+from roost.intent.workloads import Written
 from roost.model import keys
-
-_DOCKERS_GPU = "gpu"
 
 
 class Posed(NamedTuple):
@@ -33,13 +35,15 @@ class Posed(NamedTuple):
     state: ClusterState
 
 
-def pose(workloads: Sequence[Placeable], state: ClusterState, namespace: str) -> Posed:
+def pose(
+    workloads: Sequence[Placeable], bundles: Iterable[Bundle], state: ClusterState, namespace: str
+) -> Posed:
     inputs, nodes = state.inputs, {node.name: node for node in state.nodes}
-    documents = _documents(workloads, namespace)
+    documents = documents_of(workloads, bundles, namespace)
     read = read_kubernetes(documents, inputs.kubernetes_dumps, Options(namespace=namespace))
     names = _names(workloads, read.workloads, namespace)
     authors = {name: workload for workload, name in names.items()}
-    given = [with_intent(w, authors[w.name], namespace) for w in read.workloads if w.given]
+    given = [_with_verbs(w, authors[w.name], namespace) for w in read.workloads if w.given]
     given = _with_gpus_as_named(given, state.nodes)
     others = [each for each in read.workloads if not each.given]
     if state.is_docker:
@@ -96,13 +100,6 @@ def state_after(posed: Posed, answer: model.Plan | model.Rebalancing) -> Cluster
     return dataclasses.replace(posed.state, settled=settled)
 
 
-def _documents(workloads: Sequence[Placeable], namespace: str) -> list[Document]:
-    return [
-        *(written_at(None, None, each) for each in priority_classes(workloads)),
-        *(written_at(w._file, w._line, bare_manifest(w, namespace)) for w in workloads),
-    ]
-
-
 def _names(
     workloads: Sequence[Placeable], read: Iterable[model.Workload], namespace: str
 ) -> dict[Placeable, str]:
@@ -111,13 +108,47 @@ def _names(
         for each in read
         if each.given
     }
-    names = {}
+    names, seen = {}, set()
     for workload in workloads:
-        home = workload.namespace or namespace
-        if (name := known.pop((home, workload.kind, workload.name), None)) is None:
-            raise ValueError(f"Two workloads are called {home}/{workload.name}.")
-        names[workload] = name
+        home, name = workload.namespace or namespace, workload.name.rstrip("-")
+        # Those written in Python share the label that picks their pods, whatever their kinds.
+        if (key := (home, isinstance(workload, Written) or workload.kind, name)) in seen:
+            raise ValueError(f"Two workloads are called {home}/{name}.")
+        seen.add(key)
+        if found := known.pop((home, workload.kind, name), None):
+            names[workload] = found
+        elif isinstance(workload, Written) or workload.rules:
+            raise ValueError(
+                f"{workload!r} can't be planned: it has finished, belongs to another of the "
+                "workloads, or has the name of one."
+            )
+    if not names:
+        raise ValueError("There is no workload to place: every pod here has finished.")
     return names
+
+
+def _with_verbs(bare: model.Workload, author: Placeable, namespace: str) -> model.Workload:
+    whole = with_intent(bare, author, namespace)
+    whole = replace(whole, ignores_pause=any(each.covers(CORDON) for each in whole.tolerations))
+    if not isinstance(author, Loaded):
+        return whole
+    # A manifest's own spreads count only the nodes that the verbs admit, unless they opt out.
+    own, added = whole.rules[: len(bare.rules)], whole.rules[len(bare.rules) :]
+    required = [r.predicate for r in added if isinstance(r, model.On) and r.weight is None]
+    spec = value_at(author._found.manifest, author._spec_path)
+    opted_out = {
+        (keys.NODE_LABEL + each["topologyKey"], each["whenUnsatisfiable"] == "DoNotSchedule")
+        for each in spec.get("topologySpreadConstraints") or ()
+        if each.get("nodeAffinityPolicy") == "Ignore"
+    }
+    narrowed = (
+        replace(rule, among=model.all_of(rule.among, *required))
+        if isinstance(rule, model.Spread)
+        and (rule.topology.key, rule.weight is None) not in opted_out
+        else rule
+        for rule in own
+    )
+    return replace(whole, rules=(*narrowed, *added))
 
 
 def _with_gpus_as_named(
@@ -125,11 +156,11 @@ def _with_gpus_as_named(
 ) -> list[model.Workload]:
     """`gpus` is Kubernetes' resource, unless the nodes count theirs as Compose files do."""
     offered = {resource for node in nodes for resource in node.capacity}
-    if GPU in offered or _DOCKERS_GPU not in offered:
+    if GPU in offered or DOCKERS_GPU not in offered:
         return workloads
 
     def renamed(request: model.Request) -> model.Request:
-        return replace(request, resource=_DOCKERS_GPU) if request.resource == GPU else request
+        return replace(request, resource=DOCKERS_GPU) if request.resource == GPU else request
 
     return [replace(each, requests=tuple(map(renamed, each.requests))) for each in workloads]
 
@@ -141,13 +172,20 @@ def _after(
     uncounted: Collection[str],
 ) -> list[model.Workload]:
     """The given workloads take over their namesakes' replicas, and the others run on."""
-    placed = [replace(each, running={}) for each in given]
-    names = {each.name for each in given}
-    running = []
+    earlier: dict[str, list[model.Workload]] = {each.name: [] for each in given}
+    others: list[model.Workload] = []
     for old in settled:
-        if old.name in names and not old.terminating:
-            running += [Running(old.name, *pair, old.origin) for pair in old.running.items()]
+        (earlier[old.name] if old.name in earlier and not old.terminating else others).append(old)
+    placed, to_share = [], []
+    for name, group in groupby(given, key=lambda each: each.name):
+        parts, olds = list(group), earlier.pop(name, [])
+        if len(parts) > 1 and [new.replicas for new in parts] == [old.replicas for old in olds]:
+            # Each member of a StatefulSet stays itself, and so stays with its volume.
+            pairs = zip(parts, olds, strict=True)
+            placed += [replace(new, running=old.running) for new, old in pairs]
         else:
-            placed.append(old)
-    reconcile.add_running(placed, running, nodes, uncounted)
+            placed += [replace(new, running={}) for new in parts]
+            to_share += [Running(name, *on, o.origin) for o in olds for on in o.running.items()]
+    placed += others
+    reconcile.add_running(placed, to_share, nodes, uncounted)
     return placed
