@@ -8,6 +8,7 @@ from importlib import import_module
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from roost.intent.cluster import Cluster
+    from roost.intent.compose import to_compose
     from roost.intent.errors import Approximated, CannotExpress
     from roost.intent.kubernetes import to_kubernetes
     from roost.intent.labels import Comparison, Label, Match
@@ -26,6 +27,7 @@ __version__ = "0.1.0"
 
 _NAMES_BY_MODULE = {
     "cluster": ("Cluster",),
+    "compose": ("to_compose",),
     "errors": ("Approximated", "CannotExpress"),
     "kubernetes": ("to_kubernetes",),
     "labels": ("Comparison", "Label", "Match"),
@@ -74,6 +76,7 @@ __all__ = [
     "explain",
     "plan",
     "rebalance",
+    "to_compose",
     "to_kubernetes",
     "to_patch",
 ]

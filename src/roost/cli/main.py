@@ -13,6 +13,7 @@ COMMANDS = {
     "explain": "Show node by node why a workload may or may not run there.",
     "rebalance": "Show the fewest moves to a better placement, or make them.",
     "snapshot": "Save a live Swarm as a file for --cluster, with no credentials.",
+    "convert": "Write the placement rules in another dialect, or as labels.",
     "deploy": "Deploy a stack to a Swarm, with its tasks where the plan has them.",
     "controller": "Keep a Swarm to its rules.",
     "gateway": "Be one Docker endpoint over several engines.",

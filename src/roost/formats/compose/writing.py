@@ -1,0 +1,94 @@
+"""Compose documents as plain data and as text, with their variables left unexpanded."""
+
+import re
+from typing import Any
+
+import yaml
+
+from roost.formats.compose.interpolation import expand
+from roost.formats.compose.project import Project
+from roost.formats.compose.tree import Item
+from roost.formats.yaml_scalars import Dialect, resolve_scalar
+
+_OTHER_BREAKS = re.compile("[\r\x85\xa0\u2028\u2029]")
+_VARIABLE = re.compile(r"\$[{A-Za-z_]")
+
+
+def escaped(value: Any) -> Any:
+    """A copy in which Compose finds no variable. It never looks for one in a key."""
+    if isinstance(value, dict):
+        return {key: escaped(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [escaped(each) for each in value]
+    return value.replace("$", "$$") if isinstance(value, str) else value
+
+
+def has_variable(item: Item) -> bool:
+    return any(_VARIABLE.search((leaf.template or "").replace("$$", "")) for leaf in item.leaves())
+
+
+def as_written(item: Item, project: Project) -> Any:
+    """Plain data that holds no variable's value."""
+    if isinstance(item.value, dict):
+        return {key: as_written(each, project) for key, each in item.value.items()}
+    if isinstance(item.value, list):
+        return [as_written(each, project) for each in item.value]
+    if item.template is None or not has_variable(item):
+        return escaped(item.value)
+    # Merging puts `KEY=` before a value, and `include` and `extends` put a folder before a path.
+    for template in (item.template, item.template.removeprefix("./")):
+        expanded = expand(template, project.variables, item.origin).text
+        if item.text.endswith(expanded):
+            return escaped(item.text.removesuffix(expanded)) + template
+    raise item.error(
+        f"`{item.template}` would mean something else in one merged file; convert its file alone"
+    )
+
+
+def set_entry(holder: dict[str, Any], key: str, name: str, value: str | None) -> None:
+    """Sets or removes one label or variable in `holder[key]`, which stays a list or a mapping."""
+    entries = holder.get(key) or {}
+    if isinstance(entries, list):
+        entries = [entry for entry in entries if str(entry).partition("=")[0] != name]
+        entries += [] if value is None else [f"{name}={value}"]
+    elif value is None:
+        entries.pop(name, None)
+    else:
+        entries[name] = value
+    if entries:
+        holder[key] = entries
+    else:
+        holder.pop(key, None)
+
+
+def section(holder: dict[str, Any], *path: str) -> dict[str, Any]:
+    """The mapping at the path, which is made if it is missing."""
+    for key in path:
+        holder[key] = holder.get(key) or {}
+        holder = holder[key]
+    return holder
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
+
+
+def _represent_text(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
+    # Go's readers take more for numbers and flags than PyYAML does, such as `1e3` and `y`.
+    is_text = isinstance(resolve_scalar(text, Dialect.KUBERNETES), str)
+    style = "|" if "\n" in text else None if is_text and "${" not in text else "'"
+    style = '"' if _OTHER_BREAKS.search(text) else style
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _represent_text)
+
+
+def yaml_text(*documents: object) -> str:
+    return yaml.dump_all(
+        documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30
+    )
