@@ -310,3 +310,11 @@ def test_case_counts_where_a_value_has_a_capital():
     lower = Workload("db", image="i").attract(Node.labeled({"tier": "gold.1"}))
     with pytest.raises(roost.Approximated, match="a Swarm ignores case"):
         roost.to_compose([upper, lower])
+
+
+def test_limits_are_written_beside_reservations():
+    web = roost.Workload("web", image="nginx", cpu="250m", limits={"cpu": 1, "memory": "1Gi"})
+    assert roost.to_compose([web])["services"]["web"]["deploy"]["resources"] == {
+        "reservations": {"cpus": "0.25", "memory": "1G"},
+        "limits": {"cpus": "1", "memory": "1G"},
+    }

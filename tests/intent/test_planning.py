@@ -297,3 +297,12 @@ def test_a_cordon_can_be_tolerated_but_not_a_swarms_pause(tmp_path):
     for each in (web.tolerate(Node.tainted_with_anything()), DaemonSet("agent", image="i")):
         assert roost.plan([each], cordoned).nodes(each) == {"a": 1}
         assert roost.plan([each], paused).nodes(each) == {}
+
+
+def test_a_workload_taken_out_of_manifests_keeps_their_limit_range():
+    limits = {"limits": [{"type": "Container", "defaultRequest": {"cpu": "2"}}]}
+    beside = {"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "l"}, "spec": limits}
+    written = roost.to_kubernetes([roost.Workload("web", image="nginx", replicas=3)])
+    web = roost.Manifests.of([beside, *written])["web"]
+    plan = roost.plan([web], roost.Cluster.of([{"name": "only", "cpus": 4}]))
+    assert plan.nodes(web) == {"only": 2}

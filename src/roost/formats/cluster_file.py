@@ -256,6 +256,8 @@ def _shared_attributes(entry: _Field, labels: Mapping[str, str]) -> dict[str, Va
     system, arch = str(attributes[keys.NODE_OS]), str(attributes[keys.NODE_ARCH])
     for key, value in platform_labels(system, arch).items():
         attributes.setdefault(keys.NODE_LABEL + key, value)
+    if attributes.get(keys.NODE_ROLE) == "manager":
+        attributes.setdefault(keys.NODE_LABEL + "node-role.kubernetes.io/control-plane", "")
     return attributes
 
 

@@ -6,6 +6,7 @@ from decimal import Decimal
 from roost import model
 from roost.formats.compose.resources import GPU
 from roost.formats.compose.schema import RULES_KEY
+from roost.formats.kubernetes.quantities import model_amount, thousandths
 from roost.formats.rules import RULES_LABEL
 from roost.formats.rules.classic import KINDS_BY_LABEL, LABELS_BY_KIND
 from roost.formats.rules.entries import MOST
@@ -111,18 +112,26 @@ class ServiceWriter:
         reservations: Json = {}
         for request in self._meant.requests:
             name, amount = request.resource, request.amount
-            if name == model.CPU:
-                reservations["cpus"] = f"{(Decimal(amount) / model.NANO).normalize():f}"
-            elif name == model.MEMORY:
-                unit, size = next(each for each in _UNITS if amount % each[1] == 0)
-                reservations["memory"] = f"{amount // size}{unit}"
+            if name in (model.CPU, model.MEMORY):
+                reservations |= _amount(name, amount)
             elif "/" in name:
                 spec = {"kind": GPU if name == container.GPU else name, "value": amount}
                 generic = reservations.setdefault("generic_resources", [])
                 generic.append({"discrete_resource_spec": spec})
             elif name != model.PODS:
                 self._doubt(f"its request for {name} is left out, since a Swarm books none")
-        return {"reservations": reservations} if reservations else None
+        return _given({"reservations": reservations, "limits": self._limits()})
+
+    def _limits(self) -> Json:
+        """Only of a workload that is wholly written here, since they don't bear on placement."""
+        written = self._workload._template.limits if isinstance(self._workload, Written) else {}
+        limits: Json = {}
+        for name, quantity in written.items():
+            if name in (model.CPU, model.MEMORY):
+                limits |= _amount(name, model_amount(name, thousandths(quantity)))
+            elif "/" not in name:
+                self._doubt(f"its limit on {name} is left out, since a Swarm has none")
+        return limits
 
     def _ports(self) -> list[Json]:
         targets = {
@@ -221,3 +230,10 @@ class ServiceWriter:
 
 def _given(fields: Json) -> Json:
     return {name: value for name, value in fields.items() if value or value == 0}
+
+
+def _amount(resource: str, amount: int) -> Json:
+    if resource == model.CPU:
+        return {"cpus": f"{(Decimal(amount) / model.NANO).normalize():f}"}
+    unit, size = next(each for each in _UNITS if amount % each[1] == 0)
+    return {"memory": f"{amount // size}{unit}"}

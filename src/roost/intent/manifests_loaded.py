@@ -24,6 +24,7 @@ class Loaded(Spreadable):
         manifest = found.manifest
         super().__init__(manifest["kind"], name, manifest["metadata"].get("namespace") or None, own)
         self._found, self._spec_path = found, spec_path
+        self._bundle: Bundle | None = None
         if found.document.file:
             self._file, self._line = found.document.file, found.document.line(found.path)
 
@@ -58,6 +59,9 @@ class Bundle:
 
     def __init__(self, entries: "Sequence[Found | Loaded]") -> None:
         self._entries = tuple(entries)
+        for entry in self._entries:
+            if isinstance(entry, Loaded):
+                entry._bundle = self
 
     def _objects(self, namespace: str | None) -> list[Json]:
         """None is moved to `namespace`, since only a cluster knows which kinds can have one."""

@@ -28,7 +28,7 @@ def plan(
 ) -> Plan:
     """Where every replica would run. Those that run already stay where they are.
 
-    Whole `Manifests`, alone or in the list, bring their volumes, classes and other objects.
+    Loaded workloads bring the volumes, classes and other objects that were loaded with them.
     `namespace` is for workloads that name none; on a Swarm it is the stack. `time_limit` is the
     most seconds to spend on looking for a better plan than the first.
     """

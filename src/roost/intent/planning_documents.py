@@ -16,7 +16,10 @@ def documents_of(
 ) -> list[Document]:
     """With the volumes, classes and other objects that were loaded beside the workloads."""
     documents = [written_at(None, None, each) for each in priority_classes(workloads)]
-    for bundle in bundles:
+    homes = (
+        each._bundle for each in workloads if isinstance(each, Loaded) and each._bundle is not None
+    )
+    for bundle in dict.fromkeys([*bundles, *homes]):
         beside = (entry for entry in bundle._entries if isinstance(entry, Found))
         documents += (_excerpt(found, found.manifest, None, None) for found in beside)
     for each in workloads:
