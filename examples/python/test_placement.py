@@ -25,3 +25,4 @@ def test_the_database_survives_the_loss_of_a_zone(zone):
 
     recovery = roost.plan([db, web], damaged)
     assert recovery.is_complete, recovery
+    assert not recovery.broken(), recovery

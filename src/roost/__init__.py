@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from roost.intent.results import Explanation, Move, Plan, Reason, Rebalancing
     from roost.intent.rules import Rule
     from roost.intent.updates import Recreate, Rolling
-    from roost.intent.verbs import Placeable
+    from roost.intent.verbs import Placeable, Spreadable
     from roost.intent.workloads import CronJob, DaemonSet, Job, Pod, StatefulSet, Workload
 
 __version__ = "0.1.0"
@@ -39,7 +39,7 @@ _NAMES_BY_MODULE = {
     "results": ("Explanation", "Move", "Plan", "Reason", "Rebalancing"),
     "rules": ("Rule",),
     "updates": ("Recreate", "Rolling"),
-    "verbs": ("Placeable",),
+    "verbs": ("Placeable", "Spreadable"),
     "workloads": ("CronJob", "DaemonSet", "Job", "Pod", "StatefulSet", "Workload"),
 }
 __all__ = [
@@ -69,6 +69,7 @@ __all__ = [
     "Recreate",
     "Rolling",
     "Rule",
+    "Spreadable",
     "StatefulSet",
     "TaintedNode",
     "Topology",

@@ -125,7 +125,7 @@ def test_what_cannot_be_said_is_cited(say):
     workload = say(web())
     with pytest.raises(roost.CannotExpress) as caught:
         roost.to_compose([workload])
-    assert str(caught.value).startswith(workload.rules[0].cited())
+    assert str(caught.value).startswith(workload.rules[0]._cited())
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,7 @@ def test_what_is_approximated_is_cited(say):
     workload = say(web())
     with pytest.warns(roost.Approximated) as caught:
         roost.to_compose([workload])
-    assert [str(w.message).startswith(workload.rules[0].cited()) for w in caught] == [True]
+    assert [str(w.message).startswith(workload.rules[0]._cited()) for w in caught] == [True]
 
 
 @pytest.mark.parametrize(

@@ -306,3 +306,20 @@ def test_a_workload_taken_out_of_manifests_keeps_their_limit_range():
     web = roost.Manifests.of([beside, *written])["web"]
     plan = roost.plan([web], roost.Cluster.of([{"name": "only", "cpus": 4}]))
     assert plan.nodes(web) == {"only": 2}
+
+
+def test_what_would_have_no_effect_is_refused():
+    web = roost.Workload("web", image="nginx")
+    loaded = roost.Manifests.of(roost.to_kubernetes([web]))["web"]
+    for workload, name in ((web, "cpu"), (web, "replica"), (loaded, "replicas")):
+        with pytest.raises(AttributeError, match=name):
+            setattr(workload, name, 3)
+    with pytest.raises(TypeError, match="is_complete"):
+        assert roost.plan([web], roost.Cluster.of([{"name": "only"}]))
+    with pytest.raises(ValueError, match="label's key"):
+        roost.Match("bad key!", "Exists")
+    with pytest.warns(roost.Approximated, match="no resources"):
+        roost.to_patch(roost.Workload("web", image="nginx", cpu=1))
+    web.attract(roost.Node.labeled({"zone": "a", "topology.kubernetes.io/zone": "b"}))
+    with pytest.warns(roost.Approximated, match="another rule tests"):
+        roost.to_compose([web])

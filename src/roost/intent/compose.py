@@ -14,7 +14,7 @@ from roost.formats.reading import Options
 from roost.formats.rules import RULES_LABEL
 from roost.intent import checks
 from roost.intent.as_model import with_intent
-from roost.intent.compose_rules import Neighbours, Translation, cannot, case_twins_in
+from roost.intent.compose_rules import Neighbours, Translation, cannot, case_twins_in, merged_labels
 from roost.intent.compose_service import ServiceWriter, origin_of
 from roost.intent.errors import Approximated
 from roost.intent.kubernetes import bare_manifest, priority_classes, workloads_in
@@ -29,6 +29,7 @@ LEFT_OUT = (
     "Only the first container's image and what bears on placement are written; commands, "
     "environment, volumes, probes, other containers and other objects are left out."
 )
+_SAID_ELSEWHERE = ("schedulerName", "schedulingGates")
 _VERSION = "3.8"  # The first that has every key written here.
 
 
@@ -69,6 +70,7 @@ def compose_document(
     loaded = {each.name for each in workloads if isinstance(each, Loaded)}
     twins = case_twins_in(models.values())
     neighbours = Neighbours(home, options.stack or namespace, models, loaded, twins)
+    doubts += merged_labels(models.values())
     services = {}
     for workload in workloads:
         if meant := models.get(workload.name):
@@ -101,7 +103,9 @@ def _models(
     sources = [*dict.fromkeys((*documents, *own)), *(Document("", each) for each in manifests)]
     reading = read_kubernetes(sources, (), Options(namespace=home))
     if len(written) < len(workloads):
-        doubts += (each for each in reading.warnings if not each.origin.text.startswith("sched"))
+        doubts += (
+            each for each in reading.warnings if not each.origin.text.startswith(_SAID_ELSEWHERE)
+        )
     parts: dict[tuple[str, str], list[model.Workload]] = {}
     for each in reading.workloads:
         if each.name.startswith(f"{home}/"):

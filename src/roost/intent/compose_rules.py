@@ -233,3 +233,14 @@ def _for_swarm(predicate: Predicate) -> Predicate:
         names = (name for each in predicate.values for name in _ARCHITECTURES.get(each, (each,)))
         return model.OneOf(key, frozenset(names))
     return replace(predicate, key=key)
+
+
+def merged_labels(workloads: Iterable[model.Workload]) -> list[Reason]:
+    """A doubt for each node label that takes the name of another which the rules test too."""
+    rules = [rule for each in workloads for rule in each.rules if isinstance(rule, model.On)]
+    tested = {test.key: rule.origin for rule in rules for test in tests_in(rule.predicate)}
+    return [
+        Reason(origin, f"a Swarm knows {key} as {_SWARM_KEYS[key]}, which another rule tests")
+        for key, origin in tested.items()
+        if _SWARM_KEYS.get(key) in tested
+    ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 from roost.intent import checks
 
@@ -20,6 +20,15 @@ class Condition:
     key: str
     operator: Operator
     values: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        takes_values = self.operator not in ("Exists", "DoesNotExist")
+        if self.operator not in get_args(Operator) or bool(self.values) != takes_values:
+            raise ValueError('Make a test with Label, as in Label("disk").is_("ssd").')
+        if self.key != NAME:
+            checks.label_key(self.key)
+            for value in self.values:
+                checks.label_value(value)
 
     def __str__(self) -> str:
         key, values = "name" if self.key == NAME else self.key, self.values

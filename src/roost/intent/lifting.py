@@ -97,7 +97,7 @@ class _Lifting:
         for index in range(known, len(workload._rules)):
             placed = dataclasses.replace(workload._rules[index], file=origin.file, line=origin.line)
             workload._rules[index] = placed
-            self._origins[placed.cited()] = origin
+            self._origins[placed._cited()] = origin
 
     def _warn_of_ties(self, service: model.Workload) -> None:
         first_by_weight: dict[int, model.Rule] = {}

@@ -58,6 +58,16 @@ class TaintedNode:
     evict_after: int | None = None
     """In seconds."""
 
+    def __post_init__(self) -> None:
+        if self.key is not None:
+            checks.label_key(self.key)
+        if self.value is not None:
+            checks.label_value(self.value)
+        if self.effect is not None:
+            checks.instance(self.effect, Effect, "effect")
+        if self.evict_after is not None:
+            checks.whole(self.evict_after, "evict_after", 0, 2**63 - 1)
+
     def __str__(self) -> str:
         value = "" if self.value is None else f"={self.value}"
         return f"{self.key or 'any taint'}{value}{f':{self.effect.value}' if self.effect else ''}"

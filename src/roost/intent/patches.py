@@ -1,10 +1,12 @@
 """A workload's rules as a JSON patch (RFC 6902), for kustomize, kubectl and cdk8s."""
 
 import copy
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from roost.intent import checks
+from roost.intent.errors import Approximated
 from roost.intent.kubernetes import pod_spec_path
 from roost.intent.manifests_loaded import Loaded, value_at
 from roost.intent.pod_spec import Json, with_rules
@@ -38,6 +40,12 @@ def to_patch(
         _check_fit(workload, target, template)
     if isinstance(workload, Written):
         _label(template, workload)
+        own = workload._template
+        if own.requests or own.host_ports or own.priority or own.priority_class or own.scheduler:
+            why = (
+                "a patch has only the verbs' rules, and no resources, ports, priority or scheduler"
+            )
+            warnings.warn(Approximated(f"{workload}: {why}."), stacklevel=2)
     changes = list(_differences(before, after, ""))
     if isinstance(target, Loaded):
         return changes

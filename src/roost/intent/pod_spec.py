@@ -220,8 +220,12 @@ def _narrow(earlier: Json, constraint: Json, rule: Rule) -> None:
     """Kubernetes allows one constraint of a kind for each topology."""
     numbers = ("maxSkew", "minDomains")
     fields = (earlier.keys() | constraint.keys()) - set(numbers)
-    if any(earlier.get(field) != constraint.get(field) for field in fields):
-        raise _cannot(rule, "there is already a spread by that topology, which counts otherwise")
+    if differing := sorted(name for name in fields if earlier.get(name) != constraint.get(name)):
+        raise _cannot(
+            rule,
+            f"there is already a spread by that topology, which differs in {', '.join(differing)}."
+            " Only one is allowed, so change that one, or take it out of the manifest",
+        )
     earlier["maxSkew"] = min(earlier["maxSkew"], constraint["maxSkew"])
     if domains := max(each.get("minDomains") or 0 for each in (earlier, constraint)):
         earlier["minDomains"] = domains
@@ -245,8 +249,8 @@ def _distinct(items: Sequence[Json]) -> list[Json]:
 
 
 def _warn(rule: Rule, why: str) -> None:
-    warnings.warn(Approximated(f"{rule.cited()}: {why}."), stacklevel=1)
+    warnings.warn(Approximated(f"{rule._cited()}: {why}."), stacklevel=1)
 
 
 def _cannot(rule: Rule, why: str) -> CannotExpress:
-    return CannotExpress(f"{rule.cited()} can't be written for Kubernetes: {why}.")
+    return CannotExpress(f"{rule._cited()} can't be written for Kubernetes: {why}.")

@@ -56,6 +56,9 @@ class Move:
 class _Result(ABC):
     _posed: Posed
 
+    def __bool__(self) -> bool:
+        raise TypeError("A result is neither true nor false. Did you mean `.is_complete`?")
+
     @property
     def warnings(self) -> tuple[Reason, ...]:
         """What is doubtful in the input, such as a topology that no node has."""

@@ -40,7 +40,7 @@ class Rule:
         ]
         return f"{self.verb}({', '.join([*subject, *topology, *given])})"
 
-    def cited(self) -> str:
+    def _cited(self) -> str:
         """For the start of a message."""
         return f"{self.file}:{self.line}: {self}" if self.file else str(self)
 

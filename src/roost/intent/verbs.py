@@ -1,6 +1,6 @@
 """The verbs. A rule is required without a weight, and preferred with one."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from roost.intent import checks
 from roost.intent.labels import Condition
@@ -59,7 +59,7 @@ class Placeable:
             raise checks.wrong_type(node, "The node for assign", "Node.named(…)", hint)
         for rule in self._rules:
             if rule.verb == "assign" and rule.subject != node:
-                raise ValueError(f"{self} can't be assigned to {node} too, after {rule.cited()}.")
+                raise ValueError(f"{self} can't be assigned to {node} too, after {rule._cited()}.")
         return self._add("assign", node, None)
 
     def colocate(
@@ -90,6 +90,15 @@ class Placeable:
         peer, topology = _peer(other, "separate"), _topology(topology)
         return self._add("separate", peer, weight, topology=topology, at_most=at_most)
 
+    if not TYPE_CHECKING:  # Or a type checker would take any attribute to exist.
+
+        def __setattr__(self, name: str, value: object) -> None:
+            if not name.startswith("_") and not isinstance(
+                getattr(type(self), name, None), property
+            ):
+                raise AttributeError(f"`{name}` of {self!r} can't be set; it would have no effect.")
+            super().__setattr__(name, value)
+
     def __str__(self) -> str:
         return f"{self._namespace}/{self._name}" if self._namespace else self._name
 
@@ -102,7 +111,7 @@ class Placeable:
         rule = Rule(verb=verb, subject=subject, weight=weight, file=file, line=line, **details)
         for earlier in self._rules:
             if _contradict(earlier, rule) or _contradict(rule, earlier):
-                raise ValueError(f"{rule} can never hold together with {earlier.cited()}.")
+                raise ValueError(f"{rule} can never hold together with {earlier._cited()}.")
         self._rules.append(rule)
         return self
 
