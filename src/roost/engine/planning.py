@@ -16,6 +16,7 @@ from roost.engine.construct import Construction
 from roost.engine.demand import most_that_fit, unplaced
 from roost.engine.entry import Entry
 from roost.engine.outcomes import outcomes
+from roost.engine.repair import repair
 from roost.engine.shrink import shrink
 from roost.engine.state import State
 from roost.model import Plan, Problem, Step, Strategy
@@ -106,7 +107,12 @@ def _attempt(
         state.apply(best.steps)
         if best.dissatisfied and best.order is not order:
             best = _restore_wishes(state, strategy, best)
-    return Filling(removals, best.steps, best.unproven(bounds), best.content, timed_out)
+    is_most = False
+    if (best.unproven(bounds) or best.dissatisfied) and not timed_out:
+        best, is_most, timed_out = _repaired(state, strategy, best, bounds, deadline)
+    # Another plan might scale down on other nodes, which the solver was not asked about.
+    unproven = set() if is_most and not removals else best.unproven(bounds)
+    return Filling(removals, best.steps, unproven, best.content, timed_out)
 
 
 class _Pass:
@@ -150,6 +156,28 @@ class _Pass:
 
     def unproven(self, bounds: dict[Entry, int]) -> set[Entry]:
         return {entry for entry in self.left_out if self.added[entry] < bounds[entry]}
+
+
+def _repaired(
+    state: State, strategy: Strategy, found: _Pass, bounds: dict[Entry, int], deadline: float
+) -> tuple[_Pass, bool, bool]:
+    """The better pass, whether none places more, and whether time ran out."""
+    steps, is_most, timed_out = repair(
+        state,
+        found.steps,
+        bounds,
+        has_unmet_wishes=bool(found.dissatisfied),
+        deadline=deadline,
+    )
+    if steps is found.steps:
+        return found, is_most, timed_out
+    # The changes may have made room for what the repair leaves alone.
+    result = _Pass(state, found.order, steps + Construction(state, strategy).run(found.order))
+    if result.score > found.score:
+        return result, is_most, timed_out
+    state.apply(result.steps, -1)
+    state.apply(found.steps)
+    return found, is_most and result.score[:-1] == found.score[:-1], timed_out
 
 
 def _restore_wishes(state: State, strategy: Strategy, found: _Pass) -> _Pass:

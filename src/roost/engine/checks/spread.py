@@ -56,7 +56,7 @@ class SpreadCheck(Check):
         self.scope = state.remember(key, lambda: _Scope(state, workload, rule))
         self.domains = self.scope.domains
 
-    def _counts(self) -> Ints:
+    def counts(self) -> Ints:
         counts = np.zeros(self.domains.count + 1, np.int64)
         for tally, sign in ((self.group.tally, 1), (self.group.leaving, -1)):
             if tally.total:
@@ -67,11 +67,11 @@ class SpreadCheck(Check):
 
     def crowding(self) -> Ints:
         """For each node, the picked replicas in its domain, or -1 if it is not counted."""
-        return np.where(self.scope.nodes, self._counts()[self.domains.of], -1)
+        return np.where(self.scope.nodes, self.counts()[self.domains.of], -1)
 
     def growth(self) -> Ints:
         """The misses that one more picked replica, of any workload, adds on each node."""
-        counts = self._counts()
+        counts = self.counts()
         if self.weight is None and self.scope.count < self.rule.min_domains:
             change = (counts >= self.rule.max_skew).astype(np.int64)
         else:
@@ -80,7 +80,7 @@ class SpreadCheck(Check):
         return growth
 
     def excess_skew(self) -> int:
-        counts = self._counts()
+        counts = self.counts()
         return max(int(counts.max()) - self._least(counts) - self.rule.max_skew, 0)
 
     def _change(self, counts: Ints, step: int) -> Ints:
@@ -103,7 +103,7 @@ class SpreadCheck(Check):
         return self.scope.settled if self.picks_self else None
 
     def wording(self) -> Wording:
-        counts = self._counts()
+        counts = self.counts()
         least = self._least(counts)
 
         def why(node: int) -> str:
@@ -126,7 +126,7 @@ class SpreadCheck(Check):
 
 class HardSpreadCheck(SpreadCheck):
     def faults(self) -> Bools:
-        counts = self._counts()
+        counts = self.counts()
         closed = counts > self._least(counts) + self.rule.max_skew - self.picks_self
         closed[-1] = True
         return closed[self.domains.of]
@@ -136,7 +136,7 @@ class HardSpreadCheck(SpreadCheck):
             return None
         anchored = self.scope.count < max(self.rule.min_domains, 1)
         return SkewLimit(
-            self.domains, self._counts(), self.scope.counted, self.rule.max_skew, anchored=anchored
+            self.domains, self.counts(), self.scope.counted, self.rule.max_skew, anchored=anchored
         )
 
     def limit(self, room: Ints) -> None:
@@ -145,13 +145,13 @@ class HardSpreadCheck(SpreadCheck):
     def most(self, room: Ints) -> int:
         if list(self.group.members) != [self.entry] or self.scope.settled is not None:
             return super().most(room)
-        counts = self._counts()
+        counts = self.counts()
         by_domain = sum_by(self.domains.of, room, len(counts))
         ceiling = self._least(counts + by_domain) + self.rule.max_skew
         return int(np.minimum(by_domain, np.maximum(ceiling - counts, 0)).sum())
 
     def relief(self, nodes: Indexes) -> Ints:
-        counts = self._counts()
+        counts = self.counts()
         least, skew = self._least(counts), self.rule.max_skew
         here = counts[self.domains.of[nodes]]
         counted = self.scope.nodes[nodes] & self.picks_self
@@ -166,7 +166,7 @@ class HardSpreadCheck(SpreadCheck):
     def misses(self) -> int:
         nodes, held = self.entry.placed.held()
         strays = int(held[~self.domains.within[nodes]].sum())
-        counts = self._counts()[self.scope.counted]
+        counts = self.counts()[self.scope.counted]
         if self.scope.count < self.rule.min_domains:
             return strays + int(np.maximum(counts - self.rule.max_skew, 0).sum())
         return strays + moves_to_even(counts, self.rule.max_skew)
@@ -182,7 +182,7 @@ class SoftSpreadCheck(SpreadCheck):
         strays = ~self.domains.within[nodes]
         if not self.picks_self:
             return strays
-        saved = -self._change(self._counts(), -1)[self.domains.of[nodes]]
+        saved = -self._change(self.counts(), -1)[self.domains.of[nodes]]
         relief: Ints = saved * self.scope.nodes[nodes] + strays
         return relief
 
@@ -190,12 +190,12 @@ class SoftSpreadCheck(SpreadCheck):
         if not self.picks_self or not self.scope.count:
             return None
         if self.rule.within:
-            return Levelling(self.domains, self._counts())
-        counts, counted = self._counts(), self.scope.counted
+            return Levelling(self.domains, self.counts())
+        counts, counted = self.counts(), self.scope.counted
         return Evening(self.domains, counts, counted, self.rule.max_skew, self.price, pending)
 
     def misses(self) -> int:
         nodes, held = self.entry.placed.held()
-        counts = self._counts()
+        counts = self.counts()
         moves = sum(moves_to_even(counts[each], self.rule.max_skew) for each in self.scope.families)
         return moves + int(held[~self.domains.within[nodes]].sum())

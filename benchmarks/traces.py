@@ -1,0 +1,90 @@
+"""Alibaba's public traces as problems. The files are read from a folder that the user names.
+
+The GPU trace is by Alibaba and HKUST (hkust-adsl/kubernetes-scheduler-simulator). The Tianchi set
+is Alibaba's, as prepared in DSSGroup-Leeds/LRA-binpacking-expe.
+"""
+
+import csv
+from ast import literal_eval
+from collections import Counter
+from pathlib import Path
+
+from roost.model import (
+    CPU,
+    MEMORY,
+    Apart,
+    Node,
+    On,
+    OneOf,
+    Problem,
+    Request,
+    Workload,
+    equals,
+    keys,
+)
+
+_MODEL = keys.NODE_LABEL + "model"
+
+
+def _rows(path: Path, delimiter: str = ",") -> list[dict[str, str]]:
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file, delimiter=delimiter))
+
+
+def _requests(**amounts: int) -> tuple[Request, ...]:
+    return tuple(Request(resource, amount) for resource, amount in amounts.items() if amount)
+
+
+def gpu_problem(folder: Path, variant: str) -> Problem:
+    """One batch. A node's GPUs are pooled in thousandths, and alike pods are one workload."""
+    nodes = tuple(
+        Node(
+            row["sn"],
+            {keys.NODE_NAME: row["sn"], _MODEL: row["model"]},
+            {
+                CPU: int(row["cpu_milli"]),
+                MEMORY: int(row["memory_mib"]),
+                "gpu": int(row["gpu"]) * 1000,
+            },
+        )
+        for row in _rows(folder / "openb_node_list_all_node.csv")
+    )
+    shapes = Counter(
+        (
+            int(r["cpu_milli"]),
+            int(r["memory_mib"]),
+            int(r["num_gpu"]) * int(r["gpu_milli"]),
+            r["gpu_spec"],
+        )
+        for r in _rows(folder / f"openb_pod_list_{variant}.csv")
+    )
+    workloads = tuple(
+        Workload(
+            name=f"shape-{number}",
+            replicas=count,
+            requests=_requests(cpu=cpu, memory=memory, gpu=gpu),
+            rules=(On(OneOf(_MODEL, frozenset(models.split("|")))),) if models else (),
+        )
+        for number, ((cpu, memory, gpu, models), count) in enumerate(shapes.items())
+    )
+    return Problem(nodes, workloads)
+
+
+def tianchi_problem(folder: Path, size: int) -> Problem:
+    nodes = tuple(
+        Node(f"n{n}", {keys.NODE_NAME: f"n{n}"}, {CPU: 64, MEMORY: 128}) for n in range(size)
+    )
+    workloads = tuple(
+        Workload(
+            name=row["app_id"],
+            attributes={keys.WORKLOAD: row["app_id"]},
+            replicas=int(row["nb_instances"]),
+            requests=_requests(cpu=int(row["core"]), memory=int(row["memory"])),
+            rules=tuple(
+                Apart(equals(keys.WORKLOAD, str(other)), at_most=most)
+                for other, most in literal_eval(row["inter_aff"])
+            ),
+        )
+        for row in _rows(folder / "TClab_dataset_2D.csv", "\t")
+    )
+    return Problem(nodes, workloads)

@@ -1,0 +1,5 @@
+"""Improves a constructed plan: swaps first, then an exact solver on parts of it, or on all."""
+
+from roost.engine.repair.search import Repaired, repair
+
+__all__ = ["Repaired", "repair"]

@@ -1,0 +1,115 @@
+"""The replicas that a plan adds, while they may still be put elsewhere."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from typing import TypeAlias
+
+from roost.engine.arrays import Bools
+from roost.engine.checks import changing_checks, wishes
+from roost.engine.entry import Entry
+from roost.engine.state import State
+from roost.model import Near, Spread, Step
+
+Placing: TypeAlias = Mapping[Entry, Mapping[int, int]]
+
+
+class Draft:
+    """The state holds `steps` when this is made, and whatever the draft has from then on."""
+
+    def __init__(self, state: State, steps: Iterable[Step]) -> None:
+        self.state = state
+        self.added: dict[Entry, Counter[int]] = defaultdict(Counter)
+        self.on_node: dict[int, dict[Entry, None]] = defaultdict(dict)
+        """The workloads that may leave it. Those that want every node never do."""
+        for step in steps:
+            self._note(state.entries[step.workload], Counter(step.nodes))
+
+    def book(self, placing: Placing, sign: int = 1) -> None:
+        for entry, counts in placing.items():
+            changes = {node: count * sign for node, count in counts.items() if count}
+            self.state.book([entry], [changes])
+            self._note(entry, changes)
+
+    def held_on(self, nodes: Iterable[int]) -> dict[Entry, dict[int, int]]:
+        held: dict[Entry, dict[int, int]] = defaultdict(dict)
+        for node in nodes:
+            for entry in self.on_node[node]:
+                held[entry][node] = self.added[entry][node]
+        return held
+
+    def admitted(self, entry: Entry) -> Bools:
+        mask = self.state.open_to(entry.workload).copy()
+        for check in changing_checks(self.state, entry):
+            if check.weight is None and (faults := check.faults()) is not None:
+                mask &= faults <= 0
+        return mask
+
+    def cost_of(self, entries: Iterable[Entry]) -> float:
+        placed = (entry for entry in entries if entry.placed.total)
+        return sum(w.misses() * w.price for entry in placed for w in wishes(self.state, entry))
+
+    def in_order(self) -> list[Step] | None:
+        """Steps in which each replica is admitted in its turn, if this finds any."""
+        end = {entry: +counts for entry, counts in self.added.items() if +counts}
+        ranked = sorted(end, key=lambda entry: (-entry.workload.priority, entry.index))
+        left = {entry: Counter(end[entry]) for entry in ranked if waits_its_turn(entry)}
+        self.book(end, -1)
+        steps = self._admit(left)
+        # Every other rule only ever closes nodes, so for these the end state speaks for all orders.
+        for entry in ranked:
+            if not waits_its_turn(entry):
+                self.book({entry: end[entry]})
+                steps.append(Step(entry.index, sorted(end[entry].elements())))
+        steps += self._admit(left)
+        self.book(left)
+        return None if any(counts.total() for counts in left.values()) else steps
+
+    def _admit(self, left: Mapping[Entry, Counter[int]]) -> list[Step]:
+        steps: list[Step] = []
+        while True:
+            before = len(steps)
+            for entry, counts in left.items():
+                nodes = []
+                while counts.total():
+                    admitted = self.admitted(entry)
+                    node = next((n for n, count in counts.items() if count and admitted[n]), None)
+                    if node is None:
+                        break
+                    counts[node] -= 1
+                    self.book({entry: {node: 1}})
+                    nodes.append(node)
+                if nodes:
+                    steps.append(Step(entry.index, nodes))
+            if len(steps) == before:
+                return steps
+
+    def _note(self, entry: Entry, changes: Mapping[int, int]) -> None:
+        added = self.added[entry]
+        added.update(changes)
+        for node in () if entry.per_node else changes:
+            if added[node]:
+                self.on_node[node][entry] = None
+            else:
+                self.on_node[node].pop(entry, None)
+
+
+def waits_its_turn(entry: Entry) -> bool:
+    rules = entry.workload.rules
+    return any(isinstance(rule, Near | Spread) and rule.weight is None for rule in rules)
+
+
+def is_delicate(entry: Entry) -> bool:
+    """Whether an end state that keeps the rules may still have no order, because of it."""
+    is_relied_on = any(group.relying - {entry} for group in entry.groups)
+    spreads = [r for r in entry.workload.rules if isinstance(r, Spread) and r.weight is None]
+    is_plainly_spread = len(spreads) == 1 and any(
+        group.selector == spreads[0].selector and len(group.members) == 1 for group in entry.groups
+    )
+    has_near = any(isinstance(c.rule, Near) and c.rule.weight is None for c in entry.claims)
+    return is_relied_on or has_near or (bool(spreads) and not is_plainly_spread)
+
+
+def lacking(entry: Entry) -> int:
+    if entry.per_node or entry.workload.terminating:
+        return 0
+    return max(entry.workload.replicas - entry.placed.total, 0)

@@ -1,0 +1,250 @@
+"""Chooses what to repair, and keeps only what is better."""
+
+import time
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+
+from roost.engine.entry import Entry
+from roost.engine.repair.draft import Draft, Placing, is_delicate, lacking, waits_its_turn
+from roost.engine.repair.encoding import Encoding
+from roost.engine.repair.program import Sum, combined, has_solver, total
+from roost.engine.repair.shares import share_out
+from roost.engine.repair.swaps import swap_in
+from roost.engine.state import State
+from roost.model import Step
+
+# Effort is rationed by size and not by the clock, so that the same input gives the same plan.
+_SMALL = 600  # Workloads times nodes, up to which the solver gets the whole problem.
+_NODES_FOR_ALL, _NODES_FOR_A_PART = 2000, 30
+_PART_SIZES = (4, 6, 8, 12, 16)
+_FAILURES_FOR_EACH_SIZE = 12
+_MOST_NEWCOMERS = 12
+
+
+class Repaired(NamedTuple):
+    steps: list[Step]
+    is_most: bool
+    """Whether the solver showed that no plan places more, from the highest priority down."""
+    timed_out: bool
+
+
+def repair(
+    state: State,
+    steps: list[Step],
+    ceilings: Mapping[Entry, int],
+    *,
+    has_unmet_wishes: bool,
+    deadline: float,
+) -> Repaired:
+    """The state holds `steps`, and then the result's. `ceilings` bound what each can be given."""
+    search = _Search(Draft(state, steps), ceilings, deadline)
+    search.run(has_unmet_wishes=has_unmet_wishes)
+    draft = search.draft
+    repaired = draft.in_order() if search.has_gained else None
+    if repaired is None:
+        draft.book({entry: +counts for entry, counts in draft.added.items()}, -1)
+        state.apply(steps)
+    is_most = search.is_most and (repaired is not None or not search.has_gained)
+    return Repaired(steps if repaired is None else repaired, is_most, search.timed_out)
+
+
+class _Search:
+    def __init__(self, draft: Draft, ceilings: Mapping[Entry, int], deadline: float) -> None:
+        self.draft, self._state = draft, draft.state
+        self._entries = [entry for entry in ceilings if not entry.per_node]
+        self._ceilings, self._deadline = ceilings, deadline
+        self._dice = Random(0)
+        self.has_gained = self.is_most = self.timed_out = self._is_exhausted = False
+
+    def run(self, *, has_unmet_wishes: bool) -> None:
+        everywhere = range(self._state.table.size)
+        if has_solver() and len(self._entries) * len(everywhere) <= _SMALL:
+            if (has_unmet_wishes or self._hopeful()) and self._has_time():
+                self._solve(everywhere, self._entries, is_whole=True)
+            if self._is_exhausted:
+                return
+        if has_solver() and self._hopeful() and self._has_time():
+            self._share_out()
+        self._swap()
+        if has_solver():
+            self._climb()
+
+    def _share_out(self) -> None:
+        """Starts afresh from a linear programme, if that places more."""
+        draft = self.draft
+        most, kept = self._counts(self._entries), draft.held_on(list(draft.on_node))
+        if not share_out(draft, self._entries, self._deadline - time.monotonic()):
+            return
+        if self._counts(self._entries) > most:
+            self.has_gained = True
+        else:
+            draft.book(draft.held_on(list(draft.on_node)), -1)
+            draft.book(kept)
+
+    def _climb(self) -> None:
+        sizes, failures = [size for size in _PART_SIZES if size < self._state.table.size], 0
+        while failures < len(sizes) * _FAILURES_FOR_EACH_SIZE:
+            hopeful = self._hopeful()
+            if not hopeful or not self._has_time():
+                return
+            top = [e for e in hopeful if e.workload.priority == hopeful[0].workload.priority]
+            newcomers = self._dice.sample(top, min(len(top), _MOST_NEWCOMERS))
+            nodes = self._part_for(newcomers[0], sizes[failures // _FAILURES_FOR_EACH_SIZE])
+            failures = 0 if self._solve(nodes, newcomers, is_whole=False) else failures + 1
+
+    def _has_time(self) -> bool:
+        self.timed_out = time.monotonic() >= self._deadline
+        return not self.timed_out
+
+    def _hopeful(self) -> list[Entry]:
+        """Those that lack replicas which no bound keeps out, highest priority first."""
+        added = self.draft.added
+        short = (e for e in self._entries if lacking(e) and added[e].total() < self._ceilings[e])
+        return sorted(short, key=lambda entry: -entry.workload.priority)
+
+    def _swap(self) -> None:
+        misses = 0
+        for entry in self._hopeful():
+            while lacking(entry) and self._has_time() and swap_in(self.draft, entry):
+                self.has_gained, misses = True, 0
+            if (misses := misses + 1) > _FAILURES_FOR_EACH_SIZE:
+                return
+
+    def _part_for(self, entry: Entry, size: int) -> list[int]:
+        """Mostly nodes with much of what it needs free, and some at random."""
+        state = self._state
+        room = np.ones(state.table.size)
+        for request in entry.workload.requests:
+            free = np.clip(state.capacity.free(request.resource) / request.amount, 0, 1)
+            room += free * (9 / len(entry.workload.requests))
+        luck = np.random.default_rng(self._dice.getrandbits(32)).exponential(size=len(room))
+        ranked = np.argsort(luck / room**3, kind="stable")
+        usable = ranked[state.open_to(entry.workload)[ranked]][: (size + 1) // 2].tolist()
+        return sorted([*usable, *(n for n in ranked[:size].tolist() if n not in usable)][:size])
+
+    def _solve(self, nodes: Sequence[int], newcomers: Collection[Entry], *, is_whole: bool) -> bool:
+        """Places afresh all that the plan put on these nodes. Says whether that gained."""
+        draft = self.draft
+        old = draft.held_on(nodes)
+        involved = list(dict.fromkeys([*old, *newcomers]))
+        before = self._score(involved, is_whole)
+        draft.book(old, -1)
+        wanted = {
+            entry: lacking(entry) if entry in newcomers else sum(old[entry].values())
+            for entry in involved
+        }
+        encoding = Encoding(self._state, wanted, nodes, wishful=is_whole)
+        new, is_most = self._optimise(encoding, old, is_whole)
+        draft.book(new)
+        is_better = (
+            self._score(involved, is_whole) > before
+            and not self._is_overbooked(new)
+            and (not any(map(is_delicate, involved)) or draft.in_order() is not None)
+        )
+        if is_whole and is_most:
+            self._is_exhausted = is_better or self._score(involved, is_whole)[:-1] == before[:-1]
+            self.is_most = self._is_exhausted and self._is_modelled_exactly()
+        if not is_better:
+            draft.book(new, -1)
+            draft.book(old)
+        self.has_gained |= is_better
+        return is_better
+
+    def _optimise(self, encoding: Encoding, old: Placing, is_whole: bool) -> tuple[Placing, bool]:
+        """One objective after another, each holding what the earlier ones reached."""
+        program, replicas = encoding.program, encoding.replicas
+        if not replicas:
+            return {}, True
+        start: Mapping[int, float] = {
+            next(iter(variable.terms)): old.get(entry, {}).get(node, 0)
+            for entry, variables in replicas.items()
+            for node, variable in variables.items()
+        }
+        objectives = []
+        for priority in sorted({entry.workload.priority for entry in replicas}, reverse=True):
+            level = [entry for entry in replicas if entry.workload.priority == priority]
+            worth = {entry: 1 if is_whole else self._worth(entry) for entry in level}
+            placed = combined(*((-worth[e], total(replicas[e].values())) for e in level))
+            objectives.append((placed, 0.5 if is_whole else 1e-3))
+        levels = len(objectives)
+        if is_whole:
+            objectives += [(encoding.cost, 1e-5), (self._crowding(encoding), 1e-3)]
+        is_most = True
+        for rank, (objective, gap) in enumerate(objectives):
+            seconds = self._deadline - time.monotonic()
+            effort = _NODES_FOR_ALL if is_whole and rank <= levels else _NODES_FOR_A_PART
+            found = program.minimise(objective, start, seconds=seconds, nodes=effort, gap=gap)
+            is_most &= rank >= levels or (found is not None and found.is_optimal)
+            if found is None or not self._has_time():
+                is_most &= rank >= levels - 1
+                start = dict(enumerate(found.values)) if found else start
+                break
+            start = dict(enumerate(found.values))
+            program.at_most(objective, objective.value_in(found.values) + gap)
+        placing = {
+            entry: {node: round(variable.value_in(start)) for node, variable in variables.items()}
+            for entry, variables in replicas.items()
+        }
+        return placing, is_most
+
+    def _crowding(self, encoding: Encoding) -> Sum:
+        """The strategy's first aim: few replicas of one workload beside each other."""
+        program, crowding = encoding.program, Sum()
+        for entry, variables in encoding.replicas.items():
+            for node, variable in variables.items():
+                beside = total([variable], entry.namesakes.by_node.get(node, 0) - 1)
+                if beside.most > 0:
+                    extra = program.variable(beside.most, whole=False)
+                    program.at_most(combined((1, beside), (-1, extra)), 0)
+                    crowding.add(extra)
+        return crowding
+
+    def _size(self, entry: Entry) -> float:
+        """The largest share of the largest node that a replica takes."""
+        state = self._state
+
+        def largest(resource: str) -> int:
+            amounts = (node.capacity.get(resource, 0) for node in state.table.nodes)
+            return state.remember(("largest", resource), lambda: max(amounts, default=0) or 1)
+
+        return max((r.amount / largest(r.resource) for r in entry.workload.requests), default=0)
+
+    def _worth(self, entry: Entry) -> float:
+        """Larger replicas go in first, since smaller ones fit the gaps elsewhere."""
+        return 1 + self._size(entry) / 16
+
+    def _counts(self, entries: Sequence[Entry], *, weighed: bool = False) -> list[float]:
+        """The replicas placed, by priority from the highest."""
+        placed: dict[int, float] = defaultdict(float)
+        for entry in entries:
+            worth = self._worth(entry) if weighed else 1
+            placed[entry.workload.priority] += entry.placed.total * worth
+        return [round(placed[priority], 6) for priority in sorted(placed, reverse=True)]
+
+    def _score(self, involved: Sequence[Entry], is_whole: bool) -> list[float]:
+        if is_whole:
+            return [*self._counts(involved), -self.draft.cost_of(self._state.entries)]
+        return [*self._counts(involved), *self._counts(involved, weighed=True)]
+
+    def _is_overbooked(self, placing: Placing) -> bool:
+        """The solver works in floats, and may be a few bytes out."""
+        free = self._state.capacity.free
+        return any(
+            count and free(request.resource)[node] < 0
+            for entry, counts in placing.items()
+            for request in entry.workload.requests
+            for node, count in counts.items()
+        )
+
+    def _is_modelled_exactly(self) -> bool:
+        """Whether every plan's end state is among the programme's solutions."""
+        return not any(
+            entry.per_node
+            or is_delicate(entry)
+            or (waits_its_turn(entry) and entry.workload.running)
+            for entry in self._ceilings
+        )

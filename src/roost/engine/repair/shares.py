@@ -1,0 +1,123 @@
+"""Shares replicas out among kinds of node by a linear programme, and then packs each kind.
+
+That sees what no local step does: which kind of node each workload can best afford to use.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from roost.engine.arrays import Floats, Indexes
+from roost.engine.entry import Entry
+from roost.engine.repair.draft import Draft, lacking, waits_its_turn
+from roost.engine.repair.program import Program, Sum, combined, total
+
+_MOST_VARIABLES = 50_000
+
+
+def share_out(draft: Draft, entries: Sequence[Entry], seconds: float) -> bool:
+    """Places afresh the workloads that only nodes and resources bind. False if it did nothing."""
+    plain = [entry for entry in entries if _is_plain(entry)]
+    if not any(map(lacking, plain)) or len({entry.workload.priority for entry in plain}) > 1:
+        return False
+    state, before = draft.state, {entry: +draft.added[entry] for entry in plain}
+    draft.book(before, -1)
+    resources = sorted({r.resource for entry in plain for r in entry.workload.requests})
+    free = np.array([state.capacity.free(name) for name in resources], np.float64).T
+    asked = [{r.resource: r.amount for r in entry.workload.requests} for entry in plain]
+    needs = np.array([[each.get(name, 0) for name in resources] for each in asked], np.float64)
+    masks = [state.open_to(entry.workload) for entry in plain]
+    distinct = np.array(list({id(mask): mask for mask in masks}.values())).T
+    _, kind_of = np.unique(np.hstack([free, distinct]), axis=0, return_inverse=True)
+    kinds = [(kind_of.ravel() == kind).nonzero()[0] for kind in range(kind_of.max() + 1)]
+    shares = None
+    if len(kinds) * len(plain) <= _MOST_VARIABLES:
+        opens = np.array([[mask[nodes[0]] for nodes in kinds] for mask in masks])
+        shares = _solve([lacking(entry) for entry in plain], needs, free, kinds, opens, seconds)
+    if shares is None:
+        draft.book(before)
+        return False
+
+    placing: dict[Entry, Counter[int]] = defaultdict(Counter)
+    left = [lacking(entry) for entry in plain]
+    scale = np.maximum(free.max(axis=0), 1)
+    largest_first = np.argsort(-(needs / scale).max(axis=1), kind="stable").tolist()
+    rounds = [
+        (nodes, i, int(shares[i, k] + 0.5)) for k, nodes in enumerate(kinds) for i in largest_first
+    ]
+    # What rounding left out takes any gap, the smallest first.
+    rounds += [(masks[i].nonzero()[0], i, left[i]) for i in reversed(largest_first)]
+    for nodes, index, count in rounds:
+        for node in _pack(free, nodes, needs[index], min(count, left[index])):
+            placing[plain[index]][node] += 1
+            left[index] -= 1
+    draft.book(placing)
+    if any(
+        state.capacity.free(r.resource)[n] < 0
+        for e in placing
+        for r in e.workload.requests
+        for n in placing[e]
+    ):
+        draft.book(placing, -1)  # Floats can't tell huge amounts apart.
+        draft.book(before)
+        return False
+    return True
+
+
+def _is_plain(entry: Entry) -> bool:
+    workload = entry.workload
+    is_tied = entry.claims or entry.groups or workload.ports or waits_its_turn(entry)
+    return bool(workload.requests) and not is_tied
+
+
+def _solve(
+    counts: Sequence[int],
+    needs: Floats,
+    free: Floats,
+    kinds: Sequence[Indexes],
+    opens: np.ndarray,
+    seconds: float,
+) -> Floats | None:
+    """For each workload and kind of node, how many replicas go there."""
+    program = Program()
+    variables: dict[tuple[int, int], Sum] = {}
+    for kind, nodes in enumerate(kinds):
+        has = np.maximum(free[nodes[0]], 0)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            fits = np.where(needs > 0, has // needs, np.inf).min(axis=1) * opens[:, kind]
+        here = {
+            index: program.variable(min(fits[index] * len(nodes), counts[index]), whole=False)
+            for index in fits.nonzero()[0].tolist()
+        }
+        for resource in has.nonzero()[0]:
+            shares = (
+                (needs[index, resource] / has[resource], each) for index, each in here.items()
+            )
+            program.at_most(combined(*shares), len(nodes))
+        variables |= {(index, kind): each for index, each in here.items()}
+    by_workload: dict[int, Sum] = defaultdict(Sum)
+    for (index, _), variable in variables.items():
+        by_workload[index].add(variable)
+    for index, placed in by_workload.items():
+        program.at_most(placed, counts[index])
+    most = combined((-1, total(variables.values())))
+    found = program.minimise(most, {}, seconds=seconds, nodes=1, gap=0) if variables else None
+    if found is None:
+        return None
+    result = np.zeros((len(counts), len(kinds)))
+    for place, variable in variables.items():
+        result[place] = variable.value_in(found.values)
+    return result
+
+
+def _pack(free: Floats, nodes: Indexes, need: Floats, count: int) -> list[int]:
+    """Each goes where the most of its shape fit, which keeps every resource of a node in step."""
+    chosen: list[int] = []
+    used = need > 0
+    room = (free[nodes][:, used] / need[used]).min(axis=1) if count > 0 and len(nodes) else None
+    while room is not None and len(chosen) < count and room[best := int(room.argmax())] >= 1:
+        room[best] -= 1
+        free[nodes[best]] -= need
+        chosen.append(int(nodes[best]))
+    return chosen
