@@ -12,6 +12,7 @@ from tests.labs import KubeLab, wait_for
 ALGORITHM_SECONDS = "scheduler_scheduling_algorithm_duration_seconds_sum"
 ATTEMPTS = "scheduler_scheduling_algorithm_duration_seconds_count"
 BOUND = 'scheduler_schedule_attempts_total{profile="default-scheduler",result="scheduled"}'
+GIVEN_UP = 'scheduler_pending_pods{queue="unschedulable"}'
 
 
 @dataclass(frozen=True)
@@ -87,3 +88,22 @@ def time_scheduler(
         wall_seconds = time.perf_counter() - started
         metrics = lab.scheduler_metrics()
     return SchedulerRun(len(pods), int(metrics[ATTEMPTS]), metrics[ALGORITHM_SECONDS], wall_seconds)
+
+
+def count_placed(nodes: list[Object], deployments: list[Object], folder: Path) -> int:
+    """How many pods it has bound once it has tried each, and has none left to try."""
+    with KubeLab(folder) as lab:
+        for name in {deployment["metadata"]["namespace"] for deployment in deployments}:
+            lab.api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+        lab.api.create_all(nodes)
+        pods = list(_pods_of(lab, deployments, bare=False))
+        lab.api.create_all(pods)
+        lab.start_scheduler()
+
+        def when_settled() -> dict[str, float] | None:
+            metrics = lab.scheduler_metrics()
+            return (
+                metrics if metrics.get(BOUND, 0) + metrics.get(GIVEN_UP, 0) >= len(pods) else None
+            )
+
+        return int(wait_for(when_settled, "every pod's turn", timeout=900, longest_pause=1)[BOUND])

@@ -1,10 +1,17 @@
 """Nearly full clusters, each made around a hidden placement that fits every replica."""
 
+import json
+import tempfile
 from collections import Counter
+from pathlib import Path
 from random import Random
 
 from benchmarks.mix import HOST, ZONE, ZONES, Object
+from roost.formats.load import load_problem
+from roost.formats.reading import Options
+from roost.model import Problem
 
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 SIZES = ((12, 1.0), (30, 1.0), (100, 0.97), (300, 0.95), (1000, 0.95))
 _NODE_CPUS = (8, 16, 32)
 _NODE_GIB_PER_CPU = 4
@@ -28,6 +35,13 @@ class TightCluster:
         dice.shuffle(self.deployments)
         self.nodes = [self._node(number) for number in range(size)]
         self.replicas = sum(each["spec"]["replicas"] for each in self.deployments)
+
+    def problem(self) -> Problem:
+        with tempfile.TemporaryDirectory() as folder:
+            files = [Path(folder, "work.json"), Path(folder, "nodes.json")]
+            for file, items in zip(files, (self.deployments, self.nodes), strict=True):
+                file.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
+            return load_problem([str(files[0])], [str(files[1])], Options())
 
     def _add_workload(self) -> None:
         dice = self._dice
@@ -64,31 +78,35 @@ class TightCluster:
             "cpu": f"{halves * 500}m",
             "memory": f"{int(memory * 512 * _NODE_GIB_PER_CPU)}Mi",
         }
-        spec = {
-            "containers": [{"name": "c", "image": "i", "resources": {"requests": requests}}],
-            **_rules(kind, name, disk, f"w{rival}"),
-        }
-        template = {"metadata": {"labels": {"app": name}}, "spec": spec}
-        self.deployments.append(
-            {
-                "apiVersion": "apps/v1",
-                "kind": "Deployment",
-                "metadata": {"name": name, "namespace": "tight"},
-                "spec": {"replicas": len(homes), "selector": _app(name), "template": template},
-            }
-        )
+        rules = _rules(kind, name, disk, f"w{rival}")
+        self.deployments.append(deployment_object(name, len(homes), {"requests": requests}, rules))
 
     def _node(self, number: int) -> Object:
         name, cpus = f"n{number}", self._cpus[number]
         labels = {HOST: name, ZONE: ZONES[number % len(ZONES)], "disk": self._disks[number]}
         room = {"cpu": str(cpus), "memory": f"{cpus * _NODE_GIB_PER_CPU}Gi", "pods": "110"}
-        ready = [{"type": "Ready", "status": "True"}]
-        return {
-            "apiVersion": "v1",
-            "kind": "Node",
-            "metadata": {"name": name, "labels": labels},
-            "status": {"allocatable": room, "capacity": room, "conditions": ready},
-        }
+        return node_object(name, labels, room)
+
+
+def node_object(name: str, labels: Object, room: Object) -> Object:
+    ready = [{"type": "Ready", "status": "True"}]
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": labels},
+        "status": {"allocatable": room, "capacity": room, "conditions": ready},
+    }
+
+
+def deployment_object(name: str, replicas: int, resources: Object, rules: Object) -> Object:
+    spec = {"containers": [{"name": "c", "image": "i", "resources": resources}], **rules}
+    template = {"metadata": {"labels": {"app": name}}, "spec": spec}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": name, "namespace": "tight"},
+        "spec": {"replicas": replicas, "selector": _app(name), "template": template},
+    }
 
 
 def _usable(cpu: int, memory: float, halves: int) -> float:
@@ -109,6 +127,4 @@ def _rules(kind: str, name: str, disk: str, rival: str) -> Object:
     if kind == "plain":
         return {}
     term = {"labelSelector": _app(name if kind == "alone" else rival), "topologyKey": HOST}
-    return {
-        "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
-    }
+    return {"affinity": {"podAntiAffinity": {REQUIRED: [term]}}}

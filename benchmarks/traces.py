@@ -7,8 +7,11 @@ is Alibaba's, as prepared in DSSGroup-Leeds/LRA-binpacking-expe.
 import csv
 from ast import literal_eval
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
+from benchmarks.mix import Object
+from benchmarks.tight_clusters import REQUIRED, deployment_object, node_object
 from roost.model import (
     CPU,
     MEMORY,
@@ -88,3 +91,31 @@ def tianchi_problem(folder: Path, size: int) -> Problem:
         for row in _rows(folder / "TClab_dataset_2D.csv", "\t")
     )
     return Problem(nodes, workloads)
+
+
+def as_kubernetes(problem: Problem) -> tuple[list[Object], list[Object]]:
+    """The nodes and Deployments of a GPU problem."""
+
+    def amounts(pairs: Iterable[tuple[str, int]]) -> Object:
+        units = {CPU: ("cpu", "m"), MEMORY: ("memory", "Mi"), "gpu": ("example.com/gpu", "")}
+        return {units[name][0]: f"{amount}{units[name][1]}" for name, amount in pairs}
+
+    nodes = [
+        node_object(
+            node.name,
+            {"model": node.attributes[_MODEL]},
+            {**amounts(node.capacity.items()), "pods": "1000"},
+        )
+        for node in problem.nodes
+    ]
+    deployments = []
+    for workload in problem.workloads:
+        asked = amounts((each.resource, each.amount) for each in workload.requests)
+        rules = {}
+        for rule in workload.rules:
+            test = {"key": "model", "operator": "In", "values": sorted(rule.predicate.values)}
+            terms = {"nodeSelectorTerms": [{"matchExpressions": [test]}]}
+            rules = {"affinity": {"nodeAffinity": {REQUIRED: terms}}}
+        resources = {"requests": asked, "limits": asked}
+        deployments.append(deployment_object(workload.name, workload.replicas, resources, rules))
+    return nodes, deployments

@@ -1,6 +1,5 @@
 """Repair against brute force, and on clusters with no room to spare."""
 
-import json
 import os
 from collections import Counter
 
@@ -10,10 +9,11 @@ from msgspec.structs import replace
 from benchmarks.tight_clusters import TightCluster
 from roost.engine import plan
 from roost.engine.repair import search
+from roost.engine.repair.draft import Draft
+from roost.engine.repair.shares import share_out
+from roost.engine.state import State
 from roost.engine.verify import Replay, verify
-from roost.formats.load import load_problem
-from roost.formats.reading import Options
-from roost.model import CPU, Mode, Node, Problem, Request, Workload, keys
+from roost.model import CPU, MEMORY, Mode, Node, Problem, Request, Workload, keys
 from tests.engine.brute_force import end_states
 from tests.engine.naive import Naive
 from tests.engine.problems import tiny_problem
@@ -48,22 +48,14 @@ def test_replicated_workloads_get_what_brute_force_finds():
     assert not worse
 
 
-def tight_problem(folder, size, fill, seed):
-    cluster = TightCluster(size, fill, seed)
-    for name, items in (("nodes", cluster.nodes), ("work", cluster.deployments)):
-        listed = {"apiVersion": "v1", "kind": "List", "items": items}
-        (folder / f"{name}.json").write_text(json.dumps(listed))
-    return load_problem([str(folder / "work.json")], [str(folder / "nodes.json")], Options())
-
-
 def left_out(problem, **options):
     result = plan(problem, **options)
     verify(problem, result)
     return sum(outcome.unplaced for outcome in result.outcomes)
 
 
-def test_a_full_cluster_is_filled(tmp_path):
-    problem = tight_problem(tmp_path, 12, 1, seed=1)
+def test_a_full_cluster_is_filled():
+    problem = TightCluster(12, 1, seed=1).problem()
     assert left_out(problem, time_limit=0)
     assert not left_out(problem, time_limit=600)
 
@@ -83,7 +75,20 @@ def test_the_solver_proves_what_no_bound_shows():
 
 
 @pytest.mark.parametrize("seed", [2, 3])
-def test_swaps_alone_never_do_worse(tmp_path, monkeypatch, seed):
+def test_without_the_solver_more_is_still_placed(monkeypatch, seed):
     monkeypatch.setattr(search, "has_solver", lambda: False)
-    problem = tight_problem(tmp_path, 30, 1, seed)
+    problem = TightCluster(30, 1, seed).problem()
     assert left_out(problem, time_limit=600) < left_out(problem, time_limit=0)
+
+
+def test_each_kind_of_node_goes_to_the_work_that_can_best_afford_it():
+    """Too large for the solver to take whole, so the linear programme shares it out."""
+    kinds = [(f"a{n}", 10, 10) for n in range(200)] + [(f"b{n}", 10, 4) for n in range(200)]
+    machines = tuple(Node(n, {keys.NODE_NAME: n}, {CPU: c, MEMORY: m}) for n, c, m in kinds)
+    work = tuple(
+        Workload(name=name, replicas=count, requests=(Request(CPU, cpu), Request(MEMORY, memory)))
+        for name, count, cpu, memory in (("lean", 400, 5, 2), ("fat", 1000, 2, 2))
+    )
+    state = State(Problem(machines, work))
+    assert share_out(Draft(state, []), state.entries, float("inf"))
+    assert [entry.placed.total for entry in state.entries] == [400, 1000]

@@ -74,12 +74,21 @@ class _Search:
             self._climb()
 
     def _share_out(self) -> None:
-        """Starts afresh from a linear programme, if that places more."""
+        """Starts afresh from a linear programme, if that leaves out less.
+
+        Nearly as many replicas but smaller ones is a better start too, since those fit gaps.
+        """
+
+        def left_out() -> tuple[int, float]:
+            counts = {entry: lacking(entry) for entry in self._entries}
+            return sum(counts.values()), sum(n * self._size(e) for e, n in counts.items() if n)
+
         draft = self.draft
-        most, kept = self._counts(self._entries), draft.held_on(list(draft.on_node))
-        if not share_out(draft, self._entries, self._deadline - time.monotonic()):
+        (count, size), kept = left_out(), draft.held_on(list(draft.on_node))
+        if not share_out(draft, self._entries, self._deadline):
             return
-        if self._counts(self._entries) > most:
+        new_count, new_size = left_out()
+        if new_count < count or (new_count <= 2 * count and new_size < size / 2):
             self.has_gained = True
         else:
             draft.book(draft.held_on(list(draft.on_node)), -1)

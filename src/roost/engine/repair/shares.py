@@ -3,20 +3,23 @@
 That sees what no local step does: which kind of node each workload can best afford to use.
 """
 
+import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.random import Generator
 
-from roost.engine.arrays import Floats, Indexes
+from roost.engine.arrays import Floats, Indexes, Ints
 from roost.engine.entry import Entry
 from roost.engine.repair.draft import Draft, lacking, waits_its_turn
 from roost.engine.repair.program import Program, Sum, combined, total
 
 _MOST_VARIABLES = 50_000
+_TRIES = 128
 
 
-def share_out(draft: Draft, entries: Sequence[Entry], seconds: float) -> bool:
+def share_out(draft: Draft, entries: Sequence[Entry], deadline: float) -> bool:
     """Places afresh the workloads that only nodes and resources bind. False if it did nothing."""
     plain = [entry for entry in entries if _is_plain(entry)]
     if not any(map(lacking, plain)) or len({entry.workload.priority for entry in plain}) > 1:
@@ -34,24 +37,40 @@ def share_out(draft: Draft, entries: Sequence[Entry], seconds: float) -> bool:
     shares = None
     if len(kinds) * len(plain) <= _MOST_VARIABLES:
         opens = np.array([[mask[nodes[0]] for nodes in kinds] for mask in masks])
-        shares = _solve([lacking(entry) for entry in plain], needs, free, kinds, opens, seconds)
+        shares = _solve(
+            [lacking(entry) for entry in plain],
+            needs,
+            free,
+            kinds,
+            opens,
+            deadline - time.monotonic(),
+        )
     if shares is None:
         draft.book(before)
         return False
 
     placing: dict[Entry, Counter[int]] = defaultdict(Counter)
-    left = [lacking(entry) for entry in plain]
-    scale = np.maximum(free.max(axis=0), 1)
-    largest_first = np.argsort(-(needs / scale).max(axis=1), kind="stable").tolist()
-    rounds = [
-        (nodes, i, int(shares[i, k] + 0.5)) for k, nodes in enumerate(kinds) for i in largest_first
-    ]
-    # What rounding left out takes any gap, the smallest first.
-    rounds += [(masks[i].nonzero()[0], i, left[i]) for i in reversed(largest_first)]
-    for nodes, index, count in rounds:
-        for node in _pack(free, nodes, needs[index], min(count, left[index])):
-            placing[plain[index]][node] += 1
-            left[index] -= 1
+    left = np.array([lacking(entry) for entry in plain], np.int64)
+    dice = np.random.default_rng(0)
+    for kind in np.argsort([len(nodes) for nodes in kinds], kind="stable").tolist():
+        share = np.minimum(np.ceil(shares[:, kind] - 1e-6).astype(np.int64), left)
+        for done, node in enumerate(kinds[kind].tolist()):
+            if not share.any() or time.monotonic() > deadline:
+                break
+            taken = _fill(free[node], needs, share, len(kinds[kind]) - done, dice)
+            share -= taken
+            left -= taken
+            free[node] -= taken @ needs
+            for index in taken.nonzero()[0].tolist():
+                placing[plain[index]][node] += taken.item(index)
+    # What is left takes any gap, the smallest first.
+    for index in np.argsort((needs / np.maximum(free.max(axis=0), 1)).max(axis=1), kind="stable"):
+        for _ in range(left[index]):
+            fitting = (masks[index] & (free >= needs[index]).all(axis=1)).nonzero()[0]
+            if not len(fitting):
+                break
+            free[fitting[0]] -= needs[index]
+            placing[plain[index]][fitting.item(0)] += 1
     draft.book(placing)
     if any(
         state.capacity.free(r.resource)[n] < 0
@@ -111,13 +130,22 @@ def _solve(
     return result
 
 
-def _pack(free: Floats, nodes: Indexes, need: Floats, count: int) -> list[int]:
-    """Each goes where the most of its shape fit, which keeps every resource of a node in step."""
-    chosen: list[int] = []
-    used = need > 0
-    room = (free[nodes][:, used] / need[used]).min(axis=1) if count > 0 and len(nodes) else None
-    while room is not None and len(chosen) < count and room[best := int(room.argmax())] >= 1:
-        room[best] -= 1
-        free[nodes[best]] -= need
-        chosen.append(int(nodes[best]))
-    return chosen
+def _fill(room: Floats, needs: Floats, share: Ints, nodes_left: int, dice: Generator) -> Ints:
+    """The best of many random ways to fill one node: the fullest in what is scarcest."""
+    present = share.nonzero()[0]
+    sizes, tries = needs[present], np.arange(_TRIES)
+    left, free = np.tile(share[present], (_TRIES, 1)), np.tile(room, (_TRIES, 1))
+    while True:
+        odds = np.cumsum(left * (sizes <= free[:, None, :]).all(axis=2), axis=1)
+        going = tries[odds[:, -1] > 0]
+        if not len(going):
+            break
+        drawn = (odds[going] > dice.random((len(going), 1)) * odds[going, -1:]).argmax(axis=1)
+        left[going, drawn] -= 1
+        free[going] -= sizes[drawn]
+    whole = np.maximum(room, 1)
+    scarcity = (share @ needs) / (whole * nodes_left)
+    best = (((room - free) / whole) @ (scarcity / scarcity.max()) ** 8).argmax()
+    taken = np.zeros_like(share)
+    taken[present] = share[present] - left[best]
+    return taken
