@@ -74,6 +74,12 @@ def _show(inputs: Inputs, view: View, found: Rebalancing) -> None:
     sys.stderr.write(page.take())
     if inputs.output == "json":
         write_bytes(rebalance_json(view.problem, found, found.outcomes, {}))
+    elif inputs.output == "html":
+        from roost.engine import explain
+        from roost.report.html import rebalance_page
+
+        html = rebalance_page(view.problem, found, explain, complete=inputs.complete)
+        write_bytes([html.encode()])
     else:
         page = page_for(sys.stdout, complete=inputs.complete)
         write_rebalancing(page, view.problem, found)

@@ -51,6 +51,12 @@ def command(inputs: Inputs, workloads: tuple[str, ...], alone: bool) -> None:
     outcomes = {} if plan is None else {outcome.name: outcome for outcome in plan.outcomes}
     if inputs.output == "json":
         write_bytes(explain_json(problem, explain(problem, plan, names)))
+    elif inputs.output == "html":
+        from roost.report.html import explain_page
+
+        write_bytes(
+            [explain_page(problem, plan, explain, asked, complete=inputs.complete).encode()]
+        )
     else:
         page = page_for(sys.stdout, complete=inputs.complete)
         if outcomes and not asked:

@@ -123,10 +123,10 @@ _OPTIONS = (
     click.option(
         "-o",
         "--output",
-        type=click.Choice(["table", "json"]),
+        type=click.Choice(["table", "json", "html"]),
         default="table",
         show_default=True,
-        help="The form of the result.",
+        help="The form of the result. html is one page for a browser.",
     ),
     click.option("--all", "complete", is_flag=True, help="Show everything; summarise nothing."),
 )

@@ -22,6 +22,7 @@ def command(inputs: Inputs, order: bool) -> None:
       roost plan -f compose.yml --stack shop -H ssh://admin@pi
       roost plan -f compose.yml --cluster cluster.yml
       roost plan -f compose.yml --cluster cluster.yml --scale web=5 --down pi
+      roost plan -f compose.yml --cluster cluster.yml -o html > plan.html
       helm template ./chart | roost plan -f - --cluster nodes.json -o json
     """
     from roost.cli.planning import Planning
@@ -32,14 +33,21 @@ def command(inputs: Inputs, order: bool) -> None:
     from roost.report.changes import outcomes_to_show
     from roost.report.plan_table import write_order, write_plan
 
+    if order and inputs.output == "html":
+        raise click.UsageError("The page has no order of admission; use -o table or -o json.")
     planning = Planning(inputs)
     problem = planning.read()
-    plan = planning.solve(problem)
+    plan = planning.solve(problem, with_fixes=True)
     names = WorkloadNames(problem.workloads if inputs.scale else ())
     scaled = {names.resolve(word, NOWHERE, "--scale") for word in inputs.scale}
     outcomes = outcomes_to_show(problem, plan, also=scaled)
     if inputs.output == "json":
         write_bytes(plan_json(problem, plan, outcomes, planning.seconds, with_order=order))
+    elif inputs.output == "html":
+        from roost.engine import explain
+        from roost.report.html import plan_page
+
+        write_bytes([plan_page(problem, plan, explain, complete=inputs.complete).encode()])
     else:
         page = page_for(sys.stdout, complete=inputs.complete)
         write_plan(page, problem, plan, outcomes)

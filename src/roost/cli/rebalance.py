@@ -88,6 +88,11 @@ def _show(inputs: Inputs, only: tuple[str, ...], max_moves: int | None) -> None:
     outcomes = outcomes_to_show(problem, found, also=movable)
     if inputs.output == "json":
         write_bytes(rebalance_json(problem, found, outcomes, planning.seconds))
+    elif inputs.output == "html":
+        from roost.report.html import rebalance_page
+
+        html = rebalance_page(problem, found, engine.explain, complete=inputs.complete)
+        write_bytes([html.encode()])
     else:
         page = page_for(sys.stdout, complete=inputs.complete)
         write_rebalancing(page, problem, replace(found, outcomes=tuple(outcomes)))

@@ -1,0 +1,5 @@
+"""Results as one self-contained web page."""
+
+from roost.report.html.pages import explain_page, findings_page, plan_page, rebalance_page
+
+__all__ = ["explain_page", "findings_page", "plan_page", "rebalance_page"]

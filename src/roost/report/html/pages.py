@@ -1,0 +1,208 @@
+"""The page of each command: its one-line verdict, and the data that the script draws."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from roost.model import Outcome, Plan, Problem, Reason, Rebalancing, Step, Verdict
+from roost.model.findings import Finding
+from roost.model.wording import count_of
+from roost.report.html.cluster import groupings, nodes_data
+from roost.report.html.document import document
+from roost.report.html.verdicts import verdicts_data
+
+SCHEMA = "roost.page/1"
+MOST_JUDGEMENTS = 500_000
+"""Workloads times nodes. It bounds both the page's size and the time to make it."""
+
+Explain = Callable[[Problem, Plan | None, Sequence[str]], Iterable[Verdict]]
+"""`engine.explain`, which this layer may not import."""
+
+
+def plan_page(problem: Problem, plan: Plan, explain: Explain, *, complete: bool = False) -> str:
+    return document(_data("plan", problem, plan, explain, complete=complete))
+
+
+def explain_page(
+    problem: Problem,
+    plan: Plan | None,
+    explain: Explain,
+    asked: Sequence[str],
+    *,
+    complete: bool = False,
+) -> str:
+    """Opens on the first workload asked about. With no plan, shows the cluster as it stands."""
+    data = _data("explain", problem, plan, explain, asked=asked, complete=complete)
+    return document({**data, "selected": asked[0] if asked else None})
+
+
+def rebalance_page(
+    problem: Problem, found: Rebalancing, explain: Explain, *, complete: bool = False
+) -> str:
+    data = _data("rebalance", problem, _net_effect(found), explain, complete=complete)
+    moves = [
+        (problem.workloads[each.workload].name, each.source, each.target, each.why)
+        for each in found.changes
+        if each.is_move
+    ]
+    count = count_of(len(moves), "move") if moves else "No moves"
+    return document({**data, "headline": f"{count}. {data['headline']}", "moves": moves})
+
+
+def findings_page(
+    problem: Problem,
+    plan: Plan,
+    findings: Sequence[Finding],
+    explain: Explain | None = None,
+    *,
+    complete: bool = False,
+) -> str:
+    findings = sorted(findings, key=lambda each: each.severity != "error")
+    flagged = {each.workload for each in findings}
+    data = _data("check", problem, plan, explain, flagged=flagged, complete=complete)
+    counts = Counter(each.severity for each in findings)
+    summary = " and ".join(count_of(count, severity) for severity, count in counts.items())
+    data["headline"] = f"{summary or 'No findings'}. {_placed(problem, plan.outcomes)}"
+    data["tone"] = "bad" if counts["error"] else "warn" if findings else "good"
+    data["findings"] = [
+        {
+            **_reason(Reason(each.origin, each.why)),
+            "code": each.code,
+            "severity": each.severity,
+            "workload": each.workload,
+            "fix": each.fix,
+        }
+        for each in findings
+    ]
+    return document(data)
+
+
+def _data(
+    command: str,
+    problem: Problem,
+    plan: Plan | None,
+    explain: Explain | None,
+    *,
+    complete: bool,
+    asked: Sequence[str] = (),
+    flagged: Iterable[str] = (),
+) -> dict[str, object]:
+    end = _as_it_stands(problem) if plan is None else plan
+    named, suspect = set(asked), set(flagged)
+
+    def urgency(each: Outcome) -> list[bool]:
+        troubles = (each.unplaced, each.broken, each.name in suspect, each.unmet)
+        signs = (each.name in named, *troubles, each.given, each.nodes != each.before)
+        return [not sign for sign in signs]
+
+    outcomes = sorted(end.outcomes, key=urgency)
+    most = max(MOST_JUDGEMENTS // max(len(problem.nodes), 1), len(named))
+    names = [each.name for each in (outcomes if complete else outcomes[:most])]
+    headline, tone = _verdict(problem, outcomes)
+    if plan is None:
+        running = count_of(sum(sum(each.nodes.values()) for each in outcomes), "replica")
+        headline, tone = f"As it stands: {running} on {count_of(len(problem.nodes), 'node')}.", ""
+    index = {node.name: at for at, node in enumerate(problem.nodes)}
+    lost = _running(problem, live=False)
+    return {
+        "schema": SCHEMA,
+        "command": command,
+        "headline": headline,
+        "tone": tone,
+        "nodes": nodes_data(problem, end),
+        "groupings": groupings(problem),
+        "workloads": [_workload(each, lost[each.name], index) for each in outcomes],
+        **verdicts_data(problem.nodes, explain(problem, plan, names) if explain else ()),
+        "warnings": [_reason(each) for each in problem.warnings],
+        "notes": problem.notes,
+        "timedOut": end.timed_out,
+        "moves": (),
+        "findings": (),
+    }
+
+
+def _placed(problem: Problem, outcomes: Sequence[Outcome]) -> str:
+    placed = sum(sum(each.nodes.values()) for each in outcomes)
+    replicas = count_of(placed + sum(each.unplaced for each in outcomes), "replica")
+    used = len({node for each in outcomes for node in each.nodes})
+    return f"Placed {placed:,} of {replicas} on {used:,} of {count_of(len(problem.nodes), 'node')}."
+
+
+def _verdict(problem: Problem, outcomes: Sequence[Outcome]) -> tuple[str, str]:
+    troubles = []
+    if unplaced := sum(each.unplaced for each in outcomes):
+        troubles.append(f"{unplaced:,} left out.")
+    if broken := sum(len(each.broken) for each in outcomes):
+        troubles.append(f"{count_of(broken, 'hard rule')} broken.")
+    if unmet := sum(len(each.unmet) for each in outcomes):
+        troubles.append(f"{unmet:,} {'wish' if unmet == 1 else 'wishes'} unmet.")
+    headline = f"{_placed(problem, outcomes)} {' '.join(troubles) or 'Every rule is met.'}"
+    return headline, "bad" if unplaced or broken else "warn" if unmet else "good"
+
+
+def _workload(
+    outcome: Outcome, lost: Mapping[str, int], index: Mapping[str, int]
+) -> dict[str, object]:
+    def pairs(counts: Mapping[str, int]) -> list[int]:
+        return [n for node, count in counts.items() if node in index for n in (index[node], count)]
+
+    return {
+        "name": outcome.name,
+        "kind": outcome.kind,
+        "wanted": outcome.wanted,
+        "unplaced": outcome.unplaced,
+        "proven": outcome.proven,
+        "nodes": pairs(outcome.nodes),
+        "before": None if outcome.before == outcome.nodes else pairs(outcome.before),
+        "lost": pairs(lost),
+        "conflict": [_reason(each) for each in outcome.conflict],
+        "broken": [_reason(each) for each in outcome.broken],
+        "unmet": [_reason(each) for each in outcome.unmet],
+        "fixes": outcome.fixes,
+    }
+
+
+def _reason(reason: Reason) -> dict[str, object]:
+    return {"rule": reason.origin.text, "place": reason.origin.place, "why": reason.why}
+
+
+def _running(problem: Problem, *, live: bool) -> defaultdict[str, Counter[str]]:
+    """By workload and node, the replicas on nodes that are live, or on those that are not."""
+    nodes = {node.name for node in problem.nodes if node.state.is_live == live}
+    running: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for each in problem.workloads:
+        if not each.terminating:
+            running[each.name].update({n: c for n, c in each.running.items() if c and n in nodes})
+    return running
+
+
+def _as_it_stands(problem: Problem) -> Plan:
+    namesakes = {each.name: each for each in problem.workloads}
+    outcomes = (
+        Outcome(
+            name=name,
+            kind=namesakes[name].kind,
+            given=namesakes[name].given,
+            wanted=nodes.total(),
+            nodes=nodes,
+            before=nodes,
+            unplaced=0,
+            proven=False,
+        )
+        for name, nodes in _running(problem, live=True).items()
+    )
+    return Plan(outcomes=tuple(outcomes))
+
+
+def _net_effect(found: Rebalancing) -> Plan:
+    """The same end state as a plan. A replica may move twice, so the changes are summed."""
+    net: Counter[tuple[int, int]] = Counter()
+    for change in found.changes:
+        for node, sign in ((change.source, -1), (change.target, 1)):
+            if node is not None:
+                net[change.workload, node] += sign
+    return Plan(
+        outcomes=found.outcomes,
+        removals=tuple(Step(each, [node] * count) for (each, node), count in (-net).items()),
+        additions=tuple(Step(each, [node] * count) for (each, node), count in (+net).items()),
+        timed_out=found.timed_out,
+    )
