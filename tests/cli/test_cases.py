@@ -180,3 +180,70 @@ def test_explain_does_not_admit_a_node_where_a_running_replica_breaks_a_rule(ask
     nodes = [{"name": "old", "running": {"db": 1}}, {"name": "new", "labels": {"disk": "ssd"}}]
     db = ask(stack(db=deploy("node.labels.disk == ssd")), nodes, command="explain")["db"]
     assert (db["admitted"], list(db["refused"])) == (["new"], ["old"])
+
+
+def reserving(cpus, **fields):
+    return deploy(resources={"reservations": {"cpus": str(cpus)}}, **fields)
+
+
+@pytest.mark.parametrize("strategy", ["spread", "pack"])
+def test_a_small_job_that_comes_first_leaves_the_large_nodes_to_large_ones(ask, strategy):
+    nodes = [{"name": "large", "count": 2, "cpus": 4}, {"name": "small", "cpus": 2}]
+    jobs = stack(a=reserving(2), b=reserving(4), c=reserving(4))
+    found = ask(jobs, nodes, f"--strategy {strategy}")
+    assert found["a"]["nodes"] == {"small": 1}
+    assert [(job["unplaced"], job["fixes"]) for job in found.values()] == [(0, [])] * 3
+
+
+SHARES_A_PORT_AND_VOLUMES = """\
+services:
+  web:
+    image: example/web
+    ports: ["80:80"]
+  other:
+    image: example/other
+    mem_limit: 64m
+    environment: ["constraint:node!=n-3"]
+    ports: ["80:80"]
+    volumes_from: [web]
+"""
+
+
+@pytest.mark.parametrize("running", [{}, {"web": 1}])
+def test_a_port_and_shared_volumes_are_the_whole_conflict(ask, running):
+    nodes = [{"name": "first", "running": running}, {"name": "n", "count": 3, "memory": "1g"}]
+    other = ask(SHARES_A_PORT_AND_VOLUMES, nodes, code=1)["other"]
+    assert sorted(reason["line"] for reason in other["conflict"]) == [9, 10]
+    assert "drop host port 80/tcp at compose.yml:9" in other["fixes"]
+    assert not any("soft" in fix or "add" in fix for fix in other["fixes"])
+
+
+def test_room_that_only_suffices_in_total_is_proven_short_and_cured(ask, roost):
+    nodes = [{"name": "n", "count": 10, "cpus": 6}]
+    app = ask(stack(app=reserving(4, replicas=12)), nodes, code=1)["app"]
+    assert (app["unplaced"], app["proven"]) == (2, True)
+    assert [reason["line"] for reason in app["conflict"]] == [9]
+    assert app["fixes"] == [
+        "add 2 nodes like n-1",
+        "lower the cpu request at compose.yml:9 to 3 CPU",
+        "lower the count to 10 replicas",
+    ]
+    table = roost("plan -f compose.yml --cluster cluster.yml").stdout
+    assert "app: 10 of 12 replicas fit, and no plan places more." in table
+    assert "Any one of these would leave none out:\n      - add 2 nodes like n-1\n" in table
+
+
+def test_a_conflict_names_the_rule_that_holds_a_partner_elsewhere(ask):
+    app = {**deploy("node.hostname == b"), "x-roost": [{"colocate": "db"}]}
+    services = stack(db=deploy("node.hostname == a"), app=app)
+    found = ask(services, [{"name": "a"}, {"name": "b"}, {"name": "c"}], code=1)["app"]
+    whys = {reason["rule"]: reason["why"] for reason in found["conflict"]}
+    assert len(whys) == 3
+    assert whys["node.hostname == a"] == "it limits where db can run"
+    assert "make `node.hostname == a` at compose.yml:7 soft, or drop it" in found["fixes"]
+
+
+def test_a_taint_in_the_way_is_offered_for_tolerating(ask):
+    nodes = [{"name": "gpu", "taints": ["dedicated=ml:NoSchedule"]}]
+    app = ask(stack(app=deploy()), nodes, code=1)["app"]
+    assert app["fixes"] == ["tolerate dedicated=ml:NoSchedule"]

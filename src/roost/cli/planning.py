@@ -36,7 +36,8 @@ class Planning:
         self.inputs = inputs
         self.seconds: dict[str, float] = {}
 
-    def read(self) -> Problem:
+    def read(self, *, to_check: bool = False) -> Problem:
+        """With `to_check`, the caller shows the warnings, since some become findings."""
         inputs = self.inputs
         if inputs.clusters and (inputs.host or inputs.docker_context):
             raise click.UsageError("Give either --cluster or a live Swarm's address, not both.")
@@ -49,18 +50,23 @@ class Planning:
             profiles=inputs.profiles,
             env_files=inputs.env_files,
             environ=dict(os.environ),
+            reports_misplaced_keys=to_check,
         )
         # A progress line would write over ssh's questions.
         with self.step("read", "Reading", quiet=live is not None):
             problem = load_problem(
                 inputs.files, inputs.clusters, options, inputs.down, live, self._is_gateway
             )
-        page = page_for(sys.stderr, complete=inputs.complete)
-        write_warnings(page, problem.warnings)
-        sys.stderr.write(page.take())
+        if not to_check:
+            self.warn(problem)
         return problem
 
-    def solve(self, problem: Problem) -> Plan:
+    def warn(self, problem: Problem) -> None:
+        page = page_for(sys.stderr, complete=self.inputs.complete)
+        write_warnings(page, problem.warnings)
+        sys.stderr.write(page.take())
+
+    def solve(self, problem: Problem, *, with_fixes: bool = False) -> Plan:
         """A plan that has passed the verifier."""
         from roost import engine
         from roost.engine.verify import VerificationError, verify
@@ -71,7 +77,12 @@ class Planning:
                 progress.stage = f"Placing: {done:,} of {total:,}"
 
             strategy = Strategy(self.inputs.strategy)
-            plan = engine.plan(problem, strategy, advance, self.inputs.time_limit)
+            limit, started = self.inputs.time_limit, time.monotonic()
+            plan = engine.plan(problem, strategy, advance, limit)
+            if with_fixes:
+                progress.stage = "Trying fixes"
+                seconds = engine.time_to_cure(limit, time.monotonic() - started)
+                plan = engine.cure(problem, plan, strategy, seconds)
         with self.step("verify", "Verifying the plan"):
             try:
                 verify(problem, plan)

@@ -82,21 +82,21 @@ def _outcome(
         before=_named(state, before),
         unplaced=left_out,
         proven=not left_out or not any(entry in unproven for entry in entries),
-        unmet=_merged(unmet, len(entries)),
+        unmet=merged(unmet, len(entries)),
         cost=cost,
-        conflict=_merged(conflict, len(entries)),
-        broken=_merged(broken, len(entries)),
+        conflict=merged(conflict, len(entries)),
+        broken=merged(broken, len(entries)),
     )
 
 
-def _merged(found: Iterable[Reason], parts: int) -> tuple[Reason, ...]:
+def merged(found: Iterable[Reason], parts: int) -> tuple[Reason, ...]:
     """One reason for each rule, where several workloads of one name carry it."""
     if parts == 1:
         return tuple(found)
-    merged: dict[tuple[str, str], Reason] = {}
+    by_rule: dict[tuple[str, str], Reason] = {}
     for reason in found:
         key = (reason.origin.text, reason.origin.place)
-        earlier = merged.setdefault(key, reason)
+        earlier = by_rule.setdefault(key, reason)
         if earlier is not reason and earlier.replicas and reason.replicas:
-            merged[key] = replace(earlier, replicas=earlier.replicas + reason.replicas)
-    return tuple(merged.values())
+            by_rule[key] = replace(earlier, replicas=earlier.replicas + reason.replicas)
+    return tuple(by_rule.values())

@@ -25,11 +25,11 @@ def refusals(checks: Sequence[Check]) -> list[Refusal]:
     return [(check, mask) for check, mask in masks if mask.any()]
 
 
-def _hard_refusals(state: State, entry: Entry) -> list[Refusal]:
+def hard_refusals(state: State, entry: Entry) -> list[Refusal]:
     return refusals([check for check in all_checks(state, entry) if check.weight is None])
 
 
-def _summary(state: State, check: Check, nodes: Bools) -> str:
+def summary(state: State, check: Check, nodes: Bools) -> str:
     """`a, b and c: why`, with one node as the example where their reasons differ."""
     numbers = nodes.nonzero()[0].tolist()
     names = [state.table.names[number] for number in numbers]
@@ -40,22 +40,31 @@ def _summary(state: State, check: Check, nodes: Bools) -> str:
     return f"{some_of(names)} (on {names[0]}, {first})"
 
 
-def conflict(state: State, entry: Entry) -> list[Reason]:
+def cover(state: State, entry: Entry) -> list[Refusal]:
     """Hard rules that between them close every node, and none of which can be spared."""
     nodes = wanted_nodes(state, entry) if entry.per_node else np.ones(state.table.size, np.bool_)
-    needed = [(check, mask & nodes) for check, mask in _hard_refusals(state, entry)]
+    needed = [(check, mask & nodes) for check, mask in hard_refusals(state, entry)]
     if not needed:
-        return [Reason(entry.workload.origin.saying("a node to run on"), "the cluster has none")]
-    cover = np.sum([mask for _, mask in needed], axis=0)
+        return []
+    depth = np.sum([mask for _, mask in needed], axis=0)
     # The rules that refuse the fewest nodes go first and, of equals, the last listed.
     ranked = sorted(needed, key=lambda each: -np.count_nonzero(each[1]))
     for check, mask in reversed(ranked):
-        if (cover[mask] > 1).all():
-            cover -= mask
+        if (depth[mask] > 1).all():
+            depth -= mask
             needed = [each for each in needed if each[0] is not check]
+    return needed
+
+
+def conflict(state: State, entry: Entry) -> list[Reason]:
+    """The cover in words, with each node under the first rule that closes it."""
+    needed = cover(state, entry)
+    if not needed:
+        return [Reason(entry.workload.origin.saying("a node to run on"), "the cluster has none")]
+    nodes = np.ones(state.table.size, np.bool_)
     reasons = []
     for check, mask in needed:
-        reasons.append(Reason(check.origin, _summary(state, check, mask & nodes)))
+        reasons.append(Reason(check.origin, summary(state, check, mask & nodes)))
         nodes = nodes & ~mask
     return reasons
 
@@ -71,7 +80,7 @@ def why_unmet(state: State, entry: Entry, wish: Check, why_stays: WhyStays | Non
             return wish.rule.why or "no node satisfies it"
         return f"no node would do better ({_worst(state, entry, wish)})"
     parts = []
-    for check, mask in _hard_refusals(state, entry):
+    for check, mask in hard_refusals(state, entry):
         if (mask & meeting).any():
             blame = ""
             if (
@@ -79,7 +88,7 @@ def why_unmet(state: State, entry: Entry, wish: Check, why_stays: WhyStays | Non
             ):  # Others speak for themselves.
                 place = check.origin.place
                 blame = f", against `{check.origin.text}`" + (f" at {place}" if place else "")
-            parts.append(_summary(state, check, mask & meeting) + blame)
+            parts.append(summary(state, check, mask & meeting) + blame)
             meeting = meeting & ~mask
     if meeting.any():
         names = some_of([state.table.names[node] for node in meeting.nonzero()[0]])

@@ -33,7 +33,7 @@ def plan(
     most seconds to spend on looking for a better plan than the first.
     """
     question = _Question(workloads, cluster, strategy, namespace, time_limit)
-    return Plan(question.posed, question.plan(), question.seconds)
+    return Plan(question.posed, question.plan(with_fixes=True), question.seconds)
 
 
 def explain(
@@ -131,12 +131,16 @@ class _Question:
         with self.step("read"):
             self.posed: Posed = pose(listed, bundles, cluster._state, namespace or "default")
 
-    def plan(self) -> model.Plan:
+    def plan(self, *, with_fixes: bool = False) -> model.Plan:
         from roost import engine
         from roost.engine.verify import verify
 
         with self.step("solve"):
+            started = time.monotonic()
             found = engine.plan(self.posed.problem, self.strategy, None, self._time_limit)
+            if with_fixes:
+                seconds = engine.time_to_cure(self._time_limit, time.monotonic() - started)
+                found = engine.cure(self.posed.problem, found, self.strategy, seconds)
         with self.step("verify"):
             verify(self.posed.problem, found)
         return found

@@ -162,6 +162,10 @@ class _Placement(_Result, Generic[_Answer]):
 class Plan(_Placement[model.Plan]):
     """Where every replica would run, what is left out, and which preferences are unmet."""
 
+    def fixes(self, workload: Placeable | str) -> tuple[str, ...]:
+        """Changes that would each place its missing replicas, as planning again has shown."""
+        return self._outcomes[self._name(workload)].fixes
+
     def _json(self) -> Iterable[bytes]:
         return as_json.plan_json(self._posed.problem, self._answer, self._shown, self._seconds)
 

@@ -196,12 +196,16 @@ def _write_changes(page: Page, outcomes: Sequence[Outcome], lost: dict[str, Coun
 
 def _write_left_out(page: Page, outcomes: Sequence[Outcome]) -> None:
     for outcome in _section(page, "Left out", Style.BAD, outcomes):
-        share = f"{outcome.unplaced:,} of {count_of(outcome.wanted, 'replica')}"
-        proof = "no plan places more" if outcome.proven else "a better plan may exist"
-        page.say(f"{outcome.name}: {share} ({proof})", 2, Style.BOLD, hang=2)
+        fit = outcome.wanted - outcome.unplaced
+        share = f"{fit:,} of {count_of(outcome.wanted, 'replica')} {'fits' if fit == 1 else 'fit'}"
+        proof = "and no plan places more" if outcome.proven else "but a better plan may exist"
+        page.say(f"{outcome.name}: {share}, {proof}.", 2, Style.BOLD, hang=2)
         _write_reasons(page, outcome.conflict)
+        if outcome.fixes:
+            which = "This" if len(outcome.fixes) == 1 else "Any one of these"
+            page.say(f"{which} would leave none out:", 4)
         for fix in outcome.fixes:
-            page.say(f"Try: {fix}", 4, hang=5)
+            page.say(f"- {fix}", 6, hang=2)
 
 
 def _write_unmet(page: Page, outcome: Outcome) -> None:
