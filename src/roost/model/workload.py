@@ -8,6 +8,7 @@ from msgspec import Struct
 from roost.model.node import Node, Toleration
 from roost.model.origin import NOWHERE, Origin, Reason
 from roost.model.predicates import Attributes
+from roost.model.rollout import Rollout
 from roost.model.rules import Rule
 
 
@@ -79,6 +80,8 @@ class Workload(Struct, frozen=True, kw_only=True):
     move: Move = Move.START_FIRST
     local_data: Origin | None = None
     """The mount, if any, whose data stays behind when a replica starts on another node."""
+    rollout: Rollout | None = None
+    """How its replicas are replaced by a new revision, if an orchestrator does that."""
     given: bool = True
     """Whether the user asked about it, or it only shares the cluster."""
     origin: Origin = NOWHERE

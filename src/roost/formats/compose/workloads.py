@@ -13,7 +13,9 @@ from roost.formats.compose.written_rules import WrittenRules
 from roost.formats.reading import MAX_REPLICAS
 from roost.formats.rules import service_selector, workload_key
 from roost.formats.storage import default_move
-from roost.model import Mode, Move, Origin, Rule, Value, Workload, keys
+from roost.formats.swarm_updates import swarm_rollout
+from roost.model import Mode, Move, Origin, Predicate, Rule, Value, Workload, keys
+from roost.model.rollout import Rollout
 
 _MODES = ("replicated", "global", "replicated-job", "global-job")
 _MOST_NAMED = 100  # A rule that names a later replica by its number is not worth the memory.
@@ -53,7 +55,23 @@ class ServiceReader:
             priority=rule_set.priority,
             move=rule_set.move or move,
             local_data=local_data,
+            rollout=self._rollout(itself),
             origin=service.origin,
+        )
+
+    def _rollout(self, itself: Predicate) -> Rollout | None:
+        if not self._is_stack or self._is_job:
+            return None
+        order = self._service.at("deploy", "update_config", "order")
+        # It bears on no plan, so a variable that is unset here is no error.
+        at_once = self._service.at("deploy", "update_config", "parallelism").text
+        return swarm_rollout(
+            order.text,
+            int(at_once) if at_once.isdecimal() and len(at_once) < 10 else 1,
+            self.written.rule_set,
+            itself,
+            order.origin if order.given else self._service.origin,
+            is_global=self.is_global,
         )
 
     def _count(self, scale: int | None) -> int | None:

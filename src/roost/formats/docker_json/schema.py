@@ -197,6 +197,7 @@ class Ports(_Object, frozen=True):
 
 class UpdateConfig(_Object, frozen=True):
     order: str = ""
+    parallelism: int = 1
 
 
 class ServiceSpec(_Object, frozen=True):

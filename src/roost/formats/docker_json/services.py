@@ -21,9 +21,10 @@ from roost.formats.docker_json.schema import (
     unlocated,
 )
 from roost.formats.reading import MAX_REPLICAS
-from roost.formats.rules import RULES_LABEL, RuleSet, workload_key
+from roost.formats.rules import RULES_LABEL, RuleSet, service_selector, workload_key
 from roost.formats.rules.classic import KINDS_BY_LABEL
 from roost.formats.storage import Storage, default_move, plugin_rule, storage_kind
+from roost.formats.swarm_updates import swarm_rollout
 from roost.model import (
     CPU,
     MEMORY,
@@ -106,6 +107,14 @@ def read_service(
         why = f"only {MAX_REPLICAS:,} of its {replicas:,} replicas are planned"
         rules.warnings.append(Reason(origin, why))
     reserved_at = at("", (*_TEMPLATE, "Resources", "Reservations"))
+    rollout = swarm_rollout(
+        order,
+        spec.update_config.parallelism if spec.update_config else 1,
+        rules,
+        service_selector(own_stack, short_name),
+        at("", ("Spec", "UpdateConfig", "Order")) if order else origin,
+        is_global=bool(spec.mode.global_service),
+    )
     workload = Workload(
         name=name,
         kind="job" if service.is_job else "service",
@@ -119,6 +128,7 @@ def read_service(
         priority=rules.priority,
         move=rules.move or move,
         local_data=local_data,
+        rollout=None if service.is_job else rollout,
         given=False,
         origin=origin,
     )

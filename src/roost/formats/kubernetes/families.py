@@ -18,6 +18,7 @@ from roost.formats.kubernetes.decoding import Entry
 from roost.formats.kubernetes.live_pods import PodGroup
 from roost.formats.kubernetes.objects import Controller
 from roost.formats.kubernetes.pods import Identity, NewClaim, PodReader
+from roost.formats.kubernetes.updates import read_rollout
 from roost.model import InputError, Mode, Not, On, OneOf, Origin, Reason, Workload, keys
 
 _ORDINAL_ATTRIBUTES = frozenset(keys.LABEL + label for label in ORDINAL_LABELS)
@@ -57,6 +58,9 @@ class FamilyReader:
             problem = f"{family.name} is a DaemonSet, which has a pod on each node and no count"
             raise InputError(self._identity.origin or Origin(""), f"--scale: {problem}")
         workloads = self._given(family.manifest) if family.manifest else self._live()
+        entry = family.manifest or family.live
+        if entry and (rollout := read_rollout(entry)):
+            workloads = [replace(workload, rollout=rollout) for workload in workloads]
         for group in family.groups:
             if group.terminating:
                 workload = self._of_group(group, group.size)

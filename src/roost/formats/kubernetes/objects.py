@@ -252,6 +252,17 @@ class Ordinals(Part, frozen=True):
     start: int = 0
 
 
+class RollingUpdate(Part, frozen=True):
+    max_surge: int | str | None = None
+    max_unavailable: int | str | None = None
+    partition: int | None = None
+
+
+class UpdateStrategy(Part, frozen=True):
+    type: str | None = None
+    rolling_update: RollingUpdate | None = None
+
+
 class ControllerSpec(Part, frozen=True):
     """The fields of every kind that makes pods from a template."""
 
@@ -263,6 +274,8 @@ class ControllerSpec(Part, frozen=True):
     completions: int | None = None
     suspend: bool = False
     manual_selector: bool = False
+    strategy: UpdateStrategy | None = None
+    update_strategy: UpdateStrategy | None = None
     job_template: "Controller | None" = None
 
 

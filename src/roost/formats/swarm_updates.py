@@ -1,0 +1,32 @@
+"""A Swarm service's update settings as a rollout, whether from a stack file or from the API."""
+
+from roost.formats.rules import RuleSet
+from roost.model import NODE, Apart, Origin, Predicate
+from roost.model.rollout import Cure, Pace, Quota, Rollout
+
+
+def swarm_rollout(
+    order: str | None,
+    parallelism: int,
+    rules: RuleSet,
+    itself: Predicate,
+    origin: Origin,
+    *,
+    is_global: bool,
+) -> Rollout:
+    at_once = Quota(parallelism) if parallelism > 0 else Quota(100, is_percent=True)
+    stop_first = Pace(Quota(0), at_once)
+    starts_first = order == "start-first"
+    return Rollout(
+        pace=Pace(at_once, Quota(0)) if starts_first else stop_first,
+        tied_to_node=is_global,
+        # Of the rules between tasks, Swarm keeps only a cap for each node, whoever wrote it.
+        heeded=tuple(
+            rule
+            for rule in rules.rules
+            if isinstance(rule, Apart)
+            and (rule.selector, rule.topology, rule.weight) == (itself, NODE, None)
+        ),
+        origin=origin.saying("order: start-first" if starts_first else "order: stop-first"),
+        cures=(Cure(stop_first, "set `order: stop-first` under update_config"),) * starts_first,
+    )
