@@ -55,7 +55,8 @@ data.nodes.forEach((node, index) => Object.assign(node, { index, held: [] }));
 const workloadNamed = new Map(data.workloads.map((each) => [each.name, each]));
 // Hues go by name, not by trouble, so that two plans of the same files look alike.
 [...workloadNamed.keys()].sort().forEach((name, rank) => {
-  workloadNamed.get(name).hue = Math.round(250 + rank * 137.508) % 360;
+  const step = workloadNamed.size <= 12 ? 360 / workloadNamed.size : 137.508;
+  workloadNamed.get(name).hue = Math.round(250 + rank * step) % 360;
 });
 for (const verdict of data.verdicts) workloadNamed.get(verdict.name).verdict = verdict;
 for (const [name] of data.moves) workloadNamed.get(name).moved = true;

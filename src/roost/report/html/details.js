@@ -1,9 +1,10 @@
 // What needs attention, and why each node takes or refuses the selected workload.
 function reason({ rule, place, why }) {
-  return el("div.reason", rule && el("code", rule), place && el("span.faint.small", place), why && el("p", why));
+  return el("div.reason", rule && el("code", rule), place && el("span.faint.small", place), why && el("p", quoted(why)));
 }
 
-const fix = (words) => el("p.fix", el("b", "Try: "), words);
+const quoted = (words) => words.split(/`([^`]+)`/).map((part, at) => at % 2 ? el("code", part) : part);
+const fix = (words) => el("p.fix", el("b", "Try: "), quoted(words));
 const nodeLink = (node) => button("link", () => openNode(node), el("bdi", node.name));
 
 function workloadLink(name) {
@@ -71,7 +72,8 @@ function explanation(workload) {
   return [
     el("p.tally", Object.entries(counts).map(([answer, count]) =>
       count > 0 && el(`span.answer.${answer}`, el("b", `${ANSWERS[answer]}: ${countOf(count, "node")}`)))),
-    some([...rules].sort((a, b) => b[1].length - a[1].length), 5, rule),
+    workload.unplaced > 0 && el("p.faint", "These answers are for a replica that is left out, once the rest are placed."),
+    el("div.rules", some([...rules].sort((a, b) => b[1].length - a[1].length), 6, rule)),
   ];
 }
 
