@@ -7,6 +7,7 @@ from importlib import import_module
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from roost.intent.checking import Finding, check
     from roost.intent.cluster import Cluster
     from roost.intent.compose import to_compose
     from roost.intent.errors import Approximated, CannotExpress
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _NAMES_BY_MODULE = {
+    "checking": ("Finding", "check"),
     "cluster": ("Cluster",),
     "compose": ("to_compose",),
     "errors": ("Approximated", "CannotExpress"),
@@ -51,6 +53,7 @@ __all__ = [
     "DaemonSet",
     "Effect",
     "Explanation",
+    "Finding",
     "Job",
     "Label",
     "LabeledNode",
@@ -74,6 +77,7 @@ __all__ = [
     "TaintedNode",
     "Topology",
     "Workload",
+    "check",
     "explain",
     "plan",
     "rebalance",

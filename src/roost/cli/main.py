@@ -11,6 +11,7 @@ from roost.cli.exits import failures_as_exit_codes
 COMMANDS = {
     "plan": "Show where every replica would run, and what is left out.",
     "explain": "Show node by node why a workload may or may not run there.",
+    "check": "Show what will go wrong later: in a rollout, or when a node is lost.",
     "rebalance": "Show the fewest moves to a better placement, or make them.",
     "snapshot": "Save a live Swarm as a file for --cluster, with no credentials.",
     "convert": "Write the placement rules in another dialect, or as labels.",

@@ -22,6 +22,8 @@ class Options(Struct, frozen=True, kw_only=True):
     env_files: tuple[str, ...] = ()
     environ: Mapping[str, str] = {}
     """The variables that Compose files may use. Readers never look at the process's own."""
+    reports_misplaced_keys: bool = False
+    """Whether a Compose key that Docker refuses is a warning, so that all of them can be told."""
 
 
 class Reading(Struct, kw_only=True):

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from roost.formats.suggest import did_you_mean
 from roost.model import Near, Node, On, Reason, Workload, keys
+from roost.model.findings import MATCHES_NOTHING
 
 _PREFIXES = (keys.NODE_LABEL, keys.ENGINE_LABEL)
 
@@ -22,5 +23,7 @@ def unknown_topologies(workloads: Iterable[Workload], nodes: Iterable[Node]) -> 
                     label = key.removeprefix(prefix)
                     labels = [k.removeprefix(prefix) for k in known if k.startswith(prefix)]
                     why = f"no node has the label `{label}`.{did_you_mean(label, sorted(labels))}"
-                    warnings.append(Reason(rule.origin, why))
+                    warnings.append(
+                        Reason(rule.origin, why, code=MATCHES_NOTHING, workload=workload.name)
+                    )
     return warnings

@@ -57,6 +57,10 @@ class Reason(Struct, frozen=True):
     origin: Origin
     why: str
     replicas: int | None = None
+    code: str | None = None
+    """For a warning that `check` reports as a finding, its code."""
+    workload: str | None = None
+    """Whose warning it is, where the reader says; "" for one about a whole file."""
 
 
 class InputError(ValueError):

@@ -19,6 +19,7 @@ from roost.model import (
     equals,
     keys,
 )
+from roost.model.findings import NO_EFFECT
 
 # Each family is one architecture, as images name it and as nodes report it.
 _ARCHITECTURES = (
@@ -48,6 +49,7 @@ def warn_of_dependencies(service: Item, values: Values) -> None:
             quoting(item),
             f"`docker stack deploy` {verb} `{key}`, so the two may run on different nodes; "
             "to keep them together, write `colocate` under x-roost",
+            NO_EFFECT,
         )
 
 

@@ -1,6 +1,8 @@
 """The second stage: a project as workloads."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
 
 from roost.formats.compose import schema
 from roost.formats.compose.project import Project, load_project
@@ -21,18 +23,20 @@ def read_project(project: Project, options: Options) -> Reading:
     values = Values(list(project.warnings), _unset_under_deploy(project))
     has_deploy = any("deploy" in service.mapping for service in project.services.values())
     is_stack = options.run_as == "stack" if options.run_as else has_deploy
-    _check_keys(project, values.warnings, is_stack=is_stack)
+    _check_keys(project, values.warnings, is_stack, options.reports_misplaced_keys)
 
     reading = Reading(stack=project.name)
     forms: set[Form] = set()
     for name, service in project.services.items():
         if service.at("provider").given:
             continue  # A plugin supplies it, and no container runs.
+        earlier = len(values.warnings)
         reader = ServiceReader(project, name, values, options.scale.get(name), is_stack=is_stack)
         reading.workloads.append(reader.workload())
         if reader.count is None and not reader.is_global:
             reading.uncounted.add(name)
         values.warnings += reader.written.rule_set.warnings
+        values.warnings[earlier:] = _owned(values.warnings[earlier:], name)
         forms |= reader.written.forms
     values.warn_of_other_variables(project.root)
 
@@ -60,9 +64,13 @@ def _unset_under_deploy(project: Project) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _check_keys(project: Project, warnings: list[Reason], *, is_stack: bool) -> None:
+def _owned(warnings: Iterable[Reason], service: str) -> list[Reason]:
+    return [replace(each, workload=service) if each.code else each for each in warnings]
+
+
+def _check_keys(project: Project, warnings: list[Reason], is_stack: bool, lenient: bool) -> None:
     for name, service in project.services.items():
-        warnings += schema.check_service(service)
+        warnings += _owned(schema.check_service(service, lenient=lenient), name)
         schema.check_complete(name, service)
         if is_stack:
             warnings += schema.check_stack_version(project.root, service)

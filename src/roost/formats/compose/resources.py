@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from roost.formats.compose.tree import Item
 from roost.formats.compose.values import Values, quoting
 from roost.model import CPU, MEMORY, UNLIMITED, Request
+from roost.model.findings import NO_EFFECT
 
 GPU = "gpu"
 _ACCELERATORS = (GPU, "tpu")
@@ -56,6 +57,7 @@ def _stack_memory(service: Item, values: Values) -> Request:
                 quoting(service.at(key)),
                 "`docker stack deploy` refuses this key, and nothing is booked for it; write "
                 "`deploy.resources.reservations`, or plan with --as engines",
+                NO_EFFECT,
             )
     memory = service.at("deploy", "resources", "reservations", "memory")
     return Request(MEMORY, values.memory(memory), quoting(memory, "reservations.memory"))

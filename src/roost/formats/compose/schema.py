@@ -10,6 +10,7 @@ from roost.formats.compose.tree import Item
 from roost.formats.suggest import closest, did_you_mean
 from roost.formats.yaml_tree import YamlMap
 from roost.model import InputError, Reason
+from roost.model.findings import NO_EFFECT
 
 RULES_KEY = "x-roost"
 SECTIONS = ("services", "networks", "volumes", "configs", "secrets", "models")
@@ -104,8 +105,8 @@ def check_top_level(root: Item) -> None:
         raise item.error(f"a Compose file has no top-level key `{key}`.{hint}")
 
 
-def check_service(service: Item) -> Iterator[Reason]:
-    return _check_keys(service, "")
+def check_service(service: Item, *, lenient: bool = False) -> Iterator[Reason]:
+    return _check_keys(service, "", lenient)
 
 
 def check_complete(name: str, service: Item) -> None:
@@ -126,7 +127,7 @@ def check_stray_rules(root: Item, services: Mapping[str, Item]) -> Iterator[Reas
     used = {leaf.origin.place for service in services.values() for leaf in service.leaves()}
     if not any(leaf.origin.place in used for leaf in rules.leaves()):
         why = f"`{RULES_KEY}` has no effect at the top of the file; put it in a service"
-        yield Reason(rules.origin, why)
+        yield Reason(rules.origin, why, code=NO_EFFECT, workload="")
 
 
 def check_stack_version(root: Item, service: Item) -> Iterator[Reason]:
@@ -140,10 +141,10 @@ def check_stack_version(root: Item, service: Item) -> Iterator[Reason]:
             yield Reason(item.origin, why)
 
 
-def _check_keys(item: Item, path: str) -> Iterator[Reason]:
+def _check_keys(item: Item, path: str, lenient: bool) -> Iterator[Reason]:
     if path and isinstance(item.value, list):
         for entry in item.value:
-            yield from _check_keys(entry, path)
+            yield from _check_keys(entry, path, lenient)
     if path and not isinstance(item.value, dict):
         return  # Whoever reads the value says what is wrong with its shape.
     for key, child in item.mapping.items():
@@ -153,11 +154,16 @@ def _check_keys(item: Item, path: str) -> Iterator[Reason]:
                 why = (
                     f"`{key}` has no effect here; write `{RULES_KEY}` beside the service's `image`"
                 )
-                yield Reason(child.origin, why)
+                yield Reason(child.origin, why, code=NO_EFFECT)
         elif key not in _KNOWN[path]:
-            yield _unknown_key(key, child, path)
+            try:
+                yield _unknown_key(key, child, path)
+            except InputError as error:
+                if not lenient:
+                    raise
+                yield Reason(error.origin, error.problem, code=NO_EFFECT)
         elif inner in _KNOWN:
-            yield from _check_keys(child, inner)
+            yield from _check_keys(child, inner, lenient)
 
 
 def _unknown_key(key: str, item: Item, path: str) -> Reason:

@@ -25,8 +25,8 @@ class Values:
         self.from_files: dict[str, None] = {}
         self._reported: set[str] = set()
 
-    def warn(self, origin: Origin, why: str) -> None:
-        self.warnings.append(Reason(origin, why))
+    def warn(self, origin: Origin, why: str, code: str | None = None) -> None:
+        self.warnings.append(Reason(origin, why, code=code))
 
     @contextmanager
     def using(self, item: Item) -> Iterator[None]:

@@ -16,6 +16,7 @@ from roost.formats.reading import MAX_REPLICAS
 from roost.formats.rules import RULES_LABEL, RuleSet
 from roost.formats.rules.classic import KINDS_BY_LABEL, LABELS_BY_KIND
 from roost.model import Origin
+from roost.model.findings import NO_EFFECT
 
 _CLASSIC_ENTRY = re.compile(f"(?:{'|'.join(LABELS_BY_KIND)}):")
 
@@ -125,6 +126,7 @@ class WrittenRules:
                         f"this has no effect: Compose takes it and `{item.value}` for one "
                         "variable, and keeps the last. To have both, list them in the label "
                         f"{LABELS_BY_KIND[name.partition(':')[0]]}",
+                        NO_EFFECT,
                     )
                 earlier[name] = item
 

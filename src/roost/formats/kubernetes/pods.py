@@ -41,6 +41,7 @@ from roost.model import (
     equals,
     keys,
 )
+from roost.model.findings import NO_EFFECT
 from roost.model.predicates import tests_in
 
 _ONE_POD = Request(PODS, 1, Origin("the node's limit on pods"))
@@ -176,7 +177,9 @@ class PodReader:
             rules.append(On(NEVER, None, origin, "the pod waits until its gates are removed"))
         if spec.node_name:
             why = "nodeName bypasses the scheduler, so nothing checks this rule"
-            warnings += [Reason(r.origin, why) for r in rules if isinstance(r, Near | Spread)]
+            warnings += [
+                Reason(r.origin, why, code=NO_EFFECT) for r in rules if isinstance(r, Near | Spread)
+            ]
             origin = place.origin(f"nodeName {spec.node_name}", "nodeName")
             rules = [rule for rule in rules if not isinstance(rule, Near | Spread)]
             rules.insert(0, On(equals(keys.NODE_NAME, spec.node_name), None, origin))

@@ -11,6 +11,7 @@ from roost.formats.kubernetes.peers import PREFERRED, REQUIRED
 from roost.formats.kubernetes.places import Path, hint
 from roost.formats.suggest import closest
 from roost.model import Reason
+from roost.model.findings import NO_EFFECT
 
 _OBJECT = "apiVersion kind metadata:metadata status"
 # For each shape, all the keys that the API knows. `key:shape` names the shape of a key's value,
@@ -94,7 +95,7 @@ def check_spelling(entry: Entry) -> list[Reason]:
     except msgspec.ValidationError:
         pod_spec = _POD_SPECS.get(entry.kind, "spec.template.spec")
         return [
-            entry.place.warning(str(path[-1]), why, *path)
+            Reason(entry.place.origin(str(path[-1]), *path), why, code=NO_EFFECT)
             for path, why in _faults(msgspec.json.decode(entry.raw), shape, (), pod_spec)
         ]
     return []

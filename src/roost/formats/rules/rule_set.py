@@ -33,6 +33,7 @@ from roost.model import (
     equals,
     keys,
 )
+from roost.model.findings import MATCHES_NOTHING, NO_EFFECT
 
 RULES_LABEL = "roost.rules"
 
@@ -119,7 +120,8 @@ class RuleSet:
             elif name in KINDS_BY_LABEL:
                 self._add_classic_label(name, text, origin)
             elif doubt := _idle_label(name, text):
-                self._warn(origin.saying(_one_line(_joined(name, text))), doubt)
+                code = None if name == _PACKAGE_LABEL else NO_EFFECT
+                self._warn(origin.saying(_one_line(_joined(name, text))), doubt, code)
 
     def add_environment(self, entries: Sequence[tuple[str, Origin]]) -> None:
         """Whole `KEY=VALUE` entries, since that `=` is the middle of Classic's operator."""
@@ -181,7 +183,8 @@ class RuleSet:
             hint = did_you_mean(service, self._siblings) or (
                 f" Write `{workload_key('STACK', service)}` for a service of another stack."
             )
-            self._warn(entry.origin, f"there is no service `{service}` beside this one.{hint}")
+            why = f"there is no service `{service}` beside this one.{hint}"
+            self._warn(entry.origin, why, MATCHES_NOTHING)
         return service_selector(stack, service)
 
     def _add_classic_label(self, name: str, text: str, origin: Origin) -> None:
@@ -201,7 +204,9 @@ class RuleSet:
         if kind != "reschedule":
             rule, doubts = parse_classic(kind, text, origin)
             self._add(rule)
-            self.warnings += [Reason(origin, doubt) for doubt in doubts]
+            for doubt in doubts:
+                is_hopeless = isinstance(rule, On) and rule.why == doubt
+                self._warn(origin, doubt, MATCHES_NOTHING if is_hopeless else None)
         elif text not in _RESCHEDULE_POLICIES:
             raise InputError(
                 origin,
@@ -217,15 +222,16 @@ class RuleSet:
         if weight is None and condition.soft:
             weight = 1
         self._add(On(condition.predicate, weight, origin, condition.why))
-        self.warnings += [Reason(origin, doubt) for doubt in condition.doubts]
+        code = NO_EFFECT if isinstance(condition.predicate, Not) else MATCHES_NOTHING
+        self.warnings += [Reason(origin, doubt, code=code) for doubt in condition.doubts]
 
     def _add(self, rule: Rule) -> None:
         # Weights add up, but a hard rule said twice would be blamed twice.
         if rule.weight is not None or rule not in self.rules:
             self.rules.append(rule)
 
-    def _warn(self, origin: Origin, why: str) -> None:
-        self.warnings.append(Reason(origin, why))
+    def _warn(self, origin: Origin, why: str, code: str | None = NO_EFFECT) -> None:
+        self.warnings.append(Reason(origin, why, code=code))
 
 
 def _one_line(text: str) -> str:

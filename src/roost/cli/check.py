@@ -1,0 +1,85 @@
+"""`roost check`."""
+
+import sys
+
+import click
+
+from roost import __version__
+from roost.cli.exits import ExitCode
+from roost.cli.inputs import Inputs, with_inputs
+
+
+@click.command("check")
+@with_inputs
+@click.option(
+    "--survive",
+    multiple=True,
+    metavar="node|LABEL",
+    help="Also try the loss of each node, or of each domain of a label such as zone. Repeatable.",
+)
+@click.option(
+    "--fail-on",
+    type=click.Choice(["error", "warning"]),
+    default="error",
+    show_default=True,
+    help="The mildest finding that makes the exit code 1.",
+)
+@click.option(
+    "--ignore",
+    multiple=True,
+    metavar="CODE[:WORKLOAD]",
+    help="Leave out findings with this code, or only one workload's. Repeatable.",
+)
+def command(
+    inputs: Inputs, survive: tuple[str, ...], fail_on: str, ignore: tuple[str, ...]
+) -> None:
+    """Show what will go wrong later: in a rollout, when a node is lost, or through a typo.
+
+    Nothing is deployed or changed. Exits with 0 if no error is found, 1 if one is, 2 for bad
+    input, and 3 if the live Swarm can't be read.
+
+    \b
+    Examples:
+      roost check -f compose.yml --cluster cluster.yml
+      roost check -f k8s/ --cluster nodes.json --survive node --survive zone
+      roost check -f k8s/ --cluster nodes.json --fail-on warning -o sarif
+    """
+    from roost.cli.planning import Planning
+    from roost.cli.terminal import page_for, write_bytes, write_page
+    from roost.engine.findings import check, without_reported
+    from roost.formats.check_options import findings_to_ignore, topologies_to_lose
+    from roost.model import Strategy
+    from roost.report.findings import findings_json, write_findings
+    from roost.report.sarif import findings_sarif
+
+    planning = Planning(inputs)
+    problem = planning.read(to_check=True)
+    rest = without_reported(problem)
+    planning.warn(rest)
+    topologies = topologies_to_lose(survive, problem, "--survive")
+    ignored = findings_to_ignore(ignore, problem, "--ignore")
+    plan = planning.solve(problem, with_fixes=True)
+    with planning.step("check", "Checking"):
+        strategy = Strategy(inputs.strategy)
+        findings = check(problem, plan, topologies, ignored, strategy, inputs.time_limit)
+    if inputs.output == "json":
+        write_bytes([findings_json(rest, plan, findings)])
+    elif inputs.output == "sarif":
+        write_bytes([findings_sarif(findings, __version__)])
+    elif inputs.output == "html":
+        from roost.engine import explain
+        from roost.report.html import findings_page
+
+        html = findings_page(rest, plan, findings, explain, complete=inputs.complete)
+        write_bytes([html.encode()])
+    else:
+        page = page_for(sys.stdout, complete=inputs.complete)
+        write_findings(page, plan, findings)
+        write_page(page)
+    if any(each.severity in ("error", fail_on) for each in findings):
+        raise click.exceptions.Exit(ExitCode.LEFT_OUT)
+
+
+for _option in command.params:  # The shared -o, with one more form.
+    if _option.name == "output":
+        _option.type = click.Choice(["table", "json", "html", "sarif"])

@@ -1,0 +1,121 @@
+"""Whether the cluster grows by itself, and by how many nodes it would have to."""
+
+from collections.abc import Collection, Sequence
+from itertools import cycle, islice
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from roost.engine.demand import unplaced
+from roost.engine.planning import fill
+from roost.engine.state import State
+from roost.model import Near, Node, NodeState, On, Problem, Strategy, keys
+from roost.model.wording import count_of, some_of
+
+_WORKLOADS = {"cluster-autoscaler": "cluster-autoscaler", "karpenter": "Karpenter"}
+_LABELS = {
+    f"{keys.NODE_LABEL}karpenter.sh/": "Karpenter",
+    f"{keys.NODE_LABEL}k8s.io/cluster-autoscaler": "cluster-autoscaler",
+    f"{keys.NODE_LABEL}cluster-autoscaler.kubernetes.io/": "cluster-autoscaler",
+}
+_NAMES = (
+    keys.NODE_NAME,
+    keys.NODE_HOSTNAME,
+    keys.NODE_ID,
+    keys.NODE_IP,
+    f"{keys.NODE_LABEL}kubernetes.io/hostname",
+)
+_MOST_NEW_NODES = 5000
+
+
+class Growth(NamedTuple):
+    cured: frozenset[str]
+    """The workloads for which more nodes are enough."""
+    nodes: str
+    """Such as `2 nodes like rack-1`. They serve all those workloads together."""
+
+
+def autoscaler_of(problem: Problem) -> str | None:
+    for workload in problem.workloads:
+        name = workload.name.rpartition("/")[2]
+        for mark, autoscaler in _WORKLOADS.items():
+            if (name == mark or name.endswith(f"-{mark}")) and workload.replicas:
+                return autoscaler
+    for key in sorted({key for node in problem.nodes for key in node.attributes}):
+        for prefix, autoscaler in _LABELS.items():
+            if key.startswith(prefix):
+                return autoscaler
+    return None
+
+
+def growth(problem: Problem, short: Collection[str], models: Sequence[Node]) -> Growth:
+    """Plans again with copies of some of `models`, for the fewest that let the `short` in."""
+    templates = _templates(problem, short, models)
+    state = State(problem)
+    missing = sum(unplaced(state, entry) for name in short for entry in state.by_name[name])
+    low, high = 0, min(missing * len(templates), _MOST_NEW_NODES)
+    cured, used = _grown(problem, short, templates, high) if high else (frozenset[str](), [])
+    while cured and high - low > 1:
+        middle = (low + high) // 2
+        also_cured, fewer = _grown(problem, short, templates, middle)
+        if also_cured >= cured:
+            high, used = middle, fewer
+        else:
+            low = middle
+    if not used:
+        return Growth(frozenset(), "")
+    like = some_of(list(dict.fromkeys(used)))
+    return Growth(cured, f"{count_of(len(used), 'node')} like {like}")
+
+
+def _templates(problem: Problem, short: Collection[str], models: Sequence[Node]) -> list[Node]:
+    """For each workload, the largest node that suits it in each domain of its hard rules."""
+    workers = [node for node in models if node.attributes.get(keys.NODE_ROLE) != "manager"]
+    ready = [node for node in workers if node.state is NodeState.READY]
+    state = State(Problem(tuple(_copy(node, n) for n, node in enumerate(ready)), ()))
+    largest_first = sorted(range(len(ready)), key=lambda node: -state.capacity.size[node])
+    found: dict[str, Node] = {}
+    for workload in (each for each in problem.workloads if each.name in short):
+        suits = state.open_to(workload).copy()
+        for request in workload.requests:
+            suits &= state.capacity.free(request.resource) >= request.amount
+        divisions = [
+            topology.key
+            for rule in workload.rules
+            if not isinstance(rule, On) and rule.weight is None
+            for topology in (rule.topologies if isinstance(rule, Near) else (rule.topology,))
+            if topology.key not in _NAMES
+        ]
+        by_domain: dict[object, Node] = {}
+        for node in (ready[number] for number in largest_first if suits[number]):
+            by_domain.setdefault(tuple(map(node.attributes.get, divisions)), node)
+        found.update({node.name: node for node in by_domain.values()})
+    return list(found.values())
+
+
+def _copy(node: Node, number: int) -> Node:
+    name = f"new node {number}"  # No real node has a space in its name.
+    names = {key: name for key in _NAMES if key in node.attributes}
+    return replace(node, name=name, attributes={**node.attributes, **names})
+
+
+def _grown(
+    problem: Problem, short: Collection[str], templates: Sequence[Node], count: int
+) -> tuple[frozenset[str], list[str]]:
+    """Who is whole with this many more nodes, and the template of each that they use."""
+    sources = list(islice(cycle(templates), count))
+    new = [_copy(node, number) for number, node in enumerate(sources)]
+    state = State(replace(problem, nodes=(*problem.nodes, *new)))
+    fill(state, Strategy.PACK, deadline=0)
+    cured = frozenset(
+        name for name in short if not any(unplaced(state, each) for each in state.by_name[name])
+    )
+    first = len(problem.nodes)
+    used = {
+        node - first
+        for name in cured
+        for entry in state.by_name[name]
+        for node in entry.placed.by_node
+        if node >= first and not entry.per_node
+    }
+    return cured, [sources[number].name for number in sorted(used)]

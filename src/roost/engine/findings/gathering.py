@@ -1,0 +1,50 @@
+"""Runs every check, and puts what they find in the order to read it in."""
+
+from collections.abc import Collection, Sequence
+
+from roost.engine.findings.autoscaling import autoscaler_of
+from roost.engine.findings.local_data import data_findings
+from roost.engine.findings.losses import loss_findings
+from roost.engine.findings.matching import matching_findings
+from roost.engine.findings.ordering import order_findings
+from roost.engine.findings.reported import reported_findings
+from roost.engine.findings.rollouts import rollout_findings
+from roost.engine.findings.unplaceable import unplaceable_findings
+from roost.engine.state import State
+from roost.model import Plan, Problem, Strategy, Topology
+from roost.model.findings import CODES, Finding
+
+
+def check(
+    problem: Problem,
+    plan: Plan,
+    survive: Sequence[Topology] = (),
+    ignore: Collection[tuple[str, str | None]] = (),
+    strategy: Strategy = Strategy.SPREAD,
+    time_limit: float = 10,
+) -> list[Finding]:
+    """Findings about the given workloads, errors first.
+
+    `ignore` holds codes, each with a workload's name or `None`. `time_limit` bounds the search for
+    places after all the losses together. The fixes of `unplaceable` are the plan's own.
+    """
+    state = State(problem)
+    reported = list(reported_findings(problem).values())
+    said = {(each.workload, each.origin.place, each.origin.text) for each in reported}
+    found = [
+        *unplaceable_findings(problem, plan),
+        *rollout_findings(problem, plan, autoscaled=autoscaler_of(problem) is not None),
+        *loss_findings(problem, plan, survive, strategy, time_limit),
+        *order_findings(problem, plan),
+        *reported,
+        *matching_findings(state, plan, said),
+        *data_findings(state),
+    ]
+    # Several workloads of one name, such as a StatefulSet's pods, share their rules.
+    distinct = {
+        (each.code, each.workload, each.origin.place, each.origin.text, each.why): each
+        for each in found
+        if (each.code, None) not in ignore and (each.code, each.workload) not in ignore
+    }
+    rank = {code: number for number, code in enumerate(CODES)}
+    return sorted(distinct.values(), key=lambda each: (each.severity != "error", rank[each.code]))

@@ -1,0 +1,57 @@
+"""Services that Swarm may start away from their data."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from roost.engine.entry import Entry
+from roost.engine.state import State
+from roost.model import NODE, Apart, Move, Near
+from roost.model.findings import DATA_LEFT_BEHIND, Finding
+
+
+def data_findings(state: State) -> Iterator[Finding]:
+    for entry in state.entries:
+        workload = entry.workload
+        # Any other `move` was written by someone who knows that the data may be left.
+        if not workload.given or workload.local_data is None or workload.move is not Move.NEVER:
+            continue
+        # Only Swarm's services have a rollout, and only they are started elsewhere unasked.
+        if entry.per_node or workload.terminating or workload.rollout is None:
+            continue
+        homes = _homes(state, entry)
+        if not workload.replicas or len(homes) <= _nodes_always_held(entry):
+            continue
+        why = (
+            f"this data is on one node, but {workload.name} may run on any of {len(homes):,}. "
+            "If its node fails, or it is updated, it can start on another without the data"
+        )
+        home = next(iter(workload.running), homes[0])
+        pin = f"add the constraint `node.hostname == {home}`"
+        if workload.replicas > 1:
+            pin = "give each replica a service of its own, held to one node"
+        fix = f"{pin}; or use shared storage"
+        yield Finding(DATA_LEFT_BEHIND, "warning", workload.name, workload.local_data, why, fix)
+
+
+def _homes(state: State, entry: Entry) -> list[str]:
+    allowed = state.open_to(entry.workload).copy()
+    for claim in entry.claims:
+        rule = claim.rule
+        if isinstance(rule, Near) and rule.weight is None and NODE in rule.topologies:
+            peers = np.zeros_like(allowed)
+            for member in claim.group.members:
+                peers |= state.open_to(member.workload)
+            allowed &= peers
+    return [state.table.names[node] for node in allowed.nonzero()[0]]
+
+
+def _nodes_always_held(entry: Entry) -> int:
+    """With no more nodes than this to choose from, a replica has no new one to go to."""
+    one_each = bool(entry.workload.ports) or any(
+        claim.picks_owners
+        and isinstance(rule := claim.rule, Apart)
+        and (rule.weight, rule.at_most, rule.topology.key) == (None, 0, NODE.key)
+        for claim in entry.claims
+    )
+    return entry.workload.replicas if one_each else 1

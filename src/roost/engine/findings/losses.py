@@ -1,0 +1,190 @@
+"""Takes away each node or domain in turn, and places its replicas again on one compiled state."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from roost.engine import reasons
+from roost.engine.batches import Batch
+from roost.engine.checks.on import StateCheck
+from roost.engine.construct import Construction
+from roost.engine.demand import most_that_fit, unplaced
+from roost.engine.entry import Entry
+from roost.engine.findings.autoscaling import Growth, autoscaler_of, growth
+from roost.engine.findings.settling import settled, without
+from roost.engine.findings.unplaceable import blamed, in_words
+from roost.engine.planning import fill
+from roost.engine.state import State
+from roost.model import NodeState, Plan, Problem, Reason, Step, Strategy, Topology, keys
+from roost.model.findings import DOMAIN_LOSS, Finding
+from roost.model.wording import count_of, some_of
+
+_MOST_SECONDS_FOR_ONE_LOSS = 2.0
+
+
+class _Harm(NamedTuple):
+    """What the loss of one domain does to one workload."""
+
+    domain: str
+    nodes: tuple[int, ...]
+    stranded: int
+    pinned: bool
+    """Its node rules and the taints allow it nowhere else."""
+    proven: bool
+    conflict: Sequence[Reason]
+
+
+class _Cluster(State):
+    """A settled cluster whose nodes can fail, and come back."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self.residents: dict[int, list[Entry]] = defaultdict(list)
+        for entry in self.entries:
+            for node in entry.placed.by_node:
+                self.residents[node].append(entry)
+
+    @contextmanager
+    def losing(self, nodes: Sequence[int]) -> Iterator[list[Entry]]:
+        """Gives the workloads that are to be placed again."""
+        table = self.table
+        lost: dict[Entry, list[int]] = defaultdict(list)
+        for node in nodes:
+            for entry in self.residents[node]:
+                lost[entry] += [node] * entry.placed.by_node[node]
+        steps = [Step(entry.index, held) for entry, held in lost.items()]
+        before = table.nodes, table.ready, table.live
+        failed = list(table.nodes)
+        for node in nodes:
+            failed[node] = replace(failed[node], state=NodeState.DOWN)
+        table.nodes, table.ready, table.live = failed, table.ready.copy(), table.live.copy()
+        table.ready[list(nodes)] = table.live[list(nodes)] = False
+        self._remembered.clear()
+        self.apply(steps, -1)
+        yield [entry for entry in lost if not entry.per_node]
+        self.apply(steps)
+        table.nodes, table.ready, table.live = before
+        self._remembered.clear()
+
+
+def loss_findings(
+    problem: Problem, plan: Plan, survive: Sequence[Topology], strategy: Strategy, time_limit: float
+) -> Iterator[Finding]:
+    if not survive:
+        return
+    after = settled(problem, plan, keep_wanting=False)
+    cluster = _Cluster(after)
+    search = _Search(cluster, strategy, time_limit)
+    autoscaler = autoscaler_of(problem)
+    for topology in survive:
+        search.start_afresh()
+        domains = cluster.table.domains(topology)
+        harms: dict[str, list[_Harm]] = defaultdict(list)
+        for value, members in zip(domains.values, domains.members, strict=True):
+            for name, harm in search.harms(str(value), tuple(members.tolist())).items():
+                harms[name].append(harm)
+        worst = {
+            name: max(each, key=lambda harm: (harm.pinned, harm.proven, harm.stranded))
+            for name, each in harms.items()
+        }
+        growths: dict[tuple[int, ...], Growth] = {}
+        for name, harm in worst.items():
+            finding = _finding(cluster, name, topology, harms[name], harm)
+            if autoscaler and harm.nodes not in growths:
+                rest = without(after, harm.nodes)
+                short = {other for other, each in worst.items() if each.nodes == harm.nodes}
+                # A lost node's group lives on, but a lost zone starts no new nodes.
+                models = after.nodes if topology.key == keys.NODE_NAME else rest.nodes
+                growths[harm.nodes] = growth(rest, short, models)
+            if autoscaler and name in growths[harm.nodes].cured:
+                fix = f"{autoscaler} must then add {growths[harm.nodes].nodes}"
+                finding = Finding(DOMAIN_LOSS, "warning", name, finding.origin, finding.why, fix)
+            yield finding
+
+
+class _Search:
+    """One quick pass for each loss, and the whole engine only where that leaves a doubt."""
+
+    def __init__(self, cluster: _Cluster, strategy: Strategy, seconds: float) -> None:
+        self._cluster, self._strategy, self._seconds = cluster, strategy, seconds
+        self._worst: dict[str, tuple[bool, bool, int]] = {}
+
+    def harms(self, domain: str, nodes: tuple[int, ...]) -> dict[str, _Harm]:
+        cluster = self._cluster
+        residents = (entry for node in nodes for entry in cluster.residents[node])
+        if not any(entry.workload.given and not entry.per_node for entry in residents):
+            return {}
+        found: dict[str, _Harm] = {}
+        with cluster.losing(nodes) as lost:
+            steps, doubtful = self._place(lost)
+            for entry in lost:
+                if entry.workload.given and (stranded := unplaced(cluster, entry)):
+                    name = entry.workload.name
+                    stranded += found[name].stranded if name in found else 0
+                    pinned = not cluster.open_to(entry.workload).any()
+                    rank = (pinned, entry not in doubtful, stranded)
+                    conflict: Sequence[Reason] = found[name].conflict if name in found else ()
+                    # Only the worst loss is put in words, and wording is slow.
+                    if name not in self._worst or rank > self._worst[name]:
+                        self._worst[name] = rank
+                        conflict = reasons.conflict(cluster, entry)
+                    found[name] = _Harm(domain, nodes, stranded, *rank[:2], conflict)
+            cluster.apply(steps, -1)
+        return found
+
+    def start_afresh(self) -> None:
+        self._worst.clear()
+
+    def _place(self, lost: list[Entry]) -> tuple[list[Step], set[Entry]]:
+        """Books the replacements. Also gives those for which a better search might find more."""
+        cluster = self._cluster
+        # Those with hard rules first, since the others can take any room that is left.
+        lost.sort(key=lambda entry: all(rule.weight for rule in entry.workload.rules))
+        steps = Construction(cluster, self._strategy, wishful=False).run(list(map(Batch, lost)))
+        short = {entry: entry.placed.total for entry in lost if unplaced(cluster, entry)}
+        if not any(entry.workload.given for entry in short):
+            return steps, set()
+        cluster.apply(steps, -1)
+        doubtful = {
+            entry
+            for entry, reached in short.items()
+            if entry.placed.total + most_that_fit(cluster, entry) > reached
+        }
+        if not doubtful:
+            cluster.apply(steps)
+            return steps, doubtful
+        started = time.monotonic()
+        allowed = min(self._seconds, _MOST_SECONDS_FOR_ONE_LOSS)
+        filling = fill(cluster, self._strategy, started + allowed)
+        self._seconds -= time.monotonic() - started
+        return filling.additions, filling.unproven
+
+
+def _finding(
+    cluster: _Cluster, name: str, topology: Topology, harms: Sequence[_Harm], worst: _Harm
+) -> Finding:
+    by_node = topology.key == keys.NODE_NAME
+    noun = "node" if by_node else topology.key.removeprefix(keys.NODE_LABEL).rpartition("/")[2]
+    entries = cluster.by_name[name]
+    conflict = [each for each in worst.conflict if each.origin is not StateCheck.origin]
+    total = count_of(sum(entry.placed.total for entry in entries), "replica")
+    verdict = "there is no other place" if worst.proven else "no other place was found"
+    why = f"if {noun} {worst.domain} is lost, {verdict} for {worst.stranded:,} of {total}."
+    if worst.pinned:
+        why += f" It is pinned to that {noun}."
+        fix = f"allow it another {noun}; if the pin is meant, ignore {DOMAIN_LOSS}:{name}"
+    else:
+        fix = (
+            f"add {'a node' if by_node else f'room in another {noun}'}, or relax a rule named here"
+        )
+    if conflict:
+        why += f" {in_words(conflict)}."
+    if others := [harm.domain for harm in harms if harm is not worst]:
+        which = others[0] if len(others) == 1 else f"any one of {some_of(others)}"
+        why += f" Losing {which} also strands some."
+    origin = blamed(conflict, entries[0].workload.origin)
+    return Finding(DOMAIN_LOSS, "error", name, origin, why, fix)

@@ -1,0 +1,51 @@
+"""The readers' warnings that carry a code, as findings."""
+
+import re
+
+from msgspec.structs import replace
+
+from roost.model import Origin, Problem, Workload
+from roost.model.findings import Finding
+
+# A warning says what is wrong and then, after a full stop or a semicolon, what to write.
+_ADVICE = re.compile(r"(?:`[^`]*`|[^`])*?[.;] (.+)", re.DOTALL)
+
+
+def reported_findings(problem: Problem) -> dict[int, Finding]:
+    """By the warning's index. Those about workloads that only share the cluster are left out."""
+    coded = {index: each for index, each in enumerate(problem.warnings) if each.code}
+    if not coded:
+        return {}
+    by_name = {each.name: each for each in problem.workloads if each.given}
+    by_rule = {id(rule.origin): each for each in problem.workloads for rule in each.rules}
+    by_file: dict[str | None, list[Workload]] = {}
+    for each in problem.workloads:
+        by_file.setdefault(each.origin.file, []).append(each)
+    found = {}
+    for index, warning in coded.items():
+        origin = warning.origin
+        if warning.workload is not None:
+            owner = by_name.get(warning.workload)
+        else:
+            owner = by_rule.get(id(origin)) or _enclosing(origin, by_file.get(origin.file, []))
+        if warning.code and (warning.workload == "" or (owner and owner.given)):
+            advice = _ADVICE.fullmatch(warning.why)
+            fix = advice[1] if advice else "correct it, or take it out"
+            name = owner.name if owner else ""
+            found[index] = Finding(warning.code, "warning", name, origin, warning.why, fix)
+    return found
+
+
+def without_reported(problem: Problem) -> Problem:
+    """The problem with only the warnings that are not findings."""
+    reported = reported_findings(problem)
+    rest = (each for index, each in enumerate(problem.warnings) if index not in reported)
+    return replace(problem, warnings=tuple(rest))
+
+
+def _enclosing(origin: Origin, in_file: list[Workload]) -> Workload | None:
+    """The workload that starts last before this line."""
+    if origin.line is None:
+        return None
+    before = [each for each in in_file if (each.origin.line or 0) <= origin.line]
+    return max(before, key=lambda each: each.origin.line or 0, default=None)

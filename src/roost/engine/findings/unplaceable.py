@@ -1,0 +1,47 @@
+"""Replicas that the plan leaves out."""
+
+from collections.abc import Iterator, Sequence
+
+from roost.engine.findings.autoscaling import autoscaler_of, growth
+from roost.engine.findings.settling import settled
+from roost.model import Origin, Plan, Problem, Reason
+from roost.model.findings import UNPLACEABLE, Finding
+from roost.model.wording import count_of
+
+
+def unplaceable_findings(problem: Problem, plan: Plan) -> Iterator[Finding]:
+    short = {each.name for each in plan.outcomes if each.given and each.unplaced}
+    if not short:
+        return
+    autoscaler = autoscaler_of(problem)
+    after = settled(problem, plan, keep_wanting=True)
+    grown = growth(after, short, problem.nodes) if autoscaler else None
+    origins = {each.name: each.origin for each in reversed(problem.workloads)}
+    for outcome in (each for each in plan.outcomes if each.name in short):
+        name = outcome.name
+        origin = blamed(outcome.conflict, origins[name])
+        verdict = "there is no place" if outcome.proven else "no place was found"
+        why = (
+            f"{verdict} for {outcome.unplaced:,} of {count_of(outcome.wanted, 'replica')}."
+            f" {in_words(outcome.conflict)}"
+        ).rstrip()
+        if grown and name in grown.cured:
+            fix = f"{autoscaler} must add {grown.nodes}; see that its limits allow it"
+            yield Finding(UNPLACEABLE, "warning", name, origin, why, fix)
+        else:
+            fix = "; or ".join(outcome.fixes) or "relax one of these rules, or add a node"
+            yield Finding(UNPLACEABLE, "error", name, origin, why, fix)
+
+
+def blamed(conflict: Sequence[Reason], workload: Origin) -> Origin:
+    """The first of the rules that has a line, since a finding points at one."""
+    return next((each.origin for each in conflict if each.origin.file), workload)
+
+
+def in_words(conflict: Sequence[Reason]) -> str:
+    parts = []
+    for reason in conflict:
+        place = f" ({reason.origin.place})" if reason.origin.place and len(conflict) > 1 else ""
+        why = f": {reason.why}" if reason.why else ""
+        parts.append(f"`{reason.origin.text}`{place}{why}")
+    return f"In the way: {'; '.join(parts)}" if parts else ""

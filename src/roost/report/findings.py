@@ -1,0 +1,64 @@
+"""What `roost check` found, for people and for scripts."""
+
+import json
+from collections.abc import Sequence
+
+from roost.model import Plan, Problem, Reason
+from roost.model.findings import Finding
+from roost.model.wording import count_of
+from roost.report.as_json import reasons_json
+from roost.report.page import Page, Style
+from roost.report.reasons import write_rule
+
+CHECK_SCHEMA = "roost.check/1"
+MOST_FINDINGS = 50
+
+
+def findings_json(problem: Problem, plan: Plan, findings: Sequence[Finding]) -> bytes:
+    """`warnings` are the problem's, so the caller takes out those that became findings."""
+    document = {
+        "schema": CHECK_SCHEMA,
+        "findings": [
+            {
+                "code": each.code,
+                "severity": each.severity,
+                "workload": each.workload or None,
+                **reasons_json([Reason(each.origin, each.why)])[0],
+                "fix": each.fix,
+            }
+            for each in findings
+        ],
+        "warnings": reasons_json(problem.warnings),
+        "notes": problem.notes,
+        "timed_out": plan.timed_out,
+    }
+    return json.dumps(document, indent=1).encode() + b"\n"
+
+
+def write_findings(page: Page, plan: Plan, findings: Sequence[Finding]) -> None:
+    shown = page.limit(len(findings), MOST_FINDINGS)
+    for finding in findings[:shown]:
+        title = f"{finding.severity}: {finding.code}"
+        style = Style.BAD if finding.severity == "error" else Style.DOUBTFUL
+        page.heading(f"{title}: {finding.workload}" if finding.workload else title, style)
+        write_rule(page, finding.origin, 2)
+        for sentence in sentences(finding):
+            page.say(sentence, 2)
+    page.gap()
+    errors = sum(each.severity == "error" for each in findings)
+    counts = f"{count_of(errors, 'error')} and {count_of(len(findings) - errors, 'warning')}"
+    checked = count_of(sum(each.given for each in plan.outcomes), "workload")
+    page.say(f"Checked {checked}: {counts if findings else 'nothing found'}.", style=Style.BOLD)
+    if plan.timed_out:
+        page.say_timed_out("more places")
+    page.say_if_shortened()
+
+
+def sentences(finding: Finding) -> tuple[str, str]:
+    """What is wrong, and the fix, which a reader's warning ends with and needn't say twice."""
+    why = finding.why.removesuffix(finding.fix).rstrip(" ;")
+    return _closed(why), _closed(f"Fix: {finding.fix}")
+
+
+def _closed(text: str) -> str:
+    return text if text.endswith((".", "?")) else f"{text}."

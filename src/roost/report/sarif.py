@@ -1,0 +1,47 @@
+"""Findings as SARIF 2.1.0, which code hosts show beside the lines of a pull request."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import quote
+
+from roost.model import Origin
+from roost.model.findings import CODES, Finding
+from roost.report.findings import sentences
+
+
+def findings_sarif(findings: Sequence[Finding], version: str) -> bytes:
+    rules = [{"id": code, "shortDescription": {"text": text}} for code, text in CODES.items()]
+    run = {
+        "tool": {"driver": {"name": "roost", "version": version, "rules": rules}},
+        "results": [_result(each) for each in findings],
+    }
+    return json.dumps({"version": "2.1.0", "runs": [run]}, indent=1).encode() + b"\n"
+
+
+def _result(finding: Finding) -> dict[str, object]:
+    rule = f"`{finding.origin.text}`" if finding.origin.text else ""
+    text = ": ".join(filter(None, (finding.workload, rule, " ".join(sentences(finding)))))
+    location = _physical(finding.origin)
+    if finding.workload:
+        location["logicalLocations"] = [{"fullyQualifiedName": finding.workload}]
+    return {
+        "ruleId": finding.code,
+        "ruleIndex": list(CODES).index(finding.code),
+        "level": finding.severity,
+        # In SARIF, square brackets would let a user's text become a link.
+        "message": {"text": text.replace("[", r"\[").replace("]", r"\]")},
+        "locations": [location] if location else [],
+    }
+
+
+def _physical(origin: Origin) -> dict[str, object]:
+    if origin.file is None:
+        return {}
+    path = Path(origin.file)
+    if path.is_absolute() and path.is_relative_to(Path.cwd()):
+        path = path.relative_to(Path.cwd())
+    uri = path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))
+    region = {"region": {"startLine": origin.line}} if origin.line else {}
+    return {"physicalLocation": {"artifactLocation": {"uri": uri}, **region}}

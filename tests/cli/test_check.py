@@ -1,0 +1,286 @@
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+import yaml
+from msgspec.structs import replace
+
+import roost as api
+from roost import engine
+from roost.engine.findings.losses import loss_findings
+from roost.engine.findings.settling import settled, without
+from roost.model import NODE, Mode, Strategy
+from tests.engine.problems import random_problem
+
+HOST = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+THREE = "[{name: node, count: 3, cpus: 4, labels: {rack: large, disk: ssd}}]"
+ZONES = "[{name: east, count: 2, zone: east, cpus: 4}, {name: west, zone: west, cpus: 4}]"
+
+
+@pytest.fixture
+def run(roost):
+    def run(text, nodes=THREE, flags=""):
+        Path("app.yml").write_text(text)
+        Path("cluster.yml").write_text(f"nodes: {nodes}")
+        return roost(f"check -f app.yml --cluster cluster.yml {flags}")
+
+    return run
+
+
+@pytest.fixture
+def check(run):
+    """The findings, having checked that the exit code agrees with them."""
+
+    def check(text, nodes=THREE, flags=""):
+        result = run(text, nodes, f"{flags} -o json")
+        document = json.loads(result.stdout)
+        assert document["schema"] == "roost.check/1"
+        findings = document["findings"]
+        assert result.exit_code == any(each["severity"] == "error" for each in findings)
+        return findings
+
+    return check
+
+
+def briefly(findings):
+    return [(each["code"], each["severity"], each["workload"]) for each in findings]
+
+
+def stack(**services):
+    services = {name: {"image": "x", "deploy": {}, **body} for name, body in services.items()}
+    return yaml.safe_dump({"services": services}, sort_keys=False)
+
+
+def sized(cpus, replicas=1, **placement):
+    resources = {"reservations": {"cpus": str(cpus)}}
+    return {"deploy": {"replicas": replicas, "resources": resources, "placement": placement}}
+
+
+def manifest(name="web", replicas=1, cpu=0, kind="Deployment", **pod):
+    container = {"name": "main", "image": "x", "resources": {"requests": {"cpu": cpu}}}
+    spec = {
+        "selector": {"matchLabels": {"app": name}},
+        "template": {
+            "metadata": {"labels": {"app": name}},
+            "spec": {"containers": [container], **pod},
+        },
+    }
+    if kind == "Deployment":
+        spec |= {"replicas": replicas, "strategy": {"type": "Recreate"}}
+    document = {"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
+    return "---\n" + yaml.safe_dump(document)
+
+
+def avoiding(app):
+    term = {"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": HOST}
+    return {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+
+
+@pytest.mark.parametrize("name", ["classic-affinity/compose.yml", "pi-and-jetson/compose.yml"])
+def test_sound_examples_raise_no_alarm(roost, name):
+    cluster = Path("examples", name).with_name("cluster.yml")
+    result = roost(f"check -f examples/{name} --cluster {cluster} --fail-on warning")
+    assert (result.exit_code, result.stderr) == (0, "")
+    assert "nothing found" in result.stdout
+
+
+def test_a_label_without_its_prefix_gets_the_spelling_that_works(check):
+    findings = check(stack(web=sized(1, constraints=["rack == large"])))
+    assert briefly(findings) == [
+        ("unplaceable", "error", "web"),
+        ("matches-nothing", "warning", "web"),
+    ]
+    assert findings[1]["fix"] == "Did you mean `node.labels.rack`?"
+    assert (findings[1]["rule"], findings[1]["file"]) == ("rack == large", "app.yml")
+    assert "rack == large" in Path("app.yml").read_text().splitlines()[findings[1]["line"] - 1]
+
+
+def test_what_stock_docker_passes_over_is_all_told_in_one_run(check, run):
+    text = stack(
+        a={"deploy": {"max_replicas_per_node": 1}},
+        b={"labels": ["constraint:disk==ssd"]},
+        c=sized(1, preferences=[{"spread": "node.hostname"}]),
+        d=sized(1, constraints=["node.platform.arch == amd64"]),
+    )
+    found = {each["workload"]: each for each in check(text) if each["severity"] == "warning"}
+    for name, code, spelling in (
+        ("a", "no-effect", "deploy.placement.max_replicas_per_node"),
+        ("b", "no-effect", "com.docker.swarm.constraints"),
+        ("c", "no-effect", "max_replicas_per_node: 1"),
+        ("d", "matches-nothing", "x86_64"),
+    ):
+        assert found[name]["code"] == code
+        assert spelling in found[name]["fix"]
+    assert run(text).stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("pod", "code", "fix"),
+    [
+        ({"nodeSelector": {"dsk": "ssd"}}, "matches-nothing", "Did you mean `disk`"),
+        ({"nodeSelector": {"rack": "larg"}}, "matches-nothing", "Did you mean `large`"),
+        ({"nodeSelector": {"rack": "tiny"}}, "matches-nothing", "nodes have: `large`"),
+        ({"affinity": avoiding("wbe-shop")}, "matches-nothing", "Did you mean `web-shop`"),
+        ({"nodeSelecter": {"disk": "ssd"}}, "no-effect", "nodeSelector"),
+    ],
+)
+def test_slips_in_manifests(check, pod, code, fix):
+    findings = check(manifest("first") + manifest("web-shop", **pod) + manifest("last"))
+    (warning,) = (each for each in findings if each["severity"] == "warning")
+    assert (warning["code"], warning["workload"]) == (code, "default/web-shop")
+    assert fix in warning["fix"]
+
+
+def test_a_misspelt_label_to_keep_off_has_no_effect(check):
+    (finding,) = check(stack(web=sized(1, constraints=["node.labels.dsk != ssd"])))
+    assert (finding["code"], finding["fix"]) == ("no-effect", "Did you mean `disk`, not `dsk`?")
+
+
+def test_rules_about_what_the_input_may_not_show_are_no_alarm(check):
+    assert check(manifest(affinity=avoiding("database"))) == []
+    assert check(stack(web=sized(1, constraints=["node.labels.power != battery"]))) == []
+
+
+def test_a_daemonset_that_wants_no_node(check):
+    findings = check(manifest(kind="DaemonSet"), "[{name: a, taints: ['ml=yes:NoSchedule']}]")
+    assert briefly(findings) == [("matches-nothing", "warning", "default/web")]
+
+
+@pytest.mark.parametrize("rooms", [(4, 4, 2), (2, 4, 4)])
+def test_an_order_that_strands_a_replica(check, rooms):
+    nodes = json.dumps([{"name": f"n{i}", "cpus": cpus} for i, cpus in enumerate(rooms)])
+    findings = check(stack(a=sized(2), b=sized(4), c=sized(4)), nodes)
+    assert briefly(findings)[0] == ("order-dependent", "warning", "c")
+    assert "in the order written" in findings[0]["why"]
+    assert check(stack(a=sized(2), b=sized(2), c=sized(2)), nodes) == []
+
+
+def test_who_is_left_out_of_a_full_cluster_is_not_order_dependent(check):
+    findings = check(stack(a=sized(4, 2), b=sized(4, 2)))
+    assert [each["code"] for each in findings] == ["unplaceable"]
+
+
+def test_the_loss_of_a_node_or_a_zone(check):
+    text = manifest(replicas=4, cpu=2) + manifest("agent", kind="DaemonSet")
+    assert check(text, ZONES, "--survive node") == []
+    for word in ("zone", "node.labels.zone", ZONE):
+        (finding,) = check(text, ZONES, f"--survive node --survive {word}")
+        assert briefly([finding]) == [("domain-loss", "error", "default/web")]
+        assert "if zone east is lost, there is no other place for 2 of 4" in finding["why"]
+
+
+def test_a_pin_is_called_a_pin(check):
+    text = stack(db=sized(1, constraints=["node.hostname == node-2"]))
+    (finding,) = check(text, flags="--survive node")
+    assert "It is pinned to that node" in finding["why"]
+    assert check(text, flags="--survive node --ignore domain-loss:db") == []
+
+
+def test_losses_agree_with_planning_each_afresh():
+    stranded = 0
+    for seed in range(120):
+        problem = random_problem(seed)
+        level = [replace(each, priority=0, given=True) for each in problem.workloads]
+        problem = replace(problem, workloads=tuple(level))
+        plan = engine.plan(problem)
+        after = settled(problem, plan, keep_wanting=False)
+        if any(each.mode is not Mode.REPLICATED for each in after.workloads):
+            continue
+        plans = (engine.plan(without(after, [node])) for node in range(len(after.nodes)))
+        expected = any(outcome.unplaced for each in plans for outcome in each.outcomes)
+        found = list(loss_findings(problem, plan, [NODE], Strategy.SPREAD, 10))
+        assert bool(found) == expected, seed
+        stranded += expected
+    assert stranded
+
+
+def test_with_an_autoscaler_a_lack_of_room_is_a_warning_with_a_count(check):
+    grows = "[{name: node, count: 2, cpus: 4, labels: {karpenter.sh/nodepool: main}}]"
+    (finding,) = check(manifest(replicas=9, cpu=2), grows)
+    assert briefly([finding]) == [("unplaceable", "warning", "default/web")]
+    assert "Karpenter must add 3 nodes like node-1" in finding["fix"]
+    (finding,) = check(manifest(replicas=4, cpu=2), grows, "--survive node")
+    assert (finding["severity"], finding["code"]) == ("warning", "domain-loss")
+    assert "1 node like" in finding["fix"]
+    assert check(manifest(cpu=5), grows)[0]["severity"] == "error"
+    text = manifest(replicas=7, cpu=2)
+    assert check(text)[0]["severity"] == "error"
+    assert check(text + manifest("cluster-autoscaler"))[0]["severity"] == "warning"
+
+
+def test_local_data_that_a_service_can_leave(check):
+    data = {"volumes": ["./data:/data"]}
+    (finding,) = check(stack(db=data))
+    assert (finding["code"], finding["rule"]) == ("data-left-behind", "volumes: ./data:/data")
+    assert check(stack(db=data | sized(1, constraints=["node.hostname == node-1"]))) == []
+    assert check(stack(db=data | sized(1, 3, max_replicas_per_node=1))) == []
+    assert check(stack(db=data | {"x-roost": [{"move": "stop-first"}]})) == []
+    assert check(stack(db={"volumes": ["./data:/data:ro"]})) == []
+    assert check(stack(db=data), flags="--as engines") == []
+
+
+def test_a_jammed_rollout_is_an_error(check):
+    web = sized(1, 3, max_replicas_per_node=1)
+    web["deploy"]["update_config"] = {"order": "start-first"}
+    assert briefly(check(stack(web=web))) == [("rollout-deadlock", "error", "web")]
+
+
+@pytest.mark.parametrize(
+    ("flags", "code"),
+    [
+        ("", 0),
+        ("--fail-on warning", 1),
+        ("--fail-on warning --ignore data-left-behind", 0),
+        ("--fail-on warning --ignore data-left-behind:web", 1),
+        ("--fail-on warning -o html", 1),
+    ],
+)
+def test_exit_codes(run, flags, code):
+    assert run(stack(db={"volumes": ["./d:/d"]}, web={}), flags=flags).exit_code == code
+
+
+@pytest.mark.parametrize(
+    ("flags", "hint"),
+    [
+        ("--ignore no-efect", "Did you mean `no-effect`?"),
+        ("--ignore no-effect:wep", "Did you mean `web`?"),
+        ("--survive rak", "Did you mean `rack`?"),
+    ],
+)
+def test_a_misspelt_flag_is_bad_input(run, flags, hint):
+    result = run(stack(web={}), flags=flags)
+    assert result.exit_code == 2
+    assert hint in result.stderr
+
+
+def test_sarif_points_at_the_line(run, roost):
+    run(stack(web=sized(9)))
+    Path("app.yml").rename("my app.yml")
+    path = shlex.quote(str(Path("my app.yml").resolve()))
+    document = json.loads(roost(f"check -f {path} --cluster cluster.yml -o sarif").stdout)
+    assert document["version"] == "2.1.0"
+    (only,) = document["runs"]
+    (result,) = only["results"]
+    assert only["tool"]["driver"]["rules"][result["ruleIndex"]]["id"] == result["ruleId"]
+    assert (result["ruleId"], result["level"]) == ("unplaceable", "error")
+    assert result["locations"][0]["physicalLocation"] == {
+        "artifactLocation": {"uri": "my%20app.yml"},
+        "region": {"startLine": 8},
+    }
+
+
+def test_from_python(tmp_path):
+    (tmp_path / "cluster.yml").write_text(f"nodes: {ZONES}")
+    cluster = api.Cluster.load(tmp_path / "cluster.yml")
+    db = api.StatefulSet("db", image="x", replicas=2)
+    db.separate(db)
+    assert api.check([db], cluster, survive=[api.Topology.HOST]) == ()
+    (finding,) = api.check([db], cluster, survive=[api.Topology.ZONE])
+    assert (finding.code, finding.workload) == ("domain-loss", "default/db")
+    assert not api.check([db], cluster, survive=[api.Topology.ZONE], ignore=["domain-loss:db"])
+    with pytest.raises(TypeError):
+        api.check([db], cluster, survive=["zone"])
+    with pytest.raises(ValueError, match="no code"):
+        api.check([db], cluster, ignore=["loss"])
