@@ -284,3 +284,20 @@ def test_from_python(tmp_path):
         api.check([db], cluster, survive=["zone"])
     with pytest.raises(ValueError, match="no code"):
         api.check([db], cluster, ignore=["loss"])
+
+
+def test_a_spread_that_counts_the_lost_zone_gets_a_fix_that_works(check):
+    spread = {
+        "maxSkew": 1,
+        "topologyKey": ZONE,
+        "whenUnsatisfiable": "DoNotSchedule",
+        "labelSelector": {"matchLabels": {"app": "web"}},
+    }
+    (finding,) = check(
+        manifest(replicas=4, topologySpreadConstraints=[spread]), ZONES, "--survive zone"
+    )
+    assert "`nodeTaintsPolicy: Honor`" in finding["fix"]
+    mended = manifest(
+        replicas=4, topologySpreadConstraints=[spread | {"nodeTaintsPolicy": "Honor"}]
+    )
+    assert check(mended, ZONES, "--survive zone") == []

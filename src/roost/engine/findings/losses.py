@@ -19,7 +19,18 @@ from roost.engine.findings.settling import settled, without
 from roost.engine.findings.unplaceable import blamed, in_words
 from roost.engine.planning import fill
 from roost.engine.state import State
-from roost.model import NodeState, Plan, Problem, Reason, Step, Strategy, Topology, keys
+from roost.model import (
+    Counted,
+    NodeState,
+    Plan,
+    Problem,
+    Reason,
+    Spread,
+    Step,
+    Strategy,
+    Topology,
+    keys,
+)
 from roost.model.findings import DOMAIN_LOSS, Finding
 from roost.model.wording import count_of, some_of
 
@@ -164,6 +175,19 @@ class _Search:
         return filling.additions, filling.unproven
 
 
+def _counts_the_lost(cluster: _Cluster, name: str, harm: _Harm) -> bool:
+    """Whether a spread in the way keeps a domain with no node left, so that room wouldn't help."""
+    lost = set(harm.nodes)
+    return any(
+        lost.issuperset(members.tolist())
+        for entry in cluster.by_name[name]
+        for rule in entry.workload.rules
+        if isinstance(rule, Spread) and rule.counted is Counted.ALL
+        if any(rule.origin is reason.origin for reason in harm.conflict)
+        for members in cluster.table.domains(rule.topology).members
+    )
+
+
 def _finding(
     cluster: _Cluster, name: str, topology: Topology, harms: Sequence[_Harm], worst: _Harm
 ) -> Finding:
@@ -177,6 +201,9 @@ def _finding(
     if worst.pinned:
         why += f" It is pinned to that {noun}."
         fix = f"allow it another {noun}; if the pin is meant, ignore {DOMAIN_LOSS}:{name}"
+    elif _counts_the_lost(cluster, name, worst):
+        why += f" Its spread goes on counting the lost {noun}, as empty."
+        fix = "write `nodeTaintsPolicy: Honor` in the constraint, or make it `ScheduleAnyway`"
     else:
         fix = (
             f"add {'a node' if by_node else f'room in another {noun}'}, or relax a rule named here"
