@@ -13,7 +13,7 @@ from roost.engine.repair.draft import Draft
 from roost.engine.repair.shares import share_out
 from roost.engine.state import State
 from roost.engine.verify import Replay, verify
-from roost.model import CPU, MEMORY, Mode, Node, Problem, Request, Workload, keys
+from roost.model import CPU, MEMORY, Mode, Node, Problem, Request, Strategy, Workload, keys
 from tests.engine.brute_force import end_states
 from tests.engine.naive import Naive
 from tests.engine.problems import tiny_problem
@@ -21,8 +21,8 @@ from tests.engine.problems import tiny_problem
 SEEDS = range(int(os.environ.get("ROOST_TEST_SEEDS", "300")))
 
 
-def score(problem, replicas):
-    """Replicas by priority, then the soft cost."""
+def score(problem, replicas, strategy):
+    """Replicas by priority, the soft cost, and then the strategy's first aim."""
     empty = [replace(w, running={}) for w in problem.workloads]
     replay = Replay(Problem(problem.nodes, tuple(empty)))
     for workload, node in replicas:
@@ -30,19 +30,25 @@ def score(problem, replicas):
     placed = Counter(problem.workloads[workload].priority for workload, _ in replicas)
     priorities = sorted({w.priority for w in problem.workloads}, reverse=True)
     staying = (i for i, w in enumerate(problem.workloads) if not w.terminating)
-    return *(placed[priority] for priority in priorities), -sum(map(replay.soft_cost, staying))
+    named = [(problem.workloads[w], node) for w, node in replicas]
+    together = Counter((w.name, node) for w, node in named if not w.terminating).values()
+    pairs, used = sum(n * (n - 1) // 2 for n in together), len({node for _, node in replicas})
+    cost = sum(map(replay.soft_cost, staying))
+    untidiness = used if strategy is Strategy.PACK else pairs
+    return *(placed[priority] for priority in priorities), -cost, -untidiness
 
 
-def test_replicated_workloads_get_what_brute_force_finds():
+@pytest.mark.parametrize("strategy", Strategy)
+def test_replicated_workloads_get_what_brute_force_finds(strategy):
     compared, worse = 0, []
     for seed in SEEDS:
         problem = tiny_problem(seed)
-        result = plan(problem)
+        result = plan(problem, strategy)
         if result.removals or any(w.mode is not Mode.REPLICATED for w in problem.workloads):
             continue
         naive, compared = Naive(problem), compared + 1
-        best = max(score(problem, state) for state in end_states(naive))
-        if (found := score(problem, naive.end_of(result))) != best:
+        best = max(score(problem, state, strategy) for state in end_states(naive))
+        if (found := score(problem, naive.end_of(result), strategy)) != best:
             worse.append((seed, found, best))
     assert compared > len(SEEDS) / 4
     assert not worse

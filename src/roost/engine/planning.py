@@ -16,7 +16,7 @@ from roost.engine.construct import Construction
 from roost.engine.demand import most_that_fit, unplaced
 from roost.engine.entry import Entry
 from roost.engine.outcomes import outcomes
-from roost.engine.repair import repair
+from roost.engine.repair import is_worth_tidying, repair
 from roost.engine.shrink import shrink
 from roost.engine.state import State
 from roost.model import Plan, Problem, Step, Strategy
@@ -108,7 +108,10 @@ def _attempt(
         if best.dissatisfied and best.order is not order:
             best = _restore_wishes(state, strategy, best)
     is_most = False
-    if (best.unproven(bounds) or best.dissatisfied) and not timed_out:
+    entries = [entry for batch in order for entry in batch.entries]
+    falls_short = bool(best.unproven(bounds) or best.dissatisfied) and not timed_out
+    if falls_short or (time.monotonic() < deadline and is_worth_tidying(state, strategy, entries)):
+        bounds = bounds or {entry: best.added[entry] for entry in entries}
         best, is_most, timed_out = _repaired(state, strategy, best, bounds, deadline)
     # Another plan might scale down on other nodes, which the solver was not asked about.
     unproven = set() if is_most and not removals else best.unproven(bounds)
@@ -162,18 +165,12 @@ def _repaired(
     state: State, strategy: Strategy, found: _Pass, bounds: dict[Entry, int], deadline: float
 ) -> tuple[_Pass, bool, bool]:
     """The better pass, whether none places more, and whether time ran out."""
-    steps, is_most, timed_out = repair(
-        state,
-        found.steps,
-        bounds,
-        has_unmet_wishes=bool(found.dissatisfied),
-        deadline=deadline,
-    )
+    steps, is_most, timed_out = repair(state, strategy, found.steps, bounds, deadline)
     if steps is found.steps:
         return found, is_most, timed_out
     # The changes may have made room for what the repair leaves alone.
     result = _Pass(state, found.order, steps + Construction(state, strategy).run(found.order))
-    if result.score > found.score:
+    if result.score >= found.score:
         return result, is_most, timed_out
     state.apply(result.steps, -1)
     state.apply(found.steps)

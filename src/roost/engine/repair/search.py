@@ -11,14 +11,16 @@ import numpy as np
 from roost.engine.entry import Entry
 from roost.engine.repair.draft import Draft, Placing, is_delicate, lacking, waits_its_turn
 from roost.engine.repair.encoding import Encoding
-from roost.engine.repair.program import Sum, combined, has_solver, total
+from roost.engine.repair.program import combined, has_solver, total
 from roost.engine.repair.shares import share_out
+from roost.engine.repair.strategies import encoded_untidiness, may_be_tidier, untidiness
 from roost.engine.repair.swaps import swap_in
 from roost.engine.state import State
-from roost.model import Step
+from roost.model import Step, Strategy
 
 # Effort is rationed by size and not by the clock, so that the same input gives the same plan.
 _SMALL = 600  # Workloads times nodes, up to which the solver gets the whole problem.
+_TINY = 200  # Replicas times nodes, up to which it is asked for the strategy's sake alone.
 _NODES_FOR_ALL, _NODES_FOR_A_PART = 2000, 30
 _PART_SIZES = (4, 6, 8, 12, 16)
 _FAILURES_FOR_EACH_SIZE = 12
@@ -34,15 +36,14 @@ class Repaired(NamedTuple):
 
 def repair(
     state: State,
+    strategy: Strategy,
     steps: list[Step],
     ceilings: Mapping[Entry, int],
-    *,
-    has_unmet_wishes: bool,
     deadline: float,
 ) -> Repaired:
     """The state holds `steps`, and then the result's. `ceilings` bound what each can be given."""
-    search = _Search(Draft(state, steps), ceilings, deadline)
-    search.run(has_unmet_wishes=has_unmet_wishes)
+    search = _Search(Draft(state, steps), strategy, ceilings, deadline)
+    search.run()
     draft = search.draft
     repaired = draft.in_order() if search.has_gained else None
     if repaired is None:
@@ -52,18 +53,32 @@ def repair(
     return Repaired(steps if repaired is None else repaired, is_most, search.timed_out)
 
 
+def is_worth_tidying(state: State, strategy: Strategy, entries: Sequence[Entry]) -> bool:
+    """Whether a plan that places these, and lacks nothing, may yet follow its strategy better."""
+    movable = [entry for entry in entries if not entry.per_node]
+    size = sum(entry.workload.replicas for entry in movable) * state.table.size
+    return size <= _TINY and may_be_tidier(state, strategy, movable) and has_solver()
+
+
+def _is_small(state: State, entries: Sequence[Entry]) -> bool:
+    size = len(entries) * state.table.size
+    return size <= _SMALL and sum(e.workload.replicas for e in entries) <= _SMALL and has_solver()
+
+
 class _Search:
-    def __init__(self, draft: Draft, ceilings: Mapping[Entry, int], deadline: float) -> None:
-        self.draft, self._state = draft, draft.state
+    def __init__(
+        self, draft: Draft, strategy: Strategy, ceilings: Mapping[Entry, int], deadline: float
+    ) -> None:
+        self.draft, self._state, self._strategy = draft, draft.state, strategy
         self._entries = [entry for entry in ceilings if not entry.per_node]
         self._ceilings, self._deadline = ceilings, deadline
         self._dice = Random(0)
         self.has_gained = self.is_most = self.timed_out = self._is_exhausted = False
 
-    def run(self, *, has_unmet_wishes: bool) -> None:
+    def run(self) -> None:
         everywhere = range(self._state.table.size)
-        if has_solver() and len(self._entries) * len(everywhere) <= _SMALL:
-            if (has_unmet_wishes or self._hopeful()) and self._has_time():
+        if _is_small(self._state, self._entries):
+            if self._has_time():
                 self._solve(everywhere, self._entries, is_whole=True)
             if self._is_exhausted:
                 return
@@ -155,7 +170,7 @@ class _Search:
             and (not any(map(is_delicate, involved)) or draft.in_order() is not None)
         )
         if is_whole and is_most:
-            self._is_exhausted = is_better or self._score(involved, is_whole)[:-1] == before[:-1]
+            self._is_exhausted = is_better or self._score(involved, is_whole)[:-2] == before[:-2]
             self.is_most = self._is_exhausted and self._is_modelled_exactly()
         if not is_better:
             draft.book(new, -1)
@@ -181,7 +196,8 @@ class _Search:
             objectives.append((placed, 0.5 if is_whole else 1e-3))
         levels = len(objectives)
         if is_whole:
-            objectives += [(encoding.cost, 1e-5), (self._crowding(encoding), 1e-3)]
+            untidy = encoded_untidiness(self._state, self._strategy, encoding)
+            objectives += [(encoding.cost, 1e-5), (untidy, 1e-3)]
         is_most = True
         for rank, (objective, gap) in enumerate(objectives):
             seconds = self._deadline - time.monotonic()
@@ -199,18 +215,6 @@ class _Search:
             for entry, variables in replicas.items()
         }
         return placing, is_most
-
-    def _crowding(self, encoding: Encoding) -> Sum:
-        """The strategy's first aim: few replicas of one workload beside each other."""
-        program, crowding = encoding.program, Sum()
-        for entry, variables in encoding.replicas.items():
-            for node, variable in variables.items():
-                beside = total([variable], entry.namesakes.by_node.get(node, 0) - 1)
-                if beside.most > 0:
-                    extra = program.variable(beside.most, whole=False)
-                    program.at_most(combined((1, beside), (-1, extra)), 0)
-                    crowding.add(extra)
-        return crowding
 
     def _size(self, entry: Entry) -> float:
         """The largest share of the largest node that a replica takes."""
@@ -236,7 +240,8 @@ class _Search:
 
     def _score(self, involved: Sequence[Entry], is_whole: bool) -> list[float]:
         if is_whole:
-            return [*self._counts(involved), -self.draft.cost_of(self._state.entries)]
+            cost = self.draft.cost_of(self._state.entries)
+            return [*self._counts(involved), -cost, -untidiness(self._state, self._strategy)]
         return [*self._counts(involved), *self._counts(involved, weighed=True)]
 
     def _is_overbooked(self, placing: Placing) -> bool:
