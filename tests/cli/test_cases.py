@@ -230,7 +230,7 @@ def test_room_that_only_suffices_in_total_is_proven_short_and_cured(ask, roost):
     ]
     table = roost("plan -f compose.yml --cluster cluster.yml").stdout
     assert "app: 10 of 12 replicas fit, and no plan places more." in table
-    assert "Any one of these would leave none out:\n      - add 2 nodes like n-1\n" in table
+    assert "Any one of these would place all of it:\n      - add 2 nodes like n-1\n" in table
 
 
 def test_a_conflict_names_the_rule_that_holds_a_partner_elsewhere(ask):

@@ -13,7 +13,20 @@ from roost.engine.repair.draft import Draft
 from roost.engine.repair.shares import share_out
 from roost.engine.state import State
 from roost.engine.verify import Replay, verify
-from roost.model import CPU, MEMORY, Mode, Node, Problem, Request, Strategy, Workload, keys
+from roost.model import (
+    CPU,
+    MEMORY,
+    Mode,
+    Near,
+    Node,
+    Port,
+    Problem,
+    Request,
+    Strategy,
+    Workload,
+    equals,
+    keys,
+)
 from tests.engine.brute_force import end_states
 from tests.engine.naive import Naive
 from tests.engine.problems import tiny_problem
@@ -98,3 +111,12 @@ def test_each_kind_of_node_goes_to_the_work_that_can_best_afford_it():
     state = State(Problem(machines, work))
     assert share_out(Draft(state, []), state.entries, float("inf"))
     assert [entry.placed.total for entry in state.entries] == [400, 1000]
+
+
+def test_neither_a_daemon_nor_a_hard_near_rule_stands_in_the_way_of_a_proof():
+    web = Workload(name="web", attributes={keys.WORKLOAD: "web"}, ports=(Port(80),))
+    beside = Near(equals(keys.WORKLOAD, "web"), may_start=False)
+    clashing = Workload(name="clashing", ports=(Port(80),), rules=(beside,))
+    daemon = Workload(name="daemon", mode=Mode.DAEMON)
+    outcomes = plan(Problem(nodes(1, 1, 1), (web, clashing, daemon))).outcomes
+    assert [(each.unplaced, each.proven) for each in outcomes] == [(0, True), (1, True), (0, True)]

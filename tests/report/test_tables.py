@@ -48,7 +48,7 @@ def test_trouble_names_the_rule_its_line_and_the_cause(fields, heading):
 def test_an_unproven_shortfall_and_a_timeout_are_admitted():
     text = table([outcome("web", {"a": 1}, 2, proven=False, fixes=("add a node",))], timed_out=True)
     assert "web: 1 of 3 replicas fits, but a better plan may exist." in text
-    assert "This would leave none out:\n      - add a node" in text
+    assert "This would place all of it:\n      - add a node" in text
     assert "--time-limit" in text
 
 

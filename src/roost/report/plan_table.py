@@ -197,13 +197,14 @@ def _write_changes(page: Page, outcomes: Sequence[Outcome], lost: dict[str, Coun
 def _write_left_out(page: Page, outcomes: Sequence[Outcome]) -> None:
     for outcome in _section(page, "Left out", Style.BAD, outcomes):
         fit = outcome.wanted - outcome.unplaced
-        share = f"{fit:,} of {count_of(outcome.wanted, 'replica')} {'fits' if fit == 1 else 'fit'}"
+        verb = "fits" if 1 in (fit, outcome.wanted) else "fit"
+        share = f"{fit:,} of {count_of(outcome.wanted, 'replica')} {verb}"
         proof = "and no plan places more" if outcome.proven else "but a better plan may exist"
         page.say(f"{outcome.name}: {share}, {proof}.", 2, Style.BOLD, hang=2)
         _write_reasons(page, outcome.conflict)
         if outcome.fixes:
             which = "This" if len(outcome.fixes) == 1 else "Any one of these"
-            page.say(f"{which} would leave none out:", 4)
+            page.say(f"{which} would place all of it:", 4)
         for fix in outcome.fixes:
             page.say(f"- {fix}", 6, hang=2)
 

@@ -1,6 +1,7 @@
 """Runs every check, and puts what they find in the order to read it in."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from roost.engine.findings.autoscaling import autoscaler_of
 from roost.engine.findings.local_data import data_findings
@@ -12,7 +13,7 @@ from roost.engine.findings.rollouts import rollout_findings
 from roost.engine.findings.unplaceable import unplaceable_findings
 from roost.engine.state import State
 from roost.model import Plan, Problem, Strategy, Topology
-from roost.model.findings import CODES, Finding
+from roost.model.findings import CODES, MATCHES_NOTHING, UNPLACEABLE, Finding
 
 
 def check(
@@ -40,6 +41,7 @@ def check(
         *matching_findings(state, plan, said),
         *data_findings(state),
     ]
+    found = _with_likely_causes(found)
     # Several workloads of one name, such as a StatefulSet's pods, share their rules.
     distinct = {
         (each.code, each.workload, each.origin.place, each.origin.text, each.why): each
@@ -48,3 +50,19 @@ def check(
     }
     rank = {code: number for number, code in enumerate(CODES)}
     return sorted(distinct.values(), key=lambda each: (each.severity != "error", rank[each.code]))
+
+
+def _with_likely_causes(found: list[Finding]) -> list[Finding]:
+    """Where a rule that matches nothing keeps replicas out, to mend it is the fix for both."""
+    mendings = {
+        (each.workload, each.origin.place, each.origin.text): each.fix
+        for each in found
+        if each.code == MATCHES_NOTHING
+    }
+    return [
+        replace(each, fix=mending)
+        if each.code == UNPLACEABLE
+        and (mending := mendings.get((each.workload, each.origin.place, each.origin.text)))
+        else each
+        for each in found
+    ]

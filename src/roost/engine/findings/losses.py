@@ -20,6 +20,7 @@ from roost.engine.findings.unplaceable import blamed, in_words
 from roost.engine.planning import fill
 from roost.engine.state import State
 from roost.model import (
+    Apart,
     Counted,
     NodeState,
     Plan,
@@ -188,6 +189,19 @@ def _counts_the_lost(cluster: _Cluster, name: str, harm: _Harm) -> bool:
     )
 
 
+def _needs_more_domains(cluster: _Cluster, name: str, topology: Topology, harm: _Harm) -> bool:
+    """Whether a rule in the way wants more such domains than are left, whatever room they have."""
+    domains = cluster.table.domains(topology)
+    return any(
+        isinstance(rule, Apart) or rule.min_domains >= domains.count
+        for entry in cluster.by_name[name]
+        for rule in entry.workload.rules
+        if isinstance(rule, Apart | Spread)
+        if any(rule.origin is reason.origin for reason in harm.conflict)
+        if (cluster.table.domains(rule.topology).of == domains.of).all()
+    )
+
+
 def _finding(
     cluster: _Cluster, name: str, topology: Topology, harms: Sequence[_Harm], worst: _Harm
 ) -> Finding:
@@ -201,6 +215,8 @@ def _finding(
     if worst.pinned:
         why += f" It is pinned to that {noun}."
         fix = f"allow it another {noun}; if the pin is meant, ignore {DOMAIN_LOSS}:{name}"
+    elif _needs_more_domains(cluster, name, topology, worst):
+        fix = f"add a {noun}, or relax a rule named here"
     elif _counts_the_lost(cluster, name, worst):
         why += f" Its spread goes on counting the lost {noun}, as empty."
         fix = "write `nodeTaintsPolicy: Honor` in the constraint, or make it `ScheduleAnyway`"
@@ -211,7 +227,7 @@ def _finding(
     if conflict:
         why += f" {in_words(conflict)}."
     if others := [harm.domain for harm in harms if harm is not worst]:
-        which = others[0] if len(others) == 1 else f"any one of {some_of(others)}"
+        which = others[0] if len(others) == 1 else f"another ({some_of(others)})"
         why += f" Losing {which} also strands some."
     origin = blamed(conflict, entries[0].workload.origin)
     return Finding(DOMAIN_LOSS, "error", name, origin, why, fix)

@@ -101,12 +101,29 @@ def waits_its_turn(entry: Entry) -> bool:
 def is_delicate(entry: Entry) -> bool:
     """Whether an end state that keeps the rules may still have no order, because of it."""
     is_relied_on = any(group.relying - {entry} for group in entry.groups)
-    spreads = [r for r in entry.workload.rules if isinstance(r, Spread) and r.weight is None]
-    is_plainly_spread = len(spreads) == 1 and any(
-        group.selector == spreads[0].selector and len(group.members) == 1 for group in entry.groups
-    )
     has_near = any(isinstance(c.rule, Near) and c.rule.weight is None for c in entry.claims)
-    return is_relied_on or has_near or (bool(spreads) and not is_plainly_spread)
+    return is_relied_on or has_near or not _is_plainly_spread(entry)
+
+
+def depends_on_order(entry: Entry) -> bool:
+    """Whether some order admits it to an end state in which its rules don't hold."""
+    starts_a_group = any(
+        isinstance(c.rule, Near) and c.rule.weight is None and c.rule.may_start and c.picks_owners
+        for c in entry.claims
+    )
+    may_be_skewed = bool(_hard_spreads(entry) and entry.workload.running)
+    return starts_a_group or may_be_skewed or not _is_plainly_spread(entry)
+
+
+def _hard_spreads(entry: Entry) -> list[Spread]:
+    return [r for r in entry.workload.rules if isinstance(r, Spread) and r.weight is None]
+
+
+def _is_plainly_spread(entry: Entry) -> bool:
+    """It has no hard spread, or just one, which counts it alone."""
+    alone = {group.selector for group in entry.groups if len(group.members) == 1}
+    spreads = _hard_spreads(entry)
+    return len(spreads) <= 1 and all(rule.selector in alone for rule in spreads)
 
 
 def lacking(entry: Entry) -> int:

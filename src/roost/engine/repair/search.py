@@ -8,8 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from roost.engine.demand import unplaced
 from roost.engine.entry import Entry
-from roost.engine.repair.draft import Draft, Placing, is_delicate, lacking, waits_its_turn
+from roost.engine.repair.draft import (
+    Draft,
+    Placing,
+    depends_on_order,
+    is_delicate,
+    lacking,
+    waits_its_turn,
+)
 from roost.engine.repair.encoding import Encoding
 from roost.engine.repair.program import combined, has_solver, total
 from roost.engine.repair.shares import share_out
@@ -255,10 +263,18 @@ class _Search:
         )
 
     def _is_modelled_exactly(self) -> bool:
-        """Whether every plan's end state is among the programme's solutions."""
-        return not any(
-            entry.per_node
-            or is_delicate(entry)
-            or (waits_its_turn(entry) and entry.workload.running)
-            for entry in self._ceilings
-        )
+        """Whether the end state of every plan that could be better is among the solutions."""
+        highest = max((entry.workload.priority for entry in self._entries), default=0)
+        for entry in self._ceilings:
+            if entry.per_node:
+                # The solver leaves it where it is, which a plan that costs it nothing would too.
+                is_aloof = not entry.claims and not entry.groups and not waits_its_turn(entry)
+                if (
+                    not is_aloof
+                    or entry.workload.priority < highest
+                    or unplaced(self._state, entry)
+                ):
+                    return False
+            elif depends_on_order(entry):
+                return False
+        return True

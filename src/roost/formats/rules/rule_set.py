@@ -278,7 +278,8 @@ def _idle_label(name: str, text: str) -> str | None:
     if colon and kind in LABELS_BY_KIND:
         return (
             f"this has no effect as a label. Move it to `environment`, or write"
-            f' {LABELS_BY_KIND[kind]}=["{_joined(rest, text)}"]'
+            f' {LABELS_BY_KIND[kind]}=["{_joined(rest, text)}"]. Only roost reads those;'
+            " stock Swarm reads `deploy.placement.constraints`"
         )
     if name == _PACKAGE_LABEL:
         return "the sizes of Triton's packages are not known here; give the size as `mem_limit`"
