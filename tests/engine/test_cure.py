@@ -10,7 +10,7 @@ from roost.engine.cure_trials import Trials, least
 from roost.engine.demand import unplaced
 from roost.engine.state import State
 from roost.engine.verify import verify
-from roost.model import Mode, Near, NodeState, Problem, Strategy
+from roost.model import Mode, NodeState, Problem, Strategy
 from tests.engine.brute_force import end_states
 from tests.engine.naive import Naive
 from tests.engine.problems import random_problem, tiny_problem
@@ -65,15 +65,12 @@ def test_a_conflict_keeps_the_replica_out_and_needs_each_of_its_rules():
     for seed in range(250):
         problem = plain(seed)
         plan = engine.cure(problem, engine.plan(problem))
-        nears = {r.origin.text for w in problem.workloads for r in w.rules if isinstance(r, Near)}
         for outcome in plan.outcomes:
             if not outcome.unplaced or not problem.nodes:
                 continue
             counts = {o.name: o.wanted - o.unplaced + (o is outcome) for o in plan.outcomes}
             rules = {reason.origin.text for reason in outcome.conflict}
-            # The search can miss a placement that rests on Near, and then claims no proof.
-            if outcome.proven or rules.isdisjoint(nears):
-                assert not all_fit(problem, counts, rules), (seed, rules)
+            assert not all_fit(problem, counts, rules), (seed, rules)
             for rule in rules:
                 assert all_fit(problem, counts, rules - {rule}), (seed, rules, rule)
             judged += 1

@@ -5,11 +5,14 @@ import subprocess
 import pytest
 
 from tests.labs import KubeLab, LabUnavailable
+from tests.labs.programs import installing
 
 
 def offline_kubectl(folder):
     lab = KubeLab(folder)
-    if not (lab.programs / "kubectl").exists():
+    with installing("kube"):  # Waits for an installation that is under way.
+        is_there = (lab.programs / "kubectl").exists()
+    if not is_there:
         try:
             with lab:  # Its first start installs the programs.
                 pass

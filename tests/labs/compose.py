@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from tests.labs.programs import cache_folder, require_commands, require_linux, run
+from tests.labs.programs import installing, require_commands, require_linux, run
 
 VERSION = "5.5.1"
 # Its own pins no longer install, and it fails with version 7 of `docker`. Only ssh needs more.
@@ -18,21 +18,21 @@ _COMPOSE_1 = """
 
 def install_compose() -> Path:
     """The pinned docker-compose program, fetched from conda-forge on first use."""
-    prefix = cache_folder("compose")
-    if not any(prefix.glob(f"conda-meta/docker-compose-{VERSION}-*.json")):
-        require_linux()
-        require_commands("micromamba")
-        package = f"docker-compose={VERSION}"
-        run("micromamba", "create", "-q", "-y", "-p", prefix, "-c", "conda-forge", package)
+    with installing("compose") as prefix:
+        if not any(prefix.glob(f"conda-meta/docker-compose-{VERSION}-*.json")):
+            require_linux()
+            require_commands("micromamba")
+            package = f"docker-compose={VERSION}"
+            run("micromamba", "create", "-q", "-y", "-p", prefix, "-c", "conda-forge", package)
     return prefix / "bin" / "docker-compose"
 
 
 def install_compose_1() -> Path:
     """docker-compose 1.29.2 in an environment of its own, fetched from PyPI on first use."""
-    prefix = cache_folder("compose-1")
-    receipt = prefix / "installed.txt"
-    if not receipt.exists() or receipt.read_text() != _COMPOSE_1:
-        run(sys.executable, "-m", "venv", "--clear", prefix)
-        run(prefix / "bin" / "pip", "install", "--quiet", "--no-deps", *_COMPOSE_1.split())
-        receipt.write_text(_COMPOSE_1)
+    with installing("compose-1") as prefix:
+        receipt = prefix / "installed.txt"
+        if not receipt.exists() or receipt.read_text() != _COMPOSE_1:
+            run(sys.executable, "-m", "venv", "--clear", prefix)
+            run(prefix / "bin" / "pip", "install", "--quiet", "--no-deps", *_COMPOSE_1.split())
+            receipt.write_text(_COMPOSE_1)
     return prefix / "bin" / "docker-compose"

@@ -10,18 +10,21 @@ from typing import Self
 
 import psycopg
 
-from tests.labs.programs import cache_folder, require_commands, require_linux, run
+from tests.labs.programs import installing, require_commands, require_linux, run
 from tests.labs.waiting import wait_for
 
 
 def _programs() -> Path:
     """Debian's, or else conda-forge's."""
-    prefix = cache_folder("postgres")
-    for server in (*Path("/usr/lib/postgresql").glob("*/bin/postgres"), prefix / "bin/postgres"):
-        if server.exists():
-            return server.parent
-    require_commands("micromamba")
-    run("micromamba", "create", "-q", "-y", "-p", prefix, "-c", "conda-forge", "postgresql")
+    with installing("postgres") as prefix:
+        for server in (
+            *Path("/usr/lib/postgresql").glob("*/bin/postgres"),
+            prefix / "bin/postgres",
+        ):
+            if server.exists():
+                return server.parent
+        require_commands("micromamba")
+        run("micromamba", "create", "-q", "-y", "-p", prefix, "-c", "conda-forge", "postgresql")
     return prefix / "bin"
 
 

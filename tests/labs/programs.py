@@ -1,9 +1,12 @@
 """Where the labs keep their programs, and whether this machine can get them."""
 
+import fcntl
 import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -13,6 +16,17 @@ class LabUnavailable(Exception):
 
 def cache_folder(lab: str) -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "roost-lab" / lab
+
+
+@contextmanager
+def installing(lab: str) -> Iterator[Path]:
+    """Its cache folder, for this process alone, since test files run side by side."""
+    folder = cache_folder(lab)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    # One lock for all, and for lab/kube-lab too: they share micromamba's packages.
+    with (folder.parent / "installing.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield folder
 
 
 def require_linux() -> None:

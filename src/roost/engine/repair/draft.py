@@ -4,8 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
+import numpy as np
+
 from roost.engine.arrays import Bools
-from roost.engine.checks import changing_checks, wishes
+from roost.engine.checks import changing_checks, own_rules, wishes
+from roost.engine.checks.near import NearCheck
 from roost.engine.entry import Entry
 from roost.engine.state import State
 from roost.model import Near, Spread, Step
@@ -52,7 +55,12 @@ class Draft:
         """Steps in which each replica is admitted in its turn, if this finds any."""
         end = {entry: +counts for entry, counts in self.added.items() if +counts}
         ranked = sorted(end, key=lambda entry: (-entry.workload.priority, entry.index))
-        left = {entry: Counter(end[entry]) for entry in ranked if waits_its_turn(entry)}
+        # A replica that ends with no peer can only be the first of its group.
+        lone = {entry: self._without_peers(entry) for entry in ranked if waits_its_turn(entry)}
+        left = {
+            entry: Counter({node: end[entry][node] for node in (*lone[entry], *end[entry])})
+            for entry in sorted(lone, key=lambda entry: not lone[entry])
+        }
         self.book(end, -1)
         steps = self._admit(left)
         # Every other rule only ever closes nodes, so for these the end state speaks for all orders.
@@ -63,6 +71,12 @@ class Draft:
         steps += self._admit(left)
         self.book(left)
         return None if any(counts.total() for counts in left.values()) else steps
+
+    def _without_peers(self, entry: Entry) -> list[int]:
+        nodes = np.array(list(+self.added[entry]), np.intp)
+        checks = (check for check in own_rules(self.state, entry) if check.weight is None)
+        nears = (check for check in checks if isinstance(check, NearCheck))
+        return [node for check in nears for node in nodes[check.relief(nodes)].tolist()]
 
     def _admit(self, left: Mapping[Entry, Counter[int]]) -> list[Step]:
         steps: list[Step] = []

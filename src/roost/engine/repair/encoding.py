@@ -146,8 +146,11 @@ class Encoding:
         new_peers = [self._by_domain(members, domains) for domains in divisions]
         peers = [group.tally.per_domain(domains) for domains in divisions]
         # The one replica that starts a group needs no peer.
-        starts = Sum()
-        if rule.may_start and claim.picks_owners and group.tally.total <= 1:
+        starts, founders = Sum(), Sum()
+        may_start = rule.may_start and claim.picks_owners
+        # Under a hard rule that is whichever comes first, wherever the others go afterwards.
+        has_founder = may_start and rule.weight is None and not group.tally.total
+        if may_start and not has_founder and group.tally.total <= 1:
             everyone = total(
                 (v for e in members for v in self.replicas[e].values()), group.tally.total
             )
@@ -163,6 +166,8 @@ class Encoding:
             if not here.most:
                 continue
             met = program.variable(1)
+            if has_founder:
+                founders.add(starts := program.variable(1))
             for domains, new, counts in zip(divisions, new_peers, peers, strict=True):
                 domain = domains.of.item(node)
                 near = total([new[domain], starts], counts.item(domain))
@@ -171,6 +176,7 @@ class Encoding:
             missed = program.variable(here.most if rule.weight else 0, whole=False)
             program.at_most(combined((1, here), (-here.most, met), (-1, missed)), 0)
             self.cost.add(missed, claim.price if rule.weight else 0)
+        program.at_most(founders, 1)
 
     def _add_spread(self, entry: Entry, check: SpreadCheck) -> None:
         program, scope, rule, domains = self.program, check.scope, check.rule, check.domains
