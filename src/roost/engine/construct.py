@@ -7,10 +7,11 @@ from itertools import groupby
 from roost.engine.batches import Batch, Sequencer
 from roost.engine.checks import changing_checks, room_checks
 from roost.engine.choose import Round
+from roost.engine.demand import lacking, waits_its_turn
 from roost.engine.entry import Entry
 from roost.engine.lures import lures
 from roost.engine.state import State
-from roost.model import Apart, Near, Spread, Step, Strategy
+from roost.model import Apart, Step, Strategy
 
 
 class Construction:
@@ -44,7 +45,7 @@ class Construction:
             for batch in sequencer.order(others + everywhere):
                 self._release(batch)
                 self._place(batch)
-                if self._pending(batch) and (held_back or _may_open_later(batch)):
+                if self._pending(batch) and (held_back or waits_its_turn(batch.entries[0])):
                     waiting.append(batch)
                 done += 1
                 if progress is not None:
@@ -59,7 +60,9 @@ class Construction:
             placed = len(self.steps)
             for batch in waiting:
                 self._place(batch)
-            waiting = [each for each in waiting if self._pending(each) and _may_open_later(each)]
+            waiting = [
+                each for each in waiting if self._pending(each) and waits_its_turn(each.entries[0])
+            ]
             if len(self.steps) == placed:
                 return waiting
 
@@ -78,17 +81,17 @@ class Construction:
         first = batch.entries[0]
         if first.per_node:
             return self._state.table.size - len(first.namesakes.by_node)
-        return sum(map(_lacking, batch.entries))
+        return sum(map(lacking, batch.entries))
 
     def _place(self, batch: Batch) -> None:
         state = self._state
         pending = self._pending(batch)
-        entries = [entry for entry in batch.entries if entry.per_node or _lacking(entry)]
+        entries = [entry for entry in batch.entries if entry.per_node or lacking(entry)]
         luring = True
         while pending:
             entry = entries[0]
             checks = changing_checks(state, entry)
-            pulls = lures(state, entry, pending, _lacking) if luring else []
+            pulls = lures(state, entry, pending, lacking) if luring else []
             nodes = Round(
                 state,
                 entry,
@@ -109,16 +112,6 @@ class Construction:
                 served, entries = entries[: len(nodes)], entries[len(nodes) :]
                 state.book(served, [{node: 1} for node in nodes])
                 self.steps += [Step(e.index, [n]) for e, n in zip(served, nodes, strict=True)]
-
-
-def _lacking(entry: Entry) -> int:
-    return 0 if entry.workload.terminating else max(entry.workload.replicas - entry.placed.total, 0)
-
-
-def _may_open_later(batch: Batch) -> bool:
-    """Whether placing other replicas can open a node that is closed to this batch now."""
-    rules = batch.workload.rules
-    return any(isinstance(rule, Near | Spread) and rule.weight is None for rule in rules)
 
 
 def _meets_others(entry: Entry) -> bool:

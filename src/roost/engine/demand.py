@@ -6,7 +6,7 @@ from roost.engine.arrays import PLENTY, Bools
 from roost.engine.checks import changing_checks
 from roost.engine.entry import Entry
 from roost.engine.state import State
-from roost.model import Mode
+from roost.model import Mode, Near, Spread
 
 
 def wanted_nodes(state: State, entry: Entry) -> Bools:
@@ -37,3 +37,13 @@ def most_that_fit(state: State, entry: Entry) -> int:
     for check in checks:
         check.limit(room)
     return min((check.most(room) for check in checks), default=int(room.sum()))
+
+
+def lacking(entry: Entry) -> int:
+    return 0 if entry.workload.terminating else max(entry.workload.replicas - entry.placed.total, 0)
+
+
+def waits_its_turn(entry: Entry) -> bool:
+    """Whether placing other replicas can open a node that is closed to it now."""
+    rules = entry.workload.rules
+    return any(isinstance(rule, Near | Spread) and rule.weight is None for rule in rules)

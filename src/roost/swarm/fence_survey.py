@@ -13,12 +13,12 @@ from roost.formats.docker_json.overlays import (
     allow_constraint,
     is_allow_constraint,
     overlay_in,
+    squeezed,
 )
 from roost.formats.docker_json.services import has_written_rules
 from roost.formats.docker_json.tasks import holds_resources, is_wanted
 from roost.model import keys
 from roost.swarm.hazards import unmet_constraint
-from roost.swarm.native import squeezed
 from roost.swarm.view import View, is_damaged
 
 ALLOWED = "yes"

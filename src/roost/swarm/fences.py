@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from roost.engine.territories import Territories, territories, tied
 from roost.formats.docker_json import Service
-from roost.formats.docker_json.overlays import FENCE_LABEL, overlay_in
+from roost.formats.docker_json.overlays import FENCE_LABEL, overlay_in, squeezed
 from roost.formats.docker_json.services import has_unreadable_rule
 from roost.formats.rules.swarm import parse_stock_constraint
 from roost.model import Problem, holds
@@ -16,7 +16,7 @@ from roost.swarm import fence_survey as survey
 from roost.swarm.fence_survey import has_allow_constraint, is_open, managed
 from roost.swarm.fence_writes import Fencing, NodeWrite, ServiceWrite, apply_fences
 from roost.swarm.hazards import casualties
-from roost.swarm.native import Fence, squeezed, wanted_fences
+from roost.swarm.native import Fence, wanted_fences
 from roost.swarm.view import View, counts_by_node, is_damaged, is_steered
 
 __all__ = [

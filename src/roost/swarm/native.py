@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from roost.engine.nodes import HARD_EFFECTS, untolerated
 from roost.engine.territories import limits_per_node, tied
-from roost.formats.docker_json.overlays import allow_constraint, is_allow_constraint
+from roost.formats.docker_json.overlays import allow_constraint, is_allow_constraint, squeezed
 from roost.formats.rules.swarm import parse_stock_constraint
 from roost.model import (
     AllOf,
@@ -75,11 +75,6 @@ def wanted_fences(
         if added or fields:
             fences[name] = Fence(added, fields)
     return fences
-
-
-def squeezed(constraint: str) -> str:
-    """For comparing: the `docker` command rewrites a constraint's spaces at times."""
-    return "".join(constraint.split())
 
 
 def _native(

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from roost import engine
 from roost.docker import DockerClient
-from roost.formats.docker_json.overlays import HELD_LABEL, STEERING_LABEL, overlay_in
+from roost.formats.docker_json.overlays import HELD_LABEL, STEERING_LABEL, overlay_in, squeezed
 from roost.formats.docker_json.services import has_unreadable_rule
 from roost.model import NOWHERE, Mode, Outcome, Reason, Workload
 from roost.model.standing import RuleStanding, ServiceStanding, Standing
@@ -16,7 +16,7 @@ from roost.swarm.board import EVERYTHING, Board, Failure, read_board
 from roost.swarm.failures import current_failures
 from roost.swarm.fence_survey import carriers_in, constraints_of
 from roost.swarm.fences import managed, plan_fences, wanted_fences
-from roost.swarm.native import is_swarms_own, squeezed
+from roost.swarm.native import is_swarms_own
 from roost.swarm.upkeep import has_paused_update
 from roost.swarm.view import Observer, View, is_damaged, is_steered
 from roost.swarm.writer import Writer

@@ -1,5 +1,8 @@
 """Every rule that bears on a workload, as checks."""
 
+from collections.abc import Iterable
+
+from roost.engine.arrays import Bools
 from roost.engine.checks.apart import ApartCheck, AvoidedCheck
 from roost.engine.checks.base import Check
 from roost.engine.checks.near import AwaitedCheck, NearCheck
@@ -13,6 +16,7 @@ from roost.model import Apart, Near, On, Rule
 
 __all__ = [
     "Check",
+    "admitted",
     "all_checks",
     "changing_checks",
     "check_of",
@@ -94,3 +98,12 @@ def others_rules(state: State, entry: Entry) -> list[Check]:
             elif entry not in claim.owners or (rule.weight and len(claim.owners) > 1):
                 checks.append(AvoidedCheck(state, entry, claim, rule))
     return checks
+
+
+def admitted(checks: Iterable[Check], among: Bools) -> Bools:
+    mask = among.copy()
+    for check in checks:
+        faults = check.faults() if check.weight is None else None
+        if faults is not None:
+            mask &= faults <= 0
+    return mask

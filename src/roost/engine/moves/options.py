@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from roost.engine.arrays import Bools, Floats, Indexes, Numbers, best
-from roost.engine.checks import Check, others_rules, room_checks
+from roost.engine.checks import Check, admitted, others_rules, room_checks
 from roost.engine.checks.apart import ApartCheck, AvoidedCheck
 from roost.engine.checks.near import AwaitedCheck, NearCheck
 from roost.engine.checks.spread import SpreadCheck
 from roost.engine.entry import Entry
 from roost.engine.moves.ledger import Gain, Ledger, Tier
-from roost.engine.moves.safety import Permits, admitted
+from roost.engine.moves.safety import Permits
 from roost.engine.prices import HARD
 from roost.model import Move
 

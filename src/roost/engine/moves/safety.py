@@ -62,15 +62,6 @@ class Permits:
         return mask
 
 
-def admitted(checks: Iterable[Check], among: Bools) -> Bools:
-    mask = among.copy()
-    for check in checks:
-        faults = check.faults() if check.weight is None else None
-        if faults is not None:
-            mask &= faults <= 0
-    return mask
-
-
 def refusing(checks: Iterable[Check], node: int) -> list[Check]:
     found = ((check, check.faults()) for check in checks if check.weight is None)
     return [check for check, faults in found if faults is not None and faults[node] > 0]

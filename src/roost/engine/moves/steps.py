@@ -7,13 +7,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from roost.engine.arrays import Bools
-from roost.engine.checks import Check, changing_checks
+from roost.engine.checks import Check, admitted, changing_checks
 from roost.engine.checks.room import RequestCheck
 from roost.engine.demand import wanted_nodes
 from roost.engine.entry import Entry
 from roost.engine.moves.ledger import Gain, Ledger, Relation, Tier
 from roost.engine.moves.options import Options
-from roost.engine.moves.safety import Permits, admitted, is_safe
+from roost.engine.moves.safety import Permits, is_safe
 from roost.engine.planning import fill
 from roost.model import Change, Strategy
 

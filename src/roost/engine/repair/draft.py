@@ -7,8 +7,9 @@ from typing import TypeAlias
 import numpy as np
 
 from roost.engine.arrays import Bools
-from roost.engine.checks import changing_checks, own_rules, wishes
+from roost.engine.checks import admitted, changing_checks, own_rules, wishes
 from roost.engine.checks.near import NearCheck
+from roost.engine.demand import waits_its_turn
 from roost.engine.entry import Entry
 from roost.engine.state import State
 from roost.model import Near, Spread, Step
@@ -41,11 +42,7 @@ class Draft:
         return held
 
     def admitted(self, entry: Entry) -> Bools:
-        mask = self.state.open_to(entry.workload).copy()
-        for check in changing_checks(self.state, entry):
-            if check.weight is None and (faults := check.faults()) is not None:
-                mask &= faults <= 0
-        return mask
+        return admitted(changing_checks(self.state, entry), self.state.open_to(entry.workload))
 
     def cost_of(self, entries: Iterable[Entry]) -> float:
         placed = (entry for entry in entries if entry.placed.total)
@@ -85,8 +82,8 @@ class Draft:
             for entry, counts in left.items():
                 nodes = []
                 while counts.total():
-                    admitted = self.admitted(entry)
-                    node = next((n for n, count in counts.items() if count and admitted[n]), None)
+                    open_now = self.admitted(entry)
+                    node = next((n for n, count in counts.items() if count and open_now[n]), None)
                     if node is None:
                         break
                     counts[node] -= 1
@@ -105,11 +102,6 @@ class Draft:
                 self.on_node[node][entry] = None
             else:
                 self.on_node[node].pop(entry, None)
-
-
-def waits_its_turn(entry: Entry) -> bool:
-    rules = entry.workload.rules
-    return any(isinstance(rule, Near | Spread) and rule.weight is None for rule in rules)
 
 
 def is_delicate(entry: Entry) -> bool:
@@ -138,9 +130,3 @@ def _is_plainly_spread(entry: Entry) -> bool:
     alone = {group.selector for group in entry.groups if len(group.members) == 1}
     spreads = _hard_spreads(entry)
     return len(spreads) <= 1 and all(rule.selector in alone for rule in spreads)
-
-
-def lacking(entry: Entry) -> int:
-    if entry.per_node or entry.workload.terminating:
-        return 0
-    return max(entry.workload.replicas - entry.placed.total, 0)

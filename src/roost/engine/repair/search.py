@@ -8,16 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from roost.engine.demand import unplaced
+from roost.engine.demand import lacking, unplaced, waits_its_turn
 from roost.engine.entry import Entry
-from roost.engine.repair.draft import (
-    Draft,
-    Placing,
-    depends_on_order,
-    is_delicate,
-    lacking,
-    waits_its_turn,
-)
+from roost.engine.repair.draft import Draft, Placing, depends_on_order, is_delicate
 from roost.engine.repair.encoding import Encoding
 from roost.engine.repair.program import combined, has_solver, total
 from roost.engine.repair.shares import share_out

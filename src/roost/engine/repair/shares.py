@@ -11,8 +11,9 @@ import numpy as np
 from numpy.random import Generator
 
 from roost.engine.arrays import Floats, Indexes, Ints
+from roost.engine.demand import lacking, waits_its_turn
 from roost.engine.entry import Entry
-from roost.engine.repair.draft import Draft, lacking, waits_its_turn
+from roost.engine.repair.draft import Draft
 from roost.engine.repair.program import Program, Sum, combined, total
 
 _MOST_VARIABLES = 50_000

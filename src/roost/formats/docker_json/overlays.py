@@ -126,9 +126,8 @@ def without_overlay(spec: Spec, label: str, *, undo_force: bool = False) -> Spec
         return spec
     del spec["Labels"][label]
     placement = placement_of(spec)
-    # The `docker` command rewrites a constraint's spaces at times.
-    added = {_squeezed(text) for text in overlay.constraints}
-    kept = [text for text in placement.get("Constraints") or () if _squeezed(text) not in added]
+    added = {squeezed(text) for text in overlay.constraints}
+    kept = [text for text in placement.get("Constraints") or () if squeezed(text) not in added]
     _set(placement, "Constraints", kept)
     for name, (before, after) in overlay.fields.items():
         part = _part(spec, _PATHS[name])
@@ -195,5 +194,6 @@ def _pruned(value: Any) -> Any:
     return value or None
 
 
-def _squeezed(text: str) -> str:
+def squeezed(text: str) -> str:
+    """For comparing constraints, whose spaces the `docker` command rewrites at times."""
     return "".join(text.split())
