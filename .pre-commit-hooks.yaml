@@ -6,3 +6,5 @@
   types_or: [yaml, json]
   # Files are checked together, so `args` names them all with -f, and the cluster with --cluster.
   pass_filenames: false
+  # Otherwise pre-commit hides the warnings of a check that passes.
+  verbose: true

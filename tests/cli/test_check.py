@@ -10,7 +10,10 @@ import roost as api
 from roost import engine
 from roost.engine.findings.losses import loss_findings
 from roost.engine.findings.settling import settled, without
-from roost.model import NODE, Mode, Strategy
+from roost.formats.documents import STDIN
+from roost.model import NODE, Mode, Origin, Strategy
+from roost.model.findings import Finding
+from roost.report.sarif import findings_sarif
 from tests.engine.problems import random_problem
 
 HOST = "kubernetes.io/hostname"
@@ -208,6 +211,94 @@ def test_with_an_autoscaler_a_lack_of_room_is_a_warning_with_a_count(check):
     text = manifest(replicas=7, cpu=2)
     assert check(text)[0]["severity"] == "error"
     assert check(text + manifest("cluster-autoscaler"))[0]["severity"] == "warning"
+
+
+POOL = "karpenter.sh/nodepool"
+GROUP = "eks.amazonaws.com/nodegroup"
+
+
+def pooled(*labels):
+    labels = ", ".join(("rack: large", *labels))
+    zones = (f"{{name: {zone}, zone: {zone}, cpus: 4, labels: {{{labels}}}}}" for zone in "ab")
+    return f"[{', '.join(zones)}]"
+
+
+def unplaceable(findings):
+    (finding,) = (each for each in findings if each["code"] == "unplaceable")
+    return finding
+
+
+@pytest.mark.parametrize(
+    ("autoscaler", "selector", "severity"),
+    [
+        ("karpenter", {POOL: "gpu"}, "warning"),
+        ("karpenter", {"karpenter.sh/capacity-type": "spot"}, "warning"),
+        ("karpenter", {"team": "ml"}, "warning"),
+        ("karpenter", {GROUP: "gpu"}, "error"),
+        ("karpenter", {"rack": "larg"}, "error"),
+        ("karpenter", {"rak": "large"}, "error"),
+        ("karpenter", {POOL: "gpu", HOST: "gone"}, "error"),
+        ("karpenter", {"node-role.kubernetes.io/control-plane": ""}, "error"),
+        ("cluster-autoscaler", {GROUP: "main-2"}, "warning"),
+        ("cluster-autoscaler", {"cloud.google.com/gke-nodepool": "gpu"}, "warning"),
+        ("cluster-autoscaler", {"kubernetes.azure.com/agentpool": "gpu"}, "warning"),
+        ("cluster-autoscaler", {POOL: "gpu"}, "error"),
+        ("bystander", {POOL: "gpu"}, "error"),
+        ("bystander", {GROUP: "gpu"}, "error"),
+    ],
+)
+def test_a_pool_with_no_nodes(check, autoscaler, selector, severity):
+    text = manifest(nodeSelector=selector) + manifest(autoscaler)
+    assert unplaceable(check(text, pooled(f"{GROUP}: main-1")))["severity"] == severity
+
+
+def test_an_empty_pool_is_told_with_what_is_known_of_its_count(check):
+    nodes, selector = pooled(f"{POOL}: main"), {POOL: "gpu"}
+    text = manifest(replicas=3, cpu=16, nodeSelector=selector, affinity=avoiding("web"))
+    fix = unplaceable(check(text, nodes))["fix"]
+    assert f"Karpenter must add at least 3 nodes with `{POOL}=gpu`" in fix
+    assert "can't see its pools" in fix
+    assert "48 CPU in all" in fix
+
+
+def test_an_empty_pool_cures_no_other_fault(check):
+    nodes, selector = pooled(f"{POOL}: main"), {POOL: "gpu"}
+
+    def severity(affinity, **more):
+        text = manifest(nodeSelector=selector, affinity=affinity, **more)
+        return unplaceable(check(text, nodes))["severity"]
+
+    def among(*pools):
+        tests = ({"key": POOL, "operator": "In", "values": [pool]} for pool in pools)
+        terms = {"nodeSelectorTerms": [{"matchExpressions": [test]} for test in tests]}
+        return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
+
+    assert severity(among("arm", "gpu")) == "warning"
+    assert severity(among("arm")) == "error"
+    assert severity({"podAffinity": avoiding("absent")["podAntiAffinity"]}) == "error"
+    one_a_zone = yaml.safe_load(yaml.safe_dump(avoiding("web")).replace(HOST, ZONE))
+    assert severity(one_a_zone, replicas=2) == "warning"
+    assert severity(one_a_zone, replicas=3) == "error"
+
+
+def test_a_device_that_only_an_empty_pool_has(check):
+    text = manifest(cpu=1).replace("requests:", "limits:").replace("cpu:", "nvidia.com/gpu:")
+    finding = unplaceable(check(text, pooled(f"{POOL}: main")))
+    assert finding["severity"] == "warning"
+    assert "1 node with `nvidia.com/gpu`" in finding["fix"]
+    assert unplaceable(check(text, pooled()))["severity"] == "error"
+
+
+def test_a_taint_shows_an_autoscaler_that_runs_elsewhere(check):
+    nodes = "[{name: a, taints: ['DeletionCandidateOfClusterAutoscaler=1:PreferNoSchedule']}]"
+    text = manifest(nodeSelector={"agentpool": "gpu"})
+    assert unplaceable(check(text, nodes))["severity"] == "warning"
+
+
+def test_sarif_gives_standard_input_no_path():
+    finding = Finding("unplaceable", "error", "web", Origin("cpus: 9", STDIN, 3), "no room", "add")
+    (result,) = json.loads(findings_sarif([finding], "1"))["runs"][0]["results"]
+    assert result["locations"] == [{"logicalLocations": [{"fullyQualifiedName": "web"}]}]
 
 
 def test_local_data_that_a_service_can_leave(check):

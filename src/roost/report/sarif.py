@@ -37,7 +37,8 @@ def _result(finding: Finding) -> dict[str, object]:
 
 
 def _physical(origin: Origin) -> dict[str, object]:
-    if origin.file is None:
+    # The readers' name for standard input is no file that a viewer could open.
+    if origin.file is None or origin.file == "<stdin>":
         return {}
     path = Path(origin.file)
     if path.is_absolute() and path.is_relative_to(Path.cwd()):

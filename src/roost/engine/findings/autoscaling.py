@@ -12,12 +12,14 @@ from roost.engine.state import State
 from roost.model import Near, Node, NodeState, On, Problem, Strategy, keys
 from roost.model.wording import count_of, some_of
 
-_WORKLOADS = {"cluster-autoscaler": "cluster-autoscaler", "karpenter": "Karpenter"}
+KARPENTER = "Karpenter"
+_WORKLOADS = {"cluster-autoscaler": "cluster-autoscaler", "karpenter": KARPENTER}
 _LABELS = {
-    f"{keys.NODE_LABEL}karpenter.sh/": "Karpenter",
+    f"{keys.NODE_LABEL}karpenter.sh/": KARPENTER,
     f"{keys.NODE_LABEL}k8s.io/cluster-autoscaler": "cluster-autoscaler",
     f"{keys.NODE_LABEL}cluster-autoscaler.kubernetes.io/": "cluster-autoscaler",
 }
+_TAINTS = ("DeletionCandidateOfClusterAutoscaler", "ToBeDeletedByClusterAutoscaler")
 _NAMES = (
     keys.NODE_NAME,
     keys.NODE_HOSTNAME,
@@ -33,19 +35,25 @@ class Growth(NamedTuple):
     """The workloads for which more nodes are enough."""
     nodes: str
     """Such as `2 nodes like rack-1`. They serve all those workloads together."""
+    added: int = 0
 
 
 def autoscaler_of(problem: Problem) -> str | None:
+    return next(iter(autoscalers_of(problem)), None)
+
+
+def autoscalers_of(problem: Problem) -> list[str]:
+    found = []
     for workload in problem.workloads:
         name = workload.name.rpartition("/")[2]
         for mark, autoscaler in _WORKLOADS.items():
             if (name == mark or name.endswith(f"-{mark}")) and workload.replicas:
-                return autoscaler
+                found.append(autoscaler)
     for key in sorted({key for node in problem.nodes for key in node.attributes}):
-        for prefix, autoscaler in _LABELS.items():
-            if key.startswith(prefix):
-                return autoscaler
-    return None
+        found += [autoscaler for prefix, autoscaler in _LABELS.items() if key.startswith(prefix)]
+    if any(taint.key in _TAINTS for node in problem.nodes for taint in node.taints):
+        found.append("cluster-autoscaler")
+    return list(dict.fromkeys(found))
 
 
 def growth(problem: Problem, short: Collection[str], models: Sequence[Node]) -> Growth:
@@ -65,14 +73,14 @@ def growth(problem: Problem, short: Collection[str], models: Sequence[Node]) -> 
     if not used:
         return Growth(frozenset(), "")
     like = some_of(list(dict.fromkeys(used)))
-    return Growth(cured, f"{count_of(len(used), 'node')} like {like}")
+    return Growth(cured, f"{count_of(len(used), 'node')} like {like}", len(used))
 
 
 def _templates(problem: Problem, short: Collection[str], models: Sequence[Node]) -> list[Node]:
     """For each workload, the largest node that suits it in each domain of its hard rules."""
     workers = [node for node in models if node.attributes.get(keys.NODE_ROLE) != "manager"]
     ready = [node for node in workers if node.state is NodeState.READY]
-    state = State(Problem(tuple(_copy(node, n) for n, node in enumerate(ready)), ()))
+    state = State(Problem(tuple(renamed(node, n) for n, node in enumerate(ready)), ()))
     largest_first = sorted(range(len(ready)), key=lambda node: -state.capacity.size[node])
     found: dict[str, Node] = {}
     for workload in (each for each in problem.workloads if each.name in short):
@@ -93,7 +101,7 @@ def _templates(problem: Problem, short: Collection[str], models: Sequence[Node])
     return list(found.values())
 
 
-def _copy(node: Node, number: int) -> Node:
+def renamed(node: Node, number: int) -> Node:
     name = f"new node {number}"  # No real node has a space in its name.
     names = {key: name for key in _NAMES if key in node.attributes}
     return replace(node, name=name, attributes={**node.attributes, **names})
@@ -104,7 +112,7 @@ def _grown(
 ) -> tuple[frozenset[str], list[str]]:
     """Who is whole with this many more nodes, and the template of each that they use."""
     sources = list(islice(cycle(templates), count))
-    new = [_copy(node, number) for number, node in enumerate(sources)]
+    new = [renamed(node, number) for number, node in enumerate(sources)]
     state = State(replace(problem, nodes=(*problem.nodes, *new)))
     fill(state, Strategy.PACK, deadline=0)
     cured = frozenset(

@@ -62,6 +62,7 @@ def _with_likely_causes(found: list[Finding]) -> list[Finding]:
     return [
         replace(each, fix=mending)
         if each.code == UNPLACEABLE
+        and each.severity == "error"
         and (mending := mendings.get((each.workload, each.origin.place, each.origin.text)))
         else each
         for each in found

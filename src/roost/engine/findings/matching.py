@@ -28,7 +28,7 @@ from roost.model.wording import some_of
 _LABELS = (keys.NODE_LABEL, keys.ENGINE_LABEL, keys.LABEL)
 
 
-class _Vocabulary:
+class Vocabulary:
     """The keys and values that some nodes, or some workloads, have."""
 
     def __init__(self, all_attributes: Iterable[Attributes]) -> None:
@@ -75,8 +75,8 @@ def matching_findings(
     state: State, plan: Plan, said: Collection[tuple[str, str, str]]
 ) -> Iterator[Finding]:
     """`said` has the workload, place and text of each rule that a reader has spoken of."""
-    nodes = _Vocabulary(node.attributes for node in state.table.nodes)
-    workloads = _Vocabulary(entry.workload.attributes for entry in state.entries)
+    nodes = Vocabulary(node.attributes for node in state.table.nodes)
+    workloads = Vocabulary(entry.workload.attributes for entry in state.entries)
     sees_others = any(not entry.workload.given for entry in state.entries)
     explained = {name for name, _, _ in said}
     for entry in (each for namesakes in state.by_name.values() for each in namesakes):
@@ -97,7 +97,7 @@ def matching_findings(
             yield Finding(MATCHES_NOTHING, "warning", outcome.name, entry.workload.origin, why, fix)
 
 
-def _of_nodes(state: State, name: str, rule: On, nodes: _Vocabulary) -> Finding | None:
+def _of_nodes(state: State, name: str, rule: On, nodes: Vocabulary) -> Finding | None:
     if rule.why or rule.predicate == NEVER:  # A reader made it, or has judged it.
         return None
     mask = state.table.mask(rule.predicate)
@@ -115,7 +115,7 @@ def _of_nodes(state: State, name: str, rule: On, nodes: _Vocabulary) -> Finding 
 
 
 def _of_workloads(
-    state: State, entry: Entry, rule: Rule, workloads: _Vocabulary, sees_others: bool
+    state: State, entry: Entry, rule: Rule, workloads: Vocabulary, sees_others: bool
 ) -> Finding | None:
     if isinstance(rule, On) or state.census.group(rule.selector).members:
         return None

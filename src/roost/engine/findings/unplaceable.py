@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from roost.engine.findings.autoscaling import autoscaler_of, growth
+from roost.engine.findings.empty_pools import awaited_pools
 from roost.engine.findings.settling import settled
 from roost.model import Origin, Plan, Problem, Reason
 from roost.model.findings import UNPLACEABLE, Finding
@@ -16,6 +17,7 @@ def unplaceable_findings(problem: Problem, plan: Plan) -> Iterator[Finding]:
     autoscaler = autoscaler_of(problem)
     after = settled(problem, plan, keep_wanting=True)
     grown = growth(after, short, problem.nodes) if autoscaler else None
+    awaited = awaited_pools(after, short - grown.cured) if grown else {}
     origins = {each.name: each.origin for each in reversed(problem.workloads)}
     for outcome in (each for each in plan.outcomes if each.name in short):
         name = outcome.name
@@ -28,6 +30,8 @@ def unplaceable_findings(problem: Problem, plan: Plan) -> Iterator[Finding]:
         if grown and name in grown.cured:
             fix = f"{autoscaler} must add {grown.nodes}; see that its limits allow it"
             yield Finding(UNPLACEABLE, "warning", name, origin, why, fix)
+        elif name in awaited:
+            yield Finding(UNPLACEABLE, "warning", name, origin, why, awaited[name])
         else:
             fix = "; or ".join(outcome.fixes) or "relax one of these rules, or add a node"
             yield Finding(UNPLACEABLE, "error", name, origin, why, fix)
