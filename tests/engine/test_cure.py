@@ -1,5 +1,7 @@
 """Conflicts against brute force, and fixes against planning again."""
 
+import os
+
 import pytest
 from msgspec.structs import replace
 
@@ -62,7 +64,7 @@ def all_fit(problem, counts, rules):
 
 def test_a_conflict_keeps_the_replica_out_and_needs_each_of_its_rules():
     judged = 0
-    for seed in range(250):
+    for seed in range(int(os.environ.get("ROOST_TEST_SEEDS", "250"))):
         problem = plain(seed)
         plan = engine.cure(problem, engine.plan(problem))
         for outcome in plan.outcomes:

@@ -2,23 +2,27 @@
 
 import os
 from collections import Counter
+from math import floor
 
 import pytest
 from msgspec.structs import replace
 
 from benchmarks.tight_clusters import TightCluster
-from roost.engine import plan
-from roost.engine.repair import search
+from roost.engine import plan, planning
+from roost.engine.prices import priced
+from roost.engine.repair import exhaustive, search
 from roost.engine.repair.draft import Draft
 from roost.engine.repair.shares import share_out
 from roost.engine.state import State
-from roost.engine.verify import Replay, verify
+from roost.engine.verify import verify
 from roost.model import (
     CPU,
     MEMORY,
+    UNLIMITED,
     Mode,
     Near,
     Node,
+    On,
     Port,
     Problem,
     Request,
@@ -30,41 +34,81 @@ from roost.model import (
 from tests.engine.brute_force import end_states
 from tests.engine.naive import Naive
 from tests.engine.problems import tiny_problem
+from tests.engine.test_rebalancing import hard_misses
 
 SEEDS = range(int(os.environ.get("ROOST_TEST_SEEDS", "300")))
 
 
-def score(problem, replicas, strategy):
-    """Replicas by priority, the soft cost, and then the strategy's first aim."""
-    empty = [replace(w, running={}) for w in problem.workloads]
-    replay = Replay(Problem(problem.nodes, tuple(empty)))
-    for workload, node in replicas:
-        replay.add(workload, node)
-    placed = Counter(problem.workloads[workload].priority for workload, _ in replicas)
-    priorities = sorted({w.priority for w in problem.workloads}, reverse=True)
-    staying = (i for i, w in enumerate(problem.workloads) if not w.terminating)
-    named = [(problem.workloads[w], node) for w, node in replicas]
-    together = Counter((w.name, node) for w, node in named if not w.terminating).values()
-    pairs, used = sum(n * (n - 1) // 2 for n in together), len({node for _, node in replicas})
-    cost = sum(map(replay.soft_cost, staying))
-    untidiness = used if strategy is Strategy.PACK else pairs
-    return *(placed[priority] for priority in priorities), -cost, -untidiness
+def load_of(naive, state, n):
+    """As the engine rounds it: shares of CPU and memory, and a hundredth for each replica."""
+    full, capacity = 2**32, naive.nodes[n].capacity
+
+    def of_one(workload):
+        counted = (r for r in workload.requests if r.resource in (CPU, MEMORY))
+        limited = (r for r in counted if 0 < capacity.get(r.resource, 0) < UNLIMITED)
+        return floor(sum((full / capacity[r.resource] * r.amount for r in limited), full // 100))
+
+    return sum(of_one(naive.workloads[w]) for w, m in state if m == n)
+
+
+def left_out_by_priority(naive, state):
+    """Nodes with no room for a per-node workload, then replicas, then all that DaemonSets lack."""
+    counts = {spec.priority: [0, 0, 0] for spec in naive.workloads}
+    for w in naive.staying:
+        spec = naive.workloads[w]
+        if spec.mode is Mode.REPLICATED:
+            counts[spec.priority][1] += naive.missing(state, w)
+        elif naive.namesakes(w)[0] == w:
+            wanted = (n for n in naive.everywhere if not naive.has_its_one(state, w, n))
+            counts[spec.priority][0] += sum(
+                naive.is_open(w, n) and naive.neighbours_allow(state, w, n) for n in wanted
+            )
+            counts[spec.priority][2] += naive.missing(state, w) * (spec.mode is Mode.DAEMON)
+    return [counts[priority] for priority in sorted(counts, reverse=True)]
+
+
+def score(naive, state, strategy):
+    """Every objective in its order. Lower is better."""
+    kept = list((Counter(state) & Counter(naive.start)).elements())
+    cost = sum(w in naive.staying and naive.tainted(w, n, soft=True) for w, n in state) + sum(
+        price * naive.misses(state, w, rule)
+        for w in set(naive.staying) & {w for w, _ in state}
+        for rule, price in priced(naive.workloads[w].rules)
+        if rule.weight is not None
+    )
+    together = Counter((naive.workloads[w].name, n) for w, n in state if w in naive.staying)
+    pairs = sum(count * (count - 1) // 2 for count in together.values())
+    loads = sorted((load_of(naive, state, n) for n in naive.everywhere), reverse=True)
+    tidiness = (len({n for _, n in state}),) if strategy is Strategy.PACK else (pairs, loads)
+    return hard_misses(naive, kept).total(), left_out_by_priority(naive, state), cost, *tidiness
+
+
+def shortfalls(strategy, seeds, objectives):
+    for seed in seeds:
+        problem = tiny_problem(seed)
+        result, naive = plan(problem, strategy), Naive(problem)
+        verify(problem, result)
+        best = min(score(naive, state, strategy) for state in end_states(naive))[:objectives]
+        if (found := score(naive, naive.end_of(result), strategy)[:objectives]) != best:
+            yield seed, found, best
 
 
 @pytest.mark.parametrize("strategy", Strategy)
-def test_replicated_workloads_get_what_brute_force_finds(strategy):
-    compared, worse = 0, []
-    for seed in SEEDS:
-        problem = tiny_problem(seed)
-        result = plan(problem, strategy)
-        if result.removals or any(w.mode is not Mode.REPLICATED for w in problem.workloads):
-            continue
-        naive, compared = Naive(problem), compared + 1
-        best = max(score(problem, state, strategy) for state in end_states(naive))
-        if (found := score(problem, naive.end_of(result), strategy)) != best:
-            worse.append((seed, found, best))
-    assert compared > len(SEEDS) / 4
-    assert not worse
+def test_a_plan_equals_brute_force_on_every_objective(strategy):
+    assert not list(shortfalls(strategy, SEEDS, None))
+
+
+@pytest.mark.parametrize("strategy", Strategy)
+def test_the_solver_alone_equals_brute_force_on_all_that_it_models(monkeypatch, strategy):
+    def is_modelled(seed):
+        naive = Naive(tiny_problem(seed))
+        grow = all(naive.missing(naive.start, w) >= 0 for w in naive.staying)
+        return grow and all(spec.mode is Mode.REPLICATED for spec in naive.workloads)
+
+    monkeypatch.setattr(exhaustive, "choices_of", lambda state: None)
+    seeds = list(filter(is_modelled, SEEDS))
+    assert len(seeds) > len(SEEDS) / 4
+    assert not list(shortfalls(strategy, seeds, 4))
 
 
 def left_out(problem, **options):
@@ -120,3 +164,22 @@ def test_neither_a_daemon_nor_a_hard_near_rule_stands_in_the_way_of_a_proof():
     daemon = Workload(name="daemon", mode=Mode.DAEMON)
     outcomes = plan(Problem(nodes(1, 1, 1), (web, clashing, daemon))).outcomes
     assert [(each.unplaced, each.proven) for each in outcomes] == [(0, True), (1, True), (0, True)]
+
+
+def test_wishes_are_repaired_where_the_solver_cannot_take_the_whole_problem(monkeypatch):
+    def cost_with(medium):
+        monkeypatch.setattr(search, "_MEDIUM", medium)
+        result = plan(problem, time_limit=600)
+        verify(problem, result)
+        assert not any(outcome.unplaced for outcome in result.outcomes)
+        return sum(outcome.cost for outcome in result.outcomes)
+
+    # On the favourite node, the heaviest wish is worth less than two others that fit together.
+    def wishing(name, cpus, weight):
+        return replace(sized(name, cpus), rules=(On(equals(keys.NODE_NAME, "n0"), weight),))
+
+    small = [wishing(f"s{i}", cpus, 4) for i, cpus in enumerate((2, 3, 5))]
+    work = (wishing("large", 9, 10), wishing("middle", 8, 9), *small)
+    problem = Problem(nodes(*[10] * 200), work)
+    monkeypatch.setattr(planning, "_MOST_PASSES", 0)
+    assert (cost_with(0), cost_with(1000)) == (21, 18)

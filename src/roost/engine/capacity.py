@@ -49,14 +49,14 @@ class Capacity:
             if tally.total and (not address or not port.address or address == port.address)
         ]
 
-    def load_of(self, workload: Workload, nodes: Indexes) -> Floats:
+    def load_of(self, workload: Workload, nodes: Indexes | slice = slice(None)) -> Floats:
         """What one replica adds to the load of each of the nodes."""
         load: Floats | float = _PER_REPLICA
         for request in workload.requests:
             share = self._share.get(request.resource)
             if share is not None:
                 load = share[nodes] * float(request.amount) + load
-        return np.full(len(nodes), load) if isinstance(load, float) else np.floor(load)
+        return np.full_like(self.load[nodes], load) if isinstance(load, float) else np.floor(load)
 
     def book(self, workload: Workload, changes: Mapping[int, int]) -> None:
         """Takes what the replicas need, or gives it back for negative counts."""

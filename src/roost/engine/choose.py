@@ -57,9 +57,10 @@ class Round:
         if self.counts_own and entry.namesakes.total:
             self.own = entry.namesakes.per_node()
         capacity = state.capacity
-        self.fill = capacity.load
         if self.packs:  # The fullest node first; of empty ones, the largest.
             self.fill = np.where(capacity.load > 0, -capacity.load, 8.0 - capacity.size)
+        else:
+            self.fill = capacity.load + capacity.load_of(entry.workload)
         self._keys = [key for key in (self.cost, self.own, self.fill) if key is not None]
 
     def _consult(self, check: Check) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from roost.engine.arrays import PLENTY, Bools
-from roost.engine.checks import changing_checks
+from roost.engine.checks import admitted, changing_checks
 from roost.engine.entry import Entry
 from roost.engine.state import State
 from roost.model import Mode, Near, Spread
@@ -15,13 +15,13 @@ def wanted_nodes(state: State, entry: Entry) -> Bools:
     wanted[entry.namesakes.held()[0]] = False
     if entry is not next(each for each in state.by_name[entry.workload.name] if each.per_node):
         wanted[:] = False
-    if entry.workload.mode is Mode.GLOBAL and wanted.any():
-        for check in changing_checks(state, entry):
-            if check.weight is None and check.between_workloads:
-                faults = check.faults()
-                if faults is not None:
-                    wanted &= faults <= 0
-    return wanted
+    return welcome_nodes(state, entry, wanted) if entry.workload.mode is Mode.GLOBAL else wanted
+
+
+def welcome_nodes(state: State, entry: Entry, among: Bools) -> Bools:
+    """Those that no Near or Apart rule closes to it."""
+    checks = changing_checks(state, entry) if among.any() else []
+    return admitted((check for check in checks if check.between_workloads), among)
 
 
 def unplaced(state: State, entry: Entry) -> int:

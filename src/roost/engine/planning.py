@@ -16,7 +16,7 @@ from roost.engine.construct import Construction
 from roost.engine.demand import most_that_fit, unplaced
 from roost.engine.entry import Entry
 from roost.engine.outcomes import outcomes
-from roost.engine.repair import is_worth_tidying, repair
+from roost.engine.repair import exhaust, is_worth_tidying, repair
 from roost.engine.shrink import shrink
 from roost.engine.state import State
 from roost.model import Plan, Problem, Step, Strategy
@@ -59,6 +59,32 @@ def fill(
     progress: Callable[[int, int], None] | None = None,
 ) -> Filling:
     """Removes surplus replicas and places missing ones, and leaves that booked in the state."""
+    found = _with_best_removals(state, strategy, deadline, progress)
+    if found.timed_out or time.monotonic() >= deadline:
+        return found
+    best = exhaust(
+        state, strategy, found.removals, found.additions, deadline, is_most=not found.unproven
+    )
+    if best.additions is found.additions:
+        unproven = set() if best.is_most else found.unproven
+        return found._replace(unproven=unproven, timed_out=best.timed_out)
+    unproven = set() if best.is_most else _below_their_bounds(state, best.removals, best.additions)
+    return Filling(best.removals, best.additions, unproven, set(), best.timed_out)
+
+
+def _below_their_bounds(state: State, removals: list[Step], additions: list[Step]) -> set[Entry]:
+    short = [entry for entry in chain(*state.by_name.values()) if unplaced(state, entry)]
+    placed = {entry: entry.placed.total for entry in short}
+    state.apply(additions, -1)
+    bounds = _bounds(state, removals, short)
+    below = {entry for entry in short if placed[entry] - entry.placed.total < bounds[entry]}
+    state.apply(additions)
+    return below
+
+
+def _with_best_removals(
+    state: State, strategy: Strategy, deadline: float, progress: Callable[[int, int], None] | None
+) -> Filling:
     found = _attempt(state, strategy, progress, deadline)
     if not found.unproven or not found.removals or found.timed_out:
         return found
@@ -113,6 +139,8 @@ def _attempt(
     if falls_short or (time.monotonic() < deadline and is_worth_tidying(state, strategy, entries)):
         bounds = bounds or {entry: best.added[entry] for entry in entries}
         best, is_most, timed_out = _repaired(state, strategy, best, bounds, deadline)
+    if best.dissatisfied and not timed_out:
+        best, _, timed_out = _repaired(state, strategy, best, bounds, deadline, for_wishes=True)
     # Another plan might scale down on other nodes, which the solver was not asked about.
     unproven = set() if is_most and not removals else best.unproven(bounds)
     return Filling(removals, best.steps, unproven, best.content, timed_out)
@@ -162,10 +190,18 @@ class _Pass:
 
 
 def _repaired(
-    state: State, strategy: Strategy, found: _Pass, bounds: dict[Entry, int], deadline: float
+    state: State,
+    strategy: Strategy,
+    found: _Pass,
+    bounds: dict[Entry, int],
+    deadline: float,
+    *,
+    for_wishes: bool = False,
 ) -> tuple[_Pass, bool, bool]:
     """The better pass, whether none places more, and whether time ran out."""
-    steps, is_most, timed_out = repair(state, strategy, found.steps, bounds, deadline)
+    steps, is_most, timed_out = repair(
+        state, strategy, found.steps, bounds, deadline, for_wishes=for_wishes
+    )
     if steps is found.steps:
         return found, is_most, timed_out
     # The changes may have made room for what the repair leaves alone.

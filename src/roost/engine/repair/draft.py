@@ -44,10 +44,6 @@ class Draft:
     def admitted(self, entry: Entry) -> Bools:
         return admitted(changing_checks(self.state, entry), self.state.open_to(entry.workload))
 
-    def cost_of(self, entries: Iterable[Entry]) -> float:
-        placed = (entry for entry in entries if entry.placed.total)
-        return sum(w.misses() * w.price for entry in placed for w in wishes(self.state, entry))
-
     def in_order(self) -> list[Step] | None:
         """Steps in which each replica is admitted in its turn, if this finds any."""
         end = {entry: +counts for entry, counts in self.added.items() if +counts}
@@ -102,6 +98,11 @@ class Draft:
                 self.on_node[node][entry] = None
             else:
                 self.on_node[node].pop(entry, None)
+
+
+def soft_cost(state: State, entries: Iterable[Entry]) -> float:
+    placed = (entry for entry in entries if entry.placed.total)
+    return sum(wish.misses() * wish.price for entry in placed for wish in wishes(state, entry))
 
 
 def is_delicate(entry: Entry) -> bool:

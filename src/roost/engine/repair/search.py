@@ -6,12 +6,11 @@ from collections.abc import Collection, Mapping, Sequence
 from random import Random
 from typing import NamedTuple
 
-import numpy as np
-
 from roost.engine.demand import lacking, unplaced, waits_its_turn
 from roost.engine.entry import Entry
-from roost.engine.repair.draft import Draft, Placing, depends_on_order, is_delicate
+from roost.engine.repair.draft import Draft, Placing, depends_on_order, is_delicate, soft_cost
 from roost.engine.repair.encoding import Encoding
+from roost.engine.repair.parts import part_around, part_with_room, unmet_wishes
 from roost.engine.repair.program import combined, has_solver, total
 from roost.engine.repair.shares import share_out
 from roost.engine.repair.strategies import encoded_untidiness, may_be_tidier, untidiness
@@ -21,10 +20,12 @@ from roost.model import Step, Strategy
 
 # Effort is rationed by size and not by the clock, so that the same input gives the same plan.
 _SMALL = 600  # Workloads times nodes, up to which the solver gets the whole problem.
+_MEDIUM = 50_000  # The same, up to which it gets parts for the sake of soft rules.
 _TINY = 200  # Replicas times nodes, up to which it is asked for the strategy's sake alone.
 _NODES_FOR_ALL, _NODES_FOR_A_PART = 2000, 30
 _PART_SIZES = (4, 6, 8, 12, 16)
 _FAILURES_FOR_EACH_SIZE = 12
+_FAILURES_FOR_WISHES = 6
 _MOST_NEWCOMERS = 12
 
 
@@ -41,10 +42,15 @@ def repair(
     steps: list[Step],
     ceilings: Mapping[Entry, int],
     deadline: float,
+    *,
+    for_wishes: bool,
 ) -> Repaired:
     """The state holds `steps`, and then the result's. `ceilings` bound what each can be given."""
     search = _Search(Draft(state, steps), strategy, ceilings, deadline)
-    search.run()
+    if for_wishes:
+        search.meet_wishes()
+    else:
+        search.place_more()
     draft = search.draft
     repaired = draft.in_order() if search.has_gained else None
     if repaired is None:
@@ -73,14 +79,14 @@ class _Search:
         self.draft, self._state, self._strategy = draft, draft.state, strategy
         self._entries = [entry for entry in ceilings if not entry.per_node]
         self._ceilings, self._deadline = ceilings, deadline
-        self._dice = Random(0)
+        self._dice, self._is_small = Random(0), _is_small(draft.state, self._entries)
         self.has_gained = self.is_most = self.timed_out = self._is_exhausted = False
 
-    def run(self) -> None:
+    def place_more(self) -> None:
         everywhere = range(self._state.table.size)
-        if _is_small(self._state, self._entries):
+        if self._is_small:
             if self._has_time():
-                self._solve(everywhere, self._entries, is_whole=True)
+                self._solve(everywhere, self._entries, wishful=True)
             if self._is_exhausted:
                 return
         if has_solver() and self._hopeful() and self._has_time():
@@ -92,7 +98,7 @@ class _Search:
     def _share_out(self) -> None:
         """Starts afresh from a linear programme, if that leaves out less.
 
-        Nearly as many replicas but smaller ones is a better start too, since those fit gaps.
+        More replicas but far smaller ones is a better start too, since those fit gaps.
         """
 
         def left_out() -> tuple[int, float]:
@@ -104,7 +110,7 @@ class _Search:
         if not share_out(draft, self._entries, self._deadline):
             return
         new_count, new_size = left_out()
-        if new_count < count or (new_count <= 2 * count and new_size < size / 2):
+        if new_count < count or new_size < size / 2:
             self.has_gained = True
         else:
             draft.book(draft.held_on(list(draft.on_node)), -1)
@@ -118,8 +124,19 @@ class _Search:
                 return
             top = [e for e in hopeful if e.workload.priority == hopeful[0].workload.priority]
             newcomers = self._dice.sample(top, min(len(top), _MOST_NEWCOMERS))
-            nodes = self._part_for(newcomers[0], sizes[failures // _FAILURES_FOR_EACH_SIZE])
-            failures = 0 if self._solve(nodes, newcomers, is_whole=False) else failures + 1
+            size = sizes[failures // _FAILURES_FOR_EACH_SIZE]
+            nodes = part_with_room(self._state, newcomers[0], size, self._dice)
+            failures = 0 if self._solve(nodes, newcomers, wishful=False) else failures + 1
+
+    def meet_wishes(self) -> None:
+        state, failures = self._state, 0
+        if self._is_small or len(state.entries) * state.table.size > _MEDIUM or not has_solver():
+            return
+        while failures < _FAILURES_FOR_WISHES and (unmet := unmet_wishes(self.draft)):
+            if not self._has_time():
+                return
+            nodes = part_around(unmet, self.draft, self._dice)
+            failures = 0 if self._solve(nodes, (), wishful=True) else failures + 1
 
     def _has_time(self) -> bool:
         self.timed_out = time.monotonic() >= self._deadline
@@ -139,39 +156,27 @@ class _Search:
             if (misses := misses + 1) > _FAILURES_FOR_EACH_SIZE:
                 return
 
-    def _part_for(self, entry: Entry, size: int) -> list[int]:
-        """Mostly nodes with much of what it needs free, and some at random."""
-        state = self._state
-        room = np.ones(state.table.size)
-        for request in entry.workload.requests:
-            free = np.clip(state.capacity.free(request.resource) / request.amount, 0, 1)
-            room += free * (9 / len(entry.workload.requests))
-        luck = np.random.default_rng(self._dice.getrandbits(32)).exponential(size=len(room))
-        ranked = np.argsort(luck / room**3, kind="stable")
-        usable = ranked[state.open_to(entry.workload)[ranked]][: (size + 1) // 2].tolist()
-        return sorted([*usable, *(n for n in ranked[:size].tolist() if n not in usable)][:size])
-
-    def _solve(self, nodes: Sequence[int], newcomers: Collection[Entry], *, is_whole: bool) -> bool:
+    def _solve(self, nodes: Sequence[int], newcomers: Collection[Entry], *, wishful: bool) -> bool:
         """Places afresh all that the plan put on these nodes. Says whether that gained."""
         draft = self.draft
         old = draft.held_on(nodes)
         involved = list(dict.fromkeys([*old, *newcomers]))
-        before = self._score(involved, is_whole)
+        before = self._score(involved, wishful)
         draft.book(old, -1)
         wanted = {
             entry: lacking(entry) if entry in newcomers else sum(old[entry].values())
             for entry in involved
         }
-        encoding = Encoding(self._state, wanted, nodes, wishful=is_whole)
-        new, is_most = self._optimise(encoding, old, is_whole)
+        encoding = Encoding(self._state, wanted, nodes, wishful=wishful)
+        new, is_most = self._optimise(encoding, old, wishful)
         draft.book(new)
         is_better = (
-            self._score(involved, is_whole) > before
+            self._score(involved, wishful) > before
             and not self._is_overbooked(new)
             and (not any(map(is_delicate, involved)) or draft.in_order() is not None)
         )
-        if is_whole and is_most:
-            self._is_exhausted = is_better or self._score(involved, is_whole)[:-2] == before[:-2]
+        if self._is_small and wishful and is_most:
+            self._is_exhausted = is_better or self._score(involved, wishful)[:-2] == before[:-2]
             self.is_most = self._is_exhausted and self._is_modelled_exactly()
         if not is_better:
             draft.book(new, -1)
@@ -179,7 +184,7 @@ class _Search:
         self.has_gained |= is_better
         return is_better
 
-    def _optimise(self, encoding: Encoding, old: Placing, is_whole: bool) -> tuple[Placing, bool]:
+    def _optimise(self, encoding: Encoding, old: Placing, wishful: bool) -> tuple[Placing, bool]:
         """One objective after another, each holding what the earlier ones reached."""
         program, replicas = encoding.program, encoding.replicas
         if not replicas:
@@ -192,14 +197,14 @@ class _Search:
         objectives = []
         for priority in sorted({entry.workload.priority for entry in replicas}, reverse=True):
             level = [entry for entry in replicas if entry.workload.priority == priority]
-            worth = {entry: 1 if is_whole else self._worth(entry) for entry in level}
+            worth = {entry: 1 if wishful else self._worth(entry) for entry in level}
             placed = combined(*((-worth[e], total(replicas[e].values())) for e in level))
-            objectives.append((placed, 0.5 if is_whole else 1e-3))
+            objectives.append((placed, 0.5 if wishful else 1e-3))
         levels = len(objectives)
-        if is_whole:
+        if wishful:
             untidy = encoded_untidiness(self._state, self._strategy, encoding)
             objectives += [(encoding.cost, 1e-5), (untidy, 1e-3)]
-        is_most = True
+        is_most, is_whole = True, wishful and self._is_small
         for rank, (objective, gap) in enumerate(objectives):
             seconds = self._deadline - time.monotonic()
             effort = _NODES_FOR_ALL if is_whole and rank <= levels else _NODES_FOR_A_PART
@@ -239,10 +244,11 @@ class _Search:
             placed[entry.workload.priority] += entry.placed.total * worth
         return [round(placed[priority], 6) for priority in sorted(placed, reverse=True)]
 
-    def _score(self, involved: Sequence[Entry], is_whole: bool) -> list[float]:
-        if is_whole:
-            cost = self.draft.cost_of(self._state.entries)
-            return [*self._counts(involved), -cost, -untidiness(self._state, self._strategy)]
+    def _score(self, involved: Sequence[Entry], wishful: bool) -> list[float]:
+        if wishful:
+            cost = soft_cost(self._state, self._state.entries)
+            untidy = untidiness(self._state, self._strategy) if self._is_small else 0
+            return [*self._counts(involved), -cost, -untidy]
         return [*self._counts(involved), *self._counts(involved, weighed=True)]
 
     def _is_overbooked(self, placing: Placing) -> bool:
