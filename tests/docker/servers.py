@@ -11,8 +11,8 @@ import threading
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from roost.docker.streams import SocketStream
-from roost.docker.tls import TlsStream
+from roost.wire.streams import SocketStream
+from roost.wire.tls import TlsStream
 from tests.labs import wait_for
 from tests.labs.docker import Spawned
 from tests.labs.programs import cache_folder, run

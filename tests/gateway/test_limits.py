@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from roost.docker.streams import SocketStream
 from roost.gateway.http import listeners, messages
 from roost.gateway.http.messages import LARGEST_PARSED_BODY, Reply
 from roost.gateway.http.server import LARGEST_HEAD, serve
+from roost.wire.streams import SocketStream
 from tests.labs import wait_for
 from tests.labs.docker import ROOST, Spawned, request_at
 

@@ -3,6 +3,7 @@
 from roost.docker.client import DockerClient
 from roost.docker.discovery import find_endpoint
 from roost.docker.endpoint import Endpoint
-from roost.docker.errors import BadEndpoint, DockerError, Unreachable
+from roost.docker.errors import DockerError
+from roost.wire.errors import BadEndpoint, Unreachable
 
 __all__ = ["BadEndpoint", "DockerClient", "DockerError", "Endpoint", "Unreachable", "find_endpoint"]

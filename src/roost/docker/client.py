@@ -13,11 +13,12 @@ import msgspec
 
 from roost.docker.clock import ServerClock
 from roost.docker.endpoint import Endpoint
-from roost.docker.errors import Unreachable
-from roost.docker.failures import refusal, why_broken
-from roost.docker.http import HttpConnection
-from roost.docker.pool import Pool
+from roost.docker.failures import refusal
+from roost.docker.transport import connect
 from roost.runtime import time_limit
+from roost.wire.errors import Unreachable, why_broken
+from roost.wire.http import HttpConnection
+from roost.wire.pool import Pool
 
 Params: TypeAlias = Mapping[str, object] | None
 
@@ -42,7 +43,7 @@ class DockerClient:
         """The server's own, once known. An older one would drop fields from a spec written back."""
         self._address = endpoint.address
         self._timeout = timeout
-        self._pool = Pool(endpoint, connect_timeout=timeout)
+        self._pool = Pool(lambda: connect(endpoint), connect_timeout=timeout)
         self._clock = ServerClock()
         self._greeting = asyncio.Lock()
 
@@ -151,13 +152,7 @@ class DockerClient:
         return _Head(response.status_code, found.get(b"api-version", ""))
 
     async def _body(self, connection: HttpConnection) -> bytes:
-        parts, size = [], 0
-        while data := await connection.receive_data(self._timeout):
-            parts.append(data)
-            size += len(data)
-            if size > _LARGEST_ANSWER:
-                raise OSError("its answer is over a gigabyte long")
-        return b"".join(parts)
+        return await connection.receive_body(self._timeout, _LARGEST_ANSWER)
 
     def _accepted(self, head: _Head, body: bytes) -> bytes:
         if head.status >= 300:

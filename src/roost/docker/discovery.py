@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from roost.docker.endpoint import DEFAULT_SOCKET, Endpoint, Tls
-from roost.docker.errors import BadEndpoint
+from roost.wire.errors import BadEndpoint
 
 _DEFAULT_CONTEXT = "default"
 _Shape = TypeVar("_Shape")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import unquote, urlsplit
 
-from roost.docker.errors import BadEndpoint
+from roost.wire.errors import BadEndpoint
 
 DEFAULT_SOCKET = "/var/run/docker.sock"
 _DEFAULT_PORT = 2375

@@ -1,14 +1,6 @@
 """What can go wrong in talking to Docker."""
 
 
-class BadEndpoint(ValueError):
-    """An address or a context that can't be used, whatever state the engine is in."""
-
-
-class Unreachable(Exception):
-    """No usable answer came. If the request was a write, it may still have been made."""
-
-
 class DockerError(Exception):
     """Docker answered, and refused."""
 

@@ -1,11 +1,7 @@
 """Words a refusal or a broken connection for the user."""
 
-import os
 import re
-import socket
-import ssl
 
-import h11
 import msgspec
 
 from roost.docker.endpoint import Endpoint
@@ -29,17 +25,3 @@ def refusal(endpoint: Endpoint, status: int, body: bytes) -> DockerError:
             "with `docker swarm init`."
         )
     return DockerError(status, message or f"{endpoint} answered with HTTP status {status}")
-
-
-def why_broken(error: OSError | h11.ProtocolError) -> str:
-    if isinstance(error, h11.ProtocolError):
-        return "its answer was cut short, or is not HTTP"
-    if isinstance(error, TimeoutError):
-        return "it did not answer in time"
-    if isinstance(error, ssl.SSLCertVerificationError):
-        return f"its certificate is not trusted: {error.verify_message}".rstrip(".")
-    if isinstance(error, ssl.SSLError):
-        return f"TLS failed: {(error.reason or str(error)).lower().replace('_', ' ')}"
-    if isinstance(error, socket.gaierror):
-        return str(error.strerror)
-    return os.strerror(error.errno) if error.errno else str(error).rstrip(".")

@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from typing import Self
 
 from roost.docker.endpoint import Address
-from roost.docker.streams import SocketStream, Stream
+from roost.wire.streams import SocketStream, Stream
 
 # Ctrl-C reaches every process of the terminal, and roost still needs ssh to undo its steering.
 _DEAF_TO_INTERRUPTS = ("/bin/sh", "-c", 'trap "" INT; exec "$@"', "sh")

@@ -6,8 +6,9 @@ from typing import NamedTuple, TypeVar
 import msgspec
 
 from roost.docker.client import DockerClient
-from roost.docker.errors import DockerError, Unreachable
+from roost.docker.errors import DockerError
 from roost.formats.docker_json import Service, SwarmNode, Task
+from roost.wire.errors import Unreachable
 
 _Listed = TypeVar("_Listed")
 

@@ -1,15 +1,13 @@
 """Opens a stream to an endpoint."""
 
 import asyncio
-import socket
+import ssl
 
-from roost.docker.endpoint import Endpoint
+from roost.docker.endpoint import Endpoint, Tls
 from roost.docker.ssh import SshStream
-from roost.docker.streams import SocketStream, Stream
-from roost.docker.tls import TlsStream, client_context
-
-# A stream of events is silent for hours, so only probes can tell that the peer has vanished.
-_KEEPALIVE = {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 15, "TCP_KEEPCNT": 3}
+from roost.wire.streams import SocketStream, Stream
+from roost.wire.tcp import dial
+from roost.wire.tls import TlsStream
 
 
 async def connect(endpoint: Endpoint) -> Stream:
@@ -20,15 +18,24 @@ async def connect(endpoint: Endpoint) -> Stream:
     if address.scheme == "ssh":
         return await SshStream.start(address)
     # Read for each connection, so that a long-lived process picks up renewed certificates.
-    context = client_context(endpoint.tls) if endpoint.tls else None
-    try:
-        reader, writer = await asyncio.open_connection(address.host, address.port)
-    except UnicodeError:
-        raise OSError(f"{address.host} is not a host name") from None
-    connected = writer.get_extra_info("socket")
-    connected.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    for name, value in _KEEPALIVE.items():
-        if hasattr(socket, name):
-            connected.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
-    stream = SocketStream(reader, writer)
+    context = _client_context(endpoint.tls) if endpoint.tls else None
+    stream = await dial(address.host, address.port)
     return await TlsStream.start(stream, context, address.host) if context else stream
+
+
+def _client_context(tls: Tls) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    files = tls.authority
+    try:
+        if not tls.verify:
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        elif tls.authority:
+            context.load_verify_locations(tls.authority)
+        else:
+            context.load_default_certs()
+        if tls.certificate:
+            files = f"{tls.certificate} with {tls.key or 'no key'}"
+            context.load_cert_chain(tls.certificate, tls.key, password="")
+    except OSError as error:
+        raise OSError(f"{files} can't be used: {error.strerror}") from None
+    return context

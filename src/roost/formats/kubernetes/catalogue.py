@@ -27,7 +27,9 @@ class Catalogue:
     A manifest doesn't say what its claim is bound to, and applying it doesn't undo the binding.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_complete: bool = False) -> None:
+        self.is_complete = is_complete
+        """Whether it holds all of a live cluster, so that what it lacks doesn't exist."""
         self.priorities = {
             "system-cluster-critical": 2_000_000_000,
             "system-node-critical": 2_000_001_000,

@@ -54,22 +54,8 @@ class LivePods:
         if controller is not None and controller.kind != "Node":
             kind, name = controller.kind, controller.name
             if kind == "DaemonSet":
-                spec, pin = _without_pin(spec)
-        claims = [v for v in spec.volumes if v.persistent_volume_claim or v.ephemeral]
-        one_of_a_kind = kind == "StatefulSet" or any(volume.ephemeral for volume in claims)
-        likeness = _encode(
-            (
-                metadata.labels,
-                metadata.annotations.move,
-                terminating,
-                replace(spec, node_name="", volumes=tuple(claims)),
-                status.container_statuses,
-                status.init_container_statuses,
-                status.resize_is_infeasible,
-                status.nominated_node_name,
-                metadata.name if one_of_a_kind else "",
-            )
-        )
+                spec, pin = without_pin(spec)
+        likeness = likeness_of(pod, spec, kind)
         group = self._groups.get((namespace, kind, name, likeness))
         if group is None:
             # A static pod belongs to its node, and can run nowhere else.
@@ -90,14 +76,34 @@ class LivePods:
         """The groups under their outermost owners, each owner's newest first."""
         owners: dict[Owner, list[PodGroup]] = {}
         for (namespace, kind, name, _), group in self._groups.items():
-            owner = _outermost(Owner(namespace, kind, name), group.pod, controllers)
+            owner = outermost(Owner(namespace, kind, name), group.pod, controllers)
             owners.setdefault(owner, []).append(group)
         for groups in owners.values():
             groups.sort(key=lambda group: group.newest, reverse=True)
         return owners
 
 
-def _outermost(owner: Owner, pod: Pod, controllers: Mapping[Owner, Entry]) -> Owner:
+def likeness_of(pod: Pod, spec: PodSpec, owner_kind: str) -> bytes:
+    """Equal for the pods of one owner that placement can't tell apart. `spec` replaces its own."""
+    metadata, status = pod.metadata, pod.status
+    claims = [v for v in spec.volumes if v.persistent_volume_claim or v.ephemeral]
+    one_of_a_kind = owner_kind == "StatefulSet" or any(volume.ephemeral for volume in claims)
+    return _encode(
+        (
+            metadata.labels,
+            metadata.annotations.move,
+            metadata.deletion_timestamp is not None,
+            replace(spec, node_name="", volumes=tuple(claims)),
+            status.container_statuses,
+            status.init_container_statuses,
+            status.resize_is_infeasible,
+            status.nominated_node_name,
+            metadata.name if one_of_a_kind else "",
+        )
+    )
+
+
+def outermost(owner: Owner, pod: Pod, controllers: Mapping[Owner, Entry]) -> Owner:
     if owner.kind not in ("ReplicaSet", "Job"):
         return owner
     if owner in controllers:
@@ -110,7 +116,7 @@ def _outermost(owner: Owner, pod: Pod, controllers: Mapping[Owner, Entry]) -> Ow
     return owner
 
 
-def _without_pin(spec: PodSpec) -> tuple[PodSpec, str]:
+def without_pin(spec: PodSpec) -> tuple[PodSpec, str]:
     """A DaemonSet's controller ties each pod to a node with `matchFields`."""
     affinity = spec.affinity
     if affinity is None or affinity.node_affinity is None or not affinity.node_affinity.required:

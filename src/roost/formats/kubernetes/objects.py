@@ -27,6 +27,7 @@ class OwnerReference(Part, frozen=True):
 
 class Annotations(Part, frozen=True):
     move: str = field(default="", name="roost/move")
+    move_to: str = field(default="", name="roost/move-to")
     selected_node: str = field(default="", name="volume.kubernetes.io/selected-node")
     bind_completed: str = field(default="", name="pv.kubernetes.io/bind-completed")
     storage_class: str | None = field(default=None, name="volume.beta.kubernetes.io/storage-class")
@@ -38,6 +39,7 @@ class Metadata(Part, frozen=True):
     generate_name: str = ""
     namespace: str = ""
     uid: str = ""
+    resource_version: str = ""
     labels: dict[str, str] = {}
     annotations: Annotations = Annotations()
     owner_references: tuple[OwnerReference, ...] = ()
@@ -204,6 +206,7 @@ class PodSpec(Part, frozen=True):
     volumes: tuple[PodVolume, ...] = ()
     priority: int | None = None
     priority_class_name: str = ""
+    preemption_policy: str = ""
     runtime_class_name: str = ""
     scheduler_name: str = ""
     scheduling_gates: tuple[Named, ...] = ()
@@ -214,6 +217,7 @@ class Condition(Part, frozen=True):
     type: str = ""
     status: str = ""
     reason: str = ""
+    message: str = ""
 
 
 class ContainerStatus(Part, frozen=True):
@@ -372,3 +376,18 @@ class LimitRangeSpec(Part, frozen=True):
 
 class LimitRange(Object, frozen=True):
     spec: LimitRangeSpec = LimitRangeSpec()
+
+
+class BudgetSpec(Part, frozen=True):
+    selector: LabelSelector | None = None
+
+
+class BudgetStatus(Part, frozen=True):
+    disruptions_allowed: int = 0
+
+
+class Budget(Object, frozen=True):
+    """A PodDisruptionBudget."""
+
+    spec: BudgetSpec = BudgetSpec()
+    status: BudgetStatus = BudgetStatus()

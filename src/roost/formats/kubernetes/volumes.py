@@ -57,7 +57,7 @@ class ClaimReader:
         if claim is None:
             if template is not None:
                 self._unbound(name, template, False, place)
-            elif catalogue.live_claims:
+            elif catalogue.live_claims or catalogue.is_complete:
                 self._block(name, f"there is no such claim in {self._namespace}", place)
             else:
                 self._warn(name, "the claim is in neither the files nor the cluster", place)
@@ -88,7 +88,7 @@ class ClaimReader:
         if volume_name in self._catalogue.volumes:
             predicate, text = _reach(self._catalogue.volumes[volume_name], zones=True)
             self._require(predicate, f"claim {name} on volume {volume_name} at {text}", place)
-        elif self._catalogue.live_volumes:
+        elif self._catalogue.live_volumes or self._catalogue.is_complete:
             self._block(name, f"its volume {volume_name} does not exist", place)
         else:
             self._warn(name, f"its volume {volume_name} is in neither input", place)
@@ -100,7 +100,7 @@ class ClaimReader:
             class_name = catalogue.default_storage_class
         storage, _ = catalogue.storage_classes.get(class_name or "", (None, None))
         waits = storage is not None and storage.volume_binding_mode == "WaitForFirstConsumer"
-        if live and not waits and (storage is not None or not class_name):
+        if live and not waits and (storage is not None or not class_name or catalogue.is_complete):
             self._block(name, "the claim is not bound, and does not wait for a pod", place)
             return
 
@@ -120,7 +120,7 @@ class ClaimReader:
                 self._warn(name, f"{which} is in neither the files nor the cluster", place)
                 return
         if not choices:
-            if catalogue.live_volumes:
+            if catalogue.live_volumes or catalogue.is_complete:
                 self._block(name, f"no free volume of class {class_name} fits the claim", place)
             else:
                 self._warn(name, f"no volume of class {class_name} is in the input", place)

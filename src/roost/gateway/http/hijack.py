@@ -5,9 +5,9 @@ from contextlib import suppress
 
 import h11
 
-from roost.docker.http import HttpConnection
-from roost.docker.streams import Stream
 from roost.gateway.http.messages import Request
+from roost.wire.http import HttpConnection
+from roost.wire.streams import Stream
 
 # To close with input unread resets a TCP connection, and the client may lose the last output.
 _SECONDS_TO_LINGER = 1

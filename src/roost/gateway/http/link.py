@@ -10,13 +10,14 @@ import h11
 import msgspec
 
 from roost.docker import Endpoint
-from roost.docker.failures import why_broken
-from roost.docker.http import HttpConnection
-from roost.docker.pool import Pool
-from roost.docker.streams import CHUNK
+from roost.docker.transport import connect
 from roost.gateway.errors import ApiError
 from roost.gateway.http.hijack import splice
 from roost.gateway.http.messages import END, JSON, Reply, Request
+from roost.wire.errors import why_broken
+from roost.wire.http import HttpConnection
+from roost.wire.pool import Pool
+from roost.wire.streams import CHUNK
 
 Query: TypeAlias = Mapping[str, str] | Sequence[tuple[str, str]]
 
@@ -75,7 +76,7 @@ class Link:
 
     def __init__(self, name: str, endpoint: Endpoint) -> None:
         self._name, self._address = name, endpoint.address
-        self._pool = Pool(endpoint, _SECONDS_TO_CONNECT, most_at_once=None)
+        self._pool = Pool(lambda: connect(endpoint), _SECONDS_TO_CONNECT, most_at_once=None)
 
     def close(self) -> None:
         self._pool.close()

@@ -10,10 +10,10 @@ from contextlib import asynccontextmanager, suppress
 
 from roost.docker import Endpoint
 from roost.docker.endpoint import Tls
-from roost.docker.streams import SocketStream, Stream
-from roost.docker.tls import TlsStream
 from roost.gateway.http.server import Handler, serve
 from roost.runtime import CannotListen, time_limit
+from roost.wire.streams import SocketStream, Stream
+from roost.wire.tls import TlsStream
 
 MOST_CONNECTIONS = 4096
 MOST_HANDSHAKES = 256

@@ -11,9 +11,9 @@ import h11
 import msgspec
 from msgspec import Struct
 
-from roost.docker.http import HttpConnection
 from roost.gateway.errors import ApiError
 from roost.runtime import time_limit
+from roost.wire.http import HttpConnection
 
 Headers: TypeAlias = Sequence[tuple[bytes, bytes]]
 

@@ -6,12 +6,12 @@ from contextlib import suppress
 import h11
 
 from roost.docker import DockerError, Unreachable
-from roost.docker.http import HttpConnection
-from roost.docker.streams import Stream
 from roost.gateway.errors import ApiError
 from roost.gateway.http.messages import HungUp, Reply, Request, json_reply
 from roost.gateway.ledger import LedgerTrouble
 from roost.runtime import log, time_limit
+from roost.wire.http import HttpConnection
+from roost.wire.streams import Stream
 
 Handler = Callable[[Request], Awaitable[Reply | None]]
 

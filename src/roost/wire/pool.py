@@ -2,13 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, nullcontext
 
-from roost.docker.endpoint import Endpoint
-from roost.docker.http import HttpConnection
-from roost.docker.transport import connect
 from roost.runtime import time_limit
+from roost.wire.http import HttpConnection
+from roost.wire.streams import Stream
 
 # sshd turns logins away when more than ten are under way.
 _MOST_AT_ONCE = 8
@@ -18,9 +17,12 @@ _MOST_IDLE_SECONDS = 60
 
 class Pool:
     def __init__(
-        self, endpoint: Endpoint, connect_timeout: float, most_at_once: int | None = _MOST_AT_ONCE
+        self,
+        connect: Callable[[], Awaitable[Stream]],
+        connect_timeout: float,
+        most_at_once: int | None = _MOST_AT_ONCE,
     ) -> None:
-        self._endpoint = endpoint
+        self._connect = connect
         self._connect_timeout = connect_timeout
         self._turns = asyncio.Semaphore(most_at_once) if most_at_once else nullcontext()
         self._dialling = asyncio.Semaphore(_MOST_AT_ONCE)
@@ -43,7 +45,7 @@ class Pool:
     async def dial(self) -> HttpConnection:
         """A connection outside the limit, for a long stream. `discard` ends it."""
         async with time_limit(self._connect_timeout), self._dialling:
-            connection = HttpConnection(await connect(self._endpoint))
+            connection = HttpConnection(await self._connect())
         self._open.add(connection)
         return connection
 

@@ -8,8 +8,7 @@ import ssl
 from contextlib import suppress
 from typing import Self
 
-from roost.docker.endpoint import Tls
-from roost.docker.streams import CHUNK, SocketStream, Stream
+from roost.wire.streams import CHUNK, SocketStream, Stream
 
 
 class TlsStream:
@@ -103,21 +102,3 @@ class TlsStream:
         async with self._sending:
             if data := self._outgoing.read():
                 await self._inner.write(data)
-
-
-def client_context(tls: Tls) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    files = tls.authority
-    try:
-        if not tls.verify:
-            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        elif tls.authority:
-            context.load_verify_locations(tls.authority)
-        else:
-            context.load_default_certs()
-        if tls.certificate:
-            files = f"{tls.certificate} with {tls.key or 'no key'}"
-            context.load_cert_chain(tls.certificate, tls.key, password="")
-    except OSError as error:
-        raise OSError(f"{files} can't be used: {error.strerror}") from None
-    return context

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 import h11
 
-from roost.docker.streams import SocketStream, Stream
-from roost.docker.tls import TlsStream
 from roost.runtime import time_limit
+from roost.wire.streams import SocketStream, Stream
+from roost.wire.tls import TlsStream
 
 
 class HttpConnection:
@@ -50,6 +50,15 @@ class HttpConnection:
         """The next part of a body, or nothing at its end."""
         event = await self.receive(patience)
         return bytes(event.data) if isinstance(event, h11.Data) else b""
+
+    async def receive_body(self, patience: float, largest: int) -> bytes:
+        parts, size = [], 0
+        while data := await self.receive_data(patience):
+            parts.append(data)
+            size += len(data)
+            if size > largest:
+                raise OSError(f"its answer is over {largest >> 20:,} MB long")
+        return b"".join(parts)
 
     def skip_end(self) -> bool:
         """For a message that has no body, and so needs no waiting for."""

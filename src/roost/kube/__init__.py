@@ -1,0 +1,19 @@
+"""A client for Kubernetes' API: credentials, requests, paged lists and watches."""
+
+from roost.kube.access import Access
+from roost.kube.client import KubeClient, KubeError
+from roost.kube.discovery import find_access
+from roost.kube.paths import collection_path, object_path
+from roost.kube.watching import Sink, follow, list_all
+
+__all__ = [
+    "Access",
+    "KubeClient",
+    "KubeError",
+    "Sink",
+    "collection_path",
+    "find_access",
+    "follow",
+    "list_all",
+    "object_path",
+]

@@ -1,0 +1,158 @@
+"""Lists a kind page by page, and then follows its changes for as long as it is wanted."""
+
+import random
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import aclosing
+from typing import Generic, Protocol, TypeVar
+
+import msgspec
+from msgspec import Raw, Struct, field
+
+from roost.kube.client import KubeClient, KubeError
+from roost.kube.paths import collection_path
+from roost.runtime import Backoff, log
+from roost.wire.errors import Unreachable
+
+_Item = TypeVar("_Item")
+_Taken = TypeVar("_Taken", contravariant=True)
+
+PAGE_SIZE = 2000
+_MOST_RESTARTS = 3
+_GONE = 410
+
+
+class _Position(Struct, rename="camel"):
+    resource_version: str = ""
+    next_page: str = field(default="", name="continue")
+
+
+class _Versioned(Struct):
+    metadata: _Position
+
+
+class _Page(Struct):
+    metadata: _Position
+    items: list[Raw] | None = None
+
+
+class _Event(Struct):
+    type: str
+    object: Raw
+
+
+_decode_page = msgspec.json.Decoder(_Page).decode
+_decode_event = msgspec.json.Decoder(_Event).decode
+_decode_version = msgspec.json.Decoder(_Versioned).decode
+
+
+class Sink(Protocol[_Taken]):
+    def replace(self, items: Sequence[_Taken]) -> None:
+        """These are all that exist now."""
+
+    def put(self, item: _Taken) -> None: ...
+
+    def delete(self, item: _Taken) -> None: ...
+
+    def interrupted(self) -> None:
+        """Changes may be going unseen, until the next `replace`."""
+
+
+class Listing(Struct, Generic[_Item]):
+    items: list[_Item]
+    version: str
+
+
+async def list_all(
+    client: KubeClient,
+    kind: str,
+    decode: Callable[[Raw], _Item],
+    params: Mapping[str, str] | None = None,
+) -> Listing[_Item]:
+    """Every object of the kind at one moment. Only a page of their JSON is held at a time."""
+    items: list[_Item] = []
+    query = first = {**(params or {}), "limit": str(PAGE_SIZE)}
+    restarts = 0
+    while True:
+        try:
+            page = _decode_page(await client.get(collection_path(kind), query))
+            items += map(decode, page.items or ())
+        except KubeError as error:
+            # The moment that the pages show has been compacted away.
+            if error.status != _GONE or query is first or restarts == _MOST_RESTARTS:
+                raise
+            items, query, restarts = [], first, restarts + 1
+            continue
+        except msgspec.DecodeError as error:
+            raise _garbled(client, kind, error) from None
+        if not page.metadata.next_page:
+            return Listing(items, page.metadata.resource_version)
+        query = {**first, "continue": page.metadata.next_page}
+
+
+async def follow(
+    client: KubeClient,
+    kind: str,
+    decode: Callable[[Raw], _Item],
+    sink: Sink[_Item],
+    params: Mapping[str, str] | None = None,
+) -> None:
+    """Never returns. It raises only if the very first list is refused or can't be made.
+
+    A watch that the server ends is resumed. After any failure the kind is listed again, since a
+    resumed watch doesn't say when it has caught up.
+    """
+    backoff, is_first = Backoff(0.1, 5), True
+    while True:
+        try:
+            listing = await list_all(client, kind, decode, params)
+            version, is_first = listing.version, False
+            sink.replace(listing.items)
+            del listing
+            while True:
+                version = await _watch(client, kind, decode, sink, params, version, backoff)
+        except (KubeError, Unreachable) as error:
+            if is_first:
+                raise
+            sink.interrupted()
+            log("watch-broken", kind=kind, why=error)
+        await backoff.wait()
+
+
+async def _watch(
+    client: KubeClient,
+    kind: str,
+    decode: Callable[[Raw], _Item],
+    sink: Sink[_Item],
+    params: Mapping[str, str] | None,
+    version: str,
+    backoff: Backoff,
+) -> str:
+    """Returns the version to resume from."""
+    seconds, start = random.randint(300, 600), version
+    query = {
+        **(params or {}),
+        "watch": "true",
+        "allowWatchBookmarks": "true",
+        "resourceVersion": version,
+        "timeoutSeconds": str(seconds),
+    }
+    async with aclosing(client.lines(collection_path(kind), query, seconds + 30)) as batches:
+        async for lines in batches:
+            for line in filter(None, lines):
+                try:
+                    event = _decode_event(line)
+                    if event.type == "ERROR":
+                        raise KubeError.of(0, event.object)
+                    version = _decode_version(event.object).metadata.resource_version
+                    if event.type != "BOOKMARK":
+                        (sink.delete if event.type == "DELETED" else sink.put)(decode(event.object))
+                except msgspec.DecodeError as error:
+                    raise _garbled(client, kind, error) from None
+                backoff.reset()
+    if version == start:
+        await backoff.wait()  # Or a proxy that ends each watch at once would be asked without end.
+    return version
+
+
+def _garbled(client: KubeClient, kind: str, error: Exception) -> Unreachable:
+    return Unreachable(f"what {client.access.server} sent for {kind} can't be read: {error}")
