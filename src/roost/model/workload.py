@@ -78,6 +78,8 @@ class Workload(Struct, frozen=True, kw_only=True):
     terminating: bool = False
     """On its way out: it holds what `running` says, is never placed, and is left out of results."""
     move: Move = Move.START_FIRST
+    why_stays: str = ""
+    """Why `move` is `NEVER`, where the reader worked that out: "it is a static pod"."""
     local_data: Origin | None = None
     """The mount, if any, whose data stays behind when a replica starts on another node."""
     rollout: Rollout | None = None

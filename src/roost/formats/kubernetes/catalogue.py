@@ -5,6 +5,7 @@ from typing import TypeAlias, TypeVar
 
 from roost.formats.kubernetes.objects import (
     Claim,
+    CsiNode,
     LimitRange,
     Object,
     PriorityClass,
@@ -13,7 +14,7 @@ from roost.formats.kubernetes.objects import (
     Volume,
 )
 from roost.formats.kubernetes.places import UNWRITTEN, Place
-from roost.model import keys
+from roost.model import UNLIMITED, keys
 
 _Kind = TypeVar("_Kind")
 Placed: TypeAlias = tuple[_Kind, Place]
@@ -43,6 +44,8 @@ class Catalogue:
         self.live_volumes: set[str] = set()
         self.claimed_volumes: set[str] = set()
         self.namespaces: dict[str, dict[str, str]] = {}
+        self.volume_limits: dict[str, dict[str, int]] = {}
+        """By CSI driver, then by node. When it gains a driver, pods must be read again."""
         self._default_priorities: dict[str, int] = {}
         self._ordinals: defaultdict[tuple[str, str], set[int]] = defaultdict(set)
 
@@ -61,6 +64,8 @@ class Catalogue:
             self.limit_ranges.setdefault(namespace, {})[name] = item, place
         elif isinstance(item, Claim):
             self._add_claim(item, namespace, live)
+        elif isinstance(item, CsiNode):
+            self._add_limits(item)
         elif isinstance(item, Volume):
             if live:
                 self.live_volumes.add(name)
@@ -72,6 +77,14 @@ class Catalogue:
             for key, value in {**item.metadata.labels, NAMESPACE_NAME_LABEL: name}.items():
                 attributes[keys.NAMESPACE_LABEL + key] = value
             self.namespaces[name] = attributes
+
+    def _add_limits(self, node: CsiNode) -> None:
+        for limits in self.volume_limits.values():
+            limits.pop(node.metadata.name, None)
+        for driver in node.spec.drivers or ():
+            if driver.allocatable is not None and driver.allocatable.count is not None:
+                limits = self.volume_limits.setdefault(driver.name, {})
+                limits[node.metadata.name] = min(max(driver.allocatable.count, 0), UNLIMITED)
 
     def _add_claim(self, claim: Claim, namespace: str, live: bool) -> None:
         key = namespace, claim.metadata.name

@@ -30,6 +30,7 @@ _KINDS: dict[str, tuple[type[Object], tuple[str, ...]]] = {
     "PersistentVolume": (objects.Volume, ("",)),
     "PersistentVolumeClaim": (objects.Claim, ("",)),
     "StorageClass": (objects.StorageClass, ("storage.k8s.io",)),
+    "CSINode": (objects.CsiNode, ("storage.k8s.io",)),
     "PriorityClass": (objects.PriorityClass, ("scheduling.k8s.io",)),
     "RuntimeClass": (objects.RuntimeClass, ("node.k8s.io",)),
     "LimitRange": (objects.LimitRange, ("",)),

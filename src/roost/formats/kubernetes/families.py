@@ -17,8 +17,9 @@ from roost.formats.kubernetes.controllers import (
 from roost.formats.kubernetes.decoding import Entry
 from roost.formats.kubernetes.live_pods import PodGroup
 from roost.formats.kubernetes.objects import Controller
-from roost.formats.kubernetes.pods import Identity, NewClaim, PodReader
+from roost.formats.kubernetes.pods import Identity, PodReader
 from roost.formats.kubernetes.updates import read_rollout
+from roost.formats.kubernetes.volumes import NewClaim
 from roost.model import InputError, Mode, Not, On, OneOf, Origin, Reason, Workload, keys
 
 _ORDINAL_ATTRIBUTES = frozenset(keys.LABEL + label for label in ORDINAL_LABELS)
@@ -274,7 +275,7 @@ class FamilyReader:
             key = (
                 frozenset(attributes.items()),
                 *(workload.requests, workload.ports, workload.rules, workload.tolerations),
-                *(workload.priority, workload.move, workload.terminating),
+                *(workload.priority, workload.why_stays, workload.terminating),
                 workload.replicas == 0,
             )
             alike.setdefault(key, []).append(replace(workload, attributes=attributes))

@@ -86,14 +86,14 @@ class LivePods:
 def likeness_of(pod: Pod, spec: PodSpec, owner_kind: str) -> bytes:
     """Equal for the pods of one owner that placement can't tell apart. `spec` replaces its own."""
     metadata, status = pod.metadata, pod.status
-    claims = [v for v in spec.volumes if v.persistent_volume_claim or v.ephemeral]
-    one_of_a_kind = owner_kind == "StatefulSet" or any(volume.ephemeral for volume in claims)
+    volumes = [volume for volume in spec.volumes if volume.bears_on_placement]
+    one_of_a_kind = owner_kind == "StatefulSet" or any(volume.ephemeral for volume in volumes)
     return _encode(
         (
             metadata.labels,
-            metadata.annotations.move,
+            metadata.annotations.on_eviction,
             metadata.deletion_timestamp is not None,
-            replace(spec, node_name="", volumes=tuple(claims)),
+            replace(spec, node_name="", volumes=tuple(volumes)),
             status.container_statuses,
             status.init_container_statuses,
             status.resize_is_infeasible,

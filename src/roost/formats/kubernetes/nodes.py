@@ -1,10 +1,16 @@
 """A Node object as a node of the model."""
 
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from roost.formats.kubernetes.attachments import volume_resource
+from roost.formats.kubernetes.catalogue import Catalogue
 from roost.formats.kubernetes.objects import NodeObject, TaintSpec
 from roost.formats.kubernetes.places import UNWRITTEN, Place
 from roost.formats.kubernetes.quantities import model_amount, read_quantities
 from roost.formats.kubernetes.tolerations import EFFECTS
-from roost.model import Node, NodeState, Taint, keys
+from roost.model import UNLIMITED, Node, NodeState, Taint, keys
 
 _UNAME_ARCHES = {"amd64": "x86_64", "arm64": "aarch64", "arm": "armv7l", "386": "i386"}
 
@@ -41,6 +47,17 @@ def read_node(node: NodeObject, place: Place = UNWRITTEN) -> Node:
         NodeState.PAUSE if node.spec.unschedulable else NodeState.READY,
         place.origin(f"node {name}"),
     )
+
+
+def with_volume_limits(nodes: Sequence[Node], catalogue: Catalogue) -> list[Node]:
+    """Gives each node a capacity for every CSI driver that any node limits."""
+    limits = {volume_resource(driver): each for driver, each in catalogue.volume_limits.items()}
+
+    def limited(node: Node) -> Node:
+        own = {resource: each.get(node.name, UNLIMITED) for resource, each in limits.items()}
+        return replace(node, capacity={**node.capacity, **own})
+
+    return [limited(node) if limits else node for node in nodes]
 
 
 def _read_taint(taint: TaintSpec, place: Place) -> Taint:

@@ -13,6 +13,7 @@ Quantities: TypeAlias = dict[str, Quantity]
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 
 
 class Part(Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
@@ -32,6 +33,16 @@ class Annotations(Part, frozen=True):
     bind_completed: str = field(default="", name="pv.kubernetes.io/bind-completed")
     storage_class: str | None = field(default=None, name="volume.beta.kubernetes.io/storage-class")
     is_default_class: str = field(default="", name="storageclass.kubernetes.io/is-default-class")
+    mirror: str = field(default="", name="kubernetes.io/config.mirror")
+    safe_to_evict: str = field(default="", name=_SAFE_TO_EVICT)
+    safe_to_evict_local_volumes: str = field(default="", name=f"{_SAFE_TO_EVICT}-local-volumes")
+    do_not_disrupt: str = field(default="", name="karpenter.sh/do-not-disrupt")
+    do_not_evict: str = field(default="", name="karpenter.sh/do-not-evict")
+
+    @property
+    def on_eviction(self) -> tuple[object, ...]:
+        safe = self.safe_to_evict, self.safe_to_evict_local_volumes
+        return self.move, bool(self.mirror), self.do_not_disrupt, self.do_not_evict, *safe
 
 
 class Metadata(Part, frozen=True):
@@ -181,10 +192,34 @@ class EphemeralSource(Part, frozen=True):
     volume_claim_template: Claim = Claim()
 
 
-class PodVolume(Part, frozen=True):
+class EmptyDir(Part, frozen=True):
+    medium: str = ""
+
+
+class Disks(Part, frozen=True):
+    """The sources that pods and persistent volumes have in common. Only their presence is read."""
+
+    host_path: Part | None = None
+    aws_elastic_block_store: Part | None = None
+    gce_persistent_disk: Part | None = None
+    azure_disk: Part | None = None
+    azure_file: Part | None = None
+    cinder: Part | None = None
+    vsphere_volume: Part | None = None
+    portworx_volume: Part | None = None
+    rbd: Part | None = None
+    iscsi: Part | None = None
+
+
+class PodVolume(Disks, frozen=True):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: EphemeralSource | None = None
+    empty_dir: EmptyDir | None = None
+
+    @property
+    def bears_on_placement(self) -> bool:
+        return self != PodVolume(name=self.name)
 
 
 class Named(Part, frozen=True):
@@ -211,6 +246,8 @@ class PodSpec(Part, frozen=True):
     scheduler_name: str = ""
     scheduling_gates: tuple[Named, ...] = ()
     resource_claims: tuple[Named, ...] = ()
+    workload_ref: Part | None = None
+    scheduling_group: Part | None = None
 
 
 class Condition(Part, frozen=True):
@@ -319,7 +356,13 @@ class VolumeAffinity(Part, frozen=True):
     required: NodeSelector | None = None
 
 
-class VolumeSpec(Part, frozen=True):
+class CsiSource(Part, frozen=True):
+    driver: str = ""
+
+
+class VolumeSpec(Disks, frozen=True):
+    csi: CsiSource | None = None
+    local: Part | None = None
     node_affinity: VolumeAffinity = VolumeAffinity()
     storage_class_name: str = ""
     capacity: Quantities = {}
@@ -331,6 +374,25 @@ class VolumeSpec(Part, frozen=True):
 class Volume(Object, frozen=True):
     spec: VolumeSpec = VolumeSpec()
     status: Phase = Phase()
+
+
+class VolumeCount(Part, frozen=True):
+    count: int | None = None
+
+
+class CsiDriver(Part, frozen=True):
+    name: str = ""
+    allocatable: VolumeCount | None = None
+
+
+class CsiNodeSpec(Part, frozen=True):
+    drivers: tuple[CsiDriver, ...] | None = None
+
+
+class CsiNode(Object, frozen=True):
+    """A CSINode, which has the name of its node."""
+
+    spec: CsiNodeSpec = CsiNodeSpec()
 
 
 class TopologyTerm(Part, frozen=True):

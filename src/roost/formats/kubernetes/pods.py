@@ -1,17 +1,17 @@
 """A pod, or a pod template, as a workload of the model."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
 from roost.formats.kubernetes import tolerations as taints
+from roost.formats.kubernetes.attachments import volume_requests
 from roost.formats.kubernetes.catalogue import NAMESPACE_NAME_LABEL, Catalogue, Placed
 from roost.formats.kubernetes.labels import check_labels
 from roost.formats.kubernetes.namespace_fault import as_scheduler_reads
 from roost.formats.kubernetes.node_rules import NodeRule, read_node_rules, read_runtime_rules
-from roost.formats.kubernetes.objects import Claim, Pod, PodSpec, RuntimeClass
+from roost.formats.kubernetes.objects import Pod, PodSpec, RuntimeClass
 from roost.formats.kubernetes.peers import (
     Subject,
     read_pod_affinity,
@@ -22,7 +22,9 @@ from roost.formats.kubernetes.places import UNWRITTEN, Place, hint
 from roost.formats.kubernetes.ports import read_ports
 from roost.formats.kubernetes.quantities import read_quantities
 from roost.formats.kubernetes.resources import Need, read_limit_ranges, read_needs
-from roost.formats.kubernetes.volumes import EXCLUSIVE_CLAIMS, ClaimReader
+from roost.formats.kubernetes.staying import why_stays
+from roost.formats.kubernetes.unsupported import gaps
+from roost.formats.kubernetes.volumes import EXCLUSIVE_CLAIMS, NewClaim, VolumeReader
 from roost.model import (
     NEVER,
     PODS,
@@ -57,14 +59,6 @@ class Identity(Struct, frozen=True, gc=False):
     namespace: str
     given: bool = True
     origin: Origin | None = None
-
-
-class NewClaim(NamedTuple):
-    """A claim that a StatefulSet gives one of its pods."""
-
-    name: str
-    template: Claim
-    place: Place
 
 
 class PodReader:
@@ -115,15 +109,19 @@ class PodReader:
             spec = as_scheduler_reads(spec, here, warnings, strict)
         runtime = self._runtime_class(spec, here, warnings) if strict else None
         rules = self._rules(spec, runtime, Subject(namespace, labels, strict), here, warnings)
-        if spec.volumes or claims:
-            volumes = self._claims(pod, namespace, claims, here, warnings)
-            rules += volumes.rules
-            if volumes.exclusive:
-                attributes[EXCLUSIVE_CLAIMS] = tuple(volumes.exclusive)
+        volumes = VolumeReader(self.catalogue, namespace, warnings)
+        volumes.read(pod, claims, here)
+        rules += volumes.rules
+        if volumes.exclusive:
+            attributes[EXCLUSIVE_CLAIMS] = tuple(volumes.exclusive)
         _warn_of_the_unevaluated(pod, here, warnings)
         daemon = identity.kind == "DaemonSet"
         tolerations, ignores_pause = self._read_tolerations(spec, runtime, daemon, here, strict)
-        stays = daemon or identity.kind == "Pod" or pod.metadata.annotations.move == "never"
+        requests = self._requests(pod, namespace, runtime, here, strict)
+        if volumes.drivers:
+            limited = self.catalogue.volume_limits
+            requests += volume_requests(volumes.drivers.values(), limited, here.at("volumes"))
+        stays = why_stays(pod, identity.kind, volumes.local)
         return Workload(
             name=identity.name,
             kind=identity.kind,
@@ -131,7 +129,7 @@ class PodReader:
             replicas=replicas,
             mode=Mode.DAEMON if daemon else Mode.REPLICATED,
             running=running or {},
-            requests=self._requests(pod, namespace, runtime, here, strict),
+            requests=requests,
             ports=read_ports(spec, here, strict=strict),
             rules=tuple(rules),
             tolerations=tolerations,
@@ -139,6 +137,7 @@ class PodReader:
             priority=self._priority(spec, here, warnings, strict),
             # Kubernetes moves a pod by evicting it, and only then makes another.
             move=Move.NEVER if stays else Move.STOP_FIRST,
+            why_stays=stays,
             given=identity.given,
             origin=identity.origin or place.origin(f"{identity.kind} {identity.name}"),
         )
@@ -292,34 +291,6 @@ class PodReader:
             )
         return priority
 
-    def _claims(
-        self,
-        pod: Pod,
-        namespace: str,
-        claims: Sequence[NewClaim],
-        place: Place,
-        warnings: list[Reason],
-    ) -> ClaimReader:
-        reader = ClaimReader(self.catalogue, namespace, warnings)
-        for claim in claims:
-            reader.read(*claim)
-        # A StatefulSet's claim template takes the place of a volume with its name.
-        replaced = {claim.template.metadata.name for claim in claims}
-        for index, volume in enumerate(pod.spec.volumes):
-            if volume.name in replaced:
-                continue
-            if volume.persistent_volume_claim is not None:
-                here = place.at("volumes", index, "persistentVolumeClaim")
-                if not volume.persistent_volume_claim.claim_name:
-                    raise here.error("persistentVolumeClaim needs a claimName")
-                reader.read(volume.persistent_volume_claim.claim_name, None, here)
-            elif volume.ephemeral is not None:
-                name = f"{pod.metadata.name or 'POD'}-{volume.name}"
-                reader.read(
-                    name, volume.ephemeral.volume_claim_template, place.at("volumes", index)
-                )
-        return reader
-
 
 def _selects_namespaces(spec: PodSpec) -> bool:
     return b"namespaceSelector" in _encode(spec.affinity)
@@ -341,9 +312,8 @@ def _unknown_namespace_labels(rules: Sequence[Rule]) -> list[Reason]:
 
 def _warn_of_the_unevaluated(pod: Pod, place: Place, warnings: list[Reason]) -> None:
     spec = pod.spec
-    if spec.resource_claims:
-        why = "roost doesn't allocate devices, so any node is taken to have them"
-        warnings.append(place.warning("resourceClaims", why, "resourceClaims"))
+    for gap in gaps(pod):
+        warnings.append(place.warning(gap.text, f"{gap.why}, so {gap.assumed}", *gap.path))
     if spec.scheduler_name not in _KNOWN_SCHEDULERS:
         why = "roost applies kube-scheduler's rules, and this scheduler may have others"
         warnings.append(place.warning(f"schedulerName {spec.scheduler_name}", why, "schedulerName"))

@@ -10,7 +10,7 @@ from roost.formats.kubernetes.controllers import ORDINAL_LABELS, Owner
 from roost.formats.kubernetes.decoding import Entry, read_entries
 from roost.formats.kubernetes.families import Family, FamilyReader
 from roost.formats.kubernetes.live_pods import LivePods
-from roost.formats.kubernetes.nodes import read_node
+from roost.formats.kubernetes.nodes import read_node, with_volume_limits
 from roost.formats.kubernetes.objects import Controller, NodeObject, Object, Pod
 from roost.formats.kubernetes.pods import PodReader
 from roost.formats.kubernetes.spelling import check_spelling
@@ -28,7 +28,8 @@ def read_kubernetes(
         inventory.add_live(entry)
     for entry in read_entries(manifests, inventory.warnings):
         inventory.add_given(entry)
-    reading = Reading(nodes=list(inventory.nodes.values()), warnings=inventory.warnings)
+    nodes = with_volume_limits(list(inventory.nodes.values()), inventory.catalogue)
+    reading = Reading(nodes=nodes, warnings=inventory.warnings)
     reading.warnings += _nodes_without_room(reading.nodes)
 
     families = inventory.families()

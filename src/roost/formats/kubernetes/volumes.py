@@ -1,9 +1,11 @@
 """Where a pod's claims let it run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
+from roost.formats.kubernetes.attachments import driver_of_disk, driver_of_provisioner
 from roost.formats.kubernetes.catalogue import Catalogue, Placed
-from roost.formats.kubernetes.objects import Claim, StorageClass, Volume
+from roost.formats.kubernetes.objects import Claim, Pod, StorageClass, Volume
 from roost.formats.kubernetes.places import Place
 from roost.formats.kubernetes.quantities import read_quantities
 from roost.formats.kubernetes.selectors import Worded, read_label_selector, read_node_selector
@@ -40,20 +42,74 @@ _ZONE_LABELS = {
 _IN_NO_ZONE = all_of(*[Not(Exists(keys.NODE_LABEL + label)) for label in _ZONE_LABELS])
 
 
-class ClaimReader:
-    """Collects the rules that one pod's claims impose."""
+class NewClaim(NamedTuple):
+    """A claim that a StatefulSet gives one of its pods."""
+
+    name: str
+    template: Claim
+    place: Place
+
+
+class VolumeReader:
+    """Collects the rules that one pod's volumes impose, and what they tie it to."""
 
     def __init__(self, catalogue: Catalogue, namespace: str, warnings: list[Reason]) -> None:
         self.rules: list[Rule] = []
         self.exclusive: list[str] = []
+        self.drivers: dict[tuple[str, str], str] = {}
+        """The CSI driver of each claim and each inline disk."""
+        self.local: dict[str, str] = {}
+        """What each volume is, by its name in the pod, if its data stays on the node."""
         self._catalogue = catalogue
         self._namespace = namespace
         self._warnings = warnings
 
-    def read(self, name: str, template: Claim | None, place: Place) -> None:
+    def read(self, pod: Pod, claims: Sequence[NewClaim], place: Place) -> None:
+        """`place` is that of the pod's spec."""
+        for claim in claims:
+            self._claim(claim.template.metadata.name, *claim)
+        # A StatefulSet's claim template takes the place of a volume with its name.
+        replaced = {claim.template.metadata.name for claim in claims}
+        for index, volume in enumerate(pod.spec.volumes):
+            if volume.name in replaced or not volume.bears_on_placement:
+                continue
+            if volume.persistent_volume_claim is not None:
+                here = place.at("volumes", index, "persistentVolumeClaim")
+                if not volume.persistent_volume_claim.claim_name:
+                    raise here.error("persistentVolumeClaim needs a claimName")
+                self._claim(volume.name, volume.persistent_volume_claim.claim_name, None, here)
+            elif volume.ephemeral is not None:
+                name = f"{pod.metadata.name or 'POD'}-{volume.name}"
+                template = volume.ephemeral.volume_claim_template
+                self._claim(volume.name, name, template, place.at("volumes", index))
+            elif volume.empty_dir is not None:
+                if volume.empty_dir.medium == "":
+                    self.local[volume.name] = "emptyDir"
+            elif volume.host_path is not None:
+                self.local[volume.name] = "hostPath"
+            else:
+                self.drivers["inline", volume.name] = driver_of_disk(volume)
+
+    def _note_storage(self, alias: str, name: str, claim: Claim, live: bool) -> None:
+        volume, _ = self._catalogue.volumes.get(claim.spec.volume_name, (None, None))
+        if volume is not None:
+            spec = volume.spec
+            self.drivers["claim", name] = spec.csi.driver if spec.csi else driver_of_disk(spec)
+            if spec.local is not None or spec.host_path is not None:
+                self.local[alias] = "local persistent volume"
+        elif placed := self._catalogue.storage_classes.get(self._class_of(claim, live) or ""):
+            self.drivers["claim", name] = driver_of_provisioner(placed[0].provisioner)
+
+    def _class_of(self, claim: Claim, live: bool) -> str | None:
+        name = claim.metadata.annotations.storage_class or claim.spec.storage_class_name
+        return self._catalogue.default_storage_class if name is None and not live else name
+
+    def _claim(self, alias: str, name: str, template: Claim | None, place: Place) -> None:
         """`template` is what a controller would make the claim from, if it doesn't exist."""
         catalogue, key = self._catalogue, (self._namespace, name)
         claim = catalogue.claims.get(key)
+        if (known := claim or template) is not None:
+            self._note_storage(alias, name, known, key in catalogue.live_claims)
         if claim is None:
             if template is not None:
                 self._unbound(name, template, False, place)
@@ -95,9 +151,7 @@ class ClaimReader:
 
     def _unbound(self, name: str, claim: Claim, live: bool, place: Place) -> None:
         catalogue = self._catalogue
-        class_name = claim.metadata.annotations.storage_class or claim.spec.storage_class_name
-        if class_name is None and not live:
-            class_name = catalogue.default_storage_class
+        class_name = self._class_of(claim, live)
         storage, _ = catalogue.storage_classes.get(class_name or "", (None, None))
         waits = storage is not None and storage.volume_binding_mode == "WaitForFirstConsumer"
         if live and not waits and (storage is not None or not class_name or catalogue.is_complete):

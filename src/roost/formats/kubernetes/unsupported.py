@@ -1,0 +1,48 @@
+"""What a pod may need from a scheduler that roost doesn't do."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from roost.formats.kubernetes.objects import Pod
+from roost.formats.kubernetes.places import Path
+
+# kube-scheduler keeps two pods that name the same one of these disks off one node.
+_EXCLUSIVE_DISKS = {
+    "gce_persistent_disk": "gcePersistentDisk",
+    "aws_elastic_block_store": "awsElasticBlockStore",
+    "rbd": "rbd",
+    "iscsi": "iscsi",
+}
+
+
+class Gap(NamedTuple):
+    text: str
+    why: str
+    assumed: str
+    """What a plan takes for granted in its place."""
+    path: Path
+    """From the pod's spec."""
+
+
+def unsupported(pod: Pod) -> str | None:
+    """Why roost's scheduler must leave the pod alone, as a sentence with no full stop."""
+    for gap in gaps(pod):
+        return f"the pod has {gap.text}, and {gap.why}"
+    return None
+
+
+def gaps(pod: Pod) -> Iterator[Gap]:
+    spec = pod.spec
+    if spec.resource_claims:
+        why, assumed = "roost doesn't allocate devices", "any node is taken to have them"
+        yield Gap("resourceClaims", why, assumed, ("resourceClaims",))
+    if spec.workload_ref is not None or spec.scheduling_group is not None:
+        key = "schedulingGroup" if spec.workload_ref is None else "workloadRef"
+        why = "roost knows only groups made with the labels roost/group and roost/group-size"
+        yield Gap(key, why, "each pod is placed by itself", (key,))
+    for index, volume in enumerate(spec.volumes):
+        for attribute, key in _EXCLUSIVE_DISKS.items():
+            if getattr(volume, attribute) is not None:
+                why = "roost doesn't check who else uses a disk that is not behind a claim"
+                path = ("volumes", index, key)
+                yield Gap(f"the {key} volume {volume.name}", why, "it is taken to be free", path)
