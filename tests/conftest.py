@@ -34,6 +34,16 @@ def _no_default_docker(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Non
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _no_default_kubernetes(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
+    """Nor may it find the developer's kubeconfig, or the account of a pod that CI runs in."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("KUBERNETES_")]:
+            patch.delenv(name)
+        patch.setenv("KUBECONFIG", str(tmp_path_factory.mktemp("no-kubernetes") / "absent"))
+        yield
+
+
 def _bring_up(lab: DockerLab, labs: ExitStack) -> DockerLab:
     try:
         return labs.enter_context(lab)

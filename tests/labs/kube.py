@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import socket
 import ssl
 from pathlib import Path
 from typing import Self
@@ -10,6 +11,7 @@ from urllib.parse import urlsplit
 
 from tests.labs.kube_api import KubeApi, Object
 from tests.labs.programs import cache_folder, require_commands, require_linux, run
+from tests.labs.waiting import wait_for
 
 SCRIPT = Path(__file__).parents[2] / "lab" / "kube-lab"
 
@@ -18,10 +20,13 @@ class KubeLab:
     """etcd and kube-apiserver for the length of a `with` block. Pods get bound but never run."""
 
     api: KubeApi
+    url: str
+    token: str
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.kubeconfig = folder / "kubeconfig"
+        self.authority = folder / "certs" / "apiserver.crt"
         self.programs = Path(os.environ.get("KUBE_LAB_BIN") or cache_folder("kube") / "bin")
 
     def __enter__(self) -> Self:
@@ -31,8 +36,8 @@ class KubeLab:
             require_commands("micromamba")
         try:
             run(SCRIPT, "up", self.folder)
-            authority = self.folder / "certs" / "apiserver.crt"
-            self.api = KubeApi(self._read("url"), self._read("token"), authority)
+            self.url, self.token = self._read("url"), self._read("token")
+            self.api = KubeApi(self.url, self.token, self.authority)
         except BaseException:
             run(SCRIPT, "down", self.folder)
             raise
@@ -41,6 +46,57 @@ class KubeLab:
     def __exit__(self, *_: object) -> None:
         run(SCRIPT, "down", self.folder)
         self.api.close()
+
+    def stop_api_server(self) -> None:
+        """With SIGKILL. Returns once its port is free."""
+        run(SCRIPT, "stop", self.folder, "kube-apiserver")
+        url = urlsplit(self.url)
+
+        def is_gone() -> bool:
+            with socket.socket() as probe:
+                return probe.connect_ex((url.hostname, url.port)) != 0
+
+        wait_for(is_gone)
+
+    def start_api_server(self, *flags: str) -> None:
+        """On the same port and data. Returns once it is ready."""
+        run(SCRIPT, "apiserver", self.folder, *flags)
+
+    def restart_api_server(self, *flags: str) -> None:
+        self.stop_api_server()
+        self.start_api_server(*flags)
+
+    def compact(self) -> None:
+        """Makes etcd forget its history.
+
+        The API server's own cache of it lasts until a restart, unless `--watch-cache=false`.
+        """
+        revision = self._ask_etcd("range", {"key": "AA=="})["header"]["revision"]
+        self._ask_etcd("compaction", {"revision": revision, "physical": True})
+
+    def kubeconfig_for(self, namespace: str, service_account: str) -> Path:
+        """With a token of that account, which must exist."""
+        account = f"/api/v1/namespaces/{namespace}/serviceaccounts/{service_account}"
+        token = self.api.request("POST", f"{account}/token", {"spec": {}})["status"]["token"]
+        path = self.folder / f"kubeconfig-{namespace}-{service_account}"
+        return self.write_kubeconfig(path, {"token": token}, namespace=namespace)
+
+    def write_kubeconfig(
+        self, path: Path, user: Object, cluster: Object | None = None, namespace: str = ""
+    ) -> Path:
+        """`cluster` has fields to put over the lab's own."""
+        own = {"server": self.url, "certificate-authority": str(self.authority)}
+        context = {"cluster": "lab", "user": "lab", "namespace": namespace}
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "lab",
+            "clusters": [{"name": "lab", "cluster": own | (cluster or {})}],
+            "users": [{"name": "lab", "user": user}],
+            "contexts": [{"name": "lab", "context": context}],
+        }
+        path.write_text(json.dumps(config, indent=1))
+        return path
 
     def start_controllers(self) -> None:
         run(SCRIPT, "controllers", self.folder)
@@ -78,6 +134,16 @@ class KubeLab:
             connection.close()
         samples = (line.rpartition(" ") for line in lines if not line.startswith("#"))
         return {series: float(value) for series, _, value in samples}
+
+    def _ask_etcd(self, verb: str, body: Object) -> Object:
+        connection = http.client.HTTPConnection(urlsplit(self._read("etcd-url")).netloc, timeout=60)
+        try:
+            connection.request("POST", f"/v3/kv/{verb}", json.dumps(body))
+            answer = json.load(connection.getresponse())
+        finally:
+            connection.close()
+        assert "header" in answer or "has been compacted" in str(answer), answer
+        return answer
 
     def _read(self, name: str) -> str:
         return (self.folder / name).read_text().strip()

@@ -13,6 +13,9 @@ from urllib.parse import urlencode, urlsplit
 Object = dict[str, Any]
 
 CLUSTER_WIDE = {
+    "CSINode",
+    "ClusterRole",
+    "ClusterRoleBinding",
     "Namespace",
     "Node",
     "PersistentVolume",

@@ -1,15 +1,18 @@
-"""The flags that name a Docker endpoint, and running a command against it."""
+"""The flags that name a Docker endpoint or a Kubernetes cluster, and running a command against it."""
 
 import functools
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 if TYPE_CHECKING:
     from roost.docker import DockerClient, Endpoint
+    from roost.kube import Access, KubeClient
 
+_Client = TypeVar("_Client")
 _Result = TypeVar("_Result")
 
 DOCKER_OPTIONS = (
@@ -22,6 +25,14 @@ DOCKER_OPTIONS = (
     ),
     click.option("--docker-context", metavar="NAME", help="A Docker context, in place of -H."),
 )
+KUBE_OPTIONS = (
+    click.option(
+        "--kubeconfig",
+        metavar="FILE",
+        help="Names a Kubernetes cluster. By default the one that `kubectl` would use.",
+    ),
+    click.option("--kube-context", metavar="NAME", help="A context of the kubeconfig."),
+)
 
 
 def with_docker(run: Callable[..., None]) -> Callable[..., None]:
@@ -33,8 +44,27 @@ def with_docker(run: Callable[..., None]) -> Callable[..., None]:
 
         run(*arguments, endpoint=find_endpoint(host, docker_context, os.environ), **flags)
 
-    command: Callable[..., None] = find
-    for option in reversed(DOCKER_OPTIONS):
+    return with_options(DOCKER_OPTIONS, find)
+
+
+def with_kube(run: Callable[..., None]) -> Callable[..., None]:
+    """Adds --kubeconfig and --kube-context to a command, which gets the keyword `access`."""
+
+    @functools.wraps(run)
+    def find(
+        *arguments: Any, kubeconfig: str | None, kube_context: str | None, **flags: Any
+    ) -> None:
+        from roost.kube import find_access
+
+        run(*arguments, access=find_access(kubeconfig, kube_context, os.environ), **flags)
+
+    return with_options(KUBE_OPTIONS, find)
+
+
+def with_options(
+    options: Sequence[Callable[..., Callable[..., None]]], command: Callable[..., None]
+) -> Callable[..., None]:
+    for option in reversed(options):
         command = option(command)
     return command
 
@@ -42,17 +72,31 @@ def with_docker(run: Callable[..., None]) -> Callable[..., None]:
 def run_with_client(
     endpoint: "Endpoint", work: Callable[["DockerClient"], Awaitable[_Result]]
 ) -> _Result:
+    from roost.docker import DockerClient
+
+    return _run(lambda: DockerClient(endpoint), work)
+
+
+def run_with_kube(access: "Access", work: Callable[["KubeClient"], Awaitable[_Result]]) -> _Result:
+    from roost.kube import KubeClient
+
+    return _run(lambda: KubeClient(access), work)
+
+
+def _run(
+    open_client: Callable[[], AbstractAsyncContextManager[_Client]],
+    work: Callable[[_Client], Awaitable[_Result]],
+) -> _Result:
     """SIGINT or SIGTERM cancels `work`, and raises `KeyboardInterrupt` once it has cleaned up."""
     import asyncio
 
-    from roost.docker import DockerClient
     from roost.runtime import cancelled_by_signals
 
     async def connected() -> _Result:
         task = asyncio.current_task()
         assert task is not None
         with cancelled_by_signals(task):
-            async with DockerClient(endpoint) as client:
+            async with open_client() as client:
                 return await work(client)
 
     try:

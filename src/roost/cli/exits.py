@@ -76,6 +76,7 @@ def _as_failure(error: Exception) -> Failure:
         return Failure(ExitCode.OWN_FAULT, "roost: this input needs more memory than there is.")
 
     from roost.docker import BadEndpoint, DockerError, Unreachable
+    from roost.kube import KubeError
     from roost.runtime import CannotListen
     from roost.swarm.errors import LeaseLost, Outdated, Unsafe
 
@@ -85,4 +86,7 @@ def _as_failure(error: Exception) -> Failure:
         return Failure(ExitCode.BAD_INPUT, f"roost: {error}")
     if isinstance(error, Unreachable | DockerError | LeaseLost | Outdated | Unsafe):
         return Failure(ExitCode.UNREACHABLE, f"roost: {' '.join(str(error).split())}")
+    if isinstance(error, KubeError):
+        said = "it doesn't accept these credentials" if error.status == 401 else error
+        return Failure(ExitCode.UNREACHABLE, f"roost: Kubernetes refused: {said}")
     return own_fault(f"unexpected {type(error).__name__}: {error}")

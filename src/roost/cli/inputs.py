@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import click
 
-from roost.cli.connection import DOCKER_OPTIONS
+from roost.cli.connection import DOCKER_OPTIONS, KUBE_OPTIONS, with_options
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class Inputs:
     complete: bool
     host: str | None = None
     docker_context: str | None = None
+    kubeconfig: str | None = None
+    kube_context: str | None = None
 
 
 def _parse_scale(ctx: click.Context, _: click.Parameter, pairs: tuple[str, ...]) -> dict[str, int]:
@@ -69,9 +71,10 @@ _OPTIONS = (
         multiple=True,
         metavar="FILE",
         help="A cluster file, a snapshot, `kubectl get` output, or Docker's JSON for nodes, "
-        "services and tasks. Repeatable. Without it, the live Swarm.",
+        "services and tasks. Repeatable. Without it, the live cluster.",
     ),
     *DOCKER_OPTIONS,
+    *KUBE_OPTIONS,
     click.option("-p", "--stack", metavar="NAME", help="The stack or Compose project's name."),
     click.option("-n", "--namespace", metavar="NAME", help="For manifests that name none."),
     click.option(
@@ -139,7 +142,4 @@ def with_inputs(run: Callable[..., None]) -> Callable[..., None]:
     def gather(**flags: Any) -> None:
         run(Inputs(**{field.name: flags.pop(field.name) for field in fields(Inputs)}), **flags)
 
-    command: Callable[..., None] = gather
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+    return with_options(_OPTIONS, gather)
