@@ -1,24 +1,18 @@
-"""`roost rebalance --apply`: shows the moves, asks, and makes them."""
+"""`roost rebalance --apply` on a Swarm: shows the moves, asks, and makes them."""
 
 import os
-import sys
 from collections.abc import Sequence
 from typing import Any
 
-import click
-
+from roost.cli.applying_report import say, show_moves
 from roost.cli.connection import run_with_client
 from roost.cli.dialogue import insist_on_yes, tell_of_wait
 from roost.cli.exits import ExitCode, Failure
 from roost.cli.inputs import Inputs
-from roost.cli.terminal import page_for, write_bytes, write_page
 from roost.docker import DockerClient, find_endpoint
-from roost.model import Rebalancing, Strategy
+from roost.model import Strategy
 from roost.model.wording import count_of
-from roost.report.as_json import rebalance_json
 from roost.report.page import printable
-from roost.report.reasons import write_warnings
-from roost.report.rebalance_table import write_rebalancing
 from roost.swarm.applying import carry_out
 from roost.swarm.board import read_board
 from roost.swarm.deciding import Circumstances, movable_now, paused_workloads, rebalanced, trip_of
@@ -47,11 +41,11 @@ def apply_rebalance(
     movable = movable_now(view, chosen - paused)
     given = Circumstances(strategy=Strategy(inputs.strategy))
     found = rebalanced(view, given, movable, max_moves=max_moves, time_limit=inputs.time_limit)
-    _show(inputs, view, found)
+    show_moves(inputs, view.problem, found)
     for name in sorted(chosen - movable):
         if view.services[name].spec.mode.replicated:
             why = "roost is paused for it" if name in paused else "it is not at rest"
-            _say(f"Not moved: {name}, since {why}.")
+            say(f"Not moved: {name}, since {why}.")
     trips = [trip_of(view, change) for change in found.changes if change.is_move]
     if not trips:
         return
@@ -60,7 +54,7 @@ def apply_rebalance(
     result = run_with_client(endpoint, apply)
     if result.ending is not Ending.ARRIVED:
         raise Failure(ExitCode.UNREACHABLE, f"The next move was not made: {result.why}.")
-    _say(f"Made {moves}.")
+    say(f"Made {moves}.")
 
 
 def _chosen(view: View, only: Sequence[str], stack: str | None) -> frozenset[str]:
@@ -68,28 +62,6 @@ def _chosen(view: View, only: Sequence[str], stack: str | None) -> frozenset[str
     return frozenset(view.resolve(word, "--only") for word in in_stack) or frozenset(view.services)
 
 
-def _show(inputs: Inputs, view: View, found: Rebalancing) -> None:
-    page = page_for(sys.stderr, complete=inputs.complete)
-    write_warnings(page, view.problem.warnings)
-    sys.stderr.write(page.take())
-    if inputs.output == "json":
-        write_bytes(rebalance_json(view.problem, found, found.outcomes, {}))
-    elif inputs.output == "html":
-        from roost.engine import explain
-        from roost.report.html import rebalance_page
-
-        html = rebalance_page(view.problem, found, explain, complete=inputs.complete)
-        write_bytes([html.encode()])
-    else:
-        page = page_for(sys.stdout, complete=inputs.complete)
-        write_rebalancing(page, view.problem, found)
-        write_page(page)
-
-
 def _report(event: str, /, **fields: Any) -> None:
     if event == "moved":
-        _say(f"Moved a task of {fields['service']} from {fields['from']} to {fields['to']}.")
-
-
-def _say(text: str) -> None:
-    click.echo(printable(text), err=True)
+        say(f"Moved a task of {fields['service']} from {fields['from']} to {fields['to']}.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from roost.cli.exits import ExitCode, own_fault
-from roost.cli.inputs import Inputs, with_inputs
+from roost.cli.inputs import Inputs, check_seconds, with_inputs
 
 if TYPE_CHECKING:
     from roost.model import Problem
@@ -21,10 +21,24 @@ if TYPE_CHECKING:
     metavar="WORKLOAD",
     help="Move only this workload. Repeatable. By default, those given with -f, or else all.",
 )
-@click.option("--apply", is_flag=True, help="Carry the moves out on the live Swarm, after asking.")
+@click.option("--apply", is_flag=True, help="Make the moves in the live cluster, after asking.")
 @click.option("-y", "--yes", is_flag=True, help="With --apply, don't ask.")
+@click.option(
+    "--timeout",
+    type=float,
+    default=300.0,
+    show_default=True,
+    metavar="SECONDS",
+    callback=check_seconds,
+    help="With --apply on Kubernetes, how long a replacement may take to be ready.",
+)
 def command(
-    inputs: Inputs, max_moves: int | None, only: tuple[str, ...], apply: bool, yes: bool
+    inputs: Inputs,
+    max_moves: int | None,
+    only: tuple[str, ...],
+    apply: bool,
+    yes: bool,
+    timeout: float,
 ) -> None:
     """Show the fewest moves that mend hard rules, meet more wishes, or even out a workload.
 
@@ -36,6 +50,7 @@ def command(
       roost rebalance -f compose.yml --cluster cluster.yml
       roost rebalance --cluster snapshot.json --only web --max-moves 3 -o json
       roost rebalance -H ssh://pi@manager --apply
+      roost rebalance --kube-context prod -n shop --apply
     """
     if apply:
         what_ifs = {
@@ -46,15 +61,32 @@ def command(
         }
         if flags := [flag for flag, value in what_ifs.items() if value]:
             raise click.UsageError(
-                f"--apply acts on the live Swarm as it is, so it takes no {' or '.join(flags)}."
+                f"--apply acts on the live cluster as it is, so it takes no {' or '.join(flags)}."
             )
-        from roost.cli.applying import apply_rebalance
-
-        apply_rebalance(inputs, only=only, max_moves=max_moves, yes=yes)
+        _apply(inputs, only, max_moves, yes, timeout)
     elif yes:
         raise click.UsageError("--yes answers the question that --apply asks; add --apply.")
     else:
         _show(inputs, only, max_moves)
+
+
+def _apply(
+    inputs: Inputs, only: tuple[str, ...], max_moves: int | None, yes: bool, timeout: float
+) -> None:
+    if inputs.kubeconfig or inputs.kube_context:
+        import os
+
+        from roost.cli.applying_kubernetes import apply_to_kubernetes
+        from roost.kube import find_access
+
+        access = find_access(inputs.kubeconfig, inputs.kube_context, os.environ)
+        apply_to_kubernetes(
+            inputs, access, only=only, max_moves=max_moves, yes=yes, timeout=timeout
+        )
+    else:
+        from roost.cli.applying import apply_rebalance
+
+        apply_rebalance(inputs, only=only, max_moves=max_moves, yes=yes)
 
 
 def _show(inputs: Inputs, only: tuple[str, ...], max_moves: int | None) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import msgspec
 
 from roost.model import Outcome, Plan, Problem, Reason, Rebalancing, Verdict
+from roost.report.changes import why_each_stays
 
 PLAN_SCHEMA = "roost.plan/1"
 EXPLAIN_SCHEMA = "roost.explain/1"
@@ -47,7 +48,9 @@ def rebalance_json(
         for change in rebalancing.changes
     ]
     moves = [each for each in changes if each["from"] is not None and each["to"] is not None]
-    rest = {"moves": moves, "changes": changes, **_ending(problem, rebalancing.timed_out, seconds)}
+    staying = [{"workload": name, "why": why} for name, why in why_each_stays(problem, outcomes)]
+    ending = _ending(problem, rebalancing.timed_out, seconds)
+    rest = {"moves": moves, "changes": changes, "staying": staying, **ending}
     return _document(REBALANCE_SCHEMA, map(_outcome, outcomes), rest)
 
 

@@ -32,6 +32,17 @@ def outcomes_to_show(
     ]
 
 
+def why_each_stays(problem: Problem, outcomes: Collection[Outcome]) -> list[tuple[str, str]]:
+    """The names of those with running replicas that may not move, each with a reason."""
+    shown = {outcome.name for outcome in outcomes}
+    found = (
+        (workload.name, workload.why_stays)
+        for workload in problem.workloads
+        if workload.why_stays and workload.running and not workload.terminating
+    )
+    return [each for each in dict.fromkeys(found) if each[0] in shown]
+
+
 def trouble_rank(outcome: Outcome) -> tuple[bool, ...]:
     """A sort key that puts what needs attention first."""
     troubles = (outcome.unplaced, outcome.broken, outcome.unmet, outcome.nodes != outcome.before)

@@ -4,19 +4,23 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from roost.model import Change, Outcome, Problem, Rebalancing
-from roost.model.wording import count_of
-from roost.report.changes import trouble_rank
+from roost.model.wording import count_of, some_of
+from roost.report.changes import trouble_rank, why_each_stays
 from roost.report.page import Page, Style, width_of
 from roost.report.plan_table import write_troubles
 
 MOST_ROWS = 40
 
 
-def write_rebalancing(page: Page, problem: Problem, rebalancing: Rebalancing) -> None:
+def write_rebalancing(
+    page: Page, problem: Problem, rebalancing: Rebalancing, *, every_change: bool = False
+) -> None:
     outcomes = sorted(rebalancing.outcomes, key=trouble_rank)
     _write_summary(page, rebalancing, outcomes)
     if rebalancing.changes:
-        _write_changes(page, problem, rebalancing.changes)
+        most = len(rebalancing.changes) if every_change else MOST_ROWS
+        _write_changes(page, problem, rebalancing.changes, most)
+    _write_staying(page, why_each_stays(problem, outcomes))
     write_troubles(page, problem, outcomes, "Still broken")
 
 
@@ -45,12 +49,25 @@ def _write_summary(page: Page, rebalancing: Rebalancing, outcomes: Sequence[Outc
         page.say_timed_out("more moves")
 
 
-def _write_changes(page: Page, problem: Problem, changes: Sequence[Change]) -> None:
+def _write_staying(page: Page, staying: Sequence[tuple[str, str]]) -> None:
+    names: dict[str, list[str]] = {}
+    for name, why in staying:
+        names.setdefault(why, []).append(name)
+    if names:
+        page.heading("Staying in place")
+    shown = page.limit(len(names), MOST_ROWS)
+    for why, each in list(names.items())[:shown]:
+        page.say(f"{some_of(each, page.limit(len(each), 5))}: {why}", 2, hang=2)
+    if shown < len(names):
+        page.say(f"... and {count_of(len(names) - shown, 'more reason')}", 2)
+
+
+def _write_changes(page: Page, problem: Problem, changes: Sequence[Change], most: int) -> None:
     def node(index: int | None) -> str:
         return "-" if index is None else problem.nodes[index].name
 
     runs = [(change, len(list(repeats))) for change, repeats in groupby(changes)]
-    shown = page.limit(len(runs), MOST_ROWS)
+    shown = page.limit(len(runs), most)
     rows = [["WORKLOAD", "FROM", "TO", "WHY"]]
     for change, count in runs[:shown]:
         name = problem.workloads[change.workload].name + (f" \u00d7{count:,}" * (count > 1))

@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Collection, Iterable
 
+from msgspec.structs import replace
+
 from roost.formats.kubernetes.objects import Disks
 from roost.formats.kubernetes.places import Place
-from roost.model import Request
+from roost.model import UNLIMITED, Node, Request, Workload
 
 # Kubernetes' own plug-ins hand their volumes to these drivers: by field, and by provisioner.
 _SUCCESSORS = (
@@ -24,8 +26,12 @@ def volume_resource(driver: str) -> str:
     return driver + _SUFFIX
 
 
-def is_volume_resource(resource: str) -> bool:
-    return resource.endswith(_SUFFIX)
+def lift_unstated_limits(nodes: dict[str, Node], workloads: Iterable[Workload]) -> None:
+    """For nodes that come from a cluster file, and so have no CSINode."""
+    asked = {request.resource for workload in workloads for request in workload.requests}
+    unlimited = {resource: UNLIMITED for resource in asked if resource.endswith(_SUFFIX)}
+    for name, node in nodes.items() if unlimited else ():
+        nodes[name] = replace(node, capacity={**unlimited, **node.capacity})
 
 
 def driver_of_disk(source: Disks) -> str:

@@ -1,0 +1,1 @@
+"""Moves Kubernetes pods by evicting them, while `roost scheduler` holds their destinations."""
