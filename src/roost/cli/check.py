@@ -36,7 +36,7 @@ def command(
     """Show what will go wrong later: in a rollout, when a node is lost, or through a typo.
 
     Nothing is deployed or changed. Exits with 0 if no error is found, 1 if one is, 2 for bad
-    input, and 3 if the live Swarm can't be read.
+    input, and 3 if the live cluster can't be read.
 
     \b
     Examples:

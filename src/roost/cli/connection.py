@@ -1,4 +1,4 @@
-"""The flags that name a Docker endpoint or a Kubernetes cluster, and running a command against it."""
+"""The flags that name a live cluster, Docker's or Kubernetes, and running a command against it."""
 
 import functools
 import os

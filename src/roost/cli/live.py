@@ -1,10 +1,122 @@
-"""Reads what a Docker endpoint stands for: a gateway's engines, or a Swarm."""
+"""Reads a live cluster: a Swarm, a gateway's engines, or Kubernetes."""
 
-from roost.cli.connection import run_with_client
-from roost.docker import DockerClient, DockerError, Endpoint
+import os
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from roost.cli.choosing import Signs, first_given, means_kubernetes
+from roost.cli.connection import run_with_client, run_with_kube
+from roost.cli.exits import ExitCode, Failure
+from roost.cli.inputs import Inputs
+from roost.docker import (
+    BadEndpoint,
+    DockerClient,
+    DockerError,
+    Endpoint,
+    Unreachable,
+    find_endpoint,
+)
 from roost.docker.swarm_lists import RawSwarm, SwarmLists, decode_swarm, fetch_swarm
-from roost.formats.docker_json.fleets import FleetSnapshot, decode_fleet
-from roost.model import Origin
+from roost.formats import recognise
+from roost.formats.docker_json import read_swarm
+from roost.formats.docker_json.fleets import FleetSnapshot, decode_fleet, read_fleet
+from roost.formats.load import collector_paused, load
+from roost.formats.reading import Options, Reading
+from roost.model import InputError, Origin, Problem
+
+if TYPE_CHECKING:
+    from roost.formats.kubernetes.listed import Listed
+    from roost.kube import Access
+
+_WITHOUT_A_CLUSTER = """\
+To plan without a live cluster, describe the nodes with --cluster FILE:
+  echo 'nodes: [{name: node, count: 3}]' > cluster.yml"""
+
+
+class LiveCluster:
+    """The one that a command's flags, its files or this machine's settings name."""
+
+    def __init__(self, flags: Inputs) -> None:
+        self._flags = flags
+
+    def kubernetes(self, inputs: recognise.Inputs) -> "Listed | None":
+        flags = self._flags
+        if not is_kubernetes(flags, inputs):
+            return None
+        from roost.kube import NoCluster, find_access
+
+        is_named = flags.kubeconfig or flags.kube_context
+        try:
+            return list_kubernetes(find_access(flags.kubeconfig, flags.kube_context, os.environ))
+        except NoCluster as error:
+            if is_named or not inputs.manifests:
+                raise
+            problem = f"These are Kubernetes manifests. {error}\n{_WITHOUT_A_CLUSTER}"
+            raise InputError(inputs.manifests[0].origin(), problem) from None
+        except Unreachable as error:
+            if is_named:
+                raise
+            raise Failure(ExitCode.UNREACHABLE, f"roost: {error}\n{_WITHOUT_A_CLUSTER}") from None
+
+    def is_gateway(self) -> bool:
+        return isinstance(self._answer, FleetSnapshot)
+
+    def docker(self, stack: str | None) -> Reading:
+        answer = self._answer
+        if isinstance(answer, Exception):
+            raise answer
+        if isinstance(answer, FleetSnapshot):
+            return read_fleet(answer, stack)
+        return read_swarm(*answer, stack)
+
+    @cached_property
+    def _answer(self) -> FleetSnapshot | SwarmLists | Exception:
+        """A failure is kept for later, so that a fault in the files is told first."""
+        host, context = self._flags.host, self._flags.docker_context
+        try:
+            endpoint = find_endpoint(host, context, os.environ)
+            return read_live(endpoint, as_swarm=self._flags.run_as == "stack")
+        except BadEndpoint as error:
+            return error
+        except (Unreachable, DockerError) as error:
+            if host or context:
+                return error
+            return Failure(ExitCode.UNREACHABLE, f"roost: {error}\n{_WITHOUT_A_CLUSTER}")
+
+
+def is_kubernetes(flags: Inputs, files: recognise.Inputs | None = None) -> bool:
+    """Whether the live cluster that a command means is Kubernetes, and not Docker's."""
+    files = files or recognise.Inputs()
+    docker = {
+        "-H": flags.host,
+        "--docker-context": flags.docker_context,
+        "A Compose file": files.compose,
+    }
+    kubernetes = {
+        "--kubeconfig": flags.kubeconfig,
+        "--kube-context": flags.kube_context,
+        "a manifest": files.manifests,
+    }
+    return means_kubernetes(
+        Signs(first_given(docker), bool(flags.stack or flags.run_as)),
+        Signs(first_given(kubernetes), bool(flags.namespace)),
+    )
+
+
+def list_kubernetes(access: "Access") -> "Listed":
+    from roost.kube.listing import list_cluster
+
+    with collector_paused():
+        return run_with_kube(access, list_cluster)
+
+
+def read_live_kubernetes(access: "Access") -> Problem:
+    """With every workload `given`. In an event loop, use `list_cluster` and `problem_of`."""
+    return problem_of(list_kubernetes(access))
+
+
+def problem_of(listed: "Listed") -> Problem:
+    return load((), (), Options(), listed=listed).problem
 
 
 def read_live(endpoint: Endpoint, *, as_swarm: bool) -> FleetSnapshot | SwarmLists:

@@ -15,7 +15,7 @@ def command(inputs: Inputs, order: bool) -> None:
     """Show where every replica would run, what is left out, and which wishes are unmet.
 
     Nothing is deployed or changed. Exits with 0 if every replica has a place, 1 if some are left
-    out, 2 for bad input, and 3 if the live Swarm can't be read.
+    out, 2 for bad input, and 3 if the live cluster can't be read.
 
     \b
     Examples:
@@ -23,6 +23,7 @@ def command(inputs: Inputs, order: bool) -> None:
       roost plan -f compose.yml --cluster cluster.yml
       roost plan -f compose.yml --cluster cluster.yml --scale web=5 --down pi
       roost plan -f compose.yml --cluster cluster.yml -o html > plan.html
+      roost plan -f k8s/ --kube-context prod
       helm template ./chart | roost plan -f - --cluster nodes.json -o json
     """
     from roost.cli.planning import Planning

@@ -7,26 +7,16 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
-from typing import TYPE_CHECKING
 
 import click
 
-from roost.cli.exits import ExitCode, Failure, own_fault
+from roost.cli.exits import own_fault
 from roost.cli.inputs import Inputs
 from roost.cli.terminal import Progress, page_for
-from roost.formats.load import collector_paused, load_problem
-from roost.formats.reading import Options, Reading
+from roost.formats.load import Loaded, collector_paused, load
+from roost.formats.reading import Options
 from roost.model import Plan, Problem, Strategy
 from roost.report.reasons import write_warnings
-
-if TYPE_CHECKING:
-    from roost.docker.swarm_lists import SwarmLists
-    from roost.formats.docker_json.fleets import FleetSnapshot
-
-_WITHOUT_A_SWARM = """\
-To plan without a live Swarm, describe the nodes with --cluster FILE:
-  echo 'nodes: [{name: node, count: 3}]' > cluster.yml"""
 
 
 class Planning:
@@ -38,10 +28,16 @@ class Planning:
 
     def read(self, *, to_check: bool = False) -> Problem:
         """With `to_check`, the caller shows the warnings, since some become findings."""
-        inputs = self.inputs
-        if inputs.clusters and (inputs.host or inputs.docker_context):
-            raise click.UsageError("Give either --cluster or a live Swarm's address, not both.")
-        live = None if inputs.clusters else self._read_live
+        return self.load(to_check=to_check).problem
+
+    def load(self, *, to_check: bool = False) -> Loaded:
+        inputs, live = self.inputs, None
+        if not inputs.clusters:
+            from roost.cli.live import LiveCluster
+
+            live = LiveCluster(inputs)
+        elif inputs.host or inputs.docker_context or inputs.kubeconfig or inputs.kube_context:
+            raise click.UsageError("Give either --cluster or a live cluster's address, not both.")
         options = Options(
             stack=inputs.stack,
             namespace=inputs.namespace,
@@ -52,14 +48,12 @@ class Planning:
             environ=dict(os.environ),
             reports_misplaced_keys=to_check,
         )
-        # A progress line would write over ssh's questions.
+        # A progress line would write over the questions of ssh or a credential plugin.
         with self.step("read", "Reading", quiet=live is not None):
-            problem = load_problem(
-                inputs.files, inputs.clusters, options, inputs.down, live, self._is_gateway
-            )
+            loaded = load(inputs.files, inputs.clusters, options, inputs.down, live)
         if not to_check:
-            self.warn(problem)
-        return problem
+            self.warn(loaded.problem)
+        return loaded
 
     def warn(self, problem: Problem) -> None:
         page = page_for(sys.stderr, complete=self.inputs.complete)
@@ -91,39 +85,6 @@ class Planning:
                     f"the plan failed its check, so it is not shown: {error}"
                 ) from error
         return plan
-
-    @cached_property
-    def _answer(self) -> "FleetSnapshot | SwarmLists | Exception":
-        """A failure is kept for later, so that a fault in the files is told first."""
-        from roost.cli.live import read_live
-        from roost.docker import BadEndpoint, DockerError, Unreachable, find_endpoint
-
-        host, context = self.inputs.host, self.inputs.docker_context
-        try:
-            endpoint = find_endpoint(host, context, os.environ)
-            return read_live(endpoint, as_swarm=self.inputs.run_as == "stack")
-        except BadEndpoint as error:
-            return error
-        except (Unreachable, DockerError) as error:
-            if host or context:
-                return error
-            return Failure(ExitCode.UNREACHABLE, f"roost: {error}\n{_WITHOUT_A_SWARM}")
-
-    def _is_gateway(self) -> bool:
-        from roost.formats.docker_json.fleets import FleetSnapshot
-
-        return isinstance(self._answer, FleetSnapshot)
-
-    def _read_live(self, stack: str | None) -> Reading:
-        from roost.formats.docker_json import read_swarm
-        from roost.formats.docker_json.fleets import FleetSnapshot, read_fleet
-
-        answer = self._answer
-        if isinstance(answer, Exception):
-            raise answer
-        if isinstance(answer, FleetSnapshot):
-            return read_fleet(answer, stack)
-        return read_swarm(*answer, stack)
 
     @contextmanager
     def step(self, name: str, title: str, quiet: bool = False) -> Iterator[Progress]:

@@ -1,60 +1,106 @@
 """`roost snapshot`."""
 
+import os
+from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
 
-from roost.cli.connection import with_docker
+from roost.cli.connection import DOCKER_OPTIONS, KUBE_OPTIONS, with_options
 
 if TYPE_CHECKING:
     from roost.docker import Endpoint
+    from roost.kube import Access
 
 
 @click.command("snapshot")
-@with_docker
+@partial(with_options, (*DOCKER_OPTIONS, *KUBE_OPTIONS))
 @click.option(
     "--keep-label",
     "keep_labels",
     multiple=True,
     metavar="NAME",
-    help="Keep this label of services, containers or nodes, whatever it holds. Repeatable.",
+    help="Keep this label of services, pods or nodes, whatever it holds. Repeatable.",
 )
 @click.option(
     "--as",
     "run_as",
     type=click.Choice(["stack", "engines"]),
-    default="engines",
     help="What to save of a gateway: its engines (the default), or the Swarm behind it.",
 )
-def command(endpoint: "Endpoint", keep_labels: tuple[str, ...], run_as: str) -> None:
-    """Save a live Swarm or gateway as a file for --cluster, on standard output.
+def command(
+    host: str | None,
+    docker_context: str | None,
+    kubeconfig: str | None,
+    kube_context: str | None,
+    keep_labels: tuple[str, ...],
+    run_as: str | None,
+) -> None:
+    """Save a live Swarm, gateway or Kubernetes cluster as a file for --cluster, on standard output.
 
-    It holds only what placement reads: no environment, commands or mount options, no label of a
-    service that no rule reads, and no label that looks like a credential.
+    It holds only what placement reads: no environment, commands or mount options, and no label
+    that looks like a credential.
 
     \b
     Examples:
-      roost snapshot > swarm.json
+      roost snapshot > cluster.json
       roost snapshot -H ssh://admin@pi --keep-label team > swarm.json
+      roost snapshot --kube-context prod > prod.json
     """
+    from roost.cli.choosing import Signs, first_given, means_kubernetes
+    from roost.docker import find_endpoint
+    from roost.kube import find_access
+
+    docker = first_given({"-H": host, "--docker-context": docker_context, "--as": run_as})
+    kubernetes = first_given({"--kubeconfig": kubeconfig, "--kube-context": kube_context})
+    taken = datetime.now(UTC).isoformat(timespec="seconds")
+    if means_kubernetes(Signs(docker), Signs(kubernetes)):
+        _save_kubernetes(find_access(kubeconfig, kube_context, os.environ), taken, keep_labels)
+    else:
+        endpoint = find_endpoint(host, docker_context, os.environ)
+        _save_docker(endpoint, taken, keep_labels, as_swarm=run_as == "stack")
+
+
+def _save_docker(
+    endpoint: "Endpoint", taken: str, keep_labels: Sequence[str], *, as_swarm: bool
+) -> None:
     from roost.cli.live import read_live
     from roost.cli.terminal import write_bytes
     from roost.formats.docker_json.fleets import FleetSnapshot, redacted
     from roost.formats.docker_json.snapshot import Snapshot, take_snapshot
-    from roost.model.wording import count_of
 
-    live = read_live(endpoint, as_swarm=run_as == "stack")
-    taken = datetime.now(UTC).isoformat(timespec="seconds")
+    live = read_live(endpoint, as_swarm=as_swarm)
     snapshot: FleetSnapshot | Snapshot
     if isinstance(live, FleetSnapshot):
         snapshot = redacted(live, taken, keep_labels)
-        saved = count_of(len(live.engines), "engine"), count_of(len(live.containers), "container")
+        saved = {"engine": len(live.engines), "container": len(live.containers)}
     else:
         snapshot = take_snapshot(*live, taken, keep_labels)
-        saved = count_of(len(live.nodes), "node"), count_of(len(live.services), "service")
+        saved = {"node": len(live.nodes), "service": len(live.services)}
     write_bytes([snapshot.encode()])
-    said = f"Saved {' and '.join(saved)}."
-    if snapshot.withheld:
-        said += f" Left out {count_of(len(snapshot.withheld), 'label')}, listed under `withheld`."
+    _tell(saved, len(snapshot.withheld))
+
+
+def _save_kubernetes(access: "Access", taken: str, keep_labels: Sequence[str]) -> None:
+    from roost.cli.live import list_kubernetes
+    from roost.cli.terminal import write_bytes
+    from roost.formats.kubernetes.snapshot import take_snapshot
+
+    listed = list_kubernetes(access)
+    header, parts = take_snapshot(listed, taken, keep_labels)
+    write_bytes(parts)
+    for warning in listed.warnings():
+        click.echo(f"warning: {warning.origin.text}: {warning.why}", err=True)
+    saved = {"node": len(listed.objects["Node"]), "pod": len(listed.objects["Pod"])}
+    _tell(saved, len(header.withheld))
+
+
+def _tell(saved: dict[str, int], withheld: int) -> None:
+    from roost.model.wording import count_of
+
+    said = f"Saved {' and '.join(count_of(count, noun) for noun, count in saved.items())}."
+    if withheld:
+        said += f" Left out {count_of(withheld, 'label')}, listed under `withheld`."
     click.echo(said, err=True)

@@ -1,8 +1,9 @@
 """From the paths on a command line to one `Problem`."""
 
 import gc
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from msgspec.structs import replace
 
@@ -14,38 +15,60 @@ from roost.formats.recognise import Inputs, sort_inputs
 from roost.formats.topologies import unknown_topologies
 from roost.model import InputError, Node, Origin, Problem
 
-_MANIFESTS_NEED_A_CLUSTER = (
-    "These are Kubernetes manifests, so say which cluster to plan for with --cluster FILE. "
-    "`kubectl get nodes,pods -A -o json > cluster.json` makes one."
-)
+if TYPE_CHECKING:
+    from roost.formats.kubernetes.listed import Listed
+    from roost.formats.kubernetes.pod_index import PodIndex
+
+
+class Live(Protocol):
+    """A live cluster, in place of --cluster."""
+
+    def kubernetes(self, inputs: Inputs) -> "Listed | None":
+        """`None` if the cluster that is meant is Docker's."""
+
+    def is_gateway(self) -> bool:
+        """For a gateway, Compose files are by default run on plain engines."""
+
+    def docker(self, stack: str | None) -> Reading:
+        """A Swarm or a gateway, given the name of the files' stack."""
+
+
+class Loaded(NamedTuple):
+    problem: Problem
+    pods: "PodIndex | None"
 
 
 def load_problem(
+    files: Sequence[str], clusters: Sequence[str], options: Options, down: Sequence[str] = ()
+) -> Problem:
+    return load(files, clusters, options, down).problem
+
+
+def load(
     files: Sequence[str],
     clusters: Sequence[str],
     options: Options,
     down: Sequence[str] = (),
-    live: Callable[[str | None], Reading] | None = None,
-    live_is_gateway: Callable[[], bool] = lambda: False,
-) -> Problem:
+    live: Live | None = None,
+    listed: "Listed | None" = None,
+) -> Loaded:
     """`files` say what to place and `clusters` where. With no files, all that runs is `given`.
 
-    `live` takes the place of `clusters`. It reads a Swarm or a gateway, given the name of the
-    files' stack. For a gateway, Compose files are by default run on plain engines.
+    `live`, or a cluster that is `listed` already, takes the place of `clusters`.
     """
     with collector_paused():
         inputs = sort_inputs(files, clusters)
         cluster_files = [read_cluster_file(document) for document in inputs.cluster_files]
-        if live and inputs.manifests:
-            raise InputError(inputs.manifests[0].origin(), _MANIFESTS_NEED_A_CLUSTER)
-        is_gateway = live_is_gateway() if live else has_fleet(inputs)
+        listed = _list_kubernetes(live, inputs, options) if live else listed
+        live = None if listed else live
+        is_gateway = live.is_gateway() if live else has_fleet(inputs)
         if is_gateway and options.run_as is None:
             options = replace(options, run_as="engines")
         compose = _read_compose(inputs, options)
         stack = compose.stack or options.stack
         in_stack = replace(options, stack=stack)
-        docker = live(stack) if live else read_docker_dumps(inputs, in_stack)
-        kubernetes = read_kubernetes_objects(inputs, options)
+        docker = live.docker(stack) if live else read_docker_dumps(inputs, in_stack)
+        kubernetes = read_kubernetes_objects(inputs, options, listed)
         readings = (compose, docker, kubernetes)
         warnings = [*inputs.warnings, *(each for part in readings for each in part.warnings)]
         notes = tuple(note for part in readings for note in part.notes)
@@ -57,8 +80,14 @@ def load_problem(
             said = [warning.why for warning in warnings if files][:2]
             raise _no_workload(files, clusters, said)
 
-        listed = [part.nodes for part in cluster_files] + [part.nodes for part in readings]
-        nodes = nodes_by_name(node for part in listed for node in part)
+        node_lists = [part.nodes for part in cluster_files] + [part.nodes for part in readings]
+        nodes = nodes_by_name(node for part in node_lists for node in part)
+        if cluster_files and kubernetes.workloads:
+            from roost.formats.kubernetes.attachments import lift_unstated_limits
+
+            lift_unstated_limits(nodes, kubernetes.workloads)
+        if not nodes and listed:
+            raise InputError(Origin(""), "This Kubernetes cluster has no node.")
         if not nodes:
             raise InputError(
                 _start_of(clusters),
@@ -81,7 +110,8 @@ def load_problem(
             from roost.formats.docker_json.snapshot import withheld_labels
 
             warnings += withheld_labels(inputs.docker_dumps, workloads)
-        return Problem(tuple(nodes.values()), tuple(workloads), tuple(warnings), notes)
+        problem = Problem(tuple(nodes.values()), tuple(workloads), tuple(warnings), notes)
+        return Loaded(problem, kubernetes.pods)
 
 
 @contextmanager
@@ -94,6 +124,14 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def _list_kubernetes(live: Live, inputs: Inputs, options: Options) -> "Listed | None":
+    try:
+        return live.kubernetes(inputs)
+    except Exception:
+        read_kubernetes_objects(inputs, options)  # A fault in the files is told first.
+        raise
 
 
 def _read_compose(inputs: Inputs, options: Options) -> Reading:
@@ -120,12 +158,14 @@ def read_docker_dumps(inputs: Inputs, options: Options) -> Reading:
     return read_docker(inputs.docker_dumps, options)
 
 
-def read_kubernetes_objects(inputs: Inputs, options: Options) -> Reading:
-    if not inputs.manifests and not inputs.kubernetes_dumps:
+def read_kubernetes_objects(
+    inputs: Inputs, options: Options, listed: "Listed | None" = None
+) -> Reading:
+    if not inputs.manifests and not inputs.kubernetes_dumps and not listed:
         return Reading()
     from roost.formats.kubernetes import read_kubernetes
 
-    return read_kubernetes(inputs.manifests, inputs.kubernetes_dumps, options)
+    return read_kubernetes(inputs.manifests, inputs.kubernetes_dumps, options, listed)
 
 
 def nodes_by_name(nodes: Iterable[Node]) -> dict[str, Node]:

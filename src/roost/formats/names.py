@@ -10,7 +10,9 @@ from roost.model.wording import some_of
 class WorkloadNames:
     """Knows a workload by its name, its `STACK/SERVICE`, and its name without the namespace."""
 
-    def __init__(self, workloads: Iterable[Workload]) -> None:
+    def __init__(self, workloads: Iterable[Workload], home: str | None = None) -> None:
+        """Of several with one short name, that in the namespace `home` is meant."""
+        self._home = home
         self._names: set[str] = set()
         self._given: set[str] = set()
         self._by_alias: dict[str, set[str]] = {}
@@ -25,6 +27,9 @@ class WorkloadNames:
                 if alias and alias != name and isinstance(alias, str):
                     self._by_alias.setdefault(alias, set()).add(name)
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._names
+
     def resolve(self, word: str, origin: Origin, where: str) -> str:
         """The workload's name in results. `where` is the flag or key that had the word."""
         if word in self._names:
@@ -34,6 +39,8 @@ class WorkloadNames:
         found = sorted(matches & self._given or matches)
         if len(found) == 1:
             return found[0]
+        if self._home and f"{self._home}/{word}" in found:
+            return f"{self._home}/{word}"
         if found:
             raise InputError(
                 origin, f"{where}: `{word}` is short for {some_of(found)}. Give the full name."

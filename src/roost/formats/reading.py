@@ -1,11 +1,14 @@
 """What every reader is told, and what it gives back."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
 from roost.model import Node, Reason, Workload
+
+if TYPE_CHECKING:
+    from roost.formats.kubernetes.pod_index import PodIndex
 
 MAX_REPLICAS = 10_000_000
 
@@ -37,3 +40,4 @@ class Reading(Struct, kw_only=True):
     notes: list[str] = []
     stack: str | None = None
     """The stack or project that Compose files were read as."""
+    pods: "PodIndex | None" = None

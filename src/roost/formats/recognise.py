@@ -12,8 +12,11 @@ from roost.formats.suggest import closest, did_you_mean
 from roost.formats.yaml_tree import Dialect
 from roost.model import InputError, Origin, Reason
 
-# kubectl and the API server start with one of these keys, which spares decoding a huge dump.
-_KUBERNETES_JSON = re.compile(rb'\{\s*"(apiVersion|kind)"\s*:\s*"|\{\s*"items"\s*:\s*\[')
+# kubectl, the API server and a snapshot start with these keys, which spares decoding a huge dump.
+_KUBERNETES_JSON = re.compile(
+    rb'\{\s*("(apiVersion|kind)"\s*:\s*"|"items"\s*:\s*\[|"schema"\s*:\s*"roost\.kubernetes/)'
+)
+_KUBERNETES_SNAPSHOT = re.compile(rb'\{\s*"schema"\s*:\s*"roost\.kubernetes/')
 _COMPOSE_NAMES = ("compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml")
 COMPOSE_AS_CLUSTER = "This is a Compose file. Give it with -f, not --cluster."
 
@@ -75,9 +78,10 @@ def _is_kubernetes_object(data: object) -> bool:
 def _add_workload_file(source: Source, inputs: Inputs) -> None:
     documents = parse_documents(source, Dialect.KUBERNETES)
     kinds = {kind_of(document) for document in documents}
-    if Kind.KUBERNETES in kinds:
+    is_snapshot = any(_KUBERNETES_SNAPSHOT.match(each.raw or b"") for each in documents)
+    if Kind.KUBERNETES in kinds and not is_snapshot:
         inputs.manifests += documents
-    elif Kind.CLUSTER_FILE in kinds or (documents and _is_docker_json(documents[0])):
+    elif is_snapshot or Kind.CLUSTER_FILE in kinds or (documents and _is_docker_json(documents[0])):
         raise InputError(
             documents[0].origin(), "This describes a cluster. Give it with --cluster, not -f."
         )
@@ -95,6 +99,8 @@ def _add_folder(folder: str, inputs: Inputs) -> None:
     for source in read_sources(folder):
         documents = parse_documents(source, Dialect.KUBERNETES)
         kinds = {kind_of(document) for document in documents}
+        if any(_KUBERNETES_SNAPSHOT.match(each.raw or b"") for each in documents):
+            continue
         if Kind.KUBERNETES in kinds:
             manifests += documents
         elif kinds - {Kind.CLUSTER_FILE}:

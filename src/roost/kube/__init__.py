@@ -2,7 +2,7 @@
 
 from roost.kube.access import Access
 from roost.kube.client import KubeClient, KubeError
-from roost.kube.discovery import find_access
+from roost.kube.discovery import NoCluster, find_access
 from roost.kube.paths import collection_path, object_path
 from roost.kube.watching import Sink, follow, list_all
 
@@ -10,6 +10,7 @@ __all__ = [
     "Access",
     "KubeClient",
     "KubeError",
+    "NoCluster",
     "Sink",
     "collection_path",
     "find_access",

@@ -55,6 +55,7 @@ class KubeClient:
     def __init__(self, access: Access, timeout: float = 70) -> None:
         self.access = access
         self._timeout = timeout
+        self._renewals = 0
         url = urlsplit(access.server)
         self._prefix = url.path.rstrip("/")
         self._headers = [
@@ -94,17 +95,26 @@ class KubeClient:
         A 429 is waited out, unless the caller is not `patient`: an eviction gets one from a budget.
         """
         payload = b"" if body is None else msgspec.json.encode(body)
-        may_renew, tries = True, 0
+        may_renew, is_fresh, tries = True, False, 0
         while True:
             with self._as_unreachable():
-                async with self._pool.borrow() as connection:
-                    head = await self._ask(connection, method, path, payload, media, guard)
+                # Asked for first, since a login may take longer than a connection is given.
+                renewals, who = self._renewals, await self.access.headers()
+                async with self._pool.borrow(fresh=is_fresh) as connection:
+                    head = await self._ask(connection, who, method, path, payload, media, guard)
                     answer = await self._body(connection)
-            status, tries = head.status_code, tries + 1
+                    status, tries = head.status_code, tries + 1
+                    if status == 401:
+                        self._pool.discard(connection)  # It may be tied to an old certificate.
+                if status == 401 and tries < _MOST_TRIES:
+                    is_fresh = True
+                    is_outdated = who != await self.access.headers() or renewals != self._renewals
+                    if is_outdated or connection.is_reused:
+                        continue  # Another request may have renewed the credentials already.
             if status < 300:
                 return answer
             if status == 401 and may_renew and self.access.renew():
-                may_renew = False
+                may_renew, self._renewals = False, self._renewals + 1
             elif status == 429 and patient and tries < _MOST_TRIES:
                 await asyncio.sleep(_pause_after(head))
             else:
@@ -115,9 +125,10 @@ class KubeClient:
     ) -> AsyncGenerator[list[bytes], None]:
         """The lines of a streamed answer as they come, after an empty list once it has begun."""
         with self._as_unreachable():
+            who = await self.access.headers()
             connection = await self._pool.dial()
             try:
-                head = await self._ask(connection, "GET", _with_query(path, params))
+                head = await self._ask(connection, who, "GET", _with_query(path, params))
                 if head.status_code != 200:
                     refusal = KubeError.of(head.status_code, await self._body(connection))
                     if head.status_code == 401:
@@ -139,13 +150,14 @@ class KubeClient:
     async def _ask(
         self,
         connection: HttpConnection,
+        who: list[tuple[str, str]],
         method: str,
         path: str,
         payload: bytes = b"",
         media: str = JSON,
         guard: Callable[[], None] | None = None,
     ) -> h11.Response:
-        headers = [*self._headers, *await self.access.headers()]
+        headers = [*self._headers, *who]
         if method != "GET":
             headers += [("Content-Type", media), ("Content-Length", str(len(payload)))]
         request = h11.Request(method=method, target=self._prefix + path, headers=headers)

@@ -1,6 +1,7 @@
 """Lists a kind page by page, and then follows its changes for as long as it is wanted."""
 
 import random
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import aclosing
 from typing import Generic, Protocol, TypeVar
@@ -19,6 +20,8 @@ _Taken = TypeVar("_Taken", contravariant=True)
 PAGE_SIZE = 2000
 _MOST_RESTARTS = 3
 _GONE = 410
+_SHORTEST_WATCH = 1
+_UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 
 class _Position(Struct, rename="camel"):
@@ -82,7 +85,7 @@ async def list_all(
                 raise
             items, query, restarts = [], first, restarts + 1
             continue
-        except msgspec.DecodeError as error:
+        except _UNREADABLE as error:
             raise _garbled(client, kind, error) from None
         if not page.metadata.next_page:
             return Listing(items, page.metadata.resource_version)
@@ -128,7 +131,7 @@ async def _watch(
     backoff: Backoff,
 ) -> str:
     """Returns the version to resume from."""
-    seconds, start = random.randint(300, 600), version
+    seconds, started = random.randint(300, 600), time.monotonic()
     query = {
         **(params or {}),
         "watch": "true",
@@ -146,11 +149,13 @@ async def _watch(
                     version = _decode_version(event.object).metadata.resource_version
                     if event.type != "BOOKMARK":
                         (sink.delete if event.type == "DELETED" else sink.put)(decode(event.object))
-                except msgspec.DecodeError as error:
+                except _UNREADABLE as error:
                     raise _garbled(client, kind, error) from None
                 backoff.reset()
-    if version == start:
+    if time.monotonic() - started < _SHORTEST_WATCH:
         await backoff.wait()  # Or a proxy that ends each watch at once would be asked without end.
+    else:
+        backoff.reset()
     return version
 
 

@@ -126,11 +126,16 @@ class Redactor:
         # Nodes are labelled for placement. Services are labelled for proxies and monitors.
         if prefix == keys.LABEL and spelled_out is None:
             return False
-        if value.lower() in _SWITCHES or value.lower() in (spelled_out or ()):
+        if value.lower() in (spelled_out or ()):
             return True
         if name.startswith((TAINT_LABEL, NUDGE_PREFIX)):
             return True
-        return not _SECRET_NAME.search(name) and not _SECRET_VALUE.search(value)
+        return not looks_like_credential(name, value)
+
+
+def looks_like_credential(name: str, value: str) -> bool:
+    is_suspect = _SECRET_NAME.search(name) or _SECRET_VALUE.search(value)
+    return bool(is_suspect) and value.lower() not in _SWITCHES
 
 
 def tested_values(rules: Iterable[Rule]) -> Mapping[str, set[str]]:

@@ -95,6 +95,10 @@ def withheld_labels(documents: Sequence[Document], workloads: Iterable[Workload]
     """Warns of each rule that tests a label which a snapshot left out."""
     withheld = {key for d in documents if is_snapshot(d) for key in read_snapshot(d).withheld}
     withheld |= {key for d in documents if is_fleet(d) for key in fleet_in(d).withheld}
+    return rules_that_test(withheld, workloads)
+
+
+def rules_that_test(withheld: set[str], workloads: Iterable[Workload]) -> list[Reason]:
     warnings = []
     for rule in (rule for workload in workloads for rule in workload.rules) if withheld else ():
         for key in sorted(withheld.intersection(tested_values([rule]))):

@@ -83,6 +83,15 @@ def read_entries(documents: Sequence[Document], warnings: list[Reason] | None) -
             raise place.error(f"this can't be read: {error}") from None
 
 
+def known_kinds() -> list[str]:
+    return list(_KINDS)
+
+
+def decode_object(raw: bytes | Raw, kind: str) -> Object:
+    """One that an API server sent."""
+    return _decode(raw, kind, Place())
+
+
 def _as_json(data: object) -> bytes:
     """YAML goes by way of JSON, as it does in kubectl, and is then read by the same decoders."""
     return msgspec.json.encode(data, enc_hook=str)

@@ -31,11 +31,13 @@ class PodGroup(Struct):
 
 
 class LivePods:
-    """Keeps one pod of each group, so that memory doesn't grow with the number of pods."""
+    """Keeps one pod of each group and those that are Pending, and of the rest only the names."""
 
     def __init__(self) -> None:
         self._groups: dict[tuple[str, str, str, bytes], PodGroup] = {}
-        self._seen: set[tuple[str, str]] = set()
+        self.groups_by_pod: dict[tuple[str, str], PodGroup] = {}
+        """By namespace and name, as is `pending`."""
+        self.pending: dict[tuple[str, str], tuple[Pod, Place]] = {}
 
     def add(self, pod: Pod, namespace: str, place: Place) -> None:
         metadata, spec, status = pod.metadata, pod.spec, pod.status
@@ -44,11 +46,11 @@ class LivePods:
         if (
             status.is_finished
             or (terminating and not node)
-            or (namespace, metadata.name) in self._seen
+            or (namespace, metadata.name) in self.groups_by_pod
         ):
             return
-        if metadata.name:
-            self._seen.add((namespace, metadata.name))
+        if not node or status.phase == "Pending":
+            self.pending[namespace, metadata.name] = pod, place
         kind, name, pin = "Pod", metadata.name, ""
         controller = metadata.controller
         if controller is not None and controller.kind != "Node":
@@ -64,6 +66,8 @@ class LivePods:
             group = self._groups[namespace, kind, name, likeness] = PodGroup(
                 pod, place, terminating
             )
+        if metadata.name:
+            self.groups_by_pod[namespace, metadata.name] = group
         if node:
             group.running[node] = group.running.get(node, 0) + 1
         else:

@@ -1,6 +1,7 @@
 """Manifests and dumps together, as one reading."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 
 import msgspec
 
@@ -9,10 +10,13 @@ from roost.formats.kubernetes.catalogue import Catalogue
 from roost.formats.kubernetes.controllers import ORDINAL_LABELS, Owner
 from roost.formats.kubernetes.decoding import Entry, read_entries
 from roost.formats.kubernetes.families import Family, FamilyReader
+from roost.formats.kubernetes.listed import Coverage, Listed
 from roost.formats.kubernetes.live_pods import LivePods
 from roost.formats.kubernetes.nodes import read_node, with_volume_limits
 from roost.formats.kubernetes.objects import Controller, NodeObject, Object, Pod
+from roost.formats.kubernetes.pod_index import PodIndex
 from roost.formats.kubernetes.pods import PodReader
+from roost.formats.kubernetes.snapshot import header_of, withheld_labels
 from roost.formats.kubernetes.spelling import check_spelling
 from roost.formats.reading import Options, Reading
 from roost.model import PODS, InputError, Node, Reason
@@ -20,11 +24,18 @@ from roost.model.wording import some_of
 
 
 def read_kubernetes(
-    manifests: Sequence[Document], cluster: Sequence[Document], options: Options
+    manifests: Sequence[Document],
+    cluster: Sequence[Document],
+    options: Options,
+    listed: Listed | None = None,
 ) -> Reading:
-    """`manifests` are what the user asks about, and `cluster` is what exists already."""
-    inventory = _Inventory(options.namespace or "default")
-    for entry in read_entries(cluster, None):
+    """`manifests` are what the user asks about. `cluster` and `listed` are what exists already."""
+    headers = [header for header in map(header_of, cluster) if header]
+    coverages: list[Coverage] = [*headers, *([listed] if listed else [])]
+    home = options.namespace or (coverages and coverages[0].namespace) or "default"
+    inventory = _Inventory(home, Catalogue(is_complete=any(c.has_all_storage for c in coverages)))
+    inventory.warnings += [warning for each in coverages for warning in each.warnings()]
+    for entry in chain(read_entries(cluster, None), listed.entries() if listed else ()):
         inventory.add_live(entry)
     for entry in read_entries(manifests, inventory.warnings):
         inventory.add_given(entry)
@@ -34,24 +45,26 @@ def read_kubernetes(
 
     families = inventory.families()
     _name(families)
-    _scale(families, options)
+    _scale(families, options.scale, home)
     pods = PodReader(inventory.catalogue)
     has_sets = any(family.owner.kind in ("StatefulSet", "Job", "CronJob") for family in families)
     ordinals_matter = has_sets and _selects_by_ordinal(families)
     for family in families:
         _read_family(family, FamilyReader(family, pods, ordinals_matter), reading)
+    reading.warnings += withheld_labels(headers, reading.workloads)
+    reading.pods = PodIndex(inventory.pods, families, pods, home)
     return reading
 
 
 class _Inventory:
     """The objects of both inputs, sorted by what they are for."""
 
-    def __init__(self, namespace: str) -> None:
-        self.catalogue = Catalogue()
+    def __init__(self, namespace: str, catalogue: Catalogue) -> None:
+        self.catalogue = catalogue
         self.nodes: dict[str, Node] = {}
         self.warnings: list[Reason] = []
         self._namespace = namespace
-        self._pods = LivePods()
+        self.pods = LivePods()
         self._live: dict[Owner, Entry] = {}
         self._given: dict[Owner, Entry] = {}
 
@@ -59,7 +72,7 @@ class _Inventory:
         item, name = entry.item, _name_of(entry)
         namespace = item.metadata.namespace or "default"
         if isinstance(item, Pod):
-            self._pods.add(item, namespace, entry.place)
+            self.pods.add(item, namespace, entry.place)
         elif isinstance(item, Controller):
             self._live[Owner(namespace, entry.kind, name)] = entry
         else:
@@ -98,7 +111,7 @@ class _Inventory:
             inner = owner.kind in ("ReplicaSet", "Job") and entry.item.metadata.controller
             if not inner and not entry.item.metadata.deletion_timestamp:
                 families.setdefault(owner, Family(owner)).live = entry
-        for owner, groups in self._pods.by_owner(self._live).items():
+        for owner, groups in self.pods.by_owner(self._live).items():
             families.setdefault(owner, Family(owner)).groups = groups
         return list(families.values())
 
@@ -126,15 +139,14 @@ def _name(families: Iterable[Family]) -> None:
         taken.add(family.name)
 
 
-def _scale(families: Sequence[Family], options: Options) -> None:
-    for key, count in sorted(options.scale.items(), key=lambda pair: "/" in pair[0]):
+def _scale(families: Sequence[Family], scale: Mapping[str, int], home: str) -> None:
+    for key, count in sorted(scale.items(), key=lambda pair: "/" in pair[0]):
         named = [
             family for family in families if key in (family.name, family.name.partition("/")[2])
         ]
         if len(named) > 1:
             named = [family for family in named if family.manifest] or named
         if len(named) > 1:
-            home = options.namespace or "default"
             named = [family for family in named if family.owner.namespace == home] or named
         for family in named:
             family.scale = count
@@ -161,6 +173,8 @@ def _read_family(family: Family, reader: FamilyReader, reading: Reading) -> None
     try:
         reading.workloads += reader.read()
     except InputError as error:
+        if not error.origin.place and family.scale is None:  # A live object has only its name.
+            raise InputError(error.origin, f"{family.name}: {error.problem}") from None
         if not misspelt:
             raise
         # A field that seems to be missing is often there under a wrong name.
