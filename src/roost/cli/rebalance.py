@@ -1,5 +1,6 @@
 """`roost rebalance`."""
 
+import os
 import sys
 from typing import TYPE_CHECKING
 
@@ -73,9 +74,9 @@ def command(
 def _apply(
     inputs: Inputs, only: tuple[str, ...], max_moves: int | None, yes: bool, timeout: float
 ) -> None:
-    if inputs.kubeconfig or inputs.kube_context:
-        import os
+    from roost.cli.live import is_kubernetes
 
+    if is_kubernetes(inputs):
         from roost.cli.applying_kubernetes import apply_to_kubernetes
         from roost.kube import find_access
 

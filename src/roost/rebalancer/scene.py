@@ -2,20 +2,20 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from roost.formats.kubernetes import objects
 from roost.formats.kubernetes.catalogue import Catalogue
 from roost.formats.kubernetes.controllers import REPLICATED_KINDS, Owner
-from roost.formats.kubernetes.decoding import Entry
+from roost.formats.kubernetes.decoding import Entry, decode_object
 from roost.formats.kubernetes.live_pods import likeness_of, outermost
 from roost.formats.kubernetes.nodes import read_node, with_volume_limits
-from roost.formats.kubernetes.objects import Object, Pod
+from roost.formats.kubernetes.objects import Budget, Object, Pod
 from roost.formats.kubernetes.places import UNWRITTEN
 from roost.formats.kubernetes.pods import Identity, PodReader
 from roost.formats.kubernetes.unsupported import unsupported
@@ -23,19 +23,11 @@ from roost.kube import KubeClient, list_all
 from roost.model import Mode, Move, Problem, Reason, Workload
 from roost.rebalancer.obstacles import Obstacles, maker_of
 
-_CATALOGUED: dict[str, type[Object]] = {
-    "Namespace": Object,
-    "PersistentVolume": objects.Volume,
-    "PersistentVolumeClaim": objects.Claim,
-    "StorageClass": objects.StorageClass,
-    "CSINode": objects.CsiNode,
-}
-_KINDS: dict[str, type[Object]] = {
-    **_CATALOGUED,
-    **dict.fromkeys((*REPLICATED_KINDS, "Job"), objects.Controller),
-    "PodDisruptionBudget": objects.Budget,
-    "Node": objects.NodeObject,
-    "Pod": Pod,
+_CATALOGUED = ("Namespace", "PersistentVolume", "PersistentVolumeClaim", "StorageClass", "CSINode")
+_MAKERS = (*REPLICATED_KINDS, "Job")
+_DECODERS: dict[str, Callable[[Raw], Object]] = {
+    **{kind: partial(decode_object, kind=kind) for kind in ("Node", "Pod", *_MAKERS, *_CATALOGUED)},
+    "PodDisruptionBudget": msgspec.json.Decoder(Budget).decode,
 }
 
 
@@ -49,10 +41,8 @@ class Scene(Struct, frozen=True):
 
 
 async def read_scene(client: KubeClient) -> Scene:
-    listings = await asyncio.gather(
-        *(list_all(client, kind, msgspec.json.Decoder(_KINDS[kind]).decode) for kind in _KINDS)
-    )
-    return _scene_of({kind: each.items for kind, each in zip(_KINDS, listings, strict=True)})
+    listings = await asyncio.gather(*(list_all(client, *each) for each in _DECODERS.items()))
+    return _scene_of({kind: each.items for kind, each in zip(_DECODERS, listings, strict=True)})
 
 
 def _scene_of(listed: Mapping[str, Sequence[Any]]) -> Scene:
@@ -63,7 +53,7 @@ def _scene_of(listed: Mapping[str, Sequence[Any]]) -> Scene:
     nodes = with_volume_limits([read_node(node) for node in listed["Node"]], catalogue)
     controllers = {
         Owner(item.metadata.namespace, kind, item.metadata.name): Entry(kind, item, UNWRITTEN, b"")
-        for kind in (*REPLICATED_KINDS, "Job")
+        for kind in _MAKERS
         for item in listed[kind]
     }
     known = {node.name for node in nodes}
