@@ -16,10 +16,12 @@ CLUSTER_WIDE = {
     "CSINode",
     "ClusterRole",
     "ClusterRoleBinding",
+    "FlowSchema",
     "Namespace",
     "Node",
     "PersistentVolume",
     "PriorityClass",
+    "PriorityLevelConfiguration",
     "RuntimeClass",
     "StorageClass",
 }
