@@ -38,7 +38,7 @@ class SchedulerRun:
         return max(self.algorithm_rate, self.wall_rate)
 
 
-def _pods_of(lab: KubeLab, deployments: list[Object], *, bare: bool) -> Iterator[Object]:
+def pods_of(lab: KubeLab, deployments: list[Object], *, bare: bool) -> Iterator[Object]:
     """Makes each Deployment's ReplicaSet as it goes, since no controller runs in the lab.
 
     kube-scheduler spreads a ReplicaSet's pods over nodes, as roost does; bare pods spare it that.
@@ -74,7 +74,7 @@ def time_scheduler(
         for name in namespaces:
             lab.api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
         lab.api.create_all(nodes)
-        pods = list(islice(_pods_of(lab, deployments, bare=bare), most_pods))
+        pods = list(islice(pods_of(lab, deployments, bare=bare), most_pods))
         lab.api.create_all(pods)
         started = time.perf_counter()
         lab.start_scheduler()
@@ -96,7 +96,7 @@ def count_placed(nodes: list[Object], deployments: list[Object], folder: Path) -
         for name in {deployment["metadata"]["namespace"] for deployment in deployments}:
             lab.api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
         lab.api.create_all(nodes)
-        pods = list(_pods_of(lab, deployments, bare=False))
+        pods = list(pods_of(lab, deployments, bare=False))
         lab.api.create_all(pods)
         lab.start_scheduler()
 

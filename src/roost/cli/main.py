@@ -18,6 +18,7 @@ COMMANDS = {
     "deploy": "Deploy a stack to a Swarm, with its tasks where the plan has them.",
     "controller": "Keep a Swarm to its rules.",
     "gateway": "Be one Docker endpoint over several engines.",
+    "scheduler": "Schedule the Kubernetes pods whose schedulerName is roost.",
     "status": "Show a Swarm's rules, met and unmet, and its pins.",
     "pause": "Stop the controller from touching a service, or any.",
     "resume": "End a pause.",

@@ -1,5 +1,7 @@
 """Scaling down: removes the replicas whose loss best keeps the rules."""
 
+from itertools import chain
+
 import numpy as np
 
 from roost.engine.arrays import Bools, Numbers
@@ -13,9 +15,9 @@ from roost.model import Step, Strategy
 def shrink(state: State, strategy: Strategy, coveted: Bools | None = None) -> list[Step]:
     """`coveted` nodes lose replicas first, as far as hard rules allow: others need the room."""
     steps = []
-    for entry in state.entries:
+    for entry in sorted(chain(*state.by_name.values()), key=lambda entry: entry.index):
         surplus = entry.placed.total - entry.workload.replicas
-        if surplus > 0 and not entry.per_node and not entry.workload.terminating:
+        if surplus > 0 and not entry.per_node:
             if entry.workload.replicas:
                 steps.append(Step(entry.index, _remove(state, entry, surplus, strategy, coveted)))
             else:

@@ -100,8 +100,8 @@ class Draft:
                 self.on_node[node].pop(entry, None)
 
 
-def soft_cost(state: State, entries: Iterable[Entry]) -> float:
-    placed = (entry for entry in entries if entry.placed.total)
+def soft_cost(state: State) -> float:
+    placed = (e for e in state.entries if e.placed.total and not e.workload.terminating)
     return sum(wish.misses() * wish.price for entry in placed for wish in wishes(state, entry))
 
 

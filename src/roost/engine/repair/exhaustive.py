@@ -185,8 +185,7 @@ class _Walk:
                 level[2] += unplaced(state, entry) if entry.workload.mode is Mode.DAEMON else 0
             else:
                 level[1] += lacking(entry)
-        staying = (entry for namesakes in state.by_name.values() for entry in namesakes)
-        return np.array([*counts.ravel(), soft_cost(state, staying), *untidiness])
+        return np.array([*counts.ravel(), soft_cost(state), *untidiness])
 
     def _admitted(self, entry: Entry) -> Bools:
         return admitted(changing_checks(self._state, entry), self._state.open_to(entry.workload))

@@ -246,7 +246,7 @@ class _Search:
 
     def _score(self, involved: Sequence[Entry], wishful: bool) -> list[float]:
         if wishful:
-            cost = soft_cost(self._state, self._state.entries)
+            cost = soft_cost(self._state)
             untidy = untidiness(self._state, self._strategy) if self._is_small else 0
             return [*self._counts(involved), -cost, -untidy]
         return [*self._counts(involved), *self._counts(involved, weighed=True)]

@@ -1,4 +1,4 @@
-"""A compiled cluster that is kept up to date, for servers that place one replica at a time."""
+"""Compiled clusters that are kept up to date: replica by replica, or in cohorts of alike ones."""
 
 from roost.engine.roster.roster import Choice, Roster
 

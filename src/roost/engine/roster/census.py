@@ -5,7 +5,7 @@ and selectors by the values or clues without which they can't hold.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from operator import attrgetter
 from typing import TypeAlias
 
@@ -84,7 +84,8 @@ class LiveCensus(Census):
             group.members = dict.fromkeys(sorted(self._picks(selector), key=attrgetter("index")))
             for entry in group.members:
                 entry.groups.append(group)
-            group.tally.add(Counter([n for each in group.members for n in each.placed.by_node]))
+            group.tally.add(_placed(group.members))
+            group.leaving.add(_placed(each for each in group.members if each.workload.terminating))
             triggers = _triggers(selector)
             if triggers is None:
                 self._untriggered[group] = None
@@ -164,6 +165,14 @@ class LiveCensus(Census):
             values = list(filter(selector.accepts, holders))
         sets = [holders[value] for value in values]
         return sets[0] if len(sets) == 1 else set[Entry]().union(*sets)
+
+
+def _placed(entries: Iterable[Entry]) -> dict[int, int]:
+    counts: dict[int, int] = {}
+    for entry in entries:
+        for node, count in entry.placed.by_node.items():
+            counts[node] = counts.get(node, 0) + count
+    return counts
 
 
 def _texts(value: Value) -> tuple[str, ...]:

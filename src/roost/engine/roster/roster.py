@@ -12,7 +12,7 @@ from roost.engine.choose import Round
 from roost.engine.entry import Entry
 from roost.engine.explaining import reasons_by_node
 from roost.engine.nodes import Domains
-from roost.engine.roster.state import LiveState
+from roost.engine.roster.state import LiveState, unsteady
 from roost.engine.verify.register import Register
 from roost.model import NODE, Node, Predicate, Reason, Rule, Strategy, Verdict, Workload
 
@@ -37,23 +37,21 @@ class Roster:
 
     def set_nodes(self, nodes: Sequence[Node]) -> None:
         state, register = self._state, self._register
-        before, after = register.nodes, {node.name: node for node in nodes}
-        changed = [
-            n for n in {**before, **after} if _footing(before.get(n)) != _footing(after.get(n))
-        ]
+        after = {node.name: node for node in nodes}
+        changed = unsteady(register.nodes, after)
         moved = [(self._entries[key], name) for name in changed for key in register.keys_on(name)]
         for entry, _ in moved:
             state.lift(entry)
         state.change_nodes(tuple(nodes))
         register.nodes = after
         for entry, name in moved:
-            state.seat(entry, name)
+            state.seat(entry, {name: 1})
 
     def add(self, key: str, workload: Workload, node_name: str) -> None:
         """Takes the place of any replica with that key."""
         self.discard(key)
         entry = self._entries[key] = self._state.enter(workload)
-        self._state.seat(entry, node_name)
+        self._state.seat(entry, {node_name: 1})
         self._register.add(key, workload, node_name)
 
     def discard(self, key: str) -> None:
@@ -89,7 +87,7 @@ class Roster:
             choice = self._choice(entry, strategy, leanings)
         finally:
             for key, each in ignored.items():
-                state.seat(each, self._register.node_of(key))
+                state.seat(each, {self._register.node_of(key): 1})
             state.leave(entry)
             state.trim()
         if choice.node is not None:
@@ -139,11 +137,6 @@ class _Leaning(Tracker):
 
     def add(self, domain: int) -> bool:
         return False
-
-
-def _footing(node: Node | None) -> object:
-    """What the bookings on a node depend on."""
-    return node.capacity if node is not None and node.state.is_live else None
 
 
 def _verdict_on(entry: Entry, refused: dict[str, tuple[Reason, ...]]) -> Verdict:

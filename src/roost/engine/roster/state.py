@@ -1,7 +1,7 @@
-"""The engine's state, with one entry for each replica, and with entries and nodes that change."""
+"""The engine's state, with entries and nodes that change."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from roost.engine.capacity import Capacity
 from roost.engine.entry import Entry
@@ -32,7 +32,8 @@ class LiveState(State):
             if not isinstance(rule, On):
                 self.census.hold(rule.selector)
         self._compile_rules(entry)
-        entry.namesakes = self._namesakes.setdefault(workload.name, Tally(self.table.size))
+        namesakes = self._namesakes.setdefault(workload.name, Tally(self.table.size))
+        entry.namesakes = entry.placed if workload.terminating else namesakes
         self._names[workload.name] += 1
         return entry
 
@@ -55,14 +56,14 @@ class LiveState(State):
         if not self._names[name]:
             del self._names[name], self._namesakes[name]
 
-    def seat(self, entry: Entry, node: str) -> None:
-        """Books a replica that is not booked, if its node is listed and live."""
-        number = self.table.index.get(node)
-        if number is not None and self.table.live[number]:
-            self.book([entry], [{number: 1}])
+    def seat(self, entry: Entry, changes: Mapping[str, int]) -> None:
+        """Books replicas by node name, where the node is listed and live."""
+        index, is_live = self.table.index, self.table.live.item
+        listed = ((index[name], count) for name, count in changes.items() if name in index)
+        self.book([entry], [{node: count for node, count in listed if count and is_live(node)}])
 
     def lift(self, entry: Entry) -> None:
-        self.book([entry], [dict.fromkeys(entry.placed.by_node, -1)])
+        self.book([entry], [{node: -count for node, count in entry.placed.by_node.items()}])
 
     def trim(self) -> None:
         """Bounds what is cached for rules that may never come again."""
@@ -91,3 +92,12 @@ class LiveState(State):
         for group in self.census.groups():
             yield from (group.tally, group.leaving)
             yield from (claim.tally for claim in group.claims.values())
+
+
+def unsteady(before: Mapping[str, Node], after: Mapping[str, Node]) -> list[str]:
+    """The nodes whose bookings must be lifted for the change, and made again."""
+
+    def footing(node: Node | None) -> object:
+        return node.capacity if node is not None and node.state.is_live else None
+
+    return [n for n in {**before, **after} if footing(before.get(n)) != footing(after.get(n))]

@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 from roost.formats.kubernetes.attachments import driver_of_disk, driver_of_provisioner
 from roost.formats.kubernetes.catalogue import Catalogue, Placed
-from roost.formats.kubernetes.objects import Claim, Pod, StorageClass, Volume
-from roost.formats.kubernetes.places import Place
+from roost.formats.kubernetes.objects import Claim, Pod, Quantities, StorageClass, Volume
+from roost.formats.kubernetes.places import UNWRITTEN, Place
 from roost.formats.kubernetes.quantities import read_quantities
 from roost.formats.kubernetes.selectors import Worded, read_label_selector, read_node_selector
 from roost.model import (
     ALWAYS,
     NEVER,
     Apart,
+    Attributes,
     Exists,
     Not,
     On,
@@ -89,6 +90,32 @@ class VolumeReader:
                 self.local[volume.name] = "hostPath"
             else:
                 self.drivers["inline", volume.name] = driver_of_disk(volume)
+
+    def volumes_for(
+        self, claims: Sequence[Claim], node: Attributes
+    ) -> list[tuple[Claim, Volume | None]] | None:
+        """For each unbound claim the smallest free volume there, or else none, to be provisioned.
+
+        None if some claim can have neither.
+        """
+        chosen: list[tuple[Claim, Volume | None]] = []
+        for claim in sorted(claims, key=lambda claim: -_storage(claim.spec.resources.requests)):
+            class_name = self._class_of(claim, live=True) or ""
+            free = self._free_volumes(claim.metadata.name, claim, class_name, UNWRITTEN)
+            taken = [volume for _, volume in chosen]
+            there = (
+                p[0] for p in free if p[0] not in taken and holds(_reach(p, zones=False)[0], node)
+            )
+            volume = min(there, key=lambda each: _storage(each.spec.capacity), default=None)
+            storage, _ = self._catalogue.storage_classes.get(class_name, (None, None))
+            if volume is None and not (
+                storage
+                and storage.provisioner != _NO_PROVISIONER
+                and holds(_allowed_topologies(storage)[0], node)
+            ):
+                return None
+            chosen.append((claim, volume))
+        return chosen
 
     def _note_storage(self, alias: str, name: str, claim: Claim, live: bool) -> None:
         volume, _ = self._catalogue.volumes.get(claim.spec.volume_name, (None, None))
@@ -229,6 +256,10 @@ class VolumeReader:
     def _warn(self, name: str, why: str, place: Place) -> None:
         why += ", so any node is taken to reach its storage"
         self._warnings.append(place.warning(f"claim {name}", why))
+
+
+def _storage(amounts: Quantities) -> int:
+    return read_quantities(amounts, UNWRITTEN).get("storage", 0)
 
 
 def _reach(placed: Placed[Volume], *, zones: bool) -> Worded:

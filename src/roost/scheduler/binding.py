@@ -1,0 +1,141 @@
+"""Sends the bindings of a verified plan, many at a time where its order allows."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from roost.engine.roster.lanes import Lane
+from roost.formats.kubernetes.objects import Pod
+from roost.kube import KubeClient, KubeError
+from roost.runtime import Backoff, Monitor, log
+from roost.scheduler.cluster import Cluster
+from roost.scheduler.lease import Lease
+from roost.scheduler.news import Upsets
+from roost.scheduler.pods import Known
+from roost.scheduler.reports import Reporter, write_unscheduled
+from roost.scheduler.seating import Cohort
+from roost.wire.errors import Unreachable
+
+_AT_ONCE = 32
+_decode_pod = msgspec.json.Decoder(Pod).decode
+
+
+class Placement(NamedTuple):
+    pod: Known
+    cohort: Cohort
+    """As it was planned; the pod's labels may change meanwhile."""
+    node: str
+
+    @property
+    def is_current(self) -> bool:
+        return (
+            self.pod.attempts is not None and not self.pod.node and self.pod.cohort is self.cohort
+        )
+
+
+class Binder:
+    def __init__(
+        self,
+        client: KubeClient,
+        lease: Lease,
+        cluster: Cluster,
+        reports: Reporter,
+        monitor: Monitor,
+    ) -> None:
+        self._client, self._lease, self._cluster = client, lease, cluster
+        self._reports, self._monitor = reports, monitor
+        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self.in_flight = 0
+        self.is_stopping = False
+
+    async def bind(
+        self, placements: Sequence[Placement], lanes: Sequence[Lane]
+    ) -> dict[Known, str]:
+        """Call it with no pause after verifying. It returns the API server's refusals.
+
+        What a change in the cluster may have spoilt is not sent, and stays pending.
+        """
+        refused: dict[Known, str] = {}
+
+        async def drain(left: list[int], upsets: Upsets) -> bool:
+            is_whole = True
+            while left:
+                async with self._turns:
+                    if left:
+                        is_whole &= await self._bind(placements[left.pop()], upsets, refused)
+            return is_whole
+
+        async def run(lane: Lane, upsets: Upsets) -> None:
+            for stage in lane:
+                left = stage[::-1]
+                async with asyncio.TaskGroup() as group:
+                    workers = [group.create_task(drain(left, upsets)) for _ in stage[:_AT_ONCE]]
+                if not all(worker.result() for worker in workers):
+                    return
+
+        async def run_next(waiting: list[Lane], upsets: Upsets) -> None:
+            while waiting:
+                await run(waiting.pop(), upsets)
+
+        # The longest chains start first, or they would run on alone at the end.
+        waiting = sorted(lanes, key=lambda lane: (len(lane), -lane[0][0]))
+        with self._cluster.news.upsets() as upsets, self._reports.hushed():
+            async with asyncio.TaskGroup() as group:
+                for _ in lanes[:_AT_ONCE]:
+                    group.create_task(run_next(waiting, upsets))
+        return refused
+
+    async def _bind(self, placement: Placement, upsets: Upsets, refused: dict[Known, str]) -> bool:
+        pod, cohort, node = placement
+        if upsets.unread:
+            self._cluster.settle()
+            upsets.read()
+        if self.is_stopping or not placement.is_current or upsets.touch(cohort, node):
+            return False
+        attempts, version = pod.attempts, pod.version
+        assert attempts is not None
+        # With the version, a binding that is held up can't land once anyone has touched the pod.
+        metadata = {"name": pod.name, "uid": pod.uid, "resourceVersion": version}
+        binding = {"metadata": metadata, "target": {"kind": "Node", "name": node}}
+        self._cluster.pods.assume(pod, node)
+        self.in_flight += 1
+        try:
+            await self._lease.write("POST", f"{pod.path}/binding", binding)
+        except (KubeError, Unreachable) as error:
+            self._monitor.count("roost_binding_failures_total", "Bindings refused, or unanswered.")
+            log("binding-failed", pod=pod.title, node=node, why=error)
+            status = error.status if isinstance(error, KubeError) else 500
+            if status not in (404, 409) and isinstance(error, KubeError):
+                refused[pod] = f"the binding to {node} was refused: {error}"
+            await self._find_out(pod, version, may_yet_land=status >= 500)
+            return pod.node == node
+        finally:
+            self.in_flight -= 1
+        self._cluster.news.arrivals += 1
+        self._monitor.count("roost_pods_bound_total", "Pods bound.")
+        log("bound", pod=pod.title, node=node, waited=time.monotonic() - attempts.arrived)
+        self._reports.event(pod, "Scheduled", "Binding", f"Assigned {pod.title} to {node}")
+        return True
+
+    async def _find_out(self, pod: Known, version: str, *, may_yet_land: bool) -> None:
+        """The pod stays booked until it is known where it is, and that this can't change."""
+        pods, backoff = self._cluster.pods, Backoff(0.1, 2)
+        while pod.is_assumed and pod.attempts is not None:
+            try:
+                found = _decode_pod(await self._client.get(pod.path))
+                if found.metadata.uid != pod.uid:
+                    return pods.forget(pod)
+                if found.spec.node_name:
+                    return pods.put(found) if pod.attempts is not None else None
+                if not may_yet_land or found.metadata.resource_version != version:
+                    return pods.assume(pod, "")
+                why = f"a binding failed at version {version}; roost will try again"
+                await write_unscheduled(self._lease, pod, version, "SchedulerError", why)
+            except (KubeError, Unreachable, msgspec.DecodeError) as error:
+                if isinstance(error, KubeError) and error.status == 404:
+                    return pods.forget(pod)
+                await backoff.wait()
+        return None

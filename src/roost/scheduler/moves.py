@@ -1,0 +1,103 @@
+"""Holds the destination of a pod that `roost rebalance --apply` is about to evict."""
+
+import time
+from contextlib import suppress
+
+from msgspec import Struct
+
+from roost.kube import KubeError
+from roost.kube.client import STRATEGIC_PATCH
+from roost.runtime import log
+from roost.scheduler.cluster import Cluster
+from roost.scheduler.lease import Lease
+from roost.scheduler.pods import DESTINATION_HELD, Known
+from roost.scheduler.seating import Role, Seat
+from roost.wire.errors import Unreachable
+
+_SECONDS_HELD = 120
+
+
+class _Move(Struct):
+    target: str
+    refusal: str | None
+    lapses: float
+
+
+class Moves:
+    def __init__(self, lease: Lease, cluster: Cluster) -> None:
+        self._lease, self._cluster = lease, cluster
+        self.moves: dict[Known, _Move] = {}
+
+    async def answer(self) -> None:
+        """Makes each asking pod's condition say how things stand."""
+        self.review()
+        for pod in list(self._cluster.pods.movers):
+            move, shown = self.moves.get(pod), pod.condition(DESTINATION_HELD)
+            condition = {"type": DESTINATION_HELD, "$patch": "delete"}
+            if move is not None:
+                said = f"{move.target}: {move.refusal}" if move.refusal else move.target
+                status = str(move.refusal is None)
+                condition = {"type": DESTINATION_HELD, "status": status, "message": said}
+            if pod.gone_by is None and (shown and shown.message) != condition.get("message"):
+                patch = {"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}}
+                with suppress(KubeError, Unreachable):  # It is asked again at the next look.
+                    await self._lease.write("PATCH", f"{pod.path}/status", patch, STRATEGIC_PATCH)
+
+    def review(self) -> None:
+        pods, now = self._cluster.pods, time.monotonic()
+        for pod, move in list(self.moves.items()):
+            is_gone = pod.uid not in pods.by_uid
+            if not is_gone and _asked(pod) != move.target:
+                self._end(pod)
+            elif pod.is_leaving:
+                move.lapses = now + _SECONDS_HELD
+            if pod in self.moves and move.refusal is None:
+                if (is_gone or pod.gone_by) and (heir := self._heir_of(pod)):
+                    pods.nominate(heir, move.target, insists=True)
+                    self._release(pod, "its replacement has come")
+                elif now > move.lapses:
+                    self._release(pod, "the hold has lapsed")
+            if is_gone and move.refusal is not None:
+                self._end(pod)
+        for pod in pods.movers:
+            if pod not in self.moves and (target := _asked(pod)):
+                self._begin(pod, target)
+
+    def _begin(self, pod: Known, target: str) -> None:
+        cluster = self._cluster
+        with cluster.seating.without([pod.uid]):
+            cluster.settle()
+            cluster.read_again([pod.cohort])
+            (refusal,) = cluster.engine.occupancy.refusals([(pod.cohort, target)])
+        if pod.controller is None:
+            refusal = "nothing would replace the pod"
+        refusal = pod.cohort.fault or refusal
+        self.moves[pod] = _Move(target, refusal, time.monotonic() + _SECONDS_HELD)
+        if refusal is None:
+            hold = cluster.seating.stand_in(pod.cohort, Role.REPLACEMENT)
+            cluster.seating.seat((pod.uid, Role.REPLACEMENT), Seat(hold, target))
+        log("hold-refused" if refusal else "held", pod=pod.title, node=target, why=refusal)
+
+    def _heir_of(self, pod: Known) -> Known | None:
+        keeps_its_name = pod.controller is not None and pod.controller.kind == "StatefulSet"
+        heirs = (
+            each
+            for each in self._cluster.pods.pending
+            if (each.namespace, each.controller) == (pod.namespace, pod.controller)
+            and not each.nominated
+            and (each.name == pod.name or not keeps_its_name)
+        )
+        return max(heirs, key=lambda each: each.created, default=None)
+
+    def _release(self, pod: Known, why: str) -> None:
+        self.moves[pod].refusal = why
+        self._cluster.seating.seat((pod.uid, Role.REPLACEMENT), None)
+        self._cluster.news.room_freed()
+
+    def _end(self, pod: Known) -> None:
+        self._release(pod, "it is over")
+        del self.moves[pod]
+
+
+def _asked(pod: Known) -> str:
+    return pod.pod.metadata.annotations.move_to if pod.pod else ""

@@ -1,0 +1,199 @@
+"""One try for the pods that are due: plan, verify, bind, and see to those that are left."""
+
+import time
+from collections import Counter, defaultdict, deque
+from collections.abc import Hashable, Sequence
+
+from msgspec import Struct
+
+from roost.engine.roster.intake import Intake, take_in
+from roost.engine.roster.lanes import lanes_of
+from roost.kube import KubeError
+from roost.model import Reason, Strategy
+from roost.runtime import Monitor, in_background, log
+from roost.scheduler.binding import Binder, Placement
+from roost.scheduler.claims import Claims
+from roost.scheduler.cluster import Cluster
+from roost.scheduler.groups import Groups, group_of
+from roost.scheduler.pods import Known
+from roost.scheduler.preempting import Preemptor, Room
+from roost.scheduler.queue import Queue
+from roost.scheduler.reports import UNSCHEDULABLE, Reporter
+from roost.scheduler.seating import Cohort
+from roost.wire.errors import Unreachable
+
+
+class Crew(Struct, frozen=True):
+    """What lasts from round to round."""
+
+    cluster: Cluster
+    queue: Queue
+    binder: Binder
+    claims: Claims
+    preemptor: Preemptor
+    reports: Reporter
+    monitor: Monitor
+    strategy: Strategy
+    time_limit: float
+
+
+async def schedule(crew: Crew, due: Sequence[Known]) -> None:
+    """`due` comes highest priority first. Room held for a pod is open to those above it."""
+    cluster = crew.cluster
+    while due := [pod for pod in due if pod in cluster.pods.pending]:
+        weaker = [pod for pod in cluster.pods.nominees if pod.priority < due[0].priority]
+        floor = max((pod.priority for pod in weaker), default=due[-1].priority - 1)
+        groups = {group_of(pod) for pod in due if pod.priority > floor} - {None}
+        now = {pod: None for pod in due if pod.priority > floor or group_of(pod) in groups}
+        with cluster.seating.without(pod.hold for pod in weaker):
+            await _Round(crew, list(now)).run()
+        due = [pod for pod in due if pod not in now]
+
+
+class _Round:
+    def __init__(self, crew: Crew, pods: Sequence[Known]) -> None:
+        self._crew, self._cluster, self._pods = crew, crew.cluster, pods
+        self._epoch = crew.queue.epoch
+        cohorts = dict.fromkeys(pod.cohort for pod in pods)
+        self._cluster.read_again([cohort for cohort in cohorts if cohort.pod.spec.volumes])
+        self._groups = Groups(pods, self._cluster.seating)
+        self._cohort_of = {pod: pod.cohort for pod in pods}
+        self._conflicts: dict[Known, Sequence[Reason]] = {}
+        """For those that don't fit."""
+
+    async def run(self) -> None:
+        ready = []
+        for pod in self._pods:
+            if pod.cohort.fault:
+                self._park(pod, pod.cohort.fault, reason="Unsupported")
+            elif fault := self._groups.fault(pod):
+                self._park(pod, fault)
+            else:
+                ready.append(pod)
+                continue
+            self._cluster.pods.nominate(pod, "")
+        held = {group_of(pod) for pod in ready if pod.nominated} - {None}
+        nominees = {pod: None for pod in ready if pod.nominated or group_of(pod) in held}
+        if nominees:
+            with self._cluster.seating.without(pod.hold for pod in nominees):
+                await self._place_nominees(list(nominees))
+        await self._place([pod for pod in ready if pod not in nominees])
+        await self._see_to_the_rest()
+
+    async def _place_nominees(self, pods: Sequence[Known]) -> None:
+        """Each goes to its room if that is free by now; or else, unless it insists, anywhere."""
+        wishes = [Placement(pod, pod.cohort, pod.nominated) for pod in pods if pod.nominated]
+        admitted = {each.pod: each for each in self._verified(wishes)}
+        others = [pod for pod in pods if pod not in admitted]
+        waiting = {group_of(pod) or pod for pod in others if pod.insists}
+        await self._carry_out(list(admitted.values()))
+        self._conflicts |= {pod: () for pod in others if (group_of(pod) or pod) in waiting}
+        # Room held for those who are still waiting must count again.
+        free = [pod for pod in others if pod not in self._conflicts]
+        self._cluster.seating.leave_out((p.hold for p in {*pods} - {*free}), again=False)
+        await self._place(free)
+
+    async def _place(self, pods: Sequence[Known]) -> None:
+        crew, cluster = self._crew, self._cluster
+        pods = self._current(pods)
+        self._count_groups()
+        short = self._groups.short_among(pods)
+        if not (pods := [pod for pod in pods if group_of(pod) not in short]) or cluster.unseen:
+            return
+        wanted, gangs = Counter(pod.cohort for pod in pods), self._groups.gangs(pods)
+        started, epoch = time.monotonic(), crew.queue.epoch
+        intake: Intake[Cohort] = await in_background(
+            lambda: take_in(cluster.engine, wanted, gangs, crew.strategy, crew.time_limit)
+        )
+        seconds = time.monotonic() - started
+        crew.monitor.gauge("roost_plan_seconds", "How long the last plan took.", seconds)
+        log("planned", pods=len(pods), placed=len(intake.order), seconds=seconds)
+        unplaced: dict[Cohort, deque[Known]] = defaultdict(deque)
+        for pod in pods:
+            unplaced[self._cohort_of[pod]].append(pod)
+        plan = [Placement(unplaced[each].popleft(), each, node) for each, node in intake.order]
+        self._conflicts |= {p: intake.conflicts[c] for c, rest in unplaced.items() for p in rest}
+        admitted = self._verified(plan)
+        if epoch == crew.queue.epoch:  # Planning again at once would give the same answer.
+            for each in set(plan) - set(admitted):
+                self._park(each.pod, f"{each.node} was chosen, but it can't be relied on yet")
+        await self._carry_out(admitted)
+
+    def _count_groups(self) -> None:
+        self._cluster.settle()
+        self._groups = Groups(self._current(self._pods), self._cluster.seating)
+
+    def _current(self, pods: Sequence[Known]) -> list[Known]:
+        pending = self._cluster.pods.pending
+        return [pod for pod in pods if pod in pending and pod.cohort is self._cohort_of[pod]]
+
+    def _verified(self, plan: Sequence[Placement]) -> list[Placement]:
+        """What the independent checker admits of it, in the cluster as it is at this moment."""
+        cluster = self._cluster
+        cluster.settle()
+        left = [] if cluster.unseen else [each for each in plan if each.is_current]
+        while left:
+            order = [(each.cohort, each.node) for each in left]
+            refusals = cluster.engine.occupancy.refusals(order, cluster.seating.holds)
+            left = [each for each, why in zip(left, refusals, strict=True) if why is None]
+            if not (short := self._groups.short_among(each.pod for each in left)):
+                break
+            left = [each for each in left if group_of(each.pod) not in short]
+        return left
+
+    async def _carry_out(self, plan: Sequence[Placement]) -> None:
+        crew, cluster = self._crew, self._cluster
+        lacking = {group_of(each.pod) or each.pod for each in plan if crew.claims.unbound(each.pod)}
+        waiting = [each for each in plan if (group_of(each.pod) or each.pod) in lacking]
+        if waiting:  # The others may have counted on them.
+            plan = self._verified([e for e in plan if (group_of(e.pod) or e.pod) not in lacking])
+        lanes = lanes_of(cluster.engine, [(each.cohort, each.node) for each in plan])
+        for pod, _, node in waiting:
+            cluster.pods.nominate(pod, node, insists=True)
+        for pod, why in (await crew.binder.bind(plan, lanes)).items():
+            self._park(pod, why, reason="SchedulerError")
+            cluster.news.room_freed()
+        for each in waiting:
+            await self._ask_for_volumes(each)
+
+    async def _ask_for_volumes(self, placement: Placement) -> None:
+        pod, _, node = placement
+        try:
+            if not placement.is_current or not await self._crew.claims.prepare(pod, node):
+                return self._cluster.pods.nominate(pod, "")
+            claims = ", ".join(self._crew.claims.unbound(pod)) or "those of its group"
+            why = f"room is held on {node} until these claims are bound: {claims}"
+        except (KubeError, Unreachable) as error:
+            self._cluster.news.room_freed()
+            why = f"room is held on {node}, but its volumes could not be asked for: {error}"
+        return self._park(pod, why, reason="WaitingForVolumes")
+
+    async def _see_to_the_rest(self) -> None:
+        crew, pods = self._crew, self._current([p for p in self._pods if p in self._conflicts])
+        if not pods or self._cluster.unseen:
+            return
+        self._count_groups()
+        rooms, untried = crew.preemptor.find_room(pods, self._groups)
+        for pod in set(pods) - set(untried):
+            self._park(pod, *_explained(pod, self._conflicts[pod]))
+        together: dict[Hashable, list[Room]] = defaultdict(list)
+        for room in rooms:
+            together[group_of(room.pod) or room.pod].append(room)
+        for each in together.values():
+            await crew.preemptor.clear(each)
+
+    def _park(
+        self, pod: Known, why: str, gist: Hashable = None, reason: str = UNSCHEDULABLE
+    ) -> None:
+        if pod in self._cluster.pods.pending and pod.cohort is self._cohort_of[pod]:
+            self._crew.queue.park(pod, self._epoch)
+            self._crew.reports.pending(pod, why[0].upper() + why[1:] + ".", gist, reason)
+
+
+def _explained(pod: Known, conflict: Sequence[Reason]) -> tuple[str, Hashable]:
+    group = group_of(pod)
+    why = f"group {group[1]} doesn't fit as a whole" if group else "no node admits the pod"
+    if pod.nominated:
+        why = f"room is held on {pod.nominated}, where it waits for other pods to go"
+    rules = "".join(f". {each.origin.text} rules out {each.why}" for each in conflict)
+    return why + rules, tuple(each.origin.text for each in conflict) or why
