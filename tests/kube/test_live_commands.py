@@ -1,6 +1,7 @@
 """The commands that only read, on a real cluster and with only the right to list."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -106,7 +107,8 @@ def test_a_snapshot_gives_what_the_cluster_gives(roost, reader, command):
     Path("saved.json").write_text(roost(f"snapshot {reader}").stdout)
     live, saved = (roost(f"{command} -o json {how}") for how in (reader, "--cluster saved.json"))
     assert live.exit_code == saved.exit_code < 2
-    answers = [placeless(json.loads(each.stdout)) for each in (live, saved)]
+    without_lines = re.sub(r" at saved\.json:\d+| \(saved\.json:\d+\)", "", saved.stdout)
+    answers = [placeless(json.loads(text)) for text in (live.stdout, without_lines)]
     for finding in (each for answer in answers for each in answer.get("findings", ())):
         del finding["rule"]  # A finding points at a rule with a line, or else at its workload.
     assert answers[0] == answers[1]
