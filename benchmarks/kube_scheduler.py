@@ -61,6 +61,22 @@ def pods_of(lab: KubeLab, deployments: list[Object], *, bare: bool) -> Iterator[
             yield {**template, "apiVersion": "v1", "kind": "Pod", "metadata": metadata}
 
 
+def fill_queue(
+    lab: KubeLab,
+    nodes: list[Object],
+    deployments: list[Object],
+    most_pods: int | None = None,
+    *,
+    bare: bool = False,
+) -> list[Object]:
+    for name in {deployment["metadata"]["namespace"] for deployment in deployments}:
+        lab.api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+    lab.api.create_all(nodes)
+    pods = list(islice(pods_of(lab, deployments, bare=bare), most_pods))
+    lab.api.create_all(pods)
+    return pods
+
+
 def time_scheduler(
     nodes: list[Object],
     deployments: list[Object],
@@ -69,13 +85,8 @@ def time_scheduler(
     *,
     bare: bool = False,
 ) -> SchedulerRun:
-    namespaces = {deployment["metadata"]["namespace"] for deployment in deployments}
     with KubeLab(folder) as lab:
-        for name in namespaces:
-            lab.api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
-        lab.api.create_all(nodes)
-        pods = list(islice(pods_of(lab, deployments, bare=bare), most_pods))
-        lab.api.create_all(pods)
+        pods = fill_queue(lab, nodes, deployments, most_pods, bare=bare)
         started = time.perf_counter()
         lab.start_scheduler()
         # Each look at the metrics takes processor time from what is being measured.
@@ -93,11 +104,7 @@ def time_scheduler(
 def count_placed(nodes: list[Object], deployments: list[Object], folder: Path) -> int:
     """How many pods it has bound once it has tried each, and has none left to try."""
     with KubeLab(folder) as lab:
-        for name in {deployment["metadata"]["namespace"] for deployment in deployments}:
-            lab.api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
-        lab.api.create_all(nodes)
-        pods = list(pods_of(lab, deployments, bare=False))
-        lab.api.create_all(pods)
+        pods = fill_queue(lab, nodes, deployments)
         lab.start_scheduler()
 
         def when_settled() -> dict[str, float] | None:

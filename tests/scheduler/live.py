@@ -66,10 +66,11 @@ def _as_its_account(lab):
     if not path.exists():
         kubectl = [lab.programs / "kubectl", "--kubeconfig", lab.kubeconfig]
         kubectl += ["--cache-dir", lab.folder / "kubectl"]
-        subprocess.run([*kubectl, "apply", "-f", MANIFEST], check=True, capture_output=True)
-        # With no kubelet its pods would only be in the way.
-        lab.api.delete_all("Deployment", "apps/v1", "roost")
-        wait_for(lambda: all(p["metadata"]["namespace"] != "roost" for p in lab.api.items("Pod")))
+        # With no kubelet the Deployment's pods would only be in the way.
+        rights, _, deployment = MANIFEST.read_text().rpartition("---")
+        for text, dry_run in (rights, "none"), (deployment, "server"):
+            apply = [*kubectl, "apply", "-f", "-", f"--dry-run={dry_run}", "--warnings-as-errors"]
+            subprocess.run(apply, input=text, text=True, check=True)
         lab.kubeconfig_for("roost", "roost-scheduler")
     return path
 
@@ -153,7 +154,7 @@ def wait_until_bound(lab, number):
         placed = {name: node for name, node in nodes_of(lab).items() if node}
         return placed if len(placed) >= number else None
 
-    return wait_for(when_bound, f"{number} pods to be bound")
+    return wait_for(when_bound, f"{number} pods to be bound", timeout=60)
 
 
 def why_pending(lab, name, containing=""):

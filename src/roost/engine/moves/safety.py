@@ -48,6 +48,8 @@ class Permits:
             return "it runs on every node"
         if workload.kind.lower() in _JOBS:
             return "a job is never moved"
+        if workload.move is Move.NEVER and workload.why_stays:
+            return workload.why_stays
         if workload.move is Move.NEVER:
             data = workload.local_data
             return "it has `move: never`" + (f" (local data: `{data.text}`)" if data else "")
