@@ -20,10 +20,12 @@ from roost.kube import KubeClient, find_access, object_path
 from tests.labs import KubeLab, wait_for
 
 PODS = 6000
-BARE_CLIENTS = 32
+BARE_CLIENTS = (32, 64)
 
 
-def time_bare_bindings(lab: KubeLab, pods: list[Object], nodes: list[Object]) -> float:
+def time_bare_bindings(
+    lab: KubeLab, pods: list[Object], nodes: list[Object], clients: int
+) -> float:
     """With nothing to start, list, watch, decide or report."""
     waiting = list(enumerate(pods))
 
@@ -38,7 +40,7 @@ def time_bare_bindings(lab: KubeLab, pods: list[Object], nodes: list[Object]) ->
     async def bind_all() -> float:
         async with KubeClient(find_access(str(lab.kubeconfig), None, {})) as client:
             started = time.perf_counter()
-            await asyncio.gather(*(bind(client) for _ in range(BARE_CLIENTS)))
+            await asyncio.gather(*(bind(client) for _ in range(clients)))
             return time.perf_counter() - started
 
     return asyncio.run(bind_all())
@@ -77,7 +79,6 @@ def time_roost(lab: KubeLab, pods: list[Object]) -> tuple[float, list[float], in
         samples = pods[:: len(pods) // 30]
         lone = [time_lone_pod(lab, like, f"lone-{n}") for n, like in enumerate(samples)]
         status = Path(f"/proc/{process.pid}/status").read_text()
-    print(*(line for line in log.read_text().splitlines()[:4]), sep="\n", file=sys.stderr)
     return seconds, lone, int(status.partition("VmHWM:")[2].split()[0]) // 1024
 
 
@@ -85,6 +86,7 @@ def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks.scheduler", description=__doc__)
     add_mix_options(parser)
     parser.add_argument("--alone", action="store_true", help="leave kube-scheduler out")
+    parser.add_argument("--runs", type=int, default=3, help="of roost, and of bare bindings")
     options = parser.parse_args()
     mix, count = REPLICATED.scaled(options.scale), round(PODS * options.scale)
     nodes, deployments = make_nodes(mix, options.seed), make_deployments(mix, options.seed)
@@ -94,10 +96,18 @@ def main() -> int:
             stock = time_scheduler(nodes, deployments, count, Path(folder, "stock")).wall_seconds
         for each in deployments:
             each["spec"]["template"]["spec"]["schedulerName"] = "roost"
-        with KubeLab(Path(folder, "bare")) as lab:
-            bare = time_bare_bindings(lab, fill_queue(lab, nodes, deployments, count), nodes)
-        with KubeLab(Path(folder, "roost")) as lab:
-            own, lone, memory = time_roost(lab, fill_queue(lab, nodes, deployments, count))
+        bares: dict[int, list[float]] = {clients: [] for clients in BARE_CLIENTS}
+        runs = []
+        for run in range(options.runs):
+            for clients, times in bares.items():
+                with KubeLab(Path(folder, f"bare-{run}-{clients}")) as lab:
+                    pods = fill_queue(lab, nodes, deployments, count)
+                    times.append(time_bare_bindings(lab, pods, nodes, clients))
+            with KubeLab(Path(folder, f"roost-{run}")) as lab:
+                runs.append(time_roost(lab, fill_queue(lab, nodes, deployments, count)))
+            print(f"bare, by clients: {bares}; roost: {runs[-1][0]:.2f}", file=sys.stderr)
+    bare, own = min(map(statistics.median, bares.values())), statistics.median(r[0] for r in runs)
+    lone, memory = [seconds for run in runs for seconds in run[1]], max(run[2] for run in runs)
     print(f"{count:,} pending pods on {len(nodes):,} nodes")
     for name, seconds in ("kube-scheduler", stock), ("bare bindings", bare), ("roost", own):
         if seconds:

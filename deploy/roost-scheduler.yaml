@@ -35,17 +35,21 @@ subjects: [{kind: ServiceAccount, name: roost-scheduler, namespace: roost}]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-metadata: {name: roost-scheduler, namespace: roost}
+metadata: {name: roost-scheduler, namespace: kube-system}
 rules:
-  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [roost]
     verbs: [get, update]
 ---
+# Made here, since the right to create a Lease can't be limited to one name.
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata: {name: roost, namespace: kube-system}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
-metadata: {name: roost-scheduler, namespace: roost}
+metadata: {name: roost-scheduler, namespace: kube-system}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: roost-scheduler}
 subjects: [{kind: ServiceAccount, name: roost-scheduler, namespace: roost}]
 ---
@@ -73,7 +77,7 @@ spec:
       containers:
         - name: scheduler
           image: example/roost
-          args: [scheduler, --lease-namespace=roost, --metrics=:9464]
+          args: [scheduler, --metrics=:9464]
           ports: [{name: metrics, containerPort: 9464}]
           resources:
             requests: {cpu: 100m, memory: 256Mi}

@@ -109,8 +109,6 @@ def test_a_snapshot_gives_what_the_cluster_gives(roost, reader, command):
     assert live.exit_code == saved.exit_code < 2
     without_lines = re.sub(r" at saved\.json:\d+| \(saved\.json:\d+\)", "", saved.stdout)
     answers = [placeless(json.loads(text)) for text in (live.stdout, without_lines)]
-    for finding in (each for answer in answers for each in answer.get("findings", ())):
-        del finding["rule"]  # A finding points at a rule with a line, or else at its workload.
     assert answers[0] == answers[1]
     assert "None" not in roost(f"{command} {reader}").output
 

@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -28,7 +29,7 @@ class Scheduler:
     def __init__(self, lab, *flags, lease=6):
         self._log = lab.folder / f"roost-{next(_numbers)}.log"
         self._command = [sys.executable, "-m", "roost", "scheduler", *flags]
-        self._command += ["--kubeconfig", str(_as_its_account(lab)), "--lease-namespace", "roost"]
+        self._command += ["--kubeconfig", str(_as_its_account(lab))]
         self._command += ["--lease-duration", str(lease)]
 
     def __enter__(self):
@@ -141,7 +142,10 @@ def clear(lab):
     wait_for(has_no_pods)
     lab.api.delete_all("PodDisruptionBudget", "policy/v1", "default")
     lab.api.delete_all("Node")
-    lab.api.delete_all("Lease", "coordination.k8s.io/v1", "roost")
+    lease = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease"}
+    with suppress(ApiError):
+        lease["metadata"] = {"name": "roost", "namespace": "kube-system"}
+        lab.api.patch(lease, {"spec": {"holderIdentity": ""}})
 
 
 def nodes_of(lab):

@@ -4,6 +4,7 @@ import sys
 from contextlib import suppress
 from datetime import UTC, datetime
 
+_MARKS = frozenset(' ="\\')
 _ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
 
 
@@ -23,7 +24,7 @@ def _text(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     text = str(round(value, 3) if isinstance(value, float) else value)
-    if text and text.isprintable() and not any(mark in text for mark in ' ="\\'):
+    if text and text.isprintable() and _MARKS.isdisjoint(text):
         return text
     return '"' + "".join(map(_escaped, text)) + '"'
 

@@ -19,7 +19,7 @@ from roost.scheduler.reports import Reporter, write_unscheduled
 from roost.scheduler.seating import Cohort
 from roost.wire.errors import Unreachable
 
-_AT_ONCE = 32
+_AT_ONCE = 64
 _decode_pod = msgspec.json.Decoder(Pod).decode
 
 

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import Any
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from roost.kube import KubeError, collection_path
@@ -23,13 +23,22 @@ _SECONDS_BETWEEN_REPEATS = 300
 _WRITERS = 4
 
 
+class _Event(NamedTuple):
+    pod: Known
+    nanoseconds: int
+    kind: str
+    reason: str
+    action: str
+    note: str
+
+
 class Reporter:
     """Writes in the background, conditions before events, and never while pods are being bound."""
 
     def __init__(self, lease: Lease, scheduler_name: str) -> None:
         self._lease, self._name = lease, scheduler_name
         self._conditions: dict[Known, tuple[str, str]] = {}
-        self._events: deque[dict[str, Any]] = deque(maxlen=_MOST_EVENTS)
+        self._events: deque[_Event] = deque(maxlen=_MOST_EVENTS)
         self._said: WeakKeyDictionary[Known, tuple[Hashable, float]] = WeakKeyDictionary()
         self._may_write = asyncio.Event()
         self._is_hushed = False
@@ -48,20 +57,7 @@ class Reporter:
         self.event(pod, "FailedScheduling", "Scheduling", why, "Warning")
 
     def event(self, pod: Known, reason: str, action: str, note: str, kind: str = "Normal") -> None:
-        regarding = {"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace}
-        self._events.append(
-            {
-                "metadata": {"name": f"{pod.name[:230].rstrip('.-')}.{time.time_ns():x}"},
-                "eventTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
-                "reportingController": self._name,
-                "reportingInstance": self._lease.identity[-128:],
-                "regarding": regarding | {"name": pod.name, "uid": pod.uid},
-                "type": kind,
-                "reason": reason,
-                "action": action,
-                "note": _cut(note),
-            }
-        )
+        self._events.append(_Event(pod, time.time_ns(), kind, reason, action, note))
         if not self._is_hushed:
             self._may_write.set()
 
@@ -96,6 +92,22 @@ class Reporter:
                 self._may_write.set()
             raise
 
+    async def _post(self, event: _Event) -> None:
+        pod, when = event.pod, datetime.fromtimestamp(event.nanoseconds / 1e9, UTC)
+        regarding = {"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace}
+        body = {
+            "metadata": {"name": f"{pod.name[:230].rstrip('.-')}.{event.nanoseconds:x}"},
+            "eventTime": when.strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+            "reportingController": self._name,
+            "reportingInstance": self._lease.identity[-128:],
+            "regarding": regarding | {"name": pod.name, "uid": pod.uid},
+            "type": event.kind,
+            "reason": event.reason,
+            "action": event.action,
+            "note": _cut(event.note),
+        }
+        await self._lease.write("POST", collection_path("Event", pod.namespace), body)
+
     async def _write_for_ever(self) -> None:
         backoff = Backoff(0.05, 5)
         while await self._may_write.wait():
@@ -103,9 +115,7 @@ class Reporter:
                 if self._conditions and not self._is_hushed:
                     await self.flush(next(iter(self._conditions)))
                 elif self._events and not self._is_hushed:
-                    event = self._events.popleft()
-                    path = collection_path("Event", event["regarding"]["namespace"])
-                    await self._lease.write("POST", path, event)
+                    await self._post(self._events.popleft())
                 else:
                     self._may_write.clear()
                 backoff.reset()

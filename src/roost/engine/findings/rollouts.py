@@ -227,7 +227,7 @@ def _obstacles(update: Update, among: Bools) -> tuple[Origin, str]:
             words.append(f"{_quoted(check.origin)} closes {closed} ({example})")
             origins.append(check.origin)
             left &= ~nodes
-    located = (origin for origin in origins if origin.file)
+    located = (origin for origin in origins if origin.file or not update.old.workload.origin.file)
     return next(located, update.old.workload.origin), "; ".join(words)
 
 

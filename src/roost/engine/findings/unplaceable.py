@@ -38,8 +38,9 @@ def unplaceable_findings(problem: Problem, plan: Plan) -> Iterator[Finding]:
 
 
 def blamed(conflict: Sequence[Reason], workload: Origin) -> Origin:
-    """The first of the rules that has a line, since a finding points at one."""
-    return next((each.origin for each in conflict if each.origin.file), workload)
+    """The first of the rules that has a line. What is read from a live cluster has none."""
+    rules = (each.origin for each in conflict if each.origin.file or not workload.file)
+    return next(rules, workload)
 
 
 def in_words(conflict: Sequence[Reason]) -> str:
