@@ -12,7 +12,7 @@ from roost.engine.roster.cohorts import Cohorts
 from roost.engine.roster.intake import Gang, take_in
 from roost.engine.roster.lanes import lanes_of
 from roost.engine.roster.preemption import Preemption, Tenant
-from roost.model import CPU, Mode, Node, Problem, Request, Strategy, Workload, keys
+from roost.model import CPU, Mode, Node, Request, Strategy, Workload, keys
 from tests.engine.naive import Naive, without
 from tests.engine.problems import random_problem
 
