@@ -3,6 +3,7 @@
 from roost.kube.access import Access
 from roost.kube.client import KubeClient, KubeError
 from roost.kube.discovery import NoCluster, find_access
+from roost.kube.evictions import evict
 from roost.kube.paths import collection_path, object_path
 from roost.kube.watching import Sink, follow, list_all
 
@@ -13,6 +14,7 @@ __all__ = [
     "NoCluster",
     "Sink",
     "collection_path",
+    "evict",
     "find_access",
     "follow",
     "list_all",

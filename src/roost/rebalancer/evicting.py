@@ -11,7 +11,7 @@ from contextlib import suppress
 import msgspec
 
 from roost.formats.kubernetes.objects import Condition, Pod
-from roost.kube import KubeClient, KubeError, object_path
+from roost.kube import KubeClient, KubeError, evict, object_path
 from roost.kube.client import MERGE_PATCH
 from roost.rebalancer.errors import Stopped
 from roost.runtime import time_limit
@@ -100,14 +100,8 @@ class Eviction:
 
     async def _evict(self) -> None:
         metadata = self._pod.metadata
-        eviction = {
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": metadata.name, "namespace": metadata.namespace},
-            "deleteOptions": {"preconditions": {"uid": metadata.uid}},
-        }
         try:
-            await self._client.send("POST", f"{self._path}/eviction", eviction, patient=False)
+            await evict(self._client, metadata.namespace, metadata.name, metadata.uid)
         except KubeError as error:
             said = error.message.rstrip(".")
             raise Stopped(f"Kubernetes refused to evict {self._name}: {said}") from error

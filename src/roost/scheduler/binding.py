@@ -48,6 +48,7 @@ class Binder:
         self._client, self._lease, self._cluster = client, lease, cluster
         self._reports, self._monitor = reports, monitor
         self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._doubts = asyncio.Queue[tuple[Known, str, bool]]()
         self.in_flight = 0
         self.is_stopping = False
 
@@ -97,21 +98,21 @@ class Binder:
             return False
         attempts, version = pod.attempts, pod.version
         assert attempts is not None
-        # With the version, a binding that is held up can't land once anyone has touched the pod.
-        metadata = {"name": pod.name, "uid": pod.uid, "resourceVersion": version}
-        binding = {"metadata": metadata, "target": {"kind": "Node", "name": node}}
         self._cluster.pods.assume(pod, node)
         self.in_flight += 1
         try:
-            await self._lease.write("POST", f"{pod.path}/binding", binding)
+            await send_binding(self._lease, pod, node)
         except (KubeError, Unreachable) as error:
             self._monitor.count("roost_binding_failures_total", "Bindings refused, or unanswered.")
             log("binding-failed", pod=pod.title, node=node, why=error)
             status = error.status if isinstance(error, KubeError) else 500
             if status not in (404, 409) and isinstance(error, KubeError):
                 refused[pod] = f"the binding to {node} was refused: {error}"
-            await self._find_out(pod, version, may_yet_land=status >= 500)
-            return pod.node == node
+            if not await self._find_out(pod, version, may_yet_land=status >= 500):
+                self._cluster.pods.doubt(pod)
+                self._doubts.put_nowait((pod, version, status >= 500))
+            if pod.is_in_doubt or pod.node != node:
+                return False
         finally:
             self.in_flight -= 1
         self._cluster.news.arrivals += 1
@@ -120,22 +121,45 @@ class Binder:
         self._reports.event(pod, "Scheduled", "Binding", f"Assigned {pod.title} to {node}")
         return True
 
-    async def _find_out(self, pod: Known, version: str, *, may_yet_land: bool) -> None:
+    async def clear_doubts(self) -> None:
+        """Runs beside the rounds, so that a pod that can't be written to holds up no others."""
+
+        async def clear(pod: Known, version: str, may_yet_land: bool) -> None:
+            backoff = Backoff(0.1, 2)
+            while not await self._find_out(pod, version, may_yet_land=may_yet_land):
+                await backoff.wait()
+
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                tasks.create_task(clear(*await self._doubts.get()))
+
+    async def _find_out(self, pod: Known, version: str, *, may_yet_land: bool) -> bool:
         """The pod stays booked until it is known where it is, and that this can't change."""
-        pods, backoff = self._cluster.pods, Backoff(0.1, 2)
-        while pod.is_assumed and pod.attempts is not None:
-            try:
+        pods = self._cluster.pods
+        try:
+            while pod.is_assumed and pod.attempts is not None:
                 found = _decode_pod(await self._client.get(pod.path))
                 if found.metadata.uid != pod.uid:
-                    return pods.forget(pod)
-                if found.spec.node_name:
-                    return pods.put(found) if pod.attempts is not None else None
-                if not may_yet_land or found.metadata.resource_version != version:
-                    return pods.assume(pod, "")
-                why = f"a binding failed at version {version}; roost will try again"
-                await write_unscheduled(self._lease, pod, version, "SchedulerError", why)
-            except (KubeError, Unreachable, msgspec.DecodeError) as error:
-                if isinstance(error, KubeError) and error.status == 404:
-                    return pods.forget(pod)
-                await backoff.wait()
-        return None
+                    pods.forget(pod)
+                elif found.spec.node_name:
+                    if pod.attempts is not None:
+                        pods.put(found)
+                elif not may_yet_land or found.metadata.resource_version != version:
+                    pods.assume(pod, "")
+                else:
+                    why = f"a binding failed at version {version}; roost will try again"
+                    await write_unscheduled(self._lease, pod, version, "SchedulerError", why)
+        except (KubeError, Unreachable, msgspec.DecodeError) as error:
+            if not isinstance(error, KubeError) or error.status != 404:
+                return False
+            pods.forget(pod)
+        return True
+
+
+async def send_binding(lease: Lease, pod: Known, node: str, *, is_trial: bool = False) -> None:
+    metadata = {"name": pod.name, "uid": pod.uid}
+    if not is_trial:
+        # With the version, a binding that is held up can't land once anyone has touched the pod.
+        metadata["resourceVersion"] = pod.version
+    binding = {"metadata": metadata, "target": {"kind": "Node", "name": node}}
+    await lease.write("POST", f"{pod.path}/binding{'?dryRun=All' * is_trial}", binding)

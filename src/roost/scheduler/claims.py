@@ -9,6 +9,7 @@ from roost.formats.kubernetes.objects import Claim, Volume
 from roost.formats.kubernetes.volumes import VolumeReader
 from roost.kube import object_path
 from roost.kube.client import MERGE_PATCH
+from roost.model import InputError
 from roost.runtime import log
 from roost.scheduler.cluster import Cluster
 from roost.scheduler.lease import Lease
@@ -32,24 +33,33 @@ class Claims:
 
         return [name for name in claim_names(pod.cohort.pod) if not is_bound(name)]
 
-    async def prepare(self, pod: Known, node: str) -> bool:
-        """False if they can't all be had on that node. Raises if a write fails."""
+    def choose(self, pod: Known, node: str) -> list[tuple[Claim, Volume | None]] | None:
+        """A volume for each claim that needs one, or none to have it made. None if one can't be."""
         cluster = self._cluster
         cluster.settle()
-        attributes = cluster.engine.occupancy.nodes[node].attributes
         reader = VolumeReader(cluster.catalogue, pod.namespace, [])
         found = (cluster.claims.items.get((pod.namespace, name)) for name in self.unbound(pod))
         claims = [claim for claim in found if claim and not claim.spec.volume_name]
-        if any(c.metadata.annotations.selected_node not in ("", node) for c in claims):
-            return False
-        choices = reader.volumes_for(
-            [claim for claim in claims if not claim.metadata.annotations.selected_node], attributes
-        )
+        is_elsewhere = any(c.metadata.annotations.selected_node not in ("", node) for c in claims)
+        if is_elsewhere or (there := cluster.engine.occupancy.nodes.get(node)) is None:
+            return None
+        unasked = [claim for claim in claims if not claim.metadata.annotations.selected_node]
+        try:
+            choices = reader.volumes_for(unasked, there.attributes)
+        except InputError:  # The pod is told when it is next read.
+            return None
         # A provisioner takes the annotation off to say that it can't serve that node.
         was_refused = self._asked.get(pod) == node and any(v is None for _, v in choices or ())
         if choices is None or was_refused:
             pod.cohort.barred[node] = time.monotonic() + _SECONDS_BARRED
             self._asked.pop(pod, None)
+            return None
+        return choices
+
+    async def prepare(self, pod: Known, node: str) -> bool:
+        """False if they can't all be had on that node. Raises if a write fails."""
+        cluster = self._cluster
+        if (choices := self.choose(pod, node)) is None:
             return False
         # The catalogue may hold an older version of an object that is otherwise the same.
         for claim, volume in choices:

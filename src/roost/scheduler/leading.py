@@ -63,12 +63,13 @@ class Scheduler:
         log("leading")
         monitor.gauge("roost_leader", "Whether this process holds the lease.", 1)
         cluster, reports = Cluster(settings.name), Reporter(lease, settings.name)
+        claims = Claims(lease, cluster)
         crew = Crew(
             cluster,
             Queue(cluster, settings.gather),
             Binder(self._client, lease, cluster, reports, monitor),
-            Claims(lease, cluster),
-            Preemptor(lease, cluster, reports, monitor),
+            claims,
+            Preemptor(self._client, lease, cluster, claims, reports, monitor),
             reports,
             monitor,
             settings.strategy,
@@ -80,6 +81,7 @@ class Scheduler:
                 cluster.watch(self._client, tasks)
                 tasks.create_task(lease.keep())
                 tasks.create_task(reports.run())
+                tasks.create_task(crew.binder.clear_doubts())
                 await self._serve(crew, Moves(lease, cluster))
 
         working = asyncio.create_task(work())

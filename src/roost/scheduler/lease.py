@@ -33,10 +33,8 @@ class Lease:
         self._seen: tuple[str, float] = ("", 0)
         self._safe_until = (0.0, 0.0)
 
-    async def write(
-        self, method: str, path: str, body: object, media: str = JSON, *, patient: bool = True
-    ) -> bytes:
-        return await self._client.send(method, path, body, media, guard=self.check, patient=patient)
+    async def write(self, method: str, path: str, body: object, media: str = JSON) -> bytes:
+        return await self._client.send(method, path, body, media, guard=self.check)
 
     def check(self) -> None:
         # The monotonic clock stands still while a machine is suspended, and the other may be set.

@@ -1,7 +1,7 @@
 """What has changed in the cluster: since a pod was last tried, and since a plan was verified."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from roost.engine.verify.arrivals import bears_on
@@ -59,7 +59,7 @@ class News:
         self.openings = 0
         """Counts the changes that may let any pod in."""
         self.arrivals = 0
-        """Counts pods bound, which may let in those with a hard Near or Spread."""
+        """Counts pods bound, which may let in a group, or those with a hard Near or Spread."""
         self.happened = asyncio.Event()
         self._upsets: Upsets | None = None
 
@@ -91,6 +91,13 @@ class News:
         self.room_freed()
         if self._upsets is not None:
             self._upsets.of_everything = True
+
+    @contextmanager
+    def only_if(self, has_changed: Callable[[], bool]) -> Iterator[None]:
+        """For a trial with no pause in it. One that is taken back is no reason to try again."""
+        openings = self.openings
+        yield
+        self.openings = openings + has_changed()
 
     @contextmanager
     def upsets(self) -> Iterator[Upsets]:

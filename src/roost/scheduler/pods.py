@@ -37,6 +37,8 @@ class Known(Struct, eq=False, weakref=True):
     node: str = ""
     is_assumed: bool = False
     """Whether `node` is that of a binding which the watch has yet to show."""
+    is_in_doubt: bool = False
+    """Whether that binding may or may not land. Its room is held, but nothing relies on it."""
     nominated: str = ""
     insists: bool = False
     """Whether it waits for its nominated node even though another would take it."""
@@ -81,6 +83,7 @@ class Pods:
         self.pending: dict[Known, None] = {}
         """Those that this scheduler is to place."""
         self.nominees: dict[Known, None] = {}
+        self._held: dict[Known, str] = {}
         self.terminating: dict[Known, None] = {}
         self.movers: dict[Known, None] = {}
         """Those that ask for a destination to be held, or still show an answer."""
@@ -148,6 +151,11 @@ class Pods:
         known.is_assumed = bool(node)
         self._file(known)
 
+    def doubt(self, known: Known) -> None:
+        if known.is_assumed and known.attempts is not None:
+            known.is_in_doubt = True
+            self._file(known)
+
     def nominate(self, known: Known, node: str, *, insists: bool = False) -> None:
         if known.attempts is not None:
             known.nominated, known.insists = node, insists
@@ -159,6 +167,9 @@ class Pods:
             self._file(known)
 
     def _move(self, known: Known, node: str) -> None:
+        if known.is_in_doubt:
+            known.is_in_doubt = False
+            self._news.room_freed()
         if known.node:
             del self.on_node[known.node][known]
             if not self.on_node[known.node]:
@@ -171,8 +182,11 @@ class Pods:
         """Brings the indexes and the seating into line with the record."""
         is_pending = known.attempts is not None and not known.node
         is_nominee = bool(known.nominated) and not known.node
-        if known.nominated == "" and known in self.nominees and not known.node:
+        held = known.node if known.is_in_doubt else known.nominated if is_nominee else ""
+        if self._held.pop(known, held) not in (held, known.node):
             self._news.room_freed()
+        if held:
+            self._held[known] = held
         for index, belongs in (
             (self.pending, is_pending),
             (self.nominees, is_nominee),
@@ -184,7 +198,7 @@ class Pods:
             else:
                 index.pop(known, None)
         seating, exists = self._seating, known.uid in self.by_uid
-        seating.seat(known.uid, Seat(known.cohort, known.node) if exists else None)
-        held = seating.stand_in(known.cohort, Role.NOMINEE) if is_nominee else None
-        seating.seat(known.hold, Seat(held, known.nominated) if held else None)
+        seating.seat(known.uid, Seat(known.cohort, "" if held else known.node) if exists else None)
+        hold = Seat(seating.stand_in(known.cohort, Role.NOMINEE), held) if held else None
+        seating.seat(known.hold, hold)
         self._news.wake()

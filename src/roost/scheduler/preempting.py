@@ -2,15 +2,18 @@
 
 import time
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import NamedTuple
 
 from roost.engine.roster.intake import take_in
 from roost.engine.roster.preemption import Preemption, Tenant
-from roost.kube import KubeError
+from roost.kube import KubeClient, KubeError, evict
 from roost.model import Strategy
 from roost.runtime import Monitor, log
+from roost.scheduler.binding import send_binding
+from roost.scheduler.claims import Claims
 from roost.scheduler.cluster import Cluster
 from roost.scheduler.groups import Groups, group_of
 from roost.scheduler.lease import Lease
@@ -31,8 +34,17 @@ class Room(NamedTuple):
 
 
 class Preemptor:
-    def __init__(self, lease: Lease, cluster: Cluster, reports: Reporter, monitor: Monitor) -> None:
-        self._lease, self._cluster, self._reports, self._monitor = lease, cluster, reports, monitor
+    def __init__(
+        self,
+        client: KubeClient,
+        lease: Lease,
+        cluster: Cluster,
+        claims: Claims,
+        reports: Reporter,
+        monitor: Monitor,
+    ) -> None:
+        self._client, self._lease, self._cluster, self._claims = client, lease, cluster, claims
+        self._reports, self._monitor = reports, monitor
         self._allowances: dict[Hashable, int] = {}
         self._searches: dict[Cohort, Preemption[Cohort]] = {}
         self._doomed: set[Known] = set()
@@ -53,13 +65,16 @@ class Preemptor:
         hopeful = [t for t in turns.values() if any(p.nominated or p.priority > lowest for p in t)]
         rooms: list[Room] = []
         with ExitStack() as future:
-            leaving = (pod.uid for pod in cluster.pods.terminating if pod.is_leaving)
-            future.enter_context(cluster.seating.without(leaving if hopeful else ()))
+            future.enter_context(cluster.seating.without(self._leaving() if hopeful else ()))
             for done, turn in enumerate(hopeful):
                 if done and time.monotonic() > deadline:
                     return rooms, [pod for each in hopeful[done:] for pod in each]
-                rooms += self._room_for_all(turn, groups, future, deadline)
+                with cluster.news.only_if(partial(_differ, {pod: pod.nominated for pod in turn})):
+                    rooms += self._room_for_all(turn, groups, future, deadline)
         return rooms, []
+
+    def _leaving(self) -> list[str]:
+        return [pod.uid for pod in self._cluster.pods.terminating if pod.is_leaving]
 
     def _room_for_all(
         self, pods: Sequence[Known], groups: Groups, future: ExitStack, deadline: float
@@ -95,7 +110,8 @@ class Preemptor:
                 return Room(pod, pod.nominated, [])
             pod.insists = False
             cluster.settle()
-            if cluster.pods.terminating or self._doomed:
+            # It may fit as things are: room came during the plan, or only its group is short.
+            if cohort not in self._searches or self._doomed:
                 for _, node in take_in(cluster.engine, {cohort: 1}, (), Strategy.SPREAD, 0).order:
                     if self._admits(Room(pod, node, [])):
                         return Room(pod, node, [])
@@ -129,6 +145,7 @@ class Preemptor:
             pod
             for pod in self._cluster.pods.on_node.get(node, ())
             if pod.gone_by is None and pod.spared_until < now and pod not in self._doomed
+            if not pod.is_in_doubt
             # A static pod stays whatever happens to its mirror in the API.
             if pod.controller is None or pod.controller.kind != "Node"
         ]
@@ -139,12 +156,45 @@ class Preemptor:
         # The API server evicts no pod that two budgets cover.
         return [Tenant(c, counts[c], *budgets) for c, budgets in covered if len(budgets) < 2]
 
-    async def clear(self, rooms: Sequence[Room]) -> bool:
-        """Evicts nothing unless the API server says that it would evict them all."""
+    async def objection(self, rooms: Sequence[Room], later: Iterable[Room]) -> str | None:
+        """Why evicting for these might be in vain. If there is a reason, their rooms are given up.
+
+        The `later` rooms have yet to be cleared.
+        """
+        if not (victims := [victim for room in rooms for victim in room.victims]):
+            return None
+        try:
+            for victim in victims:
+                await self._evict(victim, is_trial=True)
+            for room in rooms:
+                await send_binding(self._lease, room.pod, room.node, is_trial=True)
+            why = self._change_of_mind(rooms, later)
+        except (KubeError, Unreachable) as error:
+            why = str(error).rstrip(".")
+        if why is not None:
+            self._give_up(rooms, why)
+        return why
+
+    def _change_of_mind(self, rooms: Sequence[Room], later: Iterable[Room]) -> str | None:
+        """The cluster has moved on since the search, and earlier evictions may have failed."""
+        cluster, order = self._cluster, [(room.pod.cohort, room.node) for room in rooms]
+        if cluster.unseen or any(room.pod not in cluster.pods.pending for room in rooms):
+            return "the cluster has changed"
+        if any(self._claims.choose(room.pod, room.node) is None for room in rooms):
+            return "its claims can't all get volumes there"
+        holds = [room.pod.hold for room in (*rooms, *later)]
+        with (
+            cluster.seating.without([*self._leaving(), *holds]),
+            cluster.seating.without(each.uid for room in rooms for each in room.victims),
+        ):
+            cluster.settle()
+            is_refused = any(cluster.engine.occupancy.refusals(order))
+        return "the cluster has changed" if is_refused else None
+
+    async def clear(self, rooms: Sequence[Room]) -> None:
+        """For rooms to which there was no objection."""
         victims = [(victim, room) for room in rooms for victim in room.victims]
         try:
-            for victim, _ in victims:
-                await self._evict(victim, is_trial=True)
             for room in rooms if victims else ():
                 await self._reports.flush(room.pod)  # Other schedulers heed its nomination.
             for victim, room in victims:
@@ -152,18 +202,17 @@ class Preemptor:
                     await self._evict(victim, is_trial=False)
                     self._note(victim, room)
         except (KubeError, Unreachable) as error:
-            log("preemption-failed", pod=rooms[0].pod.title, why=error)
-            for room in rooms:
-                self._cluster.pods.nominate(room.pod, "")
-            return False
-        return True
+            self._give_up(rooms, str(error))
+
+    def _give_up(self, rooms: Sequence[Room], why: str) -> None:
+        log("preemption-failed", pod=rooms[0].pod.title, why=why)
+        for room in rooms:
+            self._cluster.pods.nominate(room.pod, "")
 
     async def _evict(self, victim: Known, *, is_trial: bool) -> None:
-        options = {"preconditions": {"uid": victim.uid}, "dryRun": ["All"] * is_trial}
-        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "deleteOptions": options}
-        body = eviction | {"metadata": {"name": victim.name, "namespace": victim.namespace}}
+        names = victim.namespace, victim.name, victim.uid
         try:
-            await self._lease.write("POST", f"{victim.path}/eviction", body, patient=False)
+            await evict(self._client, *names, is_trial=is_trial, guard=self._lease.check)
         except KubeError as error:
             if error.status != 404:
                 victim.spared_until = time.monotonic() + _SECONDS_SPARED
@@ -180,3 +229,7 @@ class Preemptor:
         log("preempted", pod=victim.title, node=room.node, for_=room.pod.title)
         note = f"Preempted on {room.node} by pod {room.pod.uid}, of priority {room.pod.priority}"
         self._reports.event(victim, "Preempted", "Preempting", note)
+
+
+def _differ(nominations: dict[Known, str]) -> bool:
+    return any(pod.nominated != node for pod, node in nominations.items())

@@ -67,7 +67,8 @@ class Queue:
             return True
         workload = pod.cohort.workload
         has_arrivals = pod.attempts.epoch[1] != self._news.arrivals
-        return has_arrivals and workload is not None and counts_on_others(workload)
+        is_reliant = bool(group_of(pod)) or (workload is not None and counts_on_others(workload))
+        return has_arrivals and is_reliant
 
     async def _let_more_arrive(self) -> None:
         """The pause also bounds how often a busy cluster makes the scheduler look."""

@@ -33,7 +33,7 @@ class _Event(NamedTuple):
 
 
 class Reporter:
-    """Writes in the background, conditions before events, and never while pods are being bound."""
+    """Writes in the background, mostly conditions first, and never while pods are being bound."""
 
     def __init__(self, lease: Lease, scheduler_name: str) -> None:
         self._lease, self._name = lease, scheduler_name
@@ -49,7 +49,9 @@ class Reporter:
         """A message with the same `gist` as the last differs only in figures, and can wait."""
         gist, now = (gist or why, pod.nominated), time.monotonic()
         said, when = self._said.get(pod, (None, 0.0))
-        if gist == said and now < when + _SECONDS_BETWEEN_REPEATS:
+        shown = pod.condition("PodScheduled")
+        is_overwritten = shown is not None and shown.reason != reason
+        if gist == said and not is_overwritten and now < when + _SECONDS_BETWEEN_REPEATS:
             return
         self._said[pod] = gist, now
         self._conditions[pod] = reason, _cut(why)
@@ -73,8 +75,9 @@ class Reporter:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as writers:
-            for _ in range(_WRITERS):
-                writers.create_task(self._write_for_ever())
+            # Or one condition that can't be written would keep every event back.
+            for number in range(_WRITERS):
+                writers.create_task(self._write_for_ever(events_first=not number))
 
     async def flush(self, pod: Known) -> None:
         """Writes its condition now, if it has one waiting. Raises if that can't be done."""
@@ -108,11 +111,11 @@ class Reporter:
         }
         await self._lease.write("POST", collection_path("Event", pod.namespace), body)
 
-    async def _write_for_ever(self) -> None:
+    async def _write_for_ever(self, *, events_first: bool) -> None:
         backoff = Backoff(0.05, 5)
         while await self._may_write.wait():
             try:
-                if self._conditions and not self._is_hushed:
+                if self._conditions and not self._is_hushed and not (events_first and self._events):
                     await self.flush(next(iter(self._conditions)))
                 elif self._events and not self._is_hushed:
                     await self._post(self._events.popleft())

@@ -3,6 +3,7 @@
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Sequence
+from itertools import chain
 
 from msgspec import Struct
 
@@ -98,6 +99,8 @@ class _Round:
         pods = self._current(pods)
         self._count_groups()
         short = self._groups.short_among(pods)
+        for pod in (pod for pod in pods if group_of(pod) in short):
+            self._park(pod, "it waits for the rest of its group")
         if not (pods := [pod for pod in pods if group_of(pod) not in short]) or cluster.unseen:
             return
         wanted, gangs = Counter(pod.cohort for pod in pods), self._groups.gangs(pods)
@@ -174,13 +177,22 @@ class _Round:
             return
         self._count_groups()
         rooms, untried = crew.preemptor.find_room(pods, self._groups)
-        for pod in set(pods) - set(untried):
+        for pod in set(pods) - set(untried) - {room.pod for room in rooms}:
             self._park(pod, *_explained(pod, self._conflicts[pod]))
         together: dict[Hashable, list[Room]] = defaultdict(list)
         for room in rooms:
             together[group_of(room.pod) or room.pod].append(room)
-        for each in together.values():
-            await crew.preemptor.clear(each)
+        turns = deque(together.values())
+        while turns:
+            turn = turns.popleft()
+            objection = await crew.preemptor.objection(turn, chain.from_iterable(turns))
+            for pod, node, _ in turn:
+                why, gist = _explained(pod, self._conflicts[pod])
+                if objection is not None:
+                    why, gist = f"{why}. Nothing is evicted on {node}: {objection}", (gist, node)
+                self._park(pod, why, gist)
+            if objection is None:
+                await crew.preemptor.clear(turn)
 
     def _park(
         self, pod: Known, why: str, gist: Hashable = None, reason: str = UNSCHEDULABLE
