@@ -134,7 +134,7 @@ def test_bad_usage_exits_with_2(roost, line, words):
 
 
 def test_the_documented_sessions_are_what_roost_prints(roost):
-    page = (Path(__file__).parents[2] / "docs/commands.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/plan.md").read_text()
     sessions = re.findall(r"```console\n\$ roost ([^\n]*)\n(.*?)```", page, re.DOTALL)
     assert len(sessions) == 2
     for line, output in sessions:

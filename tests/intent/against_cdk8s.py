@@ -9,7 +9,7 @@ import pytest
 
 from roost.intent.kubernetes import pod_spec_path
 
-# docs/cdk8s.md has a row for each, and test_cdk8s.py a test.
+# docs/reference/cdk8s.md has a row for each, and test_cdk8s.py a test.
 DIFFERENCES = (
     "Own label",
     "Defaults",

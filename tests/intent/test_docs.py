@@ -73,7 +73,7 @@ def test_a_page_that_is_wrong_is_caught(tmp_path):
 
 
 def test_the_manual_has_every_public_name():
-    manual = (ROOT / "docs/python.md").read_text()
+    manual = (ROOT / "docs/reference/python.md").read_text()
     assert [name for name in roost.__all__ if not re.search(rf"\b{name}\b", manual)] == []
 
 

@@ -214,7 +214,7 @@ def test_kubectl_reads_back_every_value(tmp_path, load):
 
 def test_the_examples_in_the_docs_run(monkeypatch):
     monkeypatch.chdir(ROOT)
-    page = (ROOT / "docs/python-manifests.md").read_text()
+    page = (ROOT / "docs/reference/python-manifests.md").read_text()
     blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     assert blocks
     exec("\n".join(blocks), {})

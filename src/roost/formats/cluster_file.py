@@ -1,4 +1,4 @@
-"""roost's own description of a cluster. `docs/cluster-file.md` is its reference."""
+"""roost's own description of a cluster. `docs/reference/cluster-file.md` is its reference."""
 
 import ipaddress
 import re
