@@ -6,7 +6,7 @@ with every soft rule met.
 
 import argparse
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
@@ -24,6 +24,7 @@ COMMON_LABELS = [("disk", "ssd"), ("disk", "hdd"), (SIZE, "medium"), (SIZE, "lar
 MILLICPUS = (50, 100, 100, 200, 250, 250, 500, 500, 1000, 2000)
 MEBIBYTES = (64, 128, 256, 256, 512, 512, 1024, 2048, 4096, 8192)
 DEPLOYMENTS_PER_NAMESPACE = 100
+RIVALS = 10
 
 
 @dataclass(frozen=True)
@@ -32,14 +33,17 @@ class Mix:
     nodes: int
     deployments: int
     replicas: int
+    is_dense: bool = False
+    """Whether every Deployment has hard anti-affinity, to itself and to others."""
 
     def scaled(self, factor: float) -> "Mix":
         sizes = (self.nodes, self.deployments, self.replicas)
-        return Mix(self.name, *(round(size * factor) for size in sizes))
+        return Mix(self.name, *(round(size * factor) for size in sizes), self.is_dense)
 
 
 REPLICATED = Mix("replicated", nodes=5_000, deployments=5_000, replicas=150_000)
 SINGLES = Mix("singles", nodes=5_000, deployments=10_000, replicas=10_000)
+DENSE = Mix("dense", nodes=5_000, deployments=5_000, replicas=150_000, is_dense=True)
 MIXES = (REPLICATED, SINGLES)
 SMALLEST_SCALE = 0.05
 
@@ -79,8 +83,12 @@ def make_nodes(mix: Mix, seed: int) -> list[Object]:
     return nodes
 
 
+def _term(app: str, topology: str) -> Object:
+    return {"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": topology}
+
+
 def _affinity(kind: str, app: str, topology: str, weight: int | None = None) -> Object:
-    term = {"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": topology}
+    term = _term(app, topology)
     if weight is None:
         return {"affinity": {kind: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}
     preference = {"weight": weight, "podAffinityTerm": term}
@@ -166,9 +174,23 @@ def _deployment(random: Random, app: str, namespace: str, replicas: int, rules: 
     }
 
 
+def _dense_deployments(mix: Mix, random: Random) -> Iterator[Object]:
+    """Each keeps off the nodes of its own replicas, and of some others of its namespace."""
+    for index, replicas in enumerate(_replica_counts(mix, random)):
+        team, position = divmod(index, DEPLOYMENTS_PER_NAMESPACE)
+        rivals = random.sample(range(index - position, index), min(position, RIVALS))
+        terms = [_term(f"app-{each:05}", HOST) for each in (index, *rivals)]
+        rules = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
+        yield _deployment(
+            random, f"app-{index:05}", f"team-{team:03}", replicas, {"affinity": rules}
+        )
+
+
 def make_deployments(mix: Mix, seed: int) -> list[Object]:
     """Names sort in the order made, so kube-scheduler's queue has a leader before its follower."""
     random = Random(seed)
+    if mix.is_dense:
+        return list(_dense_deployments(mix, random))
     deployments = []
     leaders: list[tuple[str, int]] = []
     for index, replicas in enumerate(_replica_counts(mix, random)):

@@ -10,7 +10,6 @@ from pathlib import Path
 # Linux starts a child's peak memory at its parent's size, and the benchmark holds both mixes. So a
 # bare interpreter starts roost, and reports on it.
 _METER = """
-import compileall
 import json, resource, subprocess, sys, time
 with open(sys.argv[1], "wb") as output:
     started = time.perf_counter()
@@ -57,3 +56,8 @@ def time_roost(nodes: Path, workloads: Path, output: Path) -> RoostRun:
         unmet_rules=sum(len(workload["unmet"]) for workload in plan["workloads"]),
         phases=plan["seconds"],
     )
+
+
+def median_run(nodes: Path, workloads: Path, output: Path, runs: int) -> RoostRun:
+    timed = [time_roost(nodes, workloads, output) for _ in range(runs)]
+    return sorted(timed, key=lambda run: run.seconds)[runs // 2]

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from roost import engine
-from roost.cli.applying_report import say, show_moves
 from roost.cli.connection import run_with_kube
-from roost.cli.dialogue import insist_on_yes
+from roost.cli.dialogue import insist_on_yes, remark
 from roost.cli.exits import ExitCode, Failure, own_fault
 from roost.cli.inputs import Inputs
+from roost.cli.moves import show_moves_to_approve
 from roost.engine.verify import VerificationError, verify_rebalancing
 from roost.formats.names import WorkloadNames
 from roost.kube import Access
@@ -16,7 +16,6 @@ from roost.model.wording import count_of
 from roost.rebalancer.applying import Settings, Trip, carry_out, trip_of
 from roost.rebalancer.errors import Stopped
 from roost.rebalancer.scene import read_scene
-from roost.report.page import printable
 
 
 def apply_to_kubernetes(
@@ -42,16 +41,16 @@ def apply_to_kubernetes(
 
     def report(trip: Trip) -> None:
         made.append(trip)
-        say(f"Moved a pod of {trip.workload} from {trip.source} to {trip.target}.")
+        remark(f"Moved a pod of {trip.workload} from {trip.source} to {trip.target}.")
 
     try:
         verify_rebalancing(problem, found)
-        show_moves(inputs, problem, found)
+        show_moves_to_approve(inputs, problem, found)
         if not trips:
             return
         cluster = f"the Kubernetes cluster {access.name} at {access.server}"
         moves = f"{count_of(len(trips), 'move')} in {cluster}"
-        insist_on_yes(printable(f"Make {moves}?"), yes=yes)
+        insist_on_yes(f"Make {moves}?", yes=yes)
         run_with_kube(access, lambda client: carry_out(client, trips, settings, report))
     except VerificationError as error:
         raise own_fault(f"the moves failed their check, so no more is done: {error}") from error
@@ -59,7 +58,7 @@ def apply_to_kubernetes(
         raise Failure(
             ExitCode.UNREACHABLE, f"Stopped after {len(made)} of {moves}: {why}."
         ) from why
-    say(f"Made {moves}.")
+    remark(f"Made {moves}.")
 
 
 def _chosen(problem: Problem, only: Sequence[str], namespace: str | None) -> set[str]:

@@ -10,7 +10,7 @@ from roost.cli.inputs import Inputs, with_inputs
 
 
 @click.command("check")
-@with_inputs
+@with_inputs("sarif")
 @click.option(
     "--survive",
     multiple=True,
@@ -78,8 +78,3 @@ def command(
         write_page(page)
     if any(each.severity in ("error", fail_on) for each in findings):
         raise click.exceptions.Exit(ExitCode.LEFT_OUT)
-
-
-for _option in command.params:  # The shared -o, with one more form.
-    if _option.name == "output":
-        _option.type = click.Choice(["table", "json", "html", "sarif"])

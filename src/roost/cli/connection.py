@@ -1,12 +1,12 @@
-"""The flags that name a live cluster, Docker's or Kubernetes, and running a command against it."""
+"""Finds the live cluster that the flags name, and runs a command against it."""
 
 import functools
 import os
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import click
+from roost.cli import options
 
 if TYPE_CHECKING:
     from roost.docker import DockerClient, Endpoint
@@ -14,25 +14,6 @@ if TYPE_CHECKING:
 
 _Client = TypeVar("_Client")
 _Result = TypeVar("_Result")
-
-DOCKER_OPTIONS = (
-    click.option(
-        "-H",
-        "--host",
-        metavar="URL",
-        help="A Swarm manager: unix://PATH, tcp://HOST:PORT or ssh://USER@HOST. By default the "
-        "one that `docker` would use.",
-    ),
-    click.option("--docker-context", metavar="NAME", help="A Docker context, in place of -H."),
-)
-KUBE_OPTIONS = (
-    click.option(
-        "--kubeconfig",
-        metavar="FILE",
-        help="Names a Kubernetes cluster. By default the one that `kubectl` would use.",
-    ),
-    click.option("--kube-context", metavar="NAME", help="A context of the kubeconfig."),
-)
 
 
 def with_docker(run: Callable[..., None]) -> Callable[..., None]:
@@ -44,7 +25,7 @@ def with_docker(run: Callable[..., None]) -> Callable[..., None]:
 
         run(*arguments, endpoint=find_endpoint(host, docker_context, os.environ), **flags)
 
-    return with_options(DOCKER_OPTIONS, find)
+    return options.docker(find)
 
 
 def with_kube(run: Callable[..., None]) -> Callable[..., None]:
@@ -58,15 +39,7 @@ def with_kube(run: Callable[..., None]) -> Callable[..., None]:
 
         run(*arguments, access=find_access(kubeconfig, kube_context, os.environ), **flags)
 
-    return with_options(KUBE_OPTIONS, find)
-
-
-def with_options(
-    options: Sequence[Callable[..., Callable[..., None]]], command: Callable[..., None]
-) -> Callable[..., None]:
-    for option in reversed(options):
-        command = option(command)
-    return command
+    return options.kubernetes(find)
 
 
 def run_with_client(

@@ -1,44 +1,24 @@
 """`roost controller`."""
 
-from contextlib import AsyncExitStack
-
 import click
 
+from roost.cli import options
 from roost.cli.connection import with_docker
-from roost.cli.inputs import check_seconds
 from roost.docker import DockerClient, Endpoint
 
 
 @click.command("controller")
 @with_docker
-@click.option(
-    "--settle",
-    type=float,
-    default=60.0,
-    show_default=True,
-    metavar="SECONDS",
-    callback=check_seconds,
-    help="How long a node must be steady before work moves to it.",
-)
-@click.option(
+@options.seconds("--settle", 60, "How long a node must be steady before work moves to it.")
+@options.seconds(
     "--move-timeout",
-    type=float,
-    default=300.0,
-    show_default=True,
-    metavar="SECONDS",
-    callback=check_seconds,
-    help="How long a moved task may take to start, with its image pull and health check.",
+    300,
+    "How long a moved task may take to start, with its image pull and health check.",
 )
-@click.option(
-    "--strategy",
-    type=click.Choice(["spread", "pack"]),
-    default="spread",
-    show_default=True,
-    help="Where the rules leave a choice: each service even over nodes, or the fewest nodes.",
-)
+@options.strategy
 @click.option("--balance-all", is_flag=True, help="Also move services that have no rules.")
 @click.option("--dry-run", is_flag=True, help="Log what it would do next, and write nothing.")
-@click.option("--metrics", metavar="[HOST]:PORT", help="Serve /metrics and /healthz there.")
+@options.metrics
 def command(
     endpoint: Endpoint,
     settle: float,
@@ -58,11 +38,8 @@ def command(
       roost controller
       roost controller -H ssh://admin@pi --settle 30 --metrics 127.0.0.1:9464
     """
-    import asyncio
-    import gc
-
+    from roost.cli.serving import serve
     from roost.model import Strategy
-    from roost.runtime import Monitor, until_signalled
     from roost.swarm.controller import Controller, Settings
 
     settings = Settings(
@@ -72,14 +49,8 @@ def command(
         moves_all=balance_all,
         dry_run=dry_run,
     )
-
-    async def run() -> None:
-        monitor = Monitor()
-        async with AsyncExitStack() as stack:
-            if metrics:
-                await stack.enter_async_context(monitor.serve(metrics))
-            client = await stack.enter_async_context(DockerClient(endpoint))
-            await Controller(client, settings, monitor).run()
-
-    gc.freeze()  # Spares each collection a walk through all that was imported.
-    asyncio.run(until_signalled(run()))
+    serve(
+        lambda: DockerClient(endpoint),
+        lambda client, monitor: Controller(client, settings, monitor).run(),
+        metrics,
+    )

@@ -7,6 +7,7 @@ from typing import Literal
 
 import click
 
+from roost.cli import options
 from roost.cli.exits import ExitCode, Failure
 
 
@@ -18,16 +19,7 @@ def _check_name(_: click.Context, __: click.Parameter, name: str | None) -> str 
 
 
 @click.command("convert")
-@click.option(
-    "-f",
-    "--file",
-    "files",
-    multiple=True,
-    required=True,
-    metavar="PATH",
-    help="Compose files or Kubernetes manifests: a file, a folder, or - for standard input. "
-    "Repeatable.",
-)
+@options.files(required=True)
 @click.option(
     "--to",
     "target",
@@ -35,44 +27,9 @@ def _check_name(_: click.Context, __: click.Parameter, name: str | None) -> str 
     type=click.Choice(["kubernetes", "compose", "labels"]),
     help="Manifests; a Compose file with x-roost; or one whose rules stock tools carry.",
 )
-@click.option(
-    "-p",
-    "--stack",
-    metavar="NAME",
-    callback=_check_name,
-    help="The stack or Compose project's name.",
-)
-@click.option(
-    "-n", "--namespace", metavar="NAME", callback=_check_name, help="For manifests that name none."
-)
-@click.option(
-    "--as",
-    "run_as",
-    type=click.Choice(["stack", "engines"]),
-    help="How a Compose file is run. By default as a stack if any service has `deploy:`.",
-)
-@click.option(
-    "--profile",
-    "profiles",
-    multiple=True,
-    metavar="NAME",
-    help="A Compose profile to enable, for --to kubernetes. Repeatable.",
-)
-@click.option(
-    "--env-file",
-    "env_files",
-    multiple=True,
-    metavar="FILE",
-    help="Variables for Compose files, in place of .env. Repeatable.",
-)
-@click.option(
-    "-o",
-    "--output",
-    type=click.Choice(["yaml", "json"]),
-    default="yaml",
-    show_default=True,
-    help="The form of the result.",
-)
+@options.places(_check_name)
+@options.compose
+@options.output("yaml", "json")
 def command(
     files: tuple[str, ...],
     target: str,
@@ -104,7 +61,7 @@ def command(
     from roost.intent.manifests_yaml import yaml_of
     from roost.report.reasons import write_notes, write_warnings
 
-    options = Options(
+    reading = Options(
         stack=stack,
         namespace=namespace,
         run_as=run_as,
@@ -113,7 +70,7 @@ def command(
         environ=dict(os.environ),
     )
     try:
-        result = convert(files, target, options)
+        result = convert(files, target, reading)
     except CannotExpress as error:
         raise Failure(ExitCode.BAD_INPUT, str(error)) from None
     page = page_for(sys.stderr, complete=True)

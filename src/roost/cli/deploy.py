@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from roost.cli import options
 from roost.cli.connection import run_with_client, with_docker
 from roost.cli.exits import ExitCode, Failure, own_fault
 
@@ -46,6 +47,7 @@ def _check_name(_: click.Context, __: click.Parameter, name: str) -> str:
     "-c",
     "--compose-file",
     "files",
+    type=options.PATH,
     multiple=True,
     required=True,
     metavar="FILE",
@@ -96,9 +98,9 @@ def command(
       roost deploy -c compose.yml shop
       roost deploy -c compose.yml -c prod.yml --prune --dry-run -H ssh://me@pi shop
     """
+    from roost.cli.dialogue import remark
     from roost.engine.verify import VerificationError
     from roost.formats.documents import Source, read_sources, read_text
-    from roost.report.page import printable
     from roost.swarm.board import read_board
     from roost.swarm.deploy import Crew, Deployment, Proposal, Stock, StockFailure, load_stack
     from roost.swarm.view import Observer
@@ -118,10 +120,10 @@ def command(
 
     def say(line: str) -> None:
         if not quiet:
-            click.echo(printable(line), err=True)
+            remark(line)
 
     def warn(line: str) -> None:
-        click.echo(printable(f"warning: {line}"), err=True)
+        remark(f"warning: {line}")
 
     async def work(client: "DockerClient") -> list[str]:
         proposal = Proposal(stack, await Observer(client).look(), prune=prune)
@@ -152,16 +154,15 @@ def command(
     except VerificationError as error:
         raise own_fault(f"the plan failed its check, so it is not carried out: {error}") from error
     for failure in failures:
-        click.echo(printable(f"roost: {failure}"), err=True)
+        remark(f"roost: {failure}")
     if failures:
         raise click.exceptions.Exit(ExitCode.LEFT_OUT)
 
 
 def _show(proposal: "Proposal", board: "Board", *, with_plan: bool) -> None:
-    from roost.cli.terminal import page_for, write_page
+    from roost.cli.terminal import page_for, warn_of, write_page
     from roost.report.changes import outcomes_to_show
     from roost.report.plan_table import write_plan
-    from roost.report.reasons import write_warnings
     from roost.swarm.deploy.cautions import cautions
 
     problem, plan = proposal.problem, proposal.plan
@@ -169,9 +170,7 @@ def _show(proposal: "Proposal", board: "Board", *, with_plan: bool) -> None:
         page = page_for(sys.stdout, complete=True)
         write_plan(page, problem, plan, outcomes_to_show(problem, plan))
         write_page(page)
-    page = page_for(sys.stderr, complete=True)
-    write_warnings(page, [*problem.warnings, *cautions(proposal, board)])
-    sys.stderr.write(page.take())
+    warn_of([*problem.warnings, *cautions(proposal, board)], complete=True)
 
 
 def _refuse_if_impossible(proposal: "Proposal", *, force: bool) -> None:

@@ -12,14 +12,19 @@ def tell(text: str) -> None:
     click.echo(printable(text))
 
 
+def remark(text: str) -> None:
+    """On standard error, beside a result that may be piped."""
+    click.echo(printable(text), err=True)
+
+
 def tell_of_wait(holder: str) -> None:
-    click.echo(printable(f"Waiting for {holder} to finish its step."), err=True)
+    remark(f"Waiting for {holder} to finish its step.")
 
 
 def insist_on_yes(question: str, *, yes: bool) -> None:
     if yes:
         return
-    click.echo(f"{question} [y/N] ", err=True, nl=False)
+    click.echo(f"{printable(question)} [y/N] ", err=True, nl=False)
     answer = sys.stdin.readline()
     if answer.strip().lower() not in ("y", "yes"):
         hint = "" if answer else " With nobody to ask, add --yes."

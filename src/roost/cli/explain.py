@@ -12,7 +12,7 @@ MOST_WORKLOADS = 10
 
 @click.command("explain")
 @click.argument("workloads", nargs=-1, metavar="[WORKLOAD|POD]...")
-@with_inputs
+@with_inputs()
 @click.option(
     "--alone",
     is_flag=True,

@@ -4,8 +4,8 @@ import os
 
 import click
 
+from roost.cli import options
 from roost.cli.exits import ExitCode, Failure
-from roost.cli.inputs import check_seconds
 
 
 @click.command("gateway")
@@ -16,9 +16,16 @@ from roost.cli.inputs import check_seconds
     metavar="URL",
     help="unix://PATH, or tcp://HOST:PORT with the three TLS flags. Repeatable.",
 )
-@click.option("--engine", "engines", multiple=True, metavar="[NAME=]URL", help="Repeatable.")
+@click.option(
+    "--engine",
+    "engines",
+    multiple=True,
+    metavar="[NAME=]URL",
+    help="A Docker engine: unix://PATH, tcp://HOST:PORT or ssh://USER@HOST. Repeatable.",
+)
 @click.option(
     "--cluster",
+    type=options.PATH,
     metavar="FILE",
     help="A cluster file whose nodes have a `url`, in place of --engine. It is read again when it "
     "changes.",
@@ -30,20 +37,11 @@ from roost.cli.inputs import check_seconds
     help="An SQLite file, or postgresql://… for several gateways. By default roost/gateway.db in "
     "XDG_STATE_HOME.",
 )
-@click.option(
-    "--strategy",
-    type=click.Choice(["spread", "pack"]),
-    default="spread",
-    show_default=True,
-    help="Where the rules leave a choice: even load, or the fewest engines.",
-)
-@click.option(
+@options.strategy
+@options.seconds(
     "--reschedule-after",
-    default=30.0,
-    show_default=True,
-    metavar="SECONDS",
-    callback=check_seconds,
-    help="How long an engine is down before `reschedule:on-node-failure` applies.",
+    30,
+    "How long an engine is down before `reschedule:on-node-failure` applies.",
 )
 @click.option(
     "--reservation-lifetime",
@@ -53,10 +51,15 @@ from roost.cli.inputs import check_seconds
     metavar="SECONDS",
     help="How long a create whose outcome is unknown may still reach its engine.",
 )
-@click.option("--tlscacert", metavar="FILE", help="The authority that signs clients' certificates.")
-@click.option("--tlscert", metavar="FILE", help="The gateway's own certificate.")
-@click.option("--tlskey", metavar="FILE", help="Its key.")
-@click.option("--metrics", metavar="[HOST]:PORT", help="Serve /metrics and /healthz there.")
+@click.option(
+    "--tlscacert",
+    type=options.PATH,
+    metavar="FILE",
+    help="The authority that signs clients' certificates.",
+)
+@click.option("--tlscert", type=options.PATH, metavar="FILE", help="The gateway's own certificate.")
+@click.option("--tlskey", type=options.PATH, metavar="FILE", help="Its key.")
+@options.metrics
 def command(
     listen: tuple[str, ...],
     engines: tuple[str, ...],

@@ -20,9 +20,9 @@ from roost.docker.swarm_lists import RawSwarm, SwarmLists, decode_swarm, fetch_s
 from roost.formats import recognise
 from roost.formats.docker_json import read_swarm
 from roost.formats.docker_json.fleets import FleetSnapshot, decode_fleet, read_fleet
-from roost.formats.load import collector_paused, load
-from roost.formats.reading import Options, Reading
-from roost.model import InputError, Origin, Problem
+from roost.formats.load import collector_paused
+from roost.formats.reading import Reading
+from roost.model import InputError, Origin
 
 if TYPE_CHECKING:
     from roost.formats.kubernetes.listed import Listed
@@ -108,15 +108,6 @@ def list_kubernetes(access: "Access") -> "Listed":
 
     with collector_paused():
         return run_with_kube(access, list_cluster)
-
-
-def read_live_kubernetes(access: "Access") -> Problem:
-    """With every workload `given`. In an event loop, use `list_cluster` and `problem_of`."""
-    return problem_of(list_kubernetes(access))
-
-
-def problem_of(listed: "Listed") -> Problem:
-    return load((), (), Options(), listed=listed).problem
 
 
 def read_live(endpoint: Endpoint, *, as_swarm: bool) -> FleetSnapshot | SwarmLists:

@@ -2,18 +2,22 @@
 
 import os
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 import click
 
 from roost import __version__
 from roost.cli.exits import failures_as_exit_codes
 
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
 COMMANDS = {
     "plan": "Show where every replica would run, and what is left out.",
     "explain": "Show node by node why a workload may or may not run there.",
     "check": "Show what will go wrong later: in a rollout, or when a node is lost.",
     "rebalance": "Show the fewest moves to a better placement, or make them.",
-    "snapshot": "Save a live Swarm as a file for --cluster, with no credentials.",
+    "snapshot": "Save a live cluster as a file for --cluster, with no credentials.",
     "convert": "Write the placement rules in another dialect, or as labels.",
     "deploy": "Deploy a stack to a Swarm, with its tasks where the plan has them.",
     "controller": "Keep a Swarm to its rules.",
@@ -25,6 +29,7 @@ COMMANDS = {
     "unpin": "Undo steering at once.",
     "rollback": "Go back to a service's previous spec.",
     "uninstall": "Take roost's labels and constraints out of a Swarm.",
+    "completion": "Print the script for a shell's tab completion.",
 }
 
 
@@ -48,6 +53,13 @@ class _LazyGroup(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(list(COMMANDS.items()))
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        from click.shell_completion import CompletionItem
+
+        names = [name for name in COMMANDS if name.startswith(incomplete)]
+        flags = click.Command.shell_complete(self, ctx, incomplete)
+        return [CompletionItem(name, help=COMMANDS[name]) for name in names] + flags
 
     def invoke(self, ctx: click.Context) -> object:
         with failures_as_exit_codes():

@@ -9,7 +9,7 @@ from roost.cli.inputs import Inputs, with_inputs
 
 
 @click.command("plan")
-@with_inputs
+@with_inputs()
 @click.option("--order", is_flag=True, help="Also list the new replicas as they are admitted.")
 def command(inputs: Inputs, order: bool) -> None:
     """Show where every replica would run, what is left out, and which wishes are unmet.

@@ -12,11 +12,10 @@ import click
 
 from roost.cli.exits import own_fault
 from roost.cli.inputs import Inputs
-from roost.cli.terminal import Progress, page_for
+from roost.cli.terminal import Progress, warn_of
 from roost.formats.load import Loaded, collector_paused, load
 from roost.formats.reading import Options
 from roost.model import Plan, Problem, Strategy
-from roost.report.reasons import write_warnings
 
 
 class Planning:
@@ -56,9 +55,7 @@ class Planning:
         return loaded
 
     def warn(self, problem: Problem) -> None:
-        page = page_for(sys.stderr, complete=self.inputs.complete)
-        write_warnings(page, problem.warnings)
-        sys.stderr.write(page.take())
+        warn_of(problem.warnings, complete=self.inputs.complete)
 
     def solve(self, problem: Problem, *, with_fixes: bool = False) -> Plan:
         """A plan that has passed the verifier."""

@@ -1,20 +1,20 @@
 """`roost rebalance`."""
 
 import os
-import sys
 from typing import TYPE_CHECKING
 
 import click
 
+from roost.cli import options
 from roost.cli.exits import ExitCode, own_fault
-from roost.cli.inputs import Inputs, check_seconds, with_inputs
+from roost.cli.inputs import Inputs, with_inputs
 
 if TYPE_CHECKING:
     from roost.model import Problem
 
 
 @click.command("rebalance")
-@with_inputs
+@with_inputs()
 @click.option("--max-moves", type=click.IntRange(min=0), metavar="N", help="Make at most N moves.")
 @click.option(
     "--only",
@@ -24,14 +24,8 @@ if TYPE_CHECKING:
 )
 @click.option("--apply", is_flag=True, help="Make the moves in the live cluster, after asking.")
 @click.option("-y", "--yes", is_flag=True, help="With --apply, don't ask.")
-@click.option(
-    "--timeout",
-    type=float,
-    default=300.0,
-    show_default=True,
-    metavar="SECONDS",
-    callback=check_seconds,
-    help="With --apply on Kubernetes, how long a replacement may take to be ready.",
+@options.seconds(
+    "--timeout", 300, "With --apply on Kubernetes, how long a replacement may take to be ready."
 )
 def command(
     inputs: Inputs,
@@ -85,22 +79,18 @@ def _apply(
             inputs, access, only=only, max_moves=max_moves, yes=yes, timeout=timeout
         )
     else:
-        from roost.cli.applying import apply_rebalance
+        from roost.cli.applying_swarm import apply_to_swarm
 
-        apply_rebalance(inputs, only=only, max_moves=max_moves, yes=yes)
+        apply_to_swarm(inputs, only=only, max_moves=max_moves, yes=yes)
 
 
 def _show(inputs: Inputs, only: tuple[str, ...], max_moves: int | None) -> None:
-    from msgspec.structs import replace
-
     from roost import engine
+    from roost.cli.moves import show_moves
     from roost.cli.planning import Planning
-    from roost.cli.terminal import page_for, write_bytes, write_page
     from roost.engine.verify import VerificationError, verify_rebalancing
     from roost.model import Strategy
-    from roost.report.as_json import rebalance_json
     from roost.report.changes import outcomes_to_show
-    from roost.report.rebalance_table import write_rebalancing
 
     planning = Planning(inputs)
     problem = planning.read()
@@ -119,17 +109,7 @@ def _show(inputs: Inputs, only: tuple[str, ...], max_moves: int | None) -> None:
         except VerificationError as error:
             raise own_fault(f"the moves failed their check, so none is shown: {error}") from error
     outcomes = outcomes_to_show(problem, found, also=movable)
-    if inputs.output == "json":
-        write_bytes(rebalance_json(problem, found, outcomes, planning.seconds))
-    elif inputs.output == "html":
-        from roost.report.html import rebalance_page
-
-        html = rebalance_page(problem, found, engine.explain, complete=inputs.complete)
-        write_bytes([html.encode()])
-    else:
-        page = page_for(sys.stdout, complete=inputs.complete)
-        write_rebalancing(page, problem, replace(found, outcomes=tuple(outcomes)))
-        write_page(page)
+    show_moves(inputs, problem, found, outcomes, planning.seconds)
     if any(outcome.given and outcome.unplaced for outcome in outcomes):
         raise click.exceptions.Exit(ExitCode.LEFT_OUT)
 

@@ -1,12 +1,11 @@
 """`roost scheduler`."""
 
-from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING
 
 import click
 
+from roost.cli import options
 from roost.cli.connection import with_kube
-from roost.cli.inputs import check_seconds
 
 if TYPE_CHECKING:
     from roost.kube import Access
@@ -35,33 +34,17 @@ if TYPE_CHECKING:
     metavar="SECONDS",
     help="How long a leader may be silent before another takes over.",
 )
-@click.option(
+@options.seconds(
     "--gather",
-    type=float,
-    default=0.05,
-    show_default=True,
-    metavar="SECONDS",
-    callback=check_seconds,
-    help="How long a lone pod waits for others to be planned with. A burst ends after 5 times as "
-    "long with no new pod, or 40 times in all.",
+    0.05,
+    "How long a lone pod waits for others to be planned with. A burst ends after 5 times as long "
+    "with no new pod, or 40 times in all.",
 )
-@click.option(
-    "--strategy",
-    type=click.Choice(["spread", "pack"]),
-    default="spread",
-    show_default=True,
-    help="Where the rules leave a choice: even load, or the fewest nodes.",
+@options.strategy
+@options.seconds(
+    "--time-limit", 10, "How long to search before binding any of a batch that doesn't fit."
 )
-@click.option(
-    "--time-limit",
-    type=float,
-    default=10.0,
-    show_default=True,
-    metavar="SECONDS",
-    callback=check_seconds,
-    help="How long to search before binding any of a batch that doesn't fit.",
-)
-@click.option("--metrics", metavar="[HOST]:PORT", help="Serve /metrics and /healthz there.")
+@options.metrics
 def command(
     access: "Access",
     name: str,
@@ -82,12 +65,11 @@ def command(
       roost scheduler
       roost scheduler --kube-context staging --strategy pack --metrics 127.0.0.1:9464
     """
-    import asyncio
     import gc
 
+    from roost.cli.serving import serve
     from roost.kube import KubeClient
     from roost.model import Strategy
-    from roost.runtime import Monitor, until_signalled
     from roost.scheduler import Scheduler, Settings
 
     if name == "default-scheduler":
@@ -100,15 +82,9 @@ def command(
         strategy=Strategy(strategy),
         time_limit=time_limit,
     )
-
-    async def run() -> None:
-        monitor = Monitor()
-        async with AsyncExitStack() as stack:
-            if metrics:
-                await stack.enter_async_context(monitor.serve(metrics))
-            client = await stack.enter_async_context(KubeClient(access))
-            await Scheduler(client, settings, monitor).run()
-
-    gc.freeze()  # Spares each collection a walk through all that was imported.
     gc.set_threshold(50_000, 20, 100)  # A list of every pod makes millions of lasting objects.
-    asyncio.run(until_signalled(run()))
+    serve(
+        lambda: KubeClient(access),
+        lambda client, monitor: Scheduler(client, settings, monitor).run(),
+        metrics,
+    )

@@ -3,12 +3,11 @@
 import os
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from functools import partial
 from typing import TYPE_CHECKING
 
 import click
 
-from roost.cli.connection import DOCKER_OPTIONS, KUBE_OPTIONS, with_options
+from roost.cli import options
 
 if TYPE_CHECKING:
     from roost.docker import Endpoint
@@ -16,7 +15,8 @@ if TYPE_CHECKING:
 
 
 @click.command("snapshot")
-@partial(with_options, (*DOCKER_OPTIONS, *KUBE_OPTIONS))
+@options.docker
+@options.kubernetes
 @click.option(
     "--keep-label",
     "keep_labels",
@@ -24,12 +24,7 @@ if TYPE_CHECKING:
     metavar="NAME",
     help="Keep this label of services, pods or nodes, whatever it holds. Repeatable.",
 )
-@click.option(
-    "--as",
-    "run_as",
-    type=click.Choice(["stack", "engines"]),
-    help="What to save of a gateway: its engines (the default), or the Swarm behind it.",
-)
+@options.run_as("What to save of a gateway: its engines (the default), or the Swarm behind it.")
 def command(
     host: str | None,
     docker_context: str | None,
@@ -84,6 +79,7 @@ def _save_docker(
 
 
 def _save_kubernetes(access: "Access", taken: str, keep_labels: Sequence[str]) -> None:
+    from roost.cli.dialogue import remark
     from roost.cli.live import list_kubernetes
     from roost.cli.terminal import write_bytes
     from roost.formats.kubernetes.snapshot import take_snapshot
@@ -92,7 +88,7 @@ def _save_kubernetes(access: "Access", taken: str, keep_labels: Sequence[str]) -
     header, parts = take_snapshot(listed, taken, keep_labels)
     write_bytes(parts)
     for warning in listed.warnings():
-        click.echo(f"warning: {warning.origin.text}: {warning.why}", err=True)
+        remark(f"warning: {warning.origin.text}: {warning.why}")
     saved = {"node": len(listed.objects["Node"]), "pod": len(listed.objects["Pod"])}
     _tell(saved, len(header.withheld))
 

@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from roost.cli import options
 from roost.cli.connection import run_with_client, with_docker
 from roost.cli.exits import ExitCode
 from roost.docker import Endpoint
@@ -11,15 +12,8 @@ from roost.docker import Endpoint
 
 @click.command("status")
 @with_docker
-@click.option(
-    "-o",
-    "--output",
-    type=click.Choice(["table", "json"]),
-    default="table",
-    show_default=True,
-    help="The form of the result.",
-)
-@click.option("--all", "complete", is_flag=True, help="Show everything; summarise nothing.")
+@options.output("table", "json")
+@options.complete
 def command(endpoint: Endpoint, output: str, complete: bool) -> None:
     """Show a Swarm's rules, met and unmet, its pins, and whether a controller is alive.
 
@@ -29,15 +23,12 @@ def command(endpoint: Endpoint, output: str, complete: bool) -> None:
     Example:
       roost status -H ssh://admin@pi
     """
-    from roost.cli.terminal import page_for, write_bytes, write_page
-    from roost.report.reasons import write_warnings
+    from roost.cli.terminal import page_for, warn_of, write_bytes, write_page
     from roost.report.standing import standing_json, write_standing
     from roost.swarm.standing import read_standing
 
     standing = run_with_client(endpoint, read_standing)
-    page = page_for(sys.stderr, complete=complete)
-    write_warnings(page, standing.warnings)
-    sys.stderr.write(page.take())
+    warn_of(standing.warnings, complete=complete)
     if output == "json":
         write_bytes([standing_json(standing)])
     else:

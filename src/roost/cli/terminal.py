@@ -5,11 +5,13 @@ import shutil
 import sys
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Self, TextIO
 
 from roost.cli.exits import ExitCode, Failure, discard_output
+from roost.model import Reason
 from roost.report.page import Page
+from roost.report.reasons import write_warnings
 
 _NARROWEST, _WIDEST = 60, 120
 
@@ -22,6 +24,12 @@ def page_for(stream: TextIO, *, complete: bool) -> Page:
         encoding=stream.encoding or "utf-8",
         complete=complete,
     )
+
+
+def warn_of(warnings: Sequence[Reason], *, complete: bool) -> None:
+    page = page_for(sys.stderr, complete=complete)
+    write_warnings(page, warnings)
+    sys.stderr.write(page.take())
 
 
 def write_page(page: Page) -> None:

@@ -4,15 +4,14 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from roost.cli.applying_report import say, show_moves
 from roost.cli.connection import run_with_client
-from roost.cli.dialogue import insist_on_yes, tell_of_wait
+from roost.cli.dialogue import insist_on_yes, remark, tell_of_wait
 from roost.cli.exits import ExitCode, Failure
 from roost.cli.inputs import Inputs
+from roost.cli.moves import show_moves_to_approve
 from roost.docker import DockerClient, find_endpoint
 from roost.model import Strategy
 from roost.model.wording import count_of
-from roost.report.page import printable
 from roost.swarm.applying import carry_out
 from roost.swarm.board import read_board
 from roost.swarm.deciding import Circumstances, movable_now, paused_workloads, rebalanced, trip_of
@@ -22,7 +21,7 @@ from roost.swarm.view import Observer, View
 from roost.swarm.writer import Writer
 
 
-def apply_rebalance(
+def apply_to_swarm(
     inputs: Inputs, *, only: Sequence[str], max_moves: int | None, yes: bool
 ) -> None:
     async def look(client: DockerClient) -> tuple[View, frozenset[str], str]:
@@ -41,20 +40,20 @@ def apply_rebalance(
     movable = movable_now(view, chosen - paused)
     given = Circumstances(strategy=Strategy(inputs.strategy))
     found = rebalanced(view, given, movable, max_moves=max_moves, time_limit=inputs.time_limit)
-    show_moves(inputs, view.problem, found)
+    show_moves_to_approve(inputs, view.problem, found)
     for name in sorted(chosen - movable):
         if view.services[name].spec.mode.replicated:
             why = "roost is paused for it" if name in paused else "it is not at rest"
-            say(f"Not moved: {name}, since {why}.")
+            remark(f"Not moved: {name}, since {why}.")
     trips = [trip_of(view, change) for change in found.changes if change.is_move]
     if not trips:
         return
     moves = f"{count_of(len(trips), 'move')} in the Swarm {swarm_id} at {endpoint}"
-    insist_on_yes(printable(f"Make {moves}?"), yes=yes)
+    insist_on_yes(f"Make {moves}?", yes=yes)
     result = run_with_client(endpoint, apply)
     if result.ending is not Ending.ARRIVED:
         raise Failure(ExitCode.UNREACHABLE, f"The next move was not made: {result.why}.")
-    say(f"Made {moves}.")
+    remark(f"Made {moves}.")
 
 
 def _chosen(view: View, only: Sequence[str], stack: str | None) -> frozenset[str]:
@@ -64,4 +63,4 @@ def _chosen(view: View, only: Sequence[str], stack: str | None) -> frozenset[str
 
 def _report(event: str, /, **fields: Any) -> None:
     if event == "moved":
-        say(f"Moved a task of {fields['service']} from {fields['from']} to {fields['to']}.")
+        remark(f"Moved a task of {fields['service']} from {fields['from']} to {fields['to']}.")

@@ -1,0 +1,40 @@
+"""Writes what `roost rebalance` found, in the form that was asked for."""
+
+import sys
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from roost.cli.inputs import Inputs
+from roost.cli.terminal import page_for, warn_of, write_bytes, write_page
+from roost.model import Outcome, Problem, Rebalancing
+from roost.report.as_json import rebalance_json
+from roost.report.rebalance_table import write_rebalancing
+
+
+def show_moves(
+    inputs: Inputs,
+    problem: Problem,
+    found: Rebalancing,
+    outcomes: Sequence[Outcome],
+    seconds: Mapping[str, float],
+    *,
+    every_change: bool = False,
+) -> None:
+    if inputs.output == "json":
+        write_bytes(rebalance_json(problem, found, outcomes, seconds))
+    elif inputs.output == "html":
+        from roost.engine import explain
+        from roost.report.html import rebalance_page
+
+        write_bytes([rebalance_page(problem, found, explain, complete=inputs.complete).encode()])
+    else:
+        page = page_for(sys.stdout, complete=inputs.complete)
+        shown = replace(found, outcomes=tuple(outcomes))
+        write_rebalancing(page, problem, shown, every_change=every_change)
+        write_page(page)
+
+
+def show_moves_to_approve(inputs: Inputs, problem: Problem, found: Rebalancing) -> None:
+    warn_of(problem.warnings, complete=inputs.complete)
+    show_moves(inputs, problem, found, found.outcomes, {}, every_change=True)
