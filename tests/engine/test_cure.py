@@ -6,11 +6,11 @@ import pytest
 from msgspec.structs import replace
 
 from roost import engine
-from roost.engine.cure_conflict import Conflict
-from roost.engine.cure_fixes import Fixes
-from roost.engine.cure_trials import Trials, least
+from roost.engine.compile.state import State
+from roost.engine.cures.conflict import Conflict
+from roost.engine.cures.fixes import Fixes
+from roost.engine.cures.trials import Trials, least
 from roost.engine.demand import unplaced
-from roost.engine.state import State
 from roost.engine.verify import verify
 from roost.model import Mode, NodeState, Problem, Strategy
 from tests.engine.brute_force import end_states

@@ -8,12 +8,13 @@ import pytest
 from msgspec.structs import replace
 
 from benchmarks.tight_clusters import TightCluster
-from roost.engine import plan, planning
-from roost.engine.prices import priced
+from roost.engine import plan
+from roost.engine.compile.prices import priced
+from roost.engine.compile.state import State
+from roost.engine.construct import passes
 from roost.engine.repair import exhaustive, search
 from roost.engine.repair.draft import Draft
 from roost.engine.repair.shares import share_out
-from roost.engine.state import State
 from roost.engine.verify import verify
 from roost.model import (
     CPU,
@@ -181,5 +182,5 @@ def test_wishes_are_repaired_where_the_solver_cannot_take_the_whole_problem(monk
     small = [wishing(f"s{i}", cpus, 4) for i, cpus in enumerate((2, 3, 5))]
     work = (wishing("large", 9, 10), wishing("middle", 8, 9), *small)
     problem = Problem(nodes(*[10] * 200), work)
-    monkeypatch.setattr(planning, "_MOST_PASSES", 0)
+    monkeypatch.setattr(passes, "_MOST_PASSES", 0)
     assert (cost_with(0), cost_with(1000)) == (21, 18)

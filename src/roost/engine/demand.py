@@ -4,8 +4,8 @@ import numpy as np
 
 from roost.engine.arrays import PLENTY, Bools
 from roost.engine.checks import admitted, changing_checks
-from roost.engine.entry import Entry
-from roost.engine.state import State
+from roost.engine.compile.entries import Entry
+from roost.engine.compile.state import State
 from roost.model import Mode, Near, Spread
 
 

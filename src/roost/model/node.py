@@ -1,6 +1,6 @@
 """A machine that can run containers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
 
 from msgspec import Struct
@@ -36,6 +36,10 @@ class Effect(Enum):
     """A soft rule of weight 1, listed last, against nodes with any such untolerated taint."""
 
 
+HARD_EFFECTS = (Effect.NO_SCHEDULE, Effect.NO_EXECUTE)
+SOFT_EFFECTS = (Effect.PREFER_NO_SCHEDULE,)
+
+
 class Taint(Struct, frozen=True, cache_hash=True):
     key: str
     value: str = ""
@@ -59,6 +63,16 @@ class Toleration(Struct, frozen=True, cache_hash=True):
             and self.value in (None, taint.value)
             and self.effect in (None, taint.effect)
         )
+
+
+def untolerated(
+    taints: Iterable[Taint], tolerations: Sequence[Toleration], effects: Sequence[Effect]
+) -> list[Taint]:
+    return [
+        taint
+        for taint in taints
+        if taint.effect in effects and not any(each.covers(taint) for each in tolerations)
+    ]
 
 
 class Node(Struct, frozen=True):

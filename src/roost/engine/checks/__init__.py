@@ -6,13 +6,13 @@ from roost.engine.arrays import Bools
 from roost.engine.checks.apart import ApartCheck, AvoidedCheck
 from roost.engine.checks.base import Check
 from roost.engine.checks.near import AwaitedCheck, NearCheck
-from roost.engine.checks.on import SOFT_EFFECTS, OnCheck, StateCheck, TaintCheck
+from roost.engine.checks.on import OnCheck, StateCheck, TaintCheck
 from roost.engine.checks.room import OnePerNodeCheck, PortCheck, RequestCheck
 from roost.engine.checks.spread import HardSpreadCheck, SoftSpreadCheck
-from roost.engine.entry import Entry
-from roost.engine.nodes import HARD_EFFECTS
-from roost.engine.state import State
+from roost.engine.compile.entries import Entry
+from roost.engine.compile.state import State
 from roost.model import Apart, Near, On, Rule
+from roost.model.node import HARD_EFFECTS, SOFT_EFFECTS
 
 __all__ = [
     "Check",

@@ -4,9 +4,9 @@ import numpy as np
 
 from roost.engine.arrays import PLENTY, Floats, Indexes, Ints, Numbers, sum_by
 from roost.engine.checks.base import CLOSED, Check, Tracker, Wording, domain_name
-from roost.engine.entry import Claim, Entry
-from roost.engine.nodes import Domains
-from roost.engine.state import State
+from roost.engine.compile.entries import Claim, Entry
+from roost.engine.compile.nodes import Domains
+from roost.engine.compile.state import State
 from roost.model import Apart
 from roost.model.wording import count_of
 
@@ -45,7 +45,7 @@ class _ApartSide(Check):
     def __init__(self, state: State, entry: Entry, rule: Apart, price: float) -> None:
         super().__init__(state, entry)
         self.rule, self.origin, self.weight, self.price = rule, rule.origin, rule.weight, price
-        self.group = state.census.group(rule.selector)
+        self.group = state.selectors.group(rule.selector)
         self.domains = state.table.domains(rule.topology)
 
     def _picked(self) -> Ints:

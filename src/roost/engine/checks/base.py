@@ -8,10 +8,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 from roost.engine.arrays import Bools, Floats, Indexes, Ints, Numbers
-from roost.engine.entry import Entry
-from roost.engine.nodes import Domains
-from roost.engine.prices import HARD
-from roost.engine.state import State
+from roost.engine.compile.entries import Entry
+from roost.engine.compile.nodes import Domains
+from roost.engine.compile.prices import HARD
+from roost.engine.compile.state import State
 from roost.model import Origin, Topology, keys
 
 Wording = Callable[[int], str]

@@ -4,7 +4,7 @@ import numpy as np
 
 from roost.engine.arrays import Bools, Floats, Indexes, Ints
 from roost.engine.checks.base import CLOSED, Tracker
-from roost.engine.nodes import Domains
+from roost.engine.compile.nodes import Domains
 
 _MOST_FLOORS = 8
 

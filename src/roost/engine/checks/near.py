@@ -4,9 +4,9 @@ import numpy as np
 
 from roost.engine.arrays import Bools, Floats, Indexes, Ints
 from roost.engine.checks.base import Check, Tracker, Wording, domain_name
-from roost.engine.entry import Claim, Entry
-from roost.engine.nodes import Domains
-from roost.engine.state import State
+from roost.engine.compile.entries import Claim, Entry
+from roost.engine.compile.nodes import Domains
+from roost.engine.compile.state import State
 from roost.model import Near
 
 
@@ -16,7 +16,7 @@ class NearCheck(Check):
     def __init__(self, state: State, entry: Entry, rule: Near, price: float) -> None:
         super().__init__(state, entry)
         self.rule, self.origin, self.weight, self.price = rule, rule.origin, rule.weight, price
-        self.group = state.census.group(rule.selector)
+        self.group = state.selectors.group(rule.selector)
         self.picks_self = entry in self.group.members
         self.divisions = [state.table.domains(topology) for topology in rule.topologies]
 

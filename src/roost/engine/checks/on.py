@@ -2,13 +2,12 @@
 
 from roost.engine.arrays import Bools, Indexes
 from roost.engine.checks.base import Check, Wording
-from roost.engine.entry import Entry
-from roost.engine.nodes import HARD_EFFECTS, untolerated
-from roost.engine.state import State
+from roost.engine.compile.entries import Entry
+from roost.engine.compile.state import State
 from roost.model import Effect, NodeState, On, Origin, Value, keys
+from roost.model.node import HARD_EFFECTS, SOFT_EFFECTS, untolerated
 from roost.model.predicates import tests_in
 
-SOFT_EFFECTS = (Effect.PREFER_NO_SCHEDULE,)
 _NAMES = {keys.NODE_NAME, keys.NODE_HOSTNAME, keys.NODE_ID}
 _STATES = {
     NodeState.PAUSE: "the node is paused or cordoned",

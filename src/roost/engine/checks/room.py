@@ -6,8 +6,8 @@ import numpy as np
 
 from roost.engine.arrays import Bools, Indexes, Ints
 from roost.engine.checks.base import Check, Wording
-from roost.engine.entry import Entry
-from roost.engine.state import State
+from roost.engine.compile.entries import Entry
+from roost.engine.compile.state import State
 from roost.model import CPU, PODS, Port, Request
 from roost.model.wording import amount_of
 

@@ -5,10 +5,10 @@ import numpy as np
 from roost.engine.arrays import Bools, Indexes, Ints, Numbers, sum_by
 from roost.engine.checks.base import Check, Tracker, Wording, domain_name
 from roost.engine.checks.evenness import Evening, Levelling, SkewLimit, moves_to_even
-from roost.engine.entry import Entry
-from roost.engine.nodes import HARD_EFFECTS
-from roost.engine.state import State
+from roost.engine.compile.entries import Entry
+from roost.engine.compile.state import State
 from roost.model import Counted, Spread, Workload
+from roost.model.node import HARD_EFFECTS
 from roost.model.wording import count_of
 
 
@@ -48,7 +48,7 @@ class SpreadCheck(Check):
     def __init__(self, state: State, entry: Entry, rule: Spread, price: float) -> None:
         super().__init__(state, entry)
         self.rule, self.origin, self.weight, self.price = rule, rule.origin, rule.weight, price
-        self.group = state.census.group(rule.selector)
+        self.group = state.selectors.group(rule.selector)
         self.picks_self = entry in self.group.members
         workload = entry.workload
         shape = (rule.topology, rule.within, rule.among, rule.counted, rule.weight is None)

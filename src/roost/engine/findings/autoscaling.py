@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from roost.engine.compile.state import State
 from roost.engine.demand import unplaced
 from roost.engine.planning import fill
-from roost.engine.state import State
 from roost.model import Near, Node, NodeState, On, Problem, Strategy, keys
 from roost.model.wording import count_of, some_of
 

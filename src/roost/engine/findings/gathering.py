@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from roost.engine.compile.state import State
 from roost.engine.findings.autoscaling import autoscaler_of
 from roost.engine.findings.local_data import data_findings
 from roost.engine.findings.losses import loss_findings
@@ -11,7 +12,6 @@ from roost.engine.findings.ordering import order_findings
 from roost.engine.findings.reported import reported_findings
 from roost.engine.findings.rollouts import rollout_findings
 from roost.engine.findings.unplaceable import unplaceable_findings
-from roost.engine.state import State
 from roost.model import Plan, Problem, Strategy, Topology
 from roost.model.findings import CODES, MATCHES_NOTHING, UNPLACEABLE, Finding
 

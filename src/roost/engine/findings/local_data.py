@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from roost.engine.entry import Entry
-from roost.engine.state import State
+from roost.engine.compile.entries import Entry
+from roost.engine.compile.state import State
 from roost.model import NODE, Apart, Move, Near
 from roost.model.findings import DATA_LEFT_BEHIND, Finding
 

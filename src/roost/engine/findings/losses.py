@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from roost.engine import reasons
-from roost.engine.batches import Batch
 from roost.engine.checks.on import StateCheck
-from roost.engine.construct import Construction
+from roost.engine.compile.entries import Entry
+from roost.engine.compile.state import State
+from roost.engine.construct.batches import Batch
+from roost.engine.construct.construction import Construction
 from roost.engine.demand import most_that_fit, unplaced
-from roost.engine.entry import Entry
+from roost.engine.explanations import reasons
 from roost.engine.findings.autoscaling import Growth, autoscaler_of, growth
 from roost.engine.findings.settling import settled, without
 from roost.engine.findings.unplaceable import blamed, in_words
 from roost.engine.planning import fill
-from roost.engine.state import State
 from roost.model import (
     Apart,
     Counted,

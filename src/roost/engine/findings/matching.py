@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable, Iterator
 from difflib import get_close_matches
 
-from roost.engine.entry import Entry
-from roost.engine.state import State
+from roost.engine.compile.entries import Entry
+from roost.engine.compile.state import State
 from roost.model import (
     NEVER,
     AllOf,
@@ -117,12 +117,12 @@ def _of_nodes(state: State, name: str, rule: On, nodes: Vocabulary) -> Finding |
 def _of_workloads(
     state: State, entry: Entry, rule: Rule, workloads: Vocabulary, sees_others: bool
 ) -> Finding | None:
-    if isinstance(rule, On) or state.census.group(rule.selector).members:
+    if isinstance(rule, On) or state.selectors.group(rule.selector).members:
         return None
     # "Any tenant but mine" rightly picks nothing while there is one tenant.
     parts = rule.selector.parts if isinstance(rule.selector, AllOf) else (rule.selector,)
     wanted = all_of(*(part for part in parts if not isinstance(part, Not)))
-    if state.census.group(wanted).members:
+    if state.selectors.group(wanted).members:
         return None
     fix = workloads.meant(wanted)
     # Where the input lists only nodes, a workload to avoid or to be near may well run unseen.

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from roost.engine import reasons
 from roost.engine.checks import changing_checks
-from roost.engine.choose import Round
+from roost.engine.compile.entries import Entry
+from roost.engine.compile.state import State
+from roost.engine.construct.choosing import Round
 from roost.engine.demand import unplaced
-from roost.engine.entry import Entry
+from roost.engine.explanations import reasons
 from roost.engine.findings.unplaceable import blamed, in_words
-from roost.engine.state import State
 from roost.model import CPU, MEMORY, Plan, Problem, Step, Strategy
 from roost.model.findings import ORDER_DEPENDENT, Finding
 from roost.model.wording import count_of, some_of

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from roost.engine.arrays import Bools, Ints
 from roost.engine.checks import Check, others_rules, own_rules, room_checks
 from roost.engine.checks.apart import AvoidedCheck
-from roost.engine.entry import Entry
-from roost.engine.state import State
+from roost.engine.compile.entries import Entry
+from roost.engine.compile.state import State
 from roost.model import AllOf, AnyOf, Mode, Not, On, OneOf, Predicate, Rule, Workload, equals
 from roost.model.rollout import Pace, Rollout
 

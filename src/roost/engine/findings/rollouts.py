@@ -12,8 +12,8 @@ from roost.engine.checks import Check, fixed_checks
 from roost.engine.checks.apart import ApartCheck, AvoidedCheck
 from roost.engine.checks.room import PortCheck, RequestCheck
 from roost.engine.checks.spread import HardSpreadCheck
+from roost.engine.compile.state import State
 from roost.engine.findings.rollout_steps import Update, next_revision
-from roost.engine.state import State
 from roost.model import Apart, On, Origin, Plan, Problem, Spread, Workload, all_of, equals
 from roost.model.findings import Finding
 from roost.model.rollout import Pace, Rollout

@@ -9,9 +9,9 @@ import numpy as np
 from roost.engine.arrays import Bools
 from roost.engine.checks import admitted, changing_checks, own_rules, wishes
 from roost.engine.checks.near import NearCheck
+from roost.engine.compile.entries import Entry
+from roost.engine.compile.state import State
 from roost.engine.demand import waits_its_turn
-from roost.engine.entry import Entry
-from roost.engine.state import State
 from roost.model import Near, Spread, Step
 
 Placing: TypeAlias = Mapping[Entry, Mapping[int, int]]

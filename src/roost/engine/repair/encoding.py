@@ -13,10 +13,10 @@ from roost.engine.arrays import Bools
 from roost.engine.checks import changing_checks, own_rules
 from roost.engine.checks.on import OnCheck, TaintCheck
 from roost.engine.checks.spread import SpreadCheck
-from roost.engine.entry import Claim, Entry
-from roost.engine.nodes import Domains
+from roost.engine.compile.entries import Claim, Entry
+from roost.engine.compile.nodes import Domains
+from roost.engine.compile.state import State
 from roost.engine.repair.program import Program, Sum, combined, total
-from roost.engine.state import State
 from roost.model import Apart, Near, Port
 
 

@@ -11,9 +11,9 @@ from roost.engine.checks import Check, wishes
 from roost.engine.checks.apart import ApartCheck
 from roost.engine.checks.near import NearCheck
 from roost.engine.checks.spread import SpreadCheck
+from roost.engine.compile.entries import Entry
+from roost.engine.compile.state import State
 from roost.engine.demand import lacking
-from roost.engine.entry import Entry
-from roost.engine.state import State
 from roost.model import Mode, Strategy
 
 _MOST_NODES, _MOST_CHOICES, _MOST_ENDS = 12, 100, 20_000

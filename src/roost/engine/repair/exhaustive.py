@@ -14,11 +14,11 @@ import numpy as np
 from roost.engine.arrays import Bools, Floats, Indexes, Ints
 from roost.engine.checks import admitted, all_checks, changing_checks, own_rules
 from roost.engine.checks.spread import HardSpreadCheck
+from roost.engine.compile.entries import Entry
+from roost.engine.compile.state import State
 from roost.engine.demand import lacking, unplaced, waits_its_turn, welcome_nodes
-from roost.engine.entry import Entry
 from roost.engine.repair.draft import soft_cost
 from roost.engine.repair.ends import Ends, book_row, choices_of, open_nodes
-from roost.engine.state import State
 from roost.model import Mode, Step, Strategy
 
 _MOST_VISITS = 4000

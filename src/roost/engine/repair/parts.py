@@ -7,9 +7,9 @@ import numpy as np
 
 from roost.engine.arrays import Floats
 from roost.engine.checks import Check, wishes
-from roost.engine.entry import Entry
+from roost.engine.compile.entries import Entry
+from roost.engine.compile.state import State
 from roost.engine.repair.draft import Draft
-from roost.engine.state import State
 
 _NODES_FOR_A_WISH = 6
 

@@ -6,8 +6,9 @@ from collections.abc import Collection, Mapping, Sequence
 from random import Random
 from typing import NamedTuple
 
+from roost.engine.compile.entries import Entry
+from roost.engine.compile.state import State
 from roost.engine.demand import lacking, unplaced, waits_its_turn
-from roost.engine.entry import Entry
 from roost.engine.repair.draft import Draft, Placing, depends_on_order, is_delicate, soft_cost
 from roost.engine.repair.encoding import Encoding
 from roost.engine.repair.parts import part_around, part_with_room, unmet_wishes
@@ -15,7 +16,6 @@ from roost.engine.repair.program import combined, has_solver, total
 from roost.engine.repair.shares import share_out
 from roost.engine.repair.strategies import encoded_untidiness, may_be_tidier, untidiness
 from roost.engine.repair.swaps import swap_in
-from roost.engine.state import State
 from roost.model import Step, Strategy
 
 # Effort is rationed by size and not by the clock, so that the same input gives the same plan.

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.random import Generator
 
 from roost.engine.arrays import Floats, Indexes, Ints
+from roost.engine.compile.entries import Entry
 from roost.engine.demand import lacking, waits_its_turn
-from roost.engine.entry import Entry
 from roost.engine.repair.draft import Draft
 from roost.engine.repair.program import Program, Sum, combined, total
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from roost.engine.entry import Entry
+from roost.engine.compile.entries import Entry
+from roost.engine.compile.state import State
 from roost.engine.repair.encoding import Encoding
 from roost.engine.repair.program import Sum, combined, total
-from roost.engine.state import State
 from roost.model import Strategy
 
 

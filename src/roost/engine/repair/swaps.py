@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from roost.engine.entry import Entry
+from roost.engine.compile.entries import Entry
 from roost.engine.repair.draft import Draft, is_delicate
 from roost.model import Spread
 

@@ -7,7 +7,7 @@ from typing import Generic
 
 from msgspec.structs import replace
 
-from roost.engine.entry import Entry
+from roost.engine.compile.entries import Entry
 from roost.engine.roster.state import LiveState, unsteady
 from roost.engine.verify.arrivals import Key, Occupancy
 from roost.model import Node, Workload

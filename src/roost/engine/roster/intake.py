@@ -8,8 +8,8 @@ from typing import Generic
 from msgspec import Struct
 
 from roost.engine.demand import lacking
+from roost.engine.explanations.reasons import conflict
 from roost.engine.planning import fill
-from roost.engine.reasons import conflict
 from roost.engine.roster.cohorts import Cohorts
 from roost.engine.verify.arrivals import Key
 from roost.model import Reason, Step, Strategy

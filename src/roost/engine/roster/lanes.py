@@ -11,9 +11,9 @@ from roost.engine.arrays import Bools
 from roost.engine.checks import admitted, own_rules
 from roost.engine.checks.near import NearCheck
 from roost.engine.checks.spread import SpreadCheck
-from roost.engine.entry import Entry
+from roost.engine.compile.entries import Entry
+from roost.engine.compile.state import State
 from roost.engine.roster.cohorts import Cohorts
-from roost.engine.state import State
 from roost.engine.verify.arrivals import Key
 
 Lane: TypeAlias = list[list[int]]

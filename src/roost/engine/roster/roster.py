@@ -8,10 +8,10 @@ from msgspec import Struct
 from roost.engine.arrays import Floats
 from roost.engine.checks import all_checks, changing_checks, check_of
 from roost.engine.checks.base import Tracker
-from roost.engine.choose import Round
-from roost.engine.entry import Entry
-from roost.engine.explaining import reasons_by_node
-from roost.engine.nodes import Domains
+from roost.engine.compile.entries import Entry
+from roost.engine.compile.nodes import Domains
+from roost.engine.construct.choosing import Round
+from roost.engine.explanations.verdicts import reasons_by_node
 from roost.engine.roster.state import LiveState, unsteady
 from roost.engine.verify.register import Register
 from roost.model import NODE, Node, Predicate, Reason, Rule, Strategy, Verdict, Workload
@@ -61,7 +61,7 @@ class Roster:
             self._state.trim()
 
     def count(self, selector: Predicate) -> int:
-        total = self._state.census.group(selector).tally.total
+        total = self._state.selectors.group(selector).tally.total
         self._state.trim()
         return total
 

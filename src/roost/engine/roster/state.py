@@ -3,23 +3,23 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from roost.engine.capacity import Capacity
-from roost.engine.entry import Entry
-from roost.engine.nodes import NodeTable
-from roost.engine.roster.census import LiveCensus
-from roost.engine.state import State
-from roost.engine.tally import Tally
+from roost.engine.compile.capacity import Capacity
+from roost.engine.compile.counts import Tally
+from roost.engine.compile.entries import Entry
+from roost.engine.compile.nodes import NodeTable
+from roost.engine.compile.state import State
+from roost.engine.roster.selectors import LiveSelectorIndex
 from roost.model import Node, On, Problem, Workload
 
 _MOST_REMEMBERED = 256
 
 
 class LiveState(State):
-    census: LiveCensus
+    selectors: LiveSelectorIndex
 
     def __init__(self) -> None:
         super().__init__(Problem((), ()))
-        self.census = LiveCensus(0)
+        self.selectors = LiveSelectorIndex(0)
         self._namesakes: dict[str, Tally] = {}
         self._names: Counter[str] = Counter()
 
@@ -27,10 +27,10 @@ class LiveState(State):
         """An entry that is on no node yet."""
         entry = Entry(len(self.entries), workload, self.table.size)
         self.entries.append(entry)
-        self.census.enter(entry)
+        self.selectors.enter(entry)
         for rule in workload.rules:
             if not isinstance(rule, On):
-                self.census.hold(rule.selector)
+                self.selectors.hold(rule.selector)
         self._compile_rules(entry)
         namesakes = self._namesakes.setdefault(workload.name, Tally(self.table.size))
         entry.namesakes = entry.placed if workload.terminating else namesakes
@@ -42,7 +42,7 @@ class LiveState(State):
         last = self.entries.pop()
         if last is not entry:
             self.entries[entry.index], last.index = last, entry.index
-        self.census.leave(entry)
+        self.selectors.leave(entry)
         for claim in entry.claims:
             del claim.owners[entry]
             if not claim.owners:
@@ -50,7 +50,7 @@ class LiveState(State):
                 del claims[next(key for key, each in claims.items() if each is claim)]
         for rule in entry.workload.rules:
             if not isinstance(rule, On):
-                self.census.release(rule.selector).relying.discard(entry)
+                self.selectors.release(rule.selector).relying.discard(entry)
         name = entry.workload.name
         self._names[name] -= 1
         if not self._names[name]:
@@ -67,7 +67,7 @@ class LiveState(State):
 
     def trim(self) -> None:
         """Bounds what is cached for rules that may never come again."""
-        self.census.trim()
+        self.selectors.trim()
         if len(self._remembered) + self.table.cached > _MOST_REMEMBERED:
             self._remembered.clear()
             self.table.forget()
@@ -81,7 +81,7 @@ class LiveState(State):
         self.table, self.capacity = table, capacity
         self._remembered.clear()
         if table.names != old.names:
-            self.census.resize(table.size)
+            self.selectors.resize(table.size)
             for tally in self._tallies():
                 tally.renumber(numbers, table.size)
 
@@ -89,7 +89,7 @@ class LiveState(State):
         yield from self.capacity.port_tallies()
         yield from self._namesakes.values()
         yield from (entry.placed for entry in self.entries)
-        for group in self.census.groups():
+        for group in self.selectors.groups():
             yield from (group.tally, group.leaving)
             yield from (claim.tally for claim in group.claims.values())
 

@@ -1,0 +1,152 @@
+"""Draws a workload into the domains where those who must be near it can follow."""
+
+from collections.abc import Callable
+from itertools import islice
+
+import numpy as np
+
+from roost.engine.arrays import PLENTY, Floats, Indexes, Ints, sum_by
+from roost.engine.checks import Check, changing_checks
+from roost.engine.checks.near import NearCheck, Reward
+from roost.engine.checks.on import OnCheck
+from roost.engine.compile.entries import Claim, Entry
+from roost.engine.compile.nodes import Domains
+from roost.engine.compile.state import State
+from roost.model import Apart, Near, Spread
+
+_MOST_FOLLOWERS = 4  # Looking ahead for more would cost classes x classes.
+_MOST_REGIONS = 16
+
+
+class Lure(Reward):
+    """Rewards domains until they have room for all the followers of some region."""
+
+    ends_round = True
+
+    def __init__(
+        self, domains: Domains, worth: Floats, room: Ints, region: Indexes, lacking: Ints
+    ) -> None:
+        super().__init__(domains, worth)
+        self._room, self._region, self._lacking = room, region, lacking
+
+    def add(self, domain: int) -> bool:
+        if not self.cost(domain):
+            return False
+        super().add(domain)
+        self._lacking[self._region[domain]] -= self._room[domain]
+        return bool(self._lacking[self._region[domain]] <= 0)
+
+    @property
+    def lacks_room(self) -> bool:
+        return bool(self._lacking.max() > 0)
+
+    def independent(self, domains: Indexes) -> bool:
+        return False
+
+
+def lures(state: State, leader: Entry, pending: int, waiting: Callable[[Entry], int]) -> list[Lure]:
+    """`waiting` says how many replicas of a workload are still to be placed."""
+    if leader.per_node or not leader.groups:
+        return []
+    claims = [
+        (claim, claim.rule)
+        for group in leader.groups
+        for claim in group.claims.values()
+        if isinstance(claim.rule, Near)
+    ]
+    followers = (
+        (claim, rule, owner, pending if owner is leader else waiting(owner))
+        for claim, rule in claims
+        for owner in claim.owners
+        if not owner.per_node
+    )
+    found = (
+        _lure(state, leader, pending, claim, rule, owner, need)
+        for claim, rule, owner, need in islice(
+            (each for each in followers if each[3]), _MOST_FOLLOWERS
+        )
+    )
+    return [lure for lure in found if lure is not None]
+
+
+def _lure(
+    state: State, leader: Entry, pending: int, claim: Claim, rule: Near, follower: Entry, need: int
+) -> Lure | None:
+    if follower is leader and need == 1:
+        return None
+    domains = state.table.domains(*rule.topologies)
+    size = domains.count + 1
+    anchored = claim.group.tally.per_domain(domains) > 0
+    checks = [c for c in changing_checks(state, follower) if not isinstance(c, NearCheck)]
+    room = _room(state, follower, checks, need)
+    if domains.are_nodes and follower is not leader:
+        beside = np.minimum(room, _room_beside(state, leader, follower))
+        room = np.where(anchored[:-1], room, beside)
+    region, lacking = _regions(state, follower, domains, need)
+    by_domain = np.minimum(sum_by(domains.of, room, size), lacking[region])
+    by_domain[-1] = 0
+    regret = _regret(checks, domains, room)
+    served = anchored if regret is None else anchored & (regret == 0)
+    lacking = np.maximum(lacking - sum_by(region[served], by_domain[served], len(lacking)), 0)
+    if not lacking.any():
+        return None
+    # Each leader has to bring its share. A group that follows itself starts only once.
+    share = -(-int(lacking.sum()) // (1 if follower is leader else pending))
+    gain = np.minimum(by_domain, np.minimum(lacking, share)[region]) * ~anchored
+    worth = gain * claim.price if regret is None else gain * np.maximum(claim.price - regret, 0)
+    return Lure(domains, worth, by_domain, region, lacking) if worth.any() else None
+
+
+def _room(state: State, follower: Entry, checks: list[Check], need: int) -> Ints:
+    room: Ints = state.open_to(follower.workload) * np.int64(need)
+    for check in checks:
+        if check.weight is None:
+            check.limit(room)
+    for rule in follower.workload.rules:
+        if isinstance(rule, Apart) and rule.weight is not None and _picks(state, rule, follower):
+            np.minimum(room, rule.at_most + 1, out=room)
+    return room
+
+
+def _room_beside(state: State, leader: Entry, follower: Entry) -> Ints:
+    taken = {request.resource: request.amount for request in leader.workload.requests}
+    room = np.full(state.table.size, PLENTY, np.int64)
+    for request in follower.workload.requests:
+        free = state.capacity.free(request.resource) - taken.get(request.resource, 0)
+        np.minimum(room, np.maximum(free, 0) // request.amount, out=room)
+    return room
+
+
+def _picks(state: State, rule: Apart | Spread, entry: Entry) -> bool:
+    return entry in state.selectors.group(rule.selector).members
+
+
+def _regions(state: State, follower: Entry, domains: Domains, need: int) -> tuple[Indexes, Ints]:
+    """The wider domains that the follower has to be in, and how many of it each is to take."""
+    region = np.zeros(domains.count + 1, np.intp)
+    for rule in follower.workload.rules:
+        if isinstance(rule, Apart | Spread) and _picks(state, rule, follower):
+            wider = state.table.domains(rule.topology)
+            usable = np.bincount(
+                wider.of[state.open_to(follower.workload) & wider.within]
+            ).nonzero()[0]
+            if 1 < len(usable) <= min(_MOST_REGIONS, domains.count) and not wider.are_nodes:
+                region[domains.of] = wider.of
+                lacking = np.zeros(wider.count + 1, np.int64)
+                lacking[usable] = -(-need // len(usable))
+                return region, lacking
+    return region, np.array([need], np.int64)
+
+
+def _regret(checks: list[Check], domains: Domains, room: Ints) -> Floats | None:
+    """What each follower would lose of its node preferences in each domain, beside the best."""
+    wishes = [check for check in checks if isinstance(check, OnCheck)]
+    usable = room.nonzero()[0]
+    if not wishes or not len(usable):
+        return None
+    cost = np.sum([wish.faults()[usable] * wish.price for wish in wishes], axis=0)
+    cost -= cost.min()
+    regret = np.full(domains.count + 1, cost.max())
+    for value in np.unique(cost)[::-1]:
+        regret[domains.of[usable[cost == value]]] = value
+    return regret

@@ -1,0 +1,88 @@
+"""The changes as they are reported: a replica that is placed and then moved is placed right."""
+
+from collections.abc import Sequence
+
+from roost.engine.rebalancing.ledger import Ledger, net_counts
+from roost.engine.rebalancing.safety import is_safe
+from roost.model import Change
+
+_MOST_REPLAYED = 1000
+
+
+class Script:
+    """Leads to the same state as the ledger's history."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self.changes: list[Change] = []
+        self.moves = 0
+        self._placed: set[tuple[int, int | None]] = set()
+
+    def extend(self, changes: Sequence[Change], most_moves: float) -> bool:
+        """Takes all the changes, which the state must hold, or none if they make too many moves."""
+        placed = {(each.workload, each.target) for each in changes if each.source is None}
+        kept = len(self.changes)
+        script = self.changes
+        script += changes
+        moves = self.moves
+        for position, change in enumerate(changes):
+            if not change.is_move:
+                continue
+            replica = (change.workload, change.source)
+            shorter = None
+            if replica in self._placed or replica in placed:
+                shorter = self._fold(script, len(script) - len(changes) + position)
+            if shorter is None:
+                moves += 1
+            else:
+                script = shorter
+                placed.add((change.workload, change.target))
+        if moves > most_moves:
+            del self.changes[kept:]
+            return False
+        self.changes, self.moves = script, moves
+        self._placed |= placed
+        return True
+
+    def _fold(self, script: list[Change], at: int) -> list[Change] | None:
+        move = script[at]
+        placing = (move.workload, None, move.source)
+        for first in reversed(range(at)):
+            earlier = script[first]
+            if (earlier.workload, earlier.source, earlier.target) == placing:
+                break
+        else:
+            return None
+        direct = Change(move.workload, None, move.target, earlier.why)
+        between, rest = script[first + 1 : at], script[at + 1 :]
+        late = [*between, direct, *rest]
+        entry = self._ledger.state.entries[move.workload]
+        if not any(group.relying for group in entry.groups) and not self._is_taken(move, between):
+            return script[:first] + late
+        for ending in (late, [direct, *between, *rest]) if len(late) < _MOST_REPLAYED else ():
+            if self._can_replace(script[first:], ending):
+                return script[:first] + ending
+        return None
+
+    @staticmethod
+    def _is_taken(move: Change, between: Sequence[Change]) -> bool:
+        return any((c.workload, c.source) == (move.workload, move.source) for c in between)
+
+    def _can_replace(self, old: Sequence[Change], new: Sequence[Change]) -> bool:
+        """Both lead to the present state, which is as it was afterwards."""
+        state = self._ledger.state
+        self._book(old, -1)
+        for done, change in enumerate(new):
+            held = state.entries[change.workload].placed.by_node
+            if (change.source is not None and change.source not in held) or not is_safe(
+                self._ledger, change
+            ):
+                self._book(new[done:], 1)
+                return False
+            self._book([change], 1)
+        return True
+
+    def _book(self, changes: Sequence[Change], sign: int) -> None:
+        state = self._ledger.state
+        for entry, counts in net_counts(state, changes, sign).items():
+            state.book([entry], [counts])

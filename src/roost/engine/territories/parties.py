@@ -1,0 +1,241 @@
+"""The workloads that share out nodes, and the hard rules between them.
+
+A set of nodes is an integer here, with one bit for each node of the problem.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from roost.engine.compile.nodes import NodeTable
+from roost.model import (
+    NODE,
+    AllOf,
+    Apart,
+    Mode,
+    Near,
+    Node,
+    On,
+    OneOf,
+    Predicate,
+    Problem,
+    Topology,
+    Workload,
+    holds,
+)
+from roost.model.node import HARD_EFFECTS
+
+
+class Roster:
+    """A problem's workloads by name, and the names that each selector picks."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.revisions: dict[str, list[Workload]] = {}
+        for workload in problem.workloads:
+            if not workload.terminating:
+                self.revisions.setdefault(workload.name, []).append(workload)
+        self._by_value: dict[str, dict[str, list[str]]] = {}
+        self._picked: dict[Predicate, list[str]] = {}
+
+    def ties(self, name: str) -> Iterator[Near | Apart]:
+        """Its hard rules about other replicas, Spread aside."""
+        for rule in self.revisions[name][0].rules:
+            if rule.weight is None and isinstance(rule, Near | Apart):
+                yield rule
+
+    def picked(self, selector: Predicate) -> list[str]:
+        if selector not in self._picked:
+            self._picked[selector] = [
+                name
+                for name in self._candidates(selector)
+                if holds(selector, self.revisions[name][0].attributes)
+            ]
+        return self._picked[selector]
+
+    def _candidates(self, selector: Predicate) -> Iterable[str]:
+        parts = selector.parts if isinstance(selector, AllOf) else (selector,)
+        test = next((part for part in parts if isinstance(part, OneOf)), None)
+        if test is None:
+            return self.revisions
+        if test.key not in self._by_value:
+            index = self._by_value[test.key] = defaultdict(list)
+            for name, (workload, *_) in self.revisions.items():
+                value = workload.attributes.get(test.key, ())
+                for text in (value,) if isinstance(value, str) else value:
+                    index[text].append(name)
+        return sorted({name for value in test.values for name in self._by_value[test.key][value]})
+
+
+class NodeSets:
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self._table = NodeTable(nodes)
+        self.bit = {node.name: 1 << number for number, node in enumerate(nodes)}
+        self.all = (1 << len(nodes)) - 1
+        self.ready = self._packed(self._table.ready)
+        self.live = self._packed(self._table.live)
+        self._domains: dict[Topology, list[int]] = {}
+
+    def of(self, names: Iterable[str]) -> int:
+        """Leaves out names that the problem doesn't have."""
+        return sum(filter(None, map(self.bit.get, set(names))))
+
+    def names(self, nodes: int) -> frozenset[str]:
+        digits = reversed(f"{nodes:b}")
+        return frozenset([n for n, digit in zip(self.bit, digits, strict=False) if digit == "1"])
+
+    def eligible(self, workload: Workload) -> int:
+        """By its hard On rules and the hard taints, whatever the nodes' state."""
+        tolerated = self._table.tolerated(workload.tolerations, HARD_EFFECTS)
+        nodes = self.all if tolerated is None else self._packed(tolerated)
+        for rule in workload.rules:
+            if rule.weight is None and isinstance(rule, On):
+                nodes &= self._packed(self._table.mask(rule.predicate))
+        return nodes
+
+    def domains(self, topology: Topology) -> list[int]:
+        if topology not in self._domains:
+            members = self._table.domains(topology).members
+            self._domains[topology] = [sum(1 << n for n in each.tolist()) for each in members]
+        return self._domains[topology]
+
+    def widened(self, nodes: int, topology: Topology) -> int:
+        """All the nodes that share a domain with one of these."""
+        if topology == NODE:
+            return nodes
+        return sum(domain for domain in self.domains(topology) if domain & nodes)
+
+    @staticmethod
+    def _packed(mask: "np.typing.NDArray[np.bool_]") -> int:
+        return int.from_bytes(np.packbits(mask, bitorder="little").tobytes(), "little")
+
+
+def bits(nodes: int) -> Iterator[int]:
+    while nodes:
+        yield (lowest := nodes & -nodes)
+        nodes ^= lowest
+
+
+@dataclass(eq=False, slots=True)
+class Party:
+    name: str
+    is_global: bool
+    replicas: int
+    per_node: int | None
+    """The most replicas that the orchestrator itself lets it have on a node."""
+    counts: Mapping[int, int]
+    """Its replicas on live nodes, by bit."""
+    running: int
+    eligible: int
+    granted: int = 0
+    lingering: int = 0
+    incoming: int = 0
+    is_fixed: bool = False
+    is_loose: bool = False
+    separations: "list[Separation]" = field(default_factory=list)
+    """Those that it carries, and those that pick it."""
+    needs: "list[tuple[Near, list[Party]]]" = field(default_factory=list)
+    """Its Near rules, each with its peers."""
+    awaited_in: list[Topology] = field(default_factory=list)
+    """The topologies of the Near rules that pick it."""
+
+    @property
+    def missing(self) -> int:
+        return 0 if self.is_global else max(self.replicas - sum(self.counts.values()), 0)
+
+    def most_on(self, nodes: int, *, at_this_scale: bool) -> float:
+        """The most replicas that the orchestrator could come to have on these nodes."""
+        if not nodes:
+            return 0
+        most = float("inf")
+        if self.per_node is not None:
+            over = (max(self.counts[bit] - self.per_node, 0) for bit in bits(nodes & self.running))
+            most = self.per_node * nodes.bit_count() + sum(over)
+        if at_this_scale and not self.is_global:
+            most = min(most, max(self.replicas, sum(self.counts.values())))
+        return most
+
+
+@dataclass(eq=False, slots=True)
+class Separation:
+    rule: Apart
+    owner: Party
+    picked: list[Party]
+
+    def rivals_of(self, party: Party) -> list[Party]:
+        """Those whose nodes bear on where the party may go."""
+        if self.rule.at_most:
+            return [each for each in {self.owner: 0, **dict.fromkeys(self.picked)} if each != party]
+        return [p for p in self.picked if p != party] if party == self.owner else [self.owner]
+
+    def is_counted_for(self, party: Party) -> bool:
+        """Whether keeping clear of its rivals' domains is not the whole of it."""
+        is_own = party == self.owner and party in self.picked and self.rule.topology != NODE
+        return is_own or self.rule.at_most > 0
+
+
+def most_per_node(revisions: Sequence[Workload], sets: NodeSets) -> int | None:
+    """The limit on one node that a workload's rules about itself call for.
+
+    A limit of k in a wider domain is kept as k nodes with one replica each or, where the domains
+    are too small for that, as one node with k.
+    """
+    workload = revisions[0]
+    if workload.mode is not Mode.REPLICATED:
+        return 1
+    limits = []
+    for rule in workload.rules:
+        if not isinstance(rule, Apart) or rule.weight is not None:
+            continue
+        if not holds(rule.selector, workload.attributes):
+            continue
+        limit = rule.at_most + 1
+        if rule.topology != NODE and limit > 1:
+            eligible, domains = sets.eligible(workload), sets.domains(rule.topology)
+            running = sets.live & sets.of(node for each in revisions for node in each.running)
+            room = sum(min(limit, (domain & eligible).bit_count()) for domain in domains)
+            is_spread_out = any((domain & running).bit_count() > 1 for domain in domains)
+            if is_spread_out or room >= sum(each.replicas for each in revisions):
+                limit = 1
+        limits.append(limit)
+    return min(limits, default=None)
+
+
+def parties_of(roster: Roster, sets: NodeSets, names: Collection[str]) -> dict[str, Party]:
+    """These workloads, and those that their rules pick, in order of name."""
+    carriers = sorted(name for name in names if name in roster.revisions)
+    rules = [(name, rule) for name in carriers for rule in roster.ties(name)]
+    everyone = {*carriers, *(name for _, rule in rules for name in roster.picked(rule.selector))}
+    parties = {name: _party(roster.revisions[name], sets) for name in sorted(everyone)}
+    for name, rule in rules:
+        owner = parties[name]
+        picked = [parties[each] for each in roster.picked(rule.selector)]
+        if isinstance(rule, Near):
+            owner.needs.append((rule, picked))
+            for peer in picked:
+                peer.awaited_in += rule.topologies
+        elif picked and (picked != [owner] or rule.topology != NODE):
+            separation = Separation(rule, owner, picked)
+            for party in dict.fromkeys((owner, *picked)):
+                party.separations.append(separation)
+    return parties
+
+
+def _party(revisions: Sequence[Workload], sets: NodeSets) -> Party:
+    counts: dict[int, int] = {}
+    eligible = 0
+    for revision in revisions:
+        eligible |= sets.eligible(revision)
+        for node, count in revision.running.items():
+            if count and (bit := sets.bit.get(node, 0) & sets.live):
+                counts[bit] = counts.get(bit, 0) + count
+    return Party(
+        name=revisions[0].name,
+        is_global=revisions[0].mode is not Mode.REPLICATED,
+        replicas=sum(revision.replicas for revision in revisions),
+        per_node=most_per_node(revisions, sets),
+        counts=counts,
+        running=sum(counts),
+        eligible=eligible,
+    )
