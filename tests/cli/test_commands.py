@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from roost.cli.main import COMMANDS
+from roost.cli.main import COMMANDS, main
 
 PI = "-f examples/pi-and-jetson --cluster examples/pi-and-jetson/cluster.yml"
 CLASSIC = "-f examples/classic-affinity --cluster examples/classic-affinity/cluster.yml"
@@ -109,7 +109,18 @@ def test_explain_summarises_many_workloads(roost):
 
 @pytest.mark.parametrize("command", ["", *COMMANDS])
 def test_help_has_an_example(roost, command):
-    assert re.search(rf"Examples?:\n +roost {command}", roost(f"{command} --help").stdout)
+    assert re.search(rf"Examples?:\n .*roost {command}", roost(f"{command} --help").stdout)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_command_reference_has_every_flag(name):
+    page = (Path(__file__).parents[2] / "docs/commands.md").read_text()
+    sections = {part.partition("\n")[0]: part for part in page.split("\n## ")}
+    text = sections.get(name) or sections["For incidents on a Swarm"]
+    assert name in text
+    flags = set(re.findall(r"(?<![\w-])--?[a-zA-Z][a-z-]*", text + sections["Inputs"]))
+    options = [each for each in main.get_command(None, name).params if each.opts[0][0] == "-"]
+    assert [each.opts for each in options if not flags.intersection(each.opts)] == []
 
 
 @pytest.mark.parametrize(

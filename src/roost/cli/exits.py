@@ -1,6 +1,7 @@
 """Exit codes, and the one place where a failure becomes a message."""
 
 import os
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -58,6 +59,19 @@ def failures_as_exit_codes() -> Iterator[None]:
         failure = _as_failure(error)
         click.echo(printable(str(failure)), err=True)
         raise click.exceptions.Exit(failure.code) from None
+
+
+@contextmanager
+def ended_at_once_by_interrupt() -> Iterator[None]:
+    """For work with nothing to undo. Python's own handler would wait for the solver to return."""
+    if signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def discard_output() -> None:

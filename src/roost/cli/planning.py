@@ -6,11 +6,11 @@ import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import click
 
-from roost.cli.exits import own_fault
+from roost.cli.exits import ended_at_once_by_interrupt, own_fault
 from roost.cli.inputs import Inputs
 from roost.cli.terminal import Progress, warn_of
 from roost.formats.load import Loaded, collector_paused, load
@@ -88,6 +88,7 @@ class Planning:
         started = time.perf_counter()
         with (
             collector_paused(),
+            nullcontext() if name == "read" else ended_at_once_by_interrupt(),
             Progress(io.StringIO() if quiet else sys.stderr, title) as progress,
         ):
             yield progress
