@@ -19,6 +19,7 @@ from tests.labs.kube_api import ApiError
 
 HOST, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+ADMISSION = "admissionregistration.k8s.io/v1"
 MANIFEST = Path(__file__).parents[2] / "deploy" / "roost-scheduler.yaml"
 _numbers = count()
 
@@ -148,9 +149,53 @@ def clear(lab):
         lab.api.patch(lease, {"spec": {"holderIdentity": ""}})
 
 
+def forbid(lab, subresource, condition):
+    """By an admission policy, for the pods of which that CEL is true. Use `is_refused` to wait."""
+    name, root = f"forbid-{next(_numbers)}", f"/apis/{ADMISSION}/validatingadmissionpolic"
+    spec = {
+        "matchConstraints": {"resourceRules": [writes_to(subresource)]},
+        "validations": [{"expression": f"!({condition})", "message": "not you"}],
+    }
+    use = {"policyName": name, "validationActions": ["Deny"]}
+    lab.api.request("POST", f"{root}ies", {"metadata": {"name": name}, "spec": spec})
+    lab.api.request("POST", f"{root}ybindings", {"metadata": {"name": name}, "spec": use})
+
+
+def writes_to(*subresources):
+    resources = [f"pods/{each}" for each in subresources]
+    return {"apiGroups": [""], "apiVersions": ["v1"], "resources": resources, "operations": ["*"]}
+
+
+def is_refused(lab, name, node="a"):
+    """Whether admission would stop a binding of that pod, which need not exist."""
+    trial = {"metadata": {"name": name}, "target": {"name": node}}
+    try:
+        lab.api.request("POST", f"/api/v1/namespaces/default/pods/{name}/binding?dryRun=All", trial)
+    except ApiError as error:
+        return error.status not in (404, 409)
+    return False
+
+
 def nodes_of(lab):
     """Each pod's node, or None."""
     return {each["metadata"]["name"]: each["spec"].get("nodeName") for each in lab.api.items("Pod")}
+
+
+def run(lab, *pods):
+    ready = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+    for each in lab.api.create_all(pods):
+        lab.api.patch(each, {"status": ready}, "status")
+
+
+def terminating(lab):
+    return {
+        p["metadata"]["name"] for p in lab.api.items("Pod") if "deletionTimestamp" in p["metadata"]
+    }
+
+
+def finish_terminating(lab):
+    for name in terminating(lab):
+        lab.api.delete(pod(name))
 
 
 def wait_until_bound(lab, number):

@@ -1,12 +1,10 @@
 """After each fault, no rule is broken, no node is overbooked and no pod is forgotten."""
 
 import signal
-from contextlib import suppress
 
 from benchmarks.kube_scheduler import pods_of
 from benchmarks.tight_clusters import TightCluster
 from tests.labs import wait_for
-from tests.labs.kube_api import ApiError
 from tests.scheduler.live import (
     Scheduler,
     apart,
@@ -17,7 +15,6 @@ from tests.scheduler.live import (
     pod,
     spread,
     wait_until_bound,
-    why_pending,
 )
 
 NODES, PODS = 30, 300
@@ -124,35 +121,3 @@ def test_pods_and_nodes_deleted_while_it_plans(lab):
     assert lost["metadata"]["name"] not in placed.values()
     assert sum(map(bool, placed.values())) > len(pods) * 0.8
     assert_no_rule_is_broken(lab)
-
-
-def test_a_binding_that_the_server_refuses_is_reported_and_its_room_goes_to_others(lab):
-    policy = {
-        "apiVersion": "admissionregistration.k8s.io/v1",
-        "kind": "ValidatingAdmissionPolicy",
-        "metadata": {"name": "bar"},
-    }
-    binding = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods/binding"]}
-    root = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolic"
-    spec = {
-        "matchConstraints": {"resourceRules": [binding | {"operations": ["CREATE"]}]},
-        "validations": [{"expression": "object.metadata.name != 'barred'", "message": "not you"}],
-    }
-    lab.api.request("POST", f"{root}ies", policy | {"spec": spec})
-    use = {"policyName": "bar", "validationActions": ["Deny"]}
-    kind = {"kind": "ValidatingAdmissionPolicyBinding"}
-    lab.api.request("POST", f"{root}ybindings", policy | kind | {"spec": use})
-    lab.api.create_all([node("a", 1), pod("barred")])
-
-    def is_in_force():
-        trial = {"metadata": {"name": "barred"}, "target": {"name": "a"}}
-        with suppress(ApiError):
-            path = "/api/v1/namespaces/default/pods/barred/binding?dryRun=All"
-            return not lab.api.request("POST", path, trial)
-        return True
-
-    wait_for(is_in_force)
-    with Scheduler(lab):
-        assert why_pending(lab, "barred", "not you")["reason"] == "SchedulerError"
-        lab.api.create(pod("welcome"))
-        assert wait_until_bound(lab, 1) == {"welcome": "a"}

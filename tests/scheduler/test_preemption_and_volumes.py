@@ -10,10 +10,13 @@ from tests.scheduler.live import (
     apart,
     assert_no_rule_is_broken,
     events_of,
+    finish_terminating,
     node,
     nodes_of,
     pod,
+    run,
     spread,
+    terminating,
     wait_until_bound,
     why_pending,
 )
@@ -37,23 +40,6 @@ def _classes(kube_lab):
             storage | {"metadata": {"name": "cloud"}, "provisioner": "example.com/disks"},
         ]
     )
-
-
-def run(lab, *pods):
-    ready = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
-    for each in lab.api.create_all(pods):
-        lab.api.patch(each, {"status": ready}, "status")
-
-
-def terminating(lab):
-    return {
-        p["metadata"]["name"] for p in lab.api.items("Pod") if "deletionTimestamp" in p["metadata"]
-    }
-
-
-def finish_terminating(lab):
-    for name in terminating(lab):
-        lab.api.delete(pod(name))
 
 
 def test_only_as_much_is_evicted_as_a_critical_pod_needs_and_the_room_is_held_for_it(lab):
@@ -237,3 +223,19 @@ def test_another_node_is_tried_when_the_provisioner_gives_one_up(lab):
         assert second != first
         provision(lab, "fussy", HOST, second)
         assert wait_until_bound(lab, 1) == {"db": second}
+
+
+def test_nothing_is_evicted_for_claims_that_cannot_all_get_volumes(lab):
+    lab.api.create_all([node("scarce", 2), volume("only", "local", HOST, "scarce")])
+    lab.api.create_all(claim(name, "local") for name in ("one", "two"))
+    run(lab, *(pod(f"low{n}", nodeName="scarce") for n in range(2)))
+    with Scheduler(lab) as scheduler:
+        lab.api.create(pod("greedy", **HIGH, **using("one", "two")))
+        why_pending(lab, "greedy", "No node admits")
+        assert not terminating(lab)
+        lab.api.delete(pod("greedy"))
+        lab.api.create(pod("first", **HIGH, **using("one")))
+        scheduler.wait_until("preempted")
+        lab.api.create(pod("second", **HIGH, **using("two")))
+        why_pending(lab, "second", "can't all get volumes")
+        assert len(terminating(lab)) == 1

@@ -15,7 +15,7 @@ from roost.rebalancer.errors import Stopped
 from roost.rebalancer.evicting import Eviction
 from tests.labs import wait_for
 from tests.labs.kube_api import object_path
-from tests.scheduler.live import HOST, node
+from tests.scheduler.live import HOST, forbid, is_refused, node
 from tests.scheduler.moving import (
     HELD,
     STRATEGIC,
@@ -232,6 +232,16 @@ def test_nothing_is_evicted_unasked_or_with_no_scheduler(cluster):
     stale = {"status": {"conditions": [{"type": HELD, "status": "True", "message": "b"}]}}
     cluster.api.request("PATCH", f"{object_path(pod)}/status", stale, STRATEGIC)
     assert "no `roost scheduler` answered" in cluster.apply("--timeout", "0.5", code=3)[1]
+    assert cluster.uids() == before
+
+
+def test_nothing_is_evicted_if_the_replacement_could_not_be_bound(cluster):
+    forbid(cluster.lab, "binding", "request.name.startsWith('tied') && object.target.name == 'b'")
+    cluster.deploy("tied", "a", prefers="b")
+    cluster.start_scheduler()
+    wait_for(lambda: is_refused(cluster.lab, "tied", "b"))
+    before = cluster.uids()
+    assert "not you" in cluster.apply("--timeout", "15", code=3)[1]
     assert cluster.uids() == before
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -15,7 +15,7 @@ from roost.scheduler.cluster import Cluster
 from roost.scheduler.lease import Lease
 from roost.scheduler.news import Upsets
 from roost.scheduler.pods import Known
-from roost.scheduler.reports import Reporter, write_unscheduled
+from roost.scheduler.reports import SCHEDULER_ERROR, Reporter, write_unscheduled
 from roost.scheduler.seating import Cohort
 from roost.wire.errors import Unreachable
 
@@ -101,13 +101,13 @@ class Binder:
         self._cluster.pods.assume(pod, node)
         self.in_flight += 1
         try:
-            await send_binding(self._lease, pod, node)
+            await self._send(pod, node)
         except (KubeError, Unreachable) as error:
             self._monitor.count("roost_binding_failures_total", "Bindings refused, or unanswered.")
             log("binding-failed", pod=pod.title, node=node, why=error)
             status = error.status if isinstance(error, KubeError) else 500
             if status not in (404, 409) and isinstance(error, KubeError):
-                refused[pod] = f"the binding to {node} was refused: {error}"
+                refused[pod], attempts.refused_on = _refusal(node, error), node
             if not await self._find_out(pod, version, may_yet_land=status >= 500):
                 self._cluster.pods.doubt(pod)
                 self._doubts.put_nowait((pod, version, status >= 500))
@@ -120,6 +120,26 @@ class Binder:
         log("bound", pod=pod.title, node=node, waited=time.monotonic() - attempts.arrived)
         self._reports.event(pod, "Scheduled", "Binding", f"Assigned {pod.title} to {node}")
         return True
+
+    async def try_out(self, bindings: Iterable[tuple[Known, str]]) -> dict[Known, str]:
+        """Returns the refusals that these pods would meet on these nodes. It binds none."""
+        refused: dict[Known, str] = {}
+
+        async def try_one(pod: Known, node: str) -> None:
+            try:
+                async with self._turns:
+                    await self._send(pod, node, is_trial=True)
+            except (KubeError, Unreachable) as error:
+                # Those two come after admission, and only say that it is gone, or bound.
+                if not isinstance(error, KubeError) or error.status not in (404, 409):
+                    refused[pod] = _refusal(node, error)
+            if pod.attempts is not None:
+                pod.attempts.refused_on = node if pod in refused else ""
+
+        async with asyncio.TaskGroup() as trials:
+            for pod, node in bindings:
+                trials.create_task(try_one(pod, node))
+        return refused
 
     async def clear_doubts(self) -> None:
         """Runs beside the rounds, so that a pod that can't be written to holds up no others."""
@@ -148,18 +168,21 @@ class Binder:
                     pods.assume(pod, "")
                 else:
                     why = f"a binding failed at version {version}; roost will try again"
-                    await write_unscheduled(self._lease, pod, version, "SchedulerError", why)
+                    await write_unscheduled(self._lease, pod, version, SCHEDULER_ERROR, why)
         except (KubeError, Unreachable, msgspec.DecodeError) as error:
             if not isinstance(error, KubeError) or error.status != 404:
                 return False
             pods.forget(pod)
         return True
 
+    async def _send(self, pod: Known, node: str, *, is_trial: bool = False) -> None:
+        metadata = {"name": pod.name, "uid": pod.uid}
+        if not is_trial:
+            # With the version, one that is held up can't land once anyone has touched the pod.
+            metadata["resourceVersion"] = pod.version
+        binding = {"metadata": metadata, "target": {"kind": "Node", "name": node}}
+        await self._lease.write("POST", f"{pod.path}/binding{'?dryRun=All' * is_trial}", binding)
 
-async def send_binding(lease: Lease, pod: Known, node: str, *, is_trial: bool = False) -> None:
-    metadata = {"name": pod.name, "uid": pod.uid}
-    if not is_trial:
-        # With the version, a binding that is held up can't land once anyone has touched the pod.
-        metadata["resourceVersion"] = pod.version
-    binding = {"metadata": metadata, "target": {"kind": "Node", "name": node}}
-    await lease.write("POST", f"{pod.path}/binding{'?dryRun=All' * is_trial}", binding)
+
+def _refusal(node: str, error: Exception) -> str:
+    return f"a binding to {node} was refused: {str(error).rstrip('.')}"

@@ -1,6 +1,8 @@
 """Gives a pod's WaitForFirstConsumer claims their volumes, or the node to make them on."""
 
 import time
+from collections.abc import Iterable
+from contextlib import suppress
 from weakref import WeakKeyDictionary
 
 import msgspec
@@ -33,13 +35,30 @@ class Claims:
 
         return [name for name in claim_names(pod.cohort.pod) if not is_bound(name)]
 
-    def choose(self, pod: Known, node: str) -> list[tuple[Claim, Volume | None]] | None:
+    def can_be_met(self, pod: Known, node: str, rivals: Iterable[Known]) -> bool:
+        """Even if the `rivals`, which are to go to that node too, get their volumes first."""
+        if not (choices := self._choose(pod, node)):
+            return choices is not None
+        cluster = self._cluster
+        claims = {c.metadata.uid: c for each in (pod, *rivals) for c in self._without_volume(each)}
+        unasked = [each for each in claims.values() if not each.metadata.annotations.selected_node]
+        with suppress(InputError):
+            there = cluster.engine.occupancy.nodes[node].attributes
+            reader = VolumeReader(cluster.catalogue, pod.namespace, [])
+            return reader.volumes_for(unasked, there) is not None
+        return False
+
+    def _without_volume(self, pod: Known) -> list[Claim]:
+        claims = self._cluster.claims.items
+        found = (claims.get((pod.namespace, name)) for name in claim_names(pod.cohort.pod))
+        return [claim for claim in found if claim and not claim.spec.volume_name]
+
+    def _choose(self, pod: Known, node: str) -> list[tuple[Claim, Volume | None]] | None:
         """A volume for each claim that needs one, or none to have it made. None if one can't be."""
         cluster = self._cluster
         cluster.settle()
         reader = VolumeReader(cluster.catalogue, pod.namespace, [])
-        found = (cluster.claims.items.get((pod.namespace, name)) for name in self.unbound(pod))
-        claims = [claim for claim in found if claim and not claim.spec.volume_name]
+        claims = self._without_volume(pod)
         is_elsewhere = any(c.metadata.annotations.selected_node not in ("", node) for c in claims)
         if is_elsewhere or (there := cluster.engine.occupancy.nodes.get(node)) is None:
             return None
@@ -59,7 +78,7 @@ class Claims:
     async def prepare(self, pod: Known, node: str) -> bool:
         """False if they can't all be had on that node. Raises if a write fails."""
         cluster = self._cluster
-        if (choices := self.choose(pod, node)) is None:
+        if (choices := self._choose(pod, node)) is None:
             return False
         # The catalogue may hold an older version of an object that is otherwise the same.
         for claim, volume in choices:

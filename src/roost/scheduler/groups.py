@@ -11,10 +11,16 @@ from roost.scheduler.seating import Cohort, Role, Seating
 
 NAME_LABEL, SIZE_LABEL = "roost/group", "roost/group-size"
 GroupName = tuple[str, str]
+Unit = GroupName | Known
+"""What is placed as a whole: a group, or a pod that is in none."""
 
 
 def group_of(pod: Known) -> GroupName | None:
     return _group_of(pod.cohort)
+
+
+def unit_of(pod: Known) -> Unit:
+    return group_of(pod) or pod
 
 
 def _group_of(cohort: Cohort) -> GroupName | None:

@@ -63,13 +63,14 @@ class Scheduler:
         log("leading")
         monitor.gauge("roost_leader", "Whether this process holds the lease.", 1)
         cluster, reports = Cluster(settings.name), Reporter(lease, settings.name)
+        binder = Binder(self._client, lease, cluster, reports, monitor)
         claims = Claims(lease, cluster)
         crew = Crew(
             cluster,
             Queue(cluster, settings.gather),
-            Binder(self._client, lease, cluster, reports, monitor),
+            binder,
             claims,
-            Preemptor(self._client, lease, cluster, claims, reports, monitor),
+            Preemptor(self._client, lease, cluster, binder, claims, reports, monitor),
             reports,
             monitor,
             settings.strategy,
@@ -81,16 +82,16 @@ class Scheduler:
                 cluster.watch(self._client, tasks)
                 tasks.create_task(lease.keep())
                 tasks.create_task(reports.run())
-                tasks.create_task(crew.binder.clear_doubts())
-                await self._serve(crew, Moves(lease, cluster))
+                tasks.create_task(binder.clear_doubts())
+                await self._serve(crew, Moves(lease, cluster, binder))
 
         working = asyncio.create_task(work())
         try:
             await asyncio.shield(working)
         finally:
             # The next leader must be able to list every binding that has left.
-            crew.binder.is_stopping, deadline = True, time.monotonic() + _SECONDS_TO_FINISH
-            while crew.binder.in_flight and not working.done() and time.monotonic() < deadline:
+            binder.is_stopping, deadline = True, time.monotonic() + _SECONDS_TO_FINISH
+            while binder.in_flight and not working.done() and time.monotonic() < deadline:
                 await asyncio.sleep(0.01)
             working.cancel()
             await asyncio.gather(working, return_exceptions=True)

@@ -8,6 +8,7 @@ from msgspec import Struct
 from roost.kube import KubeError
 from roost.kube.client import STRATEGIC_PATCH
 from roost.runtime import log
+from roost.scheduler.binding import Binder
 from roost.scheduler.cluster import Cluster
 from roost.scheduler.lease import Lease
 from roost.scheduler.pods import DESTINATION_HELD, Known
@@ -21,18 +22,20 @@ class _Move(Struct):
     target: str
     refusal: str | None
     lapses: float
+    is_tried: bool = False
 
 
 class Moves:
-    def __init__(self, lease: Lease, cluster: Cluster) -> None:
-        self._lease, self._cluster = lease, cluster
-        self.moves: dict[Known, _Move] = {}
+    def __init__(self, lease: Lease, cluster: Cluster, binder: Binder) -> None:
+        self._lease, self._cluster, self._binder = lease, cluster, binder
+        self._moves: dict[Known, _Move] = {}
 
     async def answer(self) -> None:
         """Makes each asking pod's condition say how things stand."""
         self.review()
+        await self._try_bindings()
         for pod in list(self._cluster.pods.movers):
-            move, shown = self.moves.get(pod), pod.condition(DESTINATION_HELD)
+            move, shown = self._moves.get(pod), pod.condition(DESTINATION_HELD)
             condition = {"type": DESTINATION_HELD, "$patch": "delete"}
             if move is not None:
                 said = f"{move.target}: {move.refusal}" if move.refusal else move.target
@@ -45,13 +48,13 @@ class Moves:
 
     def review(self) -> None:
         pods, now = self._cluster.pods, time.monotonic()
-        for pod, move in list(self.moves.items()):
+        for pod, move in list(self._moves.items()):
             is_gone = pod.uid not in pods.by_uid
             if not is_gone and _asked(pod) != move.target:
                 self._end(pod)
             elif pod.is_leaving:
                 move.lapses = now + _SECONDS_HELD
-            if pod in self.moves and move.refusal is None:
+            if pod in self._moves and move.refusal is None:
                 if (is_gone or pod.gone_by) and (heir := self._heir_of(pod)):
                     pods.nominate(heir, move.target, insists=True)
                     self._release(pod, "its replacement has come")
@@ -60,19 +63,30 @@ class Moves:
             if is_gone and move.refusal is not None:
                 self._end(pod)
         for pod in pods.movers:
-            if pod not in self.moves and (target := _asked(pod)):
+            if pod not in self._moves and (target := _asked(pod)):
                 self._begin(pod, target)
+
+    async def _try_bindings(self) -> None:
+        """What admission says to the pod's own binding, it is likely to say to its replacement."""
+        new = {p: move for p, move in self._moves.items() if not (move.is_tried or move.refusal)}
+        refused = await self._binder.try_out((pod, move.target) for pod, move in new.items())
+        for pod, move in new.items():
+            move.is_tried = True
+            if pod in refused:
+                self._release(pod, refused[pod])
+                log("hold-refused", pod=pod.title, node=move.target, why=refused[pod])
 
     def _begin(self, pod: Known, target: str) -> None:
         cluster = self._cluster
         with cluster.seating.without([pod.uid]):
             cluster.settle()
             cluster.read_again([pod.cohort])
-            (refusal,) = cluster.engine.occupancy.refusals([(pod.cohort, target)])
+            order = [(pod.cohort, target)]
+            (refusal,) = cluster.engine.occupancy.refusals(order, cluster.seating.holds)
         if pod.controller is None:
             refusal = "nothing would replace the pod"
         refusal = pod.cohort.fault or refusal
-        self.moves[pod] = _Move(target, refusal, time.monotonic() + _SECONDS_HELD)
+        self._moves[pod] = _Move(target, refusal, time.monotonic() + _SECONDS_HELD)
         if refusal is None:
             hold = cluster.seating.stand_in(pod.cohort, Role.REPLACEMENT)
             cluster.seating.seat((pod.uid, Role.REPLACEMENT), Seat(hold, target))
@@ -90,13 +104,13 @@ class Moves:
         return max(heirs, key=lambda each: each.created, default=None)
 
     def _release(self, pod: Known, why: str) -> None:
-        self.moves[pod].refusal = why
+        self._moves[pod].refusal = why
         self._cluster.seating.seat((pod.uid, Role.REPLACEMENT), None)
         self._cluster.news.room_freed()
 
     def _end(self, pod: Known) -> None:
         self._release(pod, "it is over")
-        del self.moves[pod]
+        del self._moves[pod]
 
 
 def _asked(pod: Known) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from roost.engine.verify.arrivals import bears_on
-from roost.model import Near, Spread, Workload
+from roost.model import Near, Spread, Workload, holds
 from roost.scheduler.seating import Cohort, Seat
 
 
@@ -51,7 +51,19 @@ def _meaning(seat: Seat) -> tuple[str, Workload | None]:
 
 
 def counts_on_others(workload: Workload) -> bool:
-    return any(isinstance(rule, Near | Spread) and not rule.weight for rule in workload.rules)
+    return any(_reliances(workload))
+
+
+def counts_on(cohort: Cohort, other: Cohort) -> bool:
+    if cohort.workload is None or other.workload is None:
+        return False
+    attributes = other.workload.attributes
+    return any(holds(rule.selector, attributes) for rule in _reliances(cohort.workload))
+
+
+def _reliances(workload: Workload) -> Iterator[Near | Spread]:
+    """The hard rules that can be broken by a replica that doesn't come."""
+    return (rule for rule in workload.rules if isinstance(rule, Near | Spread) and not rule.weight)
 
 
 class News:

@@ -24,6 +24,8 @@ class Attempts(Struct):
     """When it last failed. None if it should be tried at once."""
     epoch: tuple[int, int] = (0, 0)
     """That of the news at the start of that attempt."""
+    refused_on: str = ""
+    """The node of its last binding or trial, if the API server would not take that."""
 
 
 class Known(Struct, eq=False, weakref=True):
@@ -83,6 +85,7 @@ class Pods:
         self.pending: dict[Known, None] = {}
         """Those that this scheduler is to place."""
         self.nominees: dict[Known, None] = {}
+        self.in_doubt: dict[Known, None] = {}
         self._held: dict[Known, str] = {}
         self.terminating: dict[Known, None] = {}
         self.movers: dict[Known, None] = {}
@@ -190,6 +193,7 @@ class Pods:
         for index, belongs in (
             (self.pending, is_pending),
             (self.nominees, is_nominee),
+            (self.in_doubt, known.is_in_doubt),
             (self.terminating, known.gone_by is not None),
             (self.movers, known.pod is not None and known.attempts is None),
         ):

@@ -12,10 +12,10 @@ from roost.engine.roster.preemption import Preemption, Tenant
 from roost.kube import KubeClient, KubeError, evict
 from roost.model import Strategy
 from roost.runtime import Monitor, log
-from roost.scheduler.binding import send_binding
+from roost.scheduler.binding import Binder
 from roost.scheduler.claims import Claims
 from roost.scheduler.cluster import Cluster
-from roost.scheduler.groups import Groups, group_of
+from roost.scheduler.groups import Groups, Unit, unit_of
 from roost.scheduler.lease import Lease
 from roost.scheduler.pods import Known
 from roost.scheduler.reports import Reporter
@@ -39,38 +39,42 @@ class Preemptor:
         client: KubeClient,
         lease: Lease,
         cluster: Cluster,
+        binder: Binder,
         claims: Claims,
         reports: Reporter,
         monitor: Monitor,
     ) -> None:
         self._client, self._lease, self._cluster, self._claims = client, lease, cluster, claims
-        self._reports, self._monitor = reports, monitor
+        self._binder, self._reports, self._monitor = binder, reports, monitor
         self._allowances: dict[Hashable, int] = {}
         self._searches: dict[Cohort, Preemption[Cohort]] = {}
         self._doomed: set[Known] = set()
 
-    def find_room(self, pods: Sequence[Known], groups: Groups) -> tuple[list[Room], list[Known]]:
-        """Nominates a node for each that it can, and also returns those that time ran out on.
+    def find_room(
+        self, pods: Sequence[Known], groups: Groups
+    ) -> tuple[list[list[Room]], list[Known]]:
+        """Nominates nodes for each unit that it can. Also returns the pods that time ran out on.
 
         It judges the cluster as it will be once the pods that are terminating have gone.
         """
         cluster, deadline = self._cluster, time.monotonic() + _SECONDS_TO_SEARCH
         self._allowances, self._searches = dict(cluster.budgets.allowances), {}
         self._doomed = set()
-        turns: dict[Hashable, list[Known]] = {}
+        turns: dict[Unit, list[Known]] = {}
         for pod in pods:
-            turns.setdefault(group_of(pod) or pod, []).append(pod)
+            turns.setdefault(unit_of(pod), []).append(pod)
         seated = (cohort for cohort, seats in cluster.engine.occupancy.seats.items() if seats)
         lowest = min((cohort.pod.spec.priority or 0 for cohort in seated), default=2**63)
         hopeful = [t for t in turns.values() if any(p.nominated or p.priority > lowest for p in t)]
-        rooms: list[Room] = []
+        rooms: list[list[Room]] = []
         with ExitStack() as future:
             future.enter_context(cluster.seating.without(self._leaving() if hopeful else ()))
             for done, turn in enumerate(hopeful):
                 if done and time.monotonic() > deadline:
                     return rooms, [pod for each in hopeful[done:] for pod in each]
                 with cluster.news.only_if(partial(_differ, {pod: pod.nominated for pod in turn})):
-                    rooms += self._room_for_all(turn, groups, future, deadline)
+                    if found := self._room_for_all(turn, groups, future, deadline):
+                        rooms.append(found)
         return rooms, []
 
     def _leaving(self) -> list[str]:
@@ -166,22 +170,24 @@ class Preemptor:
         try:
             for victim in victims:
                 await self._evict(victim, is_trial=True)
-            for room in rooms:
-                await send_binding(self._lease, room.pod, room.node, is_trial=True)
-            why = self._change_of_mind(rooms, later)
+            refused = await self._binder.try_out((room.pod, room.node) for room in rooms)
+            why = next(iter(refused.values()), None) or self._change_of_mind(rooms, list(later))
         except (KubeError, Unreachable) as error:
             why = str(error).rstrip(".")
         if why is not None:
             self._give_up(rooms, why)
         return why
 
-    def _change_of_mind(self, rooms: Sequence[Room], later: Iterable[Room]) -> str | None:
+    def _change_of_mind(self, rooms: Sequence[Room], later: Sequence[Room]) -> str | None:
         """The cluster has moved on since the search, and earlier evictions may have failed."""
         cluster, order = self._cluster, [(room.pod.cohort, room.node) for room in rooms]
         if cluster.unseen or any(room.pod not in cluster.pods.pending for room in rooms):
             return "the cluster has changed"
-        if any(self._claims.choose(room.pod, room.node) is None for room in rooms):
-            return "its claims can't all get volumes there"
+        earlier = cluster.pods.nominees.keys() - {room.pod for room in later}
+        for pod, node, _ in rooms:
+            rivals = (each for each in earlier if each.nominated == node)
+            if not self._claims.can_be_met(pod, node, rivals):
+                return "its claims can't all get volumes there"
         holds = [room.pod.hold for room in (*rooms, *later)]
         with (
             cluster.seating.without([*self._leaving(), *holds]),
@@ -191,8 +197,8 @@ class Preemptor:
             is_refused = any(cluster.engine.occupancy.refusals(order))
         return "the cluster has changed" if is_refused else None
 
-    async def clear(self, rooms: Sequence[Room]) -> None:
-        """For rooms to which there was no objection."""
+    async def clear(self, rooms: Sequence[Room]) -> bool:
+        """For rooms to which there was no objection. False if they had to be given up."""
         victims = [(victim, room) for room in rooms for victim in room.victims]
         try:
             for room in rooms if victims else ():
@@ -203,6 +209,8 @@ class Preemptor:
                     self._note(victim, room)
         except (KubeError, Unreachable) as error:
             self._give_up(rooms, str(error))
+            return False
+        return True
 
     def _give_up(self, rooms: Sequence[Room], why: str) -> None:
         log("preemption-failed", pod=rooms[0].pod.title, why=why)

@@ -16,10 +16,11 @@ from roost.scheduler.lease import Lease
 from roost.scheduler.pods import Known
 from roost.wire.errors import Unreachable
 
-UNSCHEDULABLE = "Unschedulable"
+UNSCHEDULABLE, SCHEDULER_ERROR = "Unschedulable", "SchedulerError"
 _LONGEST_NOTE = 1024  # In bytes.
 _MOST_EVENTS = 20_000
 _SECONDS_BETWEEN_REPEATS = 300
+_SECONDS_AFTER_A_CONFLICT, _SECONDS_AFTER_A_FAILURE = 0.1, 10
 _WRITERS = 4
 
 
@@ -32,14 +33,21 @@ class _Event(NamedTuple):
     note: str
 
 
+class _Said(NamedTuple):
+    gist: Hashable
+    when: float
+    reason: str
+    message: str
+
+
 class Reporter:
     """Writes in the background, mostly conditions first, and never while pods are being bound."""
 
     def __init__(self, lease: Lease, scheduler_name: str) -> None:
         self._lease, self._name = lease, scheduler_name
-        self._conditions: dict[Known, tuple[str, str]] = {}
+        self._unwritten: dict[Known, None] = {}
         self._events: deque[_Event] = deque(maxlen=_MOST_EVENTS)
-        self._said: WeakKeyDictionary[Known, tuple[Hashable, float]] = WeakKeyDictionary()
+        self._said: WeakKeyDictionary[Known, _Said] = WeakKeyDictionary()
         self._may_write = asyncio.Event()
         self._is_hushed = False
 
@@ -48,13 +56,12 @@ class Reporter:
     ) -> None:
         """A message with the same `gist` as the last differs only in figures, and can wait."""
         gist, now = (gist or why, pod.nominated), time.monotonic()
-        said, when = self._said.get(pod, (None, 0.0))
-        shown = pod.condition("PodScheduled")
-        is_overwritten = shown is not None and shown.reason != reason
-        if gist == said and not is_overwritten and now < when + _SECONDS_BETWEEN_REPEATS:
+        said, shown = self._said.get(pod), pod.condition("PodScheduled")
+        is_repeat = said and said.gist == gist and now < said.when + _SECONDS_BETWEEN_REPEATS
+        if is_repeat and (shown is None or shown.reason == reason):
             return
-        self._said[pod] = gist, now
-        self._conditions[pod] = reason, _cut(why)
+        self._said[pod] = _Said(gist, now, reason, _cut(why))
+        self._queue_condition(pod)
         log("pending", pod=pod.title, why=_cut(why), nominated=pod.nominated or None)
         self.event(pod, "FailedScheduling", "Scheduling", why, "Warning")
 
@@ -75,25 +82,33 @@ class Reporter:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as writers:
-            # Or one condition that can't be written would keep every event back.
+            # Or a long line of conditions would keep every event back.
             for number in range(_WRITERS):
                 writers.create_task(self._write_for_ever(events_first=not number))
 
     async def flush(self, pod: Known) -> None:
-        """Writes its condition now, if it has one waiting. Raises if that can't be done."""
-        if (said := self._conditions.pop(pod, None)) is None or pod.pod is None or pod.node:
+        """Writes its condition and nomination now, unless they show. Raises if it can't."""
+        self._unwritten.pop(pod, None)
+        if (said := self._said.get(pod)) is None or pod.pod is None or pod.node:
             return
-        before = pod.condition("PodScheduled")
-        is_as_written = before is not None and (before.reason, before.message) == said
-        if is_as_written and pod.pod.status.nominated_node_name == pod.nominated:
+        shown = pod.condition("PodScheduled")
+        is_as_said = shown and (shown.reason, shown.message) == (said.reason, said.message)
+        if is_as_said and pod.pod.status.nominated_node_name == pod.nominated:
             return
         try:
-            await write_unscheduled(self._lease, pod, pod.version, *said)
+            await write_unscheduled(self._lease, pod, pod.version, said.reason, said.message)
         except (KubeError, Unreachable) as error:
-            if not isinstance(error, KubeError) or error.status == 409 or error.status >= 500:
-                self._conditions.setdefault(pod, said)
-                self._may_write.set()
+            status = error.status if isinstance(error, KubeError) else 500
+            if status == 409 or status >= 500:
+                # The pod waits, and not a writer, or a few such pods would keep all others back.
+                pause = _SECONDS_AFTER_A_CONFLICT if status == 409 else _SECONDS_AFTER_A_FAILURE
+                asyncio.get_running_loop().call_later(pause, self._queue_condition, pod)
             raise
+
+    def _queue_condition(self, pod: Known) -> None:
+        self._unwritten[pod] = None
+        if not self._is_hushed:
+            self._may_write.set()
 
     async def _post(self, event: _Event) -> None:
         pod, when = event.pod, datetime.fromtimestamp(event.nanoseconds / 1e9, UTC)
@@ -115,18 +130,19 @@ class Reporter:
         backoff = Backoff(0.05, 5)
         while await self._may_write.wait():
             try:
-                if self._conditions and not self._is_hushed and not (events_first and self._events):
-                    await self.flush(next(iter(self._conditions)))
+                if self._unwritten and not self._is_hushed and not (events_first and self._events):
+                    await self.flush(next(iter(self._unwritten)))
                 elif self._events and not self._is_hushed:
                     await self._post(self._events.popleft())
                 else:
                     self._may_write.clear()
                 backoff.reset()
-            except (KubeError, Unreachable) as error:
-                if not isinstance(error, KubeError) or error.status not in (404, 409):
+            except KubeError as error:
+                if error.status not in (404, 409):
                     log("report-failed", why=error)
-                if not isinstance(error, KubeError) or error.status != 404:
-                    await backoff.wait()
+            except Unreachable as error:
+                log("report-failed", why=error)
+                await backoff.wait()
 
 
 async def write_unscheduled(lease: Lease, pod: Known, version: str, reason: str, why: str) -> None:

@@ -2,26 +2,29 @@
 
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import chain
 
 from msgspec import Struct
 
 from roost.engine.roster.intake import Intake, take_in
-from roost.engine.roster.lanes import lanes_of
+from roost.engine.roster.lanes import Lane, lanes_of
 from roost.kube import KubeError
 from roost.model import Reason, Strategy
 from roost.runtime import Monitor, in_background, log
 from roost.scheduler.binding import Binder, Placement
 from roost.scheduler.claims import Claims
 from roost.scheduler.cluster import Cluster
-from roost.scheduler.groups import Groups, group_of
+from roost.scheduler.groups import Groups, Unit, group_of, unit_of
+from roost.scheduler.news import counts_on
 from roost.scheduler.pods import Known
 from roost.scheduler.preempting import Preemptor, Room
 from roost.scheduler.queue import Queue
-from roost.scheduler.reports import UNSCHEDULABLE, Reporter
+from roost.scheduler.reports import SCHEDULER_ERROR, UNSCHEDULABLE, Reporter
 from roost.scheduler.seating import Cohort
 from roost.wire.errors import Unreachable
+
+_MOST_SEARCHES_FOR_VICTIMS = 4
 
 
 class Crew(Struct, frozen=True):
@@ -39,7 +42,24 @@ class Crew(Struct, frozen=True):
 
 
 async def schedule(crew: Crew, due: Sequence[Known]) -> None:
-    """`due` comes highest priority first. Room held for a pod is open to those above it."""
+    """`due` comes highest priority first.
+
+    Pods that the API server still refuses go last, and hold no room. Or they would take the same
+    room in every plan, and keep others out for good.
+    """
+    nodes = crew.cluster.engine.occupancy.nodes
+    last = ((pod, pod.attempts.refused_on) for pod in due if pod.attempts)
+    refused = await crew.binder.try_out((pod, node) for pod, node in last if node in nodes)
+    refusals = {unit_of(pod): why for pod, why in refused.items()}
+    barred = [pod for pod in due if unit_of(pod) in refusals] if refusals else []
+    for pod in barred:
+        crew.cluster.pods.nominate(pod, "")
+    await _by_priority(crew, [pod for pod in due if unit_of(pod) not in refusals], {})
+    await _by_priority(crew, barred, refusals)
+
+
+async def _by_priority(crew: Crew, due: Sequence[Known], refusals: Mapping[Unit, str]) -> None:
+    """Room held for a pod is open to those above it."""
     cluster = crew.cluster
     while due := [pod for pod in due if pod in cluster.pods.pending]:
         weaker = [pod for pod in cluster.pods.nominees if pod.priority < due[0].priority]
@@ -47,13 +67,14 @@ async def schedule(crew: Crew, due: Sequence[Known]) -> None:
         groups = {group_of(pod) for pod in due if pod.priority > floor} - {None}
         now = {pod: None for pod in due if pod.priority > floor or group_of(pod) in groups}
         with cluster.seating.without(pod.hold for pod in weaker):
-            await _Round(crew, list(now)).run()
+            await _Round(crew, list(now), refusals).run()
         due = [pod for pod in due if pod not in now]
 
 
 class _Round:
-    def __init__(self, crew: Crew, pods: Sequence[Known]) -> None:
+    def __init__(self, crew: Crew, pods: Sequence[Known], refusals: Mapping[Unit, str]) -> None:
         self._crew, self._cluster, self._pods = crew, crew.cluster, pods
+        self._refusals = refusals
         self._epoch = crew.queue.epoch
         cohorts = dict.fromkeys(pod.cohort for pod in pods)
         self._cluster.read_again([cohort for cohort in cohorts if cohort.pod.spec.volumes])
@@ -86,9 +107,9 @@ class _Round:
         wishes = [Placement(pod, pod.cohort, pod.nominated) for pod in pods if pod.nominated]
         admitted = {each.pod: each for each in self._verified(wishes)}
         others = [pod for pod in pods if pod not in admitted]
-        waiting = {group_of(pod) or pod for pod in others if pod.insists}
+        waiting = {unit_of(pod) for pod in others if pod.insists}
         await self._carry_out(list(admitted.values()))
-        self._conflicts |= {pod: () for pod in others if (group_of(pod) or pod) in waiting}
+        self._conflicts |= {pod: () for pod in others if unit_of(pod) in waiting}
         # Room held for those who are still waiting must count again.
         free = [pod for pod in others if pod not in self._conflicts]
         self._cluster.seating.leave_out((p.hold for p in {*pods} - {*free}), again=False)
@@ -96,8 +117,8 @@ class _Round:
 
     async def _place(self, pods: Sequence[Known]) -> None:
         crew, cluster = self._crew, self._cluster
-        pods = self._current(pods)
         self._count_groups()
+        pods = [pod for pod in self._current(pods) if not self._waits_out_a_doubt(pod)]
         short = self._groups.short_among(pods)
         for pod in (pod for pod in pods if group_of(pod) in short):
             self._park(pod, "it waits for the rest of its group")
@@ -122,6 +143,16 @@ class _Round:
                 self._park(each.pod, f"{each.node} was chosen, but it can't be relied on yet")
         await self._carry_out(admitted)
 
+    def _waits_out_a_doubt(self, pod: Known) -> bool:
+        if doubtful := self._doubt_for(pod.cohort):
+            why = f"its rules depend on whether {doubtful.title} was bound, which is not yet known"
+            self._park(pod, why, reason=SCHEDULER_ERROR)
+        return doubtful is not None
+
+    def _doubt_for(self, cohort: Cohort) -> Known | None:
+        """Any of the bindings in doubt may land, and a hard Near or Spread must hold either way."""
+        return next((p for p in self._cluster.pods.in_doubt if counts_on(cohort, p.cohort)), None)
+
     def _count_groups(self) -> None:
         self._cluster.settle()
         self._groups = Groups(self._current(self._pods), self._cluster.seating)
@@ -134,7 +165,9 @@ class _Round:
         """What the independent checker admits of it, in the cluster as it is at this moment."""
         cluster = self._cluster
         cluster.settle()
-        left = [] if cluster.unseen else [each for each in plan if each.is_current]
+        if cluster.unseen:
+            return []
+        left = [each for each in plan if each.is_current and not self._doubt_for(each.cohort)]
         while left:
             order = [(each.cohort, each.node) for each in left]
             refusals = cluster.engine.occupancy.refusals(order, cluster.seating.holds)
@@ -146,18 +179,38 @@ class _Round:
 
     async def _carry_out(self, plan: Sequence[Placement]) -> None:
         crew, cluster = self._crew, self._cluster
-        lacking = {group_of(each.pod) or each.pod for each in plan if crew.claims.unbound(each.pod)}
-        waiting = [each for each in plan if (group_of(each.pod) or each.pod) in lacking]
+        if members := [each for each in plan if group_of(each.pod)]:
+            plan = await self._without_refused(members, plan)
+        lacking = {unit_of(each.pod) for each in plan if crew.claims.unbound(each.pod)}
+        waiting = [each for each in plan if unit_of(each.pod) in lacking]
         if waiting:  # The others may have counted on them.
-            plan = self._verified([e for e in plan if (group_of(e.pod) or e.pod) not in lacking])
-        lanes = lanes_of(cluster.engine, [(each.cohort, each.node) for each in plan])
+            plan = self._verified([each for each in plan if unit_of(each.pod) not in lacking])
+        lanes = self._lanes(plan)
         for pod, _, node in waiting:
             cluster.pods.nominate(pod, node, insists=True)
         for pod, why in (await crew.binder.bind(plan, lanes)).items():
-            self._park(pod, why, reason="SchedulerError")
-            cluster.news.room_freed()
+            self._park_as_refused(pod, why)
         for each in waiting:
             await self._ask_for_volumes(each)
+
+    async def _without_refused(
+        self, members: Sequence[Placement], plan: Sequence[Placement]
+    ) -> list[Placement]:
+        """A binding is final, so those of a group's members are all tried before any is made."""
+        refused = await self._crew.binder.try_out((each.pod, each.node) for each in members)
+        left = self._verified([each for each in plan if each.pod not in refused])
+        whys = {unit_of(pod): f"{pod.name}: {why}" for pod, why in refused.items()}
+        for pod, _, _ in set(members) - set(left):
+            if why := whys.get(unit_of(pod)):
+                self._park_as_refused(pod, f"its group waits for {why}")
+        return left
+
+    def _lanes(self, plan: Sequence[Placement]) -> list[Lane]:
+        """Held room doesn't count, or a pod might go before the peer that the plan gives it."""
+        cluster = self._cluster
+        with cluster.seating.without(cluster.seating.holders() if plan else ()):
+            cluster.settle()
+            return lanes_of(cluster.engine, [(each.cohort, each.node) for each in plan])
 
     async def _ask_for_volumes(self, placement: Placement) -> None:
         pod, _, node = placement
@@ -172,27 +225,38 @@ class _Round:
         return self._park(pod, why, reason="WaitingForVolumes")
 
     async def _see_to_the_rest(self) -> None:
-        crew, pods = self._crew, self._current([p for p in self._pods if p in self._conflicts])
-        if not pods or self._cluster.unseen:
-            return
-        self._count_groups()
-        rooms, untried = crew.preemptor.find_room(pods, self._groups)
-        for pod in set(pods) - set(untried) - {room.pod for room in rooms}:
-            self._park(pod, *_explained(pod, self._conflicts[pod]))
-        together: dict[Hashable, list[Room]] = defaultdict(list)
-        for room in rooms:
-            together[group_of(room.pod) or room.pod].append(room)
-        turns = deque(together.values())
-        while turns:
-            turn = turns.popleft()
-            objection = await crew.preemptor.objection(turn, chain.from_iterable(turns))
-            for pod, node, _ in turn:
-                why, gist = _explained(pod, self._conflicts[pod])
-                if objection is not None:
-                    why, gist = f"{why}. Nothing is evicted on {node}: {objection}", (gist, node)
-                self._park(pod, why, gist)
-            if objection is None:
-                await crew.preemptor.clear(turn)
+        """Victims that are spared for one pod's sake may do for another, so it searches again."""
+        left = [pod for pod in self._pods if pod in self._conflicts]
+        for _ in range(_MOST_SEARCHES_FOR_VICTIMS):
+            if not (left := self._current(left)) or self._cluster.unseen:
+                return
+            self._count_groups()
+            turns, untried = self._crew.preemptor.find_room(left, self._groups)
+            seen_to = {*untried, *(room.pod for turn in turns for room in turn)}
+            left = [pod for pod in left if pod not in seen_to]
+            outcomes = [await self._evict_for(turn, turns[i + 1 :]) for i, turn in enumerate(turns)]
+            if all(outcomes):
+                break
+        for pod in left:
+            if why := self._refusals.get(unit_of(pod)):  # One more node would not help.
+                self._park(pod, why, reason=SCHEDULER_ERROR)
+            else:
+                self._park(pod, *_explained(pod, self._conflicts[pod]))
+
+    async def _evict_for(self, rooms: Sequence[Room], later: Sequence[Sequence[Room]]) -> bool:
+        """False if the rooms were given up."""
+        preemptor = self._crew.preemptor
+        objection = await preemptor.objection(rooms, chain.from_iterable(later))
+        for pod, node, _ in rooms:
+            why, gist = _explained(pod, self._conflicts[pod])
+            if objection is not None:
+                why, gist = f"{why}. Nothing is evicted on {node}: {objection}", (gist, node)
+            self._park(pod, why, gist)
+        return objection is None and await preemptor.clear(rooms)
+
+    def _park_as_refused(self, pod: Known, why: str) -> None:
+        self._park(pod, why, reason=SCHEDULER_ERROR)
+        self._cluster.news.room_freed()
 
     def _park(
         self, pod: Known, why: str, gist: Hashable = None, reason: str = UNSCHEDULABLE

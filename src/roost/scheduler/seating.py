@@ -85,6 +85,11 @@ class Seating:
             return
         self._unsettled[who] = None
 
+    def holders(self) -> list[Hashable]:
+        """Who sits in held room."""
+        seats = self._wanted.items() if self.holds else ()
+        return [who for who, seat in seats if seat.cohort.role is not Role.POD]
+
     def leave_out(self, people: Iterable[Hashable], *, again: bool = True) -> None:
         for who in people:
             (self._absent.add if again else self._absent.discard)(who)
