@@ -7,6 +7,7 @@ from email.utils import formatdate
 import pytest
 
 from roost.docker import DockerClient, DockerError, Endpoint, Unreachable
+from roost.wire import caller
 
 HANG_UP, SILENCE = b"", None
 
@@ -49,7 +50,7 @@ def converse(tmp_path):
 def test_a_read_is_repeated_but_a_write_never_is(converse):
     async def work(client):
         assert await client.get("/a") == {}
-        with pytest.raises(Unreachable, match="POST /b may or may not have been made"):
+        with pytest.raises(Unreachable, match=r"POST /v1\.41/b may or may not have been made"):
             await client.post("/b")
 
     asked = converse([answer(), HANG_UP, answer(), HANG_UP], work)
@@ -60,6 +61,33 @@ def test_an_upgraded_engine_is_read_again_in_its_own_version(converse):
     answers = [answer(version="1.40"), answer(version="1.100"), answer(version="1.100")]
     asked = converse(answers, lambda client: client.get("/a"))
     assert asked == ["GET /_ping", "GET /v1.40/a", "GET /v1.100/a"]
+
+
+def test_an_engine_that_has_dropped_the_version_is_next_asked_in_its_own(converse):
+    """The write is not repeated: its spec was read in the old version, and may lack fields."""
+    too_old = answer(b'{"message": "client version 1.41 is too old"}', "1.52", 400)
+
+    async def work(client):
+        with pytest.raises(DockerError, match="too old"):
+            await client.post("/a")
+        await client.post("/b")
+
+    asked = converse([answer(), too_old, answer(version="1.52")], work)
+    assert asked == ["GET /_ping", "POST /v1.41/a", "POST /v1.52/b"]
+
+
+def test_events_may_span_reads_but_have_a_limit(converse, monkeypatch):
+    monkeypatch.setattr(caller, "_LONGEST_LINE", 300_000)
+    long = "x" * 200_000
+    events = []
+
+    async def work(client):
+        async for event in client.events():
+            events.append(event)
+
+    with pytest.raises(Unreachable, match="has no end"):
+        converse([answer(), answer(f'1\n\r\n"{long}"\n2\n{long}{long}}}'.encode())], work)
+    assert events == [1, long, 2]
 
 
 def test_names_stay_text(converse):
@@ -90,9 +118,21 @@ def test_silence_times_out(converse):
         converse([SILENCE], lambda client: client.get("/a"), timeout=0.05)
 
 
-def test_a_proxys_refusal_is_one_line(converse):
-    with pytest.raises(DockerError, match=r"^403 Forbidden by rule$"):
-        converse([answer(), answer(b"403 Forbidden\nby rule", status=403)], lambda c: c.get("/a"))
+@pytest.mark.parametrize(
+    ("refusal", "words"),
+    [
+        (answer(b"403 Forbidden\nby rule", status=403), r"^403 Forbidden by rule$"),
+        (answer(b"", status=502), "answered with HTTP status 502"),
+        (answer(b"Client sent an HTTP request to an HTTPS server.", "", 400), "DOCKER_TLS_VERIFY"),
+        (
+            answer(b"<html>", status=302, extra="Location: https://sso/in?ticket=SECRET\r\n"),
+            r"redirects to https://sso/in\?\.\.\., and",
+        ),
+    ],
+)
+def test_a_refusal_is_one_line_that_helps(converse, refusal, words):
+    with pytest.raises(DockerError, match=words):
+        converse([answer(), refusal], lambda client: client.get("/a"))
 
 
 @pytest.mark.parametrize("skew", [-86400, 3600])

@@ -183,13 +183,13 @@ def test_a_failing_plugin_is_told_without_its_output(roost, login, plugin, field
 
 def test_impersonation(login, kube_lab):
     other = {
-        "as": "eve",
+        "as": "Zoë",
         "as-uid": "7",
         "as-groups": ["a", "b"],
         "as-user-extra": {"x.io/y": ["z"]},
     }
     assert run_with_kube(login({"token": kube_lab.token, **other}), review) == {
-        "username": "eve",
+        "username": "Zoë",
         "uid": "7",
         "groups": ["a", "b", "system:authenticated"],
         "extra": {"x.io/y": ["z"]},

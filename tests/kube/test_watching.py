@@ -160,6 +160,32 @@ def test_a_list_starts_again_when_its_token_expires(uncached_lab, access, monkey
     assert seen == list("abbcde")
 
 
+def test_a_list_whose_pages_are_too_slow_is_asked_for_whole(uncached_lab, access, monkeypatch):
+    monkeypatch.setattr(watching, "PAGE_SIZE", 2)
+    seen = []
+
+    def meddle(raw):
+        seen.append(name_of(raw))
+        if seen[-1] == "a":
+            uncached_lab.api.create(node(f"z{len(seen)}"))
+            uncached_lab.compact()
+        return seen[-1]
+
+    listed = run_with_kube(access, lambda client: list_all(client, "Node", meddle))
+    assert listed.items == [*"abcde", "z1", "z3"]
+
+
+def test_a_warning_is_logged_once(access, capsys):
+    async def ask(client):
+        for _ in range(2):
+            odd = node("odd") | {"spec": {"typo": 1}}
+            await client.send("POST", "/api/v1/nodes?dryRun=All", odd)
+
+    run_with_kube(access, ask)
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.endswith(r'event=kubernetes-warning text="unknown field \"spec.typo\""')
+
+
 def test_a_throttled_request_is_waited_out(access, kube_lab, tmp_path):
     """Priority and fairness leaves this user one seat and no queue."""
     group = {"apiVersion": "flowcontrol.apiserver.k8s.io/v1", "metadata": {"name": "narrow"}}
@@ -204,6 +230,31 @@ def test_throttling_without_end_is_a_refusal(tmp_path):
         run_with_kube(stand_in(tmp_path, address), lambda client: client.get("/version"))
     assert len(heads) == 10
     assert heads[0].startswith("GET /prefix/version ")
+
+
+@pytest.mark.parametrize(
+    ("method", "headers", "tries"),
+    [("GET", "Retry-After: 0\r\n", 10), ("GET", "", 1), ("POST", "Retry-After: 0\r\n", 1)],
+)
+def test_a_busy_server_is_asked_again_only_to_read(tmp_path, method, headers, tries):
+    heads = []
+
+    def refuse(head, peer):
+        heads.append(head)
+        answer(peer, 503, "not ready", headers)
+
+    with serving(refuse) as address, pytest.raises(KubeError, match="not ready"):
+        run_with_kube(stand_in(tmp_path, address), lambda client: client.send(method, "/a"))
+    assert len(heads) == tries
+
+
+@pytest.mark.parametrize(("method", "tries"), [("GET", 2), ("POST", 1)])
+def test_a_dropped_read_is_repeated_but_a_write_never_is(tmp_path, method, tries):
+    heads = []
+    with serving(lambda head, _: heads.append(head)) as address, pytest.raises(Unreachable) as no:
+        run_with_kube(stand_in(tmp_path, address), lambda client: client.send(method, "/a"))
+    assert len(heads) == tries
+    assert ("may or may not have been made" in str(no.value)) == (method == "POST")
 
 
 @pytest.mark.parametrize("body", ["<html>", "{}", '{"metadata": {}, "items": 3}'])

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from roost.docker.endpoint import DEFAULT_SOCKET, Endpoint, Tls
-from roost.wire.errors import BadEndpoint
+from roost.wire.errors import UNREADABLE, BadEndpoint
 
 _DEFAULT_CONTEXT = "default"
 _Shape = TypeVar("_Shape")
@@ -86,5 +86,5 @@ def _read(path: Path, shape: type[_Shape]) -> _Shape | None:
         return None
     except OSError as error:
         raise BadEndpoint(f"{path}: This can't be read: {error.strerror}.") from None
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+    except UNREADABLE as error:
         raise BadEndpoint(f"{path}: This is not as Docker writes it: {error}.") from None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import unquote, urlsplit
 
-from roost.wire.errors import BadEndpoint
+from roost.wire.errors import BadEndpoint, without_secrets
 
 DEFAULT_SOCKET = "/var/run/docker.sock"
 _DEFAULT_PORT = 2375
@@ -80,11 +80,12 @@ class Endpoint:
 def _parse(url: str) -> Address:
     if re.search(r":[^/]*@", url.partition("://")[2] or url):
         raise BadEndpoint("A Docker address can't hold a password. For ssh://, use a key.")
+    shown = without_secrets(url)
     if not url.isprintable():
-        raise BadEndpoint(f"The Docker address {url!r} holds a control character.")
+        raise BadEndpoint(f"The Docker address {shown!r} holds a control character.")
     if url.startswith("unix://"):
         return Address("unix", path=url.removeprefix("unix://") or DEFAULT_SOCKET)
-    unusable = BadEndpoint(f"`{url}` is not a Docker address that roost can use. {_FORMS}")
+    unusable = BadEndpoint(f"`{shown}` is not a Docker address that roost can use. {_FORMS}")
     try:
         parts = urlsplit(url if "://" in url else f"tcp://{url}")
         host, port, user = parts.hostname or "", parts.port, unquote(parts.username or "")
@@ -92,7 +93,7 @@ def _parse(url: str) -> Address:
         raise unusable from None
     if parts.query or parts.fragment or (host and not _HOST.fullmatch(host)):
         raise unusable
-    if parts.scheme == "tcp" and parts.netloc and not user:
+    if parts.scheme == "tcp" and parts.netloc and "@" not in url:
         prefix = parts.path.rstrip("/")
         return Address("tcp", host or "localhost", port or _DEFAULT_PORT, path=prefix)
     if parts.scheme == "ssh" and host and (not user or _USER.fullmatch(user)):

@@ -1,4 +1,11 @@
-"""What can go wrong in talking to Docker."""
+"""Docker's refusals, worded for the user."""
+
+import re
+
+from roost.docker.endpoint import Endpoint
+from roost.wire.caller import Answer
+
+_RPC_PREFIX = re.compile(r"rpc error: code = \w+ desc = ")
 
 
 class DockerError(Exception):
@@ -16,3 +23,18 @@ class DockerError(Exception):
     def is_stale(self) -> bool:
         """Whether someone else wrote the object first. Docker says so with a 500, not a 409."""
         return "update out of sequence" in self.message
+
+
+def refusal(endpoint: Endpoint, answer: Answer) -> DockerError:
+    message = _RPC_PREFIX.sub("", answer.complaint())
+    if "not a swarm manager" in message and "Worker nodes" in message:
+        message = f"{endpoint} is a worker. Point roost at one of the Swarm's managers with -H."
+    elif "not a swarm manager" in message:
+        message = (
+            f"{endpoint} is in no Swarm. Point roost at a manager with -H, or start a Swarm there "
+            "with `docker swarm init`."
+        )
+    elif "HTTP request to an HTTPS server" in message:
+        message = f"{endpoint} wants TLS. Set DOCKER_TLS_VERIFY=1 and DOCKER_CERT_PATH."
+    silence = f"{endpoint} answered with HTTP status {answer.status}"
+    return DockerError(answer.status, message or silence)

@@ -8,7 +8,7 @@ import msgspec
 from roost.docker.client import DockerClient
 from roost.docker.errors import DockerError
 from roost.formats.docker_json import Service, SwarmNode, Task
-from roost.wire.errors import Unreachable
+from roost.wire.errors import UNREADABLE, Unreachable
 
 _Listed = TypeVar("_Listed")
 
@@ -58,5 +58,5 @@ async def list_tasks(client: DockerClient, service_id: str) -> list[Task]:
 def _decode(decoder: "msgspec.json.Decoder[list[_Listed] | None]", raw: bytes) -> list[_Listed]:
     try:
         return decoder.decode(raw) or []
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+    except UNREADABLE as error:
         raise Unreachable(f"Docker's answer is not as roost expects it: {error}") from None

@@ -1,19 +1,17 @@
 """Requests to an API server."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
-from contextlib import contextmanager
+import re
+from collections.abc import AsyncGenerator, Callable, Mapping
 from typing import Self
 from urllib.parse import urlencode, urlsplit
 
-import h11
 import msgspec
 
-from roost import __version__
 from roost.kube.access import Access
-from roost.runtime import time_limit
-from roost.wire.errors import Unreachable, why_broken
-from roost.wire.http import HttpConnection
+from roost.kube.errors import refusal
+from roost.runtime import log
+from roost.wire.caller import Answer, Call, Caller
 from roost.wire.pool import Pool
 
 JSON = "application/json"
@@ -22,31 +20,8 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 _MOST_TRIES = 10
 _LONGEST_PAUSE = 30
-_LONGEST_MESSAGE = 1000
-_LARGEST_ANSWER = 1 << 30
-
-
-class KubeError(Exception):
-    """The API server answered, and refused."""
-
-    def __init__(self, status: int, message: str, details: object = None) -> None:
-        super().__init__(status, message)
-        self.status, self.message, self.details = status, message, details
-
-    def __str__(self) -> str:
-        return self.message
-
-    @classmethod
-    def of(cls, status: int, body: bytes | msgspec.Raw) -> Self:
-        """`body` is a Status, or whatever a proxy on the way had to say."""
-        try:
-            found = msgspec.json.decode(body)
-            said, details = str(found["message"]), found.get("details")
-            status = status or int(found["code"])
-        except (ValueError, LookupError, TypeError, RecursionError, msgspec.DecodeError):
-            said, details = bytes(body).decode(errors="replace"), None
-        message = " ".join(said.split())[:_LONGEST_MESSAGE]
-        return cls(status, message or f"the API server answered with status {status}", details)
+_MOST_WARNINGS = 100
+_WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
 
 
 class KubeClient:
@@ -54,30 +29,25 @@ class KubeClient:
 
     def __init__(self, access: Access, timeout: float = 70) -> None:
         self.access = access
-        self._timeout = timeout
         self._renewals = 0
+        self._warnings: set[str] = set()
         url = urlsplit(access.server)
-        self._prefix = url.path.rstrip("/")
-        self._headers = [
-            ("Host", url.netloc),
-            ("User-Agent", f"roost/{__version__}"),
-            ("Accept", JSON),
-        ]
-        self._pool = Pool(access.connect, min(timeout, 30), most_at_once=None)
+        self._caller = Caller(
+            Pool(access.connect, min(timeout, 30), most_at_once=None),
+            title=f"Kubernetes at {access.server}",
+            host=url.netloc,
+            prefix=url.path.rstrip("/"),
+            timeout=timeout,
+            on_head=self._log_warnings,
+        )
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._pool.close()
+        self._caller.close()
 
     async def get(self, path: str, params: Mapping[str, str] | None = None) -> bytes:
-        """Asks once more if a connection breaks, as a kept one may just when it is used."""
-        try:
-            return await self.send("GET", _with_query(path, params))
-        except Unreachable as error:
-            if not isinstance(error.__cause__, ConnectionError):
-                raise
         return await self.send("GET", _with_query(path, params))
 
     async def send(
@@ -95,96 +65,65 @@ class KubeClient:
         A 429 is waited out, unless the caller is not `patient`: an eviction gets one from a budget.
         """
         payload = b"" if body is None else msgspec.json.encode(body)
-        may_renew, is_fresh, tries = True, False, 0
+        may_renew, fresh, tries = True, False, 0
         while True:
-            with self._as_unreachable():
-                # Asked for first, since a login may take longer than a connection is given.
-                renewals, who = self._renewals, await self.access.headers()
-                async with self._pool.borrow(fresh=is_fresh) as connection:
-                    head = await self._ask(connection, who, method, path, payload, media, guard)
-                    answer = await self._body(connection)
-                    status, tries = head.status_code, tries + 1
-                    if status == 401:
-                        self._pool.discard(connection)  # It may be tied to an old certificate.
-                if status == 401 and tries < _MOST_TRIES:
-                    is_fresh = True
-                    is_outdated = who != await self.access.headers() or renewals != self._renewals
-                    if is_outdated or connection.is_reused:
-                        continue  # Another request may have renewed the credentials already.
-            if status < 300:
-                return answer
-            if status == 401 and may_renew and self.access.renew():
+            # Asked for first, since a login may take longer than a connection is given.
+            renewals, headers = self._renewals, await self._headers()
+            call = Call(method, path, headers, payload, media)
+            answer = await self._caller.exchange(call, fresh=fresh, guard=guard)
+            if answer.status < 300:
+                return answer.body
+            tries += 1
+            if answer.status == 401:
+                fresh = True
+                is_outdated = headers != await self._headers() or renewals != self._renewals
+                if tries < _MOST_TRIES and (is_outdated or answer.is_on_kept_connection):
+                    continue  # Another request may have renewed the credentials already.
+            if answer.status == 401 and may_renew and self.access.renew():
                 may_renew, self._renewals = False, self._renewals + 1
-            elif status == 429 and patient and tries < _MOST_TRIES:
-                await asyncio.sleep(_pause_after(head))
+            elif patient and tries < _MOST_TRIES and _invites_another_try(call, answer):
+                await asyncio.sleep(_pause_after(answer))
             else:
-                raise KubeError.of(status, answer)
+                raise refusal(call, answer)
 
     async def lines(
         self, path: str, params: Mapping[str, str], patience: float
     ) -> AsyncGenerator[list[bytes], None]:
-        """The lines of a streamed answer as they come, after an empty list once it has begun."""
-        with self._as_unreachable():
-            who = await self.access.headers()
-            connection = await self._pool.dial()
-            try:
-                head = await self._ask(connection, who, "GET", _with_query(path, params))
-                if head.status_code != 200:
-                    refusal = KubeError.of(head.status_code, await self._body(connection))
-                    if head.status_code == 401:
-                        self.access.renew()
-                    elif head.status_code == 429:
-                        await asyncio.sleep(_pause_after(head))
-                    raise refusal
-                yield []
-                pending = b""
-                while data := await connection.receive_data(patience):
-                    *lines, pending = (pending + data).split(b"\n")
-                    if len(pending) > _LARGEST_ANSWER >> 4:
-                        raise OSError("a line of its answer has no end")
-                    if lines:
-                        yield lines
-            finally:
-                self._pool.discard(connection)
+        """The lines of a streamed answer, as they come."""
+        call = Call("GET", _with_query(path, params), await self._headers())
+        async with self._caller.stream(call, patience) as (answer, batches):
+            if answer.status == 401:
+                self.access.renew()
+            elif _invites_another_try(call, answer):
+                await asyncio.sleep(_pause_after(answer))
+            if answer.status != 200:
+                raise refusal(call, answer)
+            async for lines in batches:
+                yield lines
 
-    async def _ask(
-        self,
-        connection: HttpConnection,
-        who: list[tuple[str, str]],
-        method: str,
-        path: str,
-        payload: bytes = b"",
-        media: str = JSON,
-        guard: Callable[[], None] | None = None,
-    ) -> h11.Response:
-        headers = [*self._headers, *who]
-        if method != "GET":
-            headers += [("Content-Type", media), ("Content-Length", str(len(payload)))]
-        request = h11.Request(method=method, target=self._prefix + path, headers=headers)
-        if guard is not None:
-            guard()
-        async with time_limit(self._timeout):
-            await connection.send(request, h11.Data(payload), h11.EndOfMessage())
-            while not isinstance(response := await connection.receive(), h11.Response):
-                pass
-        return response
+    async def _headers(self) -> list[tuple[str, str]]:
+        with self._caller.as_unreachable():
+            return [("Accept", JSON), *await self.access.headers()]
 
-    async def _body(self, connection: HttpConnection) -> bytes:
-        return await connection.receive_body(self._timeout, _LARGEST_ANSWER)
-
-    @contextmanager
-    def _as_unreachable(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, h11.RemoteProtocolError) as error:
-            why = why_broken(error)
-            raise Unreachable(f"can't reach Kubernetes at {self.access.server}: {why}") from error
+    def _log_warnings(self, head: Answer, _: float) -> None:
+        """Each once. The server warns of an API that is going away, or for an admission policy."""
+        values = (value for name, value in head.headers if name == b"warning")
+        for quoted in _WARNING.findall(b",".join(values).decode(errors="replace")):
+            if quoted not in self._warnings and len(self._warnings) < _MOST_WARNINGS:
+                self._warnings.add(quoted)
+                log("kubernetes-warning", text=re.sub(r"\\(.)", r"\1", quoted))
 
 
 def _with_query(path: str, params: Mapping[str, str] | None) -> str:
     return f"{path}?{urlencode(params)}" if params else path
 
 
-def _pause_after(head: h11.Response) -> float:
-    asked = dict(head.headers).get(b"retry-after", b"")
-    return min(int(asked), _LONGEST_PAUSE) if asked.isdigit() and len(asked) < 10 else 1
+def _invites_another_try(call: Call, answer: Answer) -> bool:
+    """A server that is starting or stopping says when to come back. A write may have been made."""
+    is_passing = answer.status >= 500 and bool(answer.header(b"retry-after"))
+    return answer.status == 429 or (is_passing and call.method == "GET")
+
+
+def _pause_after(answer: Answer) -> float:
+    asked = answer.header(b"retry-after")
+    return min(int(asked), _LONGEST_PAUSE) if re.fullmatch("[0-9]{1,9}", asked) else 1

@@ -6,7 +6,8 @@ from functools import partial
 from roost.formats.kubernetes.decoding import known_kinds
 from roost.formats.kubernetes.listed import REQUIRED_KINDS, Listed, decode_listed
 from roost.formats.kubernetes.objects import Object
-from roost.kube.client import KubeClient, KubeError
+from roost.kube.client import KubeClient
+from roost.kube.errors import KubeError
 from roost.kube.watching import list_all
 
 _UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from roost.kube.settings import Cluster, Plugin
 from roost.runtime import time_limit
+from roost.wire.errors import UNREADABLE
 
 # Long enough to log in with a browser.
 _MOST_SECONDS = 300
@@ -61,7 +62,7 @@ async def run_plugin(plugin: Plugin, cluster: Cluster) -> Issued:
         raise OSError(f"{name} failed with exit code {process.returncode}")
     try:
         answer = msgspec.json.decode(output, type=_ExecCredential)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
+    except UNREADABLE:
         raise OSError(f"{name} did not print an ExecCredential") from None
     issued = answer.status
     if answer.api_version != plugin.api_version:

@@ -74,9 +74,7 @@ async def tunnel(proxy: str, host: str, port: int) -> Stream:
         connection = HttpConnection(await dial(url.hostname or "", port_of(url)))
         try:
             request = h11.Request(method="CONNECT", target=target, headers=headers)
-            await connection.send(request, h11.EndOfMessage())
-            while not isinstance(response := await connection.receive(), h11.Response):
-                pass
+            response = await connection.ask(request)
             if response.status_code >= 300:
                 raise OSError(f"it refused with status {response.status_code}")
         except BaseException:

@@ -9,19 +9,18 @@ from typing import Generic, Protocol, TypeVar
 import msgspec
 from msgspec import Raw, Struct, field
 
-from roost.kube.client import KubeClient, KubeError
+from roost.kube.client import KubeClient
+from roost.kube.errors import KubeError
 from roost.kube.paths import collection_path
 from roost.runtime import Backoff, log
-from roost.wire.errors import Unreachable
+from roost.wire.errors import UNREADABLE, Unreachable
 
 _Item = TypeVar("_Item")
 _Taken = TypeVar("_Taken", contravariant=True)
 
 PAGE_SIZE = 2000
-_MOST_RESTARTS = 3
 _GONE = 410
 _SHORTEST_WATCH = 1
-_UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 
 class _Position(Struct, rename="camel"):
@@ -36,6 +35,11 @@ class _Versioned(Struct):
 class _Page(Struct):
     metadata: _Position
     items: list[Raw] | None = None
+
+
+class _Status(Struct):
+    code: int = 500
+    message: str = "the watch failed"
 
 
 class _Event(Struct):
@@ -71,21 +75,24 @@ async def list_all(
     decode: Callable[[Raw], _Item],
     params: Mapping[str, str] | None = None,
 ) -> Listing[_Item]:
-    """Every object of the kind at one moment. Only a page of their JSON is held at a time."""
+    """Every object of the kind at one moment. Only a page of their JSON is held at a time.
+
+    If that moment is compacted away before the last page, the list starts again. The second time
+    it is asked for whole, since the pages evidently take too long.
+    """
     items: list[_Item] = []
     query = first = {**(params or {}), "limit": str(PAGE_SIZE)}
-    restarts = 0
+    has_expired = False
     while True:
         try:
             page = _decode_page(await client.get(collection_path(kind), query))
             items += map(decode, page.items or ())
         except KubeError as error:
-            # The moment that the pages show has been compacted away.
-            if error.status != _GONE or query is first or restarts == _MOST_RESTARTS:
+            if error.status != _GONE or "continue" not in query:
                 raise
-            items, query, restarts = [], first, restarts + 1
+            items, query, has_expired = [], dict(params or {}) if has_expired else first, True
             continue
-        except _UNREADABLE as error:
+        except UNREADABLE as error:
             raise _garbled(client, kind, error) from None
         if not page.metadata.next_page:
             return Listing(items, page.metadata.resource_version)
@@ -141,15 +148,16 @@ async def _watch(
     }
     async with aclosing(client.lines(collection_path(kind), query, seconds + 30)) as batches:
         async for lines in batches:
-            for line in filter(None, lines):
+            for line in lines:
                 try:
                     event = _decode_event(line)
                     if event.type == "ERROR":
-                        raise KubeError.of(0, event.object)
+                        status = msgspec.json.decode(event.object, type=_Status)
+                        raise KubeError(status.code, status.message)
                     version = _decode_version(event.object).metadata.resource_version
                     if event.type != "BOOKMARK":
                         (sink.delete if event.type == "DELETED" else sink.put)(decode(event.object))
-                except _UNREADABLE as error:
+                except UNREADABLE as error:
                     raise _garbled(client, kind, error) from None
                 backoff.reset()
     if time.monotonic() - started < _SHORTEST_WATCH:

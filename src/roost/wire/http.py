@@ -31,6 +31,13 @@ class HttpConnection:
         if data := b"".join(self._state.send(event) or b"" for event in events):
             await self.stream.write(data)
 
+    async def ask(self, request: h11.Request, payload: bytes = b"") -> h11.Response:
+        """For a client: sends a whole request, and returns the head of its final answer."""
+        await self.send(request, h11.Data(payload), h11.EndOfMessage())
+        while not isinstance(response := await self.receive(), h11.Response):
+            pass
+        return response
+
     async def receive(self, patience: float | None = None) -> h11.Event:
         """The next event. `patience` is the longest silence to put up with, in seconds."""
         while (event := self._state.next_event()) is h11.NEED_DATA:
@@ -40,7 +47,7 @@ class HttpConnection:
                 async with time_limit(patience):
                     data = await self.stream.read()
             if not data and self._state.their_state is h11.SEND_RESPONSE:
-                raise ConnectionError("the connection closed with no answer")
+                raise ConnectionResetError("the connection closed with no answer")
             self._state.receive_data(data)
         if not isinstance(event, h11.Event):
             raise h11.LocalProtocolError("this exchange is over")
