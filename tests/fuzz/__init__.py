@@ -1,0 +1,6 @@
+TARGETS = ("rules", "interpolation", "dotenv", "amounts", "yaml_builder", "gateway")
+
+
+def text_of(data):
+    """As Python reads an environment variable, which may hold any bytes."""
+    return data.decode(errors="surrogateescape")
