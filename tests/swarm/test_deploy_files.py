@@ -10,7 +10,7 @@ from roost.formats.documents import Source
 from roost.model import InputError
 from roost.swarm.deploy import load_stack
 from roost.swarm.deploy.blueprint import Extras
-from roost.swarm.fences import Fence
+from roost.swarm.native import Fence
 
 MIXED = """
 services:

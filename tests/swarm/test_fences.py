@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from roost.docker.swarm_lists import RawSwarm, decode_swarm
 from roost.formats.docker_json.overlays import allow_constraint
-from roost.swarm.fences import Fence, is_open, managed, plan_fences, wanted_fences
+from roost.swarm.fences import is_open, managed, plan_fences
+from roost.swarm.native import Fence, wanted_fences
 from roost.swarm.view import View
 
 NOON = "2030-01-01T12:00:00.123456789Z"

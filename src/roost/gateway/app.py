@@ -5,7 +5,7 @@ import gc
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 
-from roost.gateway import roll
+from roost.gateway import membership
 from roost.gateway.api import cluster as cluster_api
 from roost.gateway.api import (
     containers,
@@ -40,7 +40,9 @@ async def run_gateway(
     gateway = Gateway(settings, monitor)
     router = Router(gateway, [route for api in _APIS for route in api.ROUTES])
     declared = (
-        roll.from_file(cluster, environ) if cluster else await roll.from_flags(engines, environ)
+        membership.from_file(cluster, environ)
+        if cluster
+        else await membership.from_flags(engines, environ)
     )
     async with AsyncExitStack() as stack:
         if metrics:
@@ -52,5 +54,5 @@ async def run_gateway(
         listening = ",".join(listener.url for listener in listeners)
         log("ready", listen=listening, engines=len(declared), up=len(gateway.fleet.up()))
         if cluster:
-            await roll.follow_file(cluster, environ, gateway.fleet)
+            await membership.follow_file(cluster, environ, gateway.fleet)
         await asyncio.Event().wait()

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from roost.gateway import images, images_copying, networks, networks_making, volumes
+from roost.gateway import images, networks, volumes
 from roost.gateway.engines import Engine
 from roost.gateway.fleet import Fleet
 from roost.gateway.networks import Network
@@ -37,10 +37,10 @@ async def gather(fleet: Fleet, body: dict[str, Any]) -> Needs:
 async def provide(fleet: Fleet, engine: Engine, body: dict[str, Any]) -> dict[str, Any]:
     """Puts them on the chosen engine, and returns the body to send there."""
     if image := body.get("Image"):
-        body = {**body, "Image": await images_copying.provide(fleet, engine, image)}
+        body = {**body, "Image": await images.provide(fleet, engine, image)}
     joined = await _networks_of(fleet, body)
     for network in joined.values():
-        await networks_making.provide(network, engine)
+        await networks.provide(network, engine)
     # Last, since a volume once made holds its containers to this engine.
     for mount in volumes.mounted_by(body):
         await volumes.provide(fleet, engine, mount.name)

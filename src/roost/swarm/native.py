@@ -6,7 +6,6 @@ from typing import Any
 
 from msgspec import Struct
 
-from roost.engine.nodes import HARD_EFFECTS, untolerated
 from roost.engine.territories import limits_per_node, tied
 from roost.formats.docker_json.overlays import allow_constraint, is_allow_constraint, squeezed
 from roost.formats.rules.swarm import parse_stock_constraint
@@ -25,6 +24,7 @@ from roost.model import (
     holds,
     keys,
 )
+from roost.model.node import HARD_EFFECTS, untolerated
 
 # How the readers word the rules that stand for what Swarm does by itself.
 _SWARMS_OWN_ORIGINS = ("image built for ", "one task on each node")

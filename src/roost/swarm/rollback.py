@@ -24,10 +24,10 @@ from roost.formats.docker_json.services import has_written_rules
 from roost.model import NOWHERE, InputError, Mode, NodeState, On, Problem, Workload, holds
 from roost.swarm import history
 from roost.swarm.errors import Outdated, Unsafe
-from roost.swarm.fence_survey import carriers_in
-from roost.swarm.fences import Fence, apply_fences, plan_fences, wanted_fences
+from roost.swarm.fences import apply_fences, carriers_in, plan_fences
 from roost.swarm.lease import Lease
 from roost.swarm.moving import DEFAULT_TIMEOUT
+from roost.swarm.native import Fence, wanted_fences
 from roost.swarm.steering import only_on, release
 from roost.swarm.upkeep import has_paused_update
 from roost.swarm.view import Observer, View, counts_by_node, is_damaged

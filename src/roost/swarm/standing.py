@@ -14,9 +14,8 @@ from roost.model.standing import RuleStanding, ServiceStanding, Standing
 from roost.model.wording import count_of
 from roost.swarm.board import EVERYTHING, Board, Failure, read_board
 from roost.swarm.failures import current_failures
-from roost.swarm.fence_survey import carriers_in, constraints_of
-from roost.swarm.fences import managed, plan_fences, wanted_fences
-from roost.swarm.native import is_swarms_own
+from roost.swarm.fences import carriers_in, constraints_of, managed, plan_fences
+from roost.swarm.native import is_swarms_own, wanted_fences
 from roost.swarm.upkeep import has_paused_update
 from roost.swarm.view import Observer, View, is_damaged, is_steered
 from roost.swarm.writer import Writer

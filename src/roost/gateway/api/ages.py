@@ -8,9 +8,9 @@ from typing import Any
 
 from roost.docker import DockerError, Unreachable
 from roost.gateway.api.node_filters import NODE_LABEL
-from roost.gateway.api.recent import Recent
 from roost.gateway.engines import Engine
 from roost.gateway.fleet import Fleet
+from roost.gateway.recent import Recent
 from roost.runtime import time_limit
 
 _MOST_QUESTIONS = 64  # For one list. The next one goes on from there.

@@ -7,7 +7,6 @@ from collections.abc import Callable
 import msgspec
 
 from roost.gateway.api.node_filters import filters_of, for_engine, query_with
-from roost.gateway.api.recent import Recent
 from roost.gateway.api.showing import as_inspected
 from roost.gateway.engines import Engine
 from roost.gateway.errors import ApiError
@@ -15,6 +14,7 @@ from roost.gateway.fleet import Fleet
 from roost.gateway.gateway import Gateway
 from roost.gateway.http.messages import Reply, Request, json_reply
 from roost.gateway.http.routing import Route
+from roost.gateway.recent import Recent
 
 # Where Docker's errors quote a container as the client named it. Elsewhere they give its ID.
 _AS_NAMED = re.compile(

@@ -9,12 +9,12 @@ from typing import Any
 import msgspec
 
 from roost.gateway.api.node_filters import NODE_LABEL, Filters, filters_of, for_engine, query_with
-from roost.gateway.api.recent import Recent
 from roost.gateway.engines import Engine
 from roost.gateway.errors import ApiError
 from roost.gateway.fleet import PATIENCE, Fleet
 from roost.gateway.gateway import Gateway
 from roost.gateway.http.messages import Reply, Request
+from roost.gateway.recent import Recent
 from roost.runtime import time_limit
 
 _LOOK_EVERY = 0.25

@@ -13,9 +13,7 @@ from roost.gateway.gateway import Gateway
 from roost.gateway.http.link import Answer
 from roost.gateway.http.messages import Reply, Request, json_reply
 from roost.gateway.http.routing import Route
-from roost.gateway.images import Holding, full_name, names_in
-from roost.gateway.images_copying import align, bring
-from roost.gateway.images_pulling import Pull
+from roost.gateway.images import Holding, Pull, align, bring, full_name, names_in
 
 
 async def list_all(gateway: Gateway, request: Request) -> Reply:

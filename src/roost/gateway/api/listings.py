@@ -6,7 +6,6 @@ from typing import Any
 from roost.gateway.api.ages import age_of, made_at, newest_first
 from roost.gateway.api.events import events
 from roost.gateway.api.node_filters import Filters, filters_of, for_engine, query_with
-from roost.gateway.api.recent import Recent
 from roost.gateway.api.showing import as_listed
 from roost.gateway.engines import Engine
 from roost.gateway.errors import ApiError
@@ -15,6 +14,7 @@ from roost.gateway.gateway import Gateway
 from roost.gateway.http.messages import Reply, Request, json_reply
 from roost.gateway.http.routing import Route
 from roost.gateway.inventory import Container
+from roost.gateway.recent import Recent
 
 _RUNNING = ("running", "paused", "restarting")
 _KEPT = {"Created": 0, "Command": "", "Image": "", "ImageID": ""}  # The inventory has none of it.

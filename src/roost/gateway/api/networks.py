@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from roost.docker import DockerError
-from roost.gateway import networks, networks_making
+from roost.gateway import networks
 from roost.gateway.api.asking import accepted, ask_all, checked_body
 from roost.gateway.api.node_filters import filters_of, query_with
 from roost.gateway.engines import Engine
@@ -75,7 +75,7 @@ async def create(gateway: Gateway, request: Request) -> Reply:
         return accepted(await engine.link.ask(request, json=body))
 
     body = await checked_body(request, _Creation)
-    return json_reply(await networks_making.create(gateway.fleet, body, send), 201)
+    return json_reply(await networks.create(gateway.fleet, body, send), 201)
 
 
 async def connect(gateway: Gateway, request: Request) -> Reply:
@@ -87,7 +87,7 @@ async def connect(gateway: Gateway, request: Request) -> Reply:
     if network := await networks.look_up(fleet, name):
         name = network.name
         if verb == "connect":
-            await networks_making.provide(network, engine)
+            await networks.provide(network, engine)
     (body.get("EndpointConfig") or {}).pop("NetworkID", None)
     body["Container"] = container.id
     reply = await engine.link.ask(request, path=f"/networks/{name}/{verb}", json=body)
@@ -121,7 +121,7 @@ async def prune(gateway: Gateway, request: Request) -> Reply:
     # What one engine still uses is put back on the others, whose stopped containers may need it.
     for network in before:
         for copy in network.copies if network.name in left else ():
-            await networks_making.copy_to(network, copy.engine)
+            await networks.copy_to(network, copy.engine)
     names = {name for answer in answers for name in answer.get("NetworksDeleted") or ()}
     return json_reply({"NetworksDeleted": sorted(names - left)})
 

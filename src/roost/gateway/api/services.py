@@ -7,8 +7,7 @@ from roost.gateway.errors import ApiError
 from roost.gateway.gateway import Gateway
 from roost.gateway.http.messages import Reply, Request, json_reply
 from roost.gateway.http.routing import Route
-from roost.gateway.service_desk import Desk
-from roost.gateway.service_writes import ServiceWrite
+from roost.gateway.services import Desk, ServiceWrite
 
 # Docker's own words, which scripts and clients look for.
 _NO_MANAGER = (

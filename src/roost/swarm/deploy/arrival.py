@@ -21,7 +21,8 @@ from roost.swarm.deploy.blueprint import Extras
 from roost.swarm.deploy.pinning import minds_its_place, rollout_pin
 from roost.swarm.deploy.proposal import FIRST_PLACEMENT, Proposal, checked_plan, suits
 from roost.swarm.deploy.watching import Watch
-from roost.swarm.fences import Fence, is_open
+from roost.swarm.fences import is_open
+from roost.swarm.native import Fence
 from roost.swarm.scaling import replicas_of
 from roost.swarm.steering import Steering, release
 from roost.swarm.upkeep import has_paused_update

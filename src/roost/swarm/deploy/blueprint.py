@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from roost.formats.docker_json.overlays import FENCE_LABEL, STEERING_LABEL, Spec, with_overlay
 from roost.formats.reading import Reading
-from roost.swarm.fences import Fence
+from roost.swarm.native import Fence
 from roost.swarm.steering import Steering
 
 

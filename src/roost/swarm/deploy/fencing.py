@@ -8,8 +8,8 @@ from roost.formats.docker_json.overlays import allow_label, is_allow_constraint
 from roost.model import Mode, Problem, Workload
 from roost.swarm.deploy.proposal import Proposal
 from roost.swarm.errors import Unsafe
-from roost.swarm.fence_survey import carriers_in, has_allow_constraint
-from roost.swarm.fences import Fence, Fencing, plan_fences, wanted_fences
+from roost.swarm.fences import Fencing, carriers_in, has_allow_constraint, plan_fences
+from roost.swarm.native import Fence, wanted_fences
 
 
 def fences_of(proposal: Proposal) -> dict[str, Fence]:

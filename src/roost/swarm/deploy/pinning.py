@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from roost.model import Apart, Mode, Near, On, OneOf, Problem, Spread, Workload, holds, keys
 from roost.swarm.deploy.proposal import Proposal, checked_plan
-from roost.swarm.fences import Fence
+from roost.swarm.native import Fence
 from roost.swarm.steering import Steering, only_on
 
 

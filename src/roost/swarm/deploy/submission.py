@@ -22,7 +22,7 @@ from roost.formats.rules.rule_set import entries_in
 from roost.formats.rules.swarm import parse_stock_constraint
 from roost.model import NOWHERE, Apart, InputError, Near, Origin, Spread, holds
 from roost.swarm.deploy.blueprint import Extras
-from roost.swarm.fence_survey import constraints_of, has_allow_constraint
+from roost.swarm.fences import constraints_of, has_allow_constraint
 from roost.swarm.history import INTERIM_LABEL
 
 _MODES = {mode.lower(): mode for mode in ("Replicated", "Global", "ReplicatedJob", "GlobalJob")}

@@ -11,8 +11,8 @@ from roost.gateway.engines import Engine
 from roost.gateway.errors import ApiError
 from roost.gateway.fleet import Fleet
 from roost.gateway.http.messages import HungUp, Reply, Request, json_reply
-from roost.gateway.images import full_name
-from roost.gateway.images_copying import align, failure_in
+from roost.gateway.images.copying import align, failure_in
+from roost.gateway.images.finding import full_name
 
 _CLOSING_LINES = 2  # The digest, and whether anything was new.
 

@@ -14,7 +14,7 @@ from roost.formats.docker_json.overlays import (
     without_overlay,
 )
 from roost.swarm.errors import Outdated
-from roost.swarm.fence_survey import ALLOWED
+from roost.swarm.fences.survey import ALLOWED
 from roost.swarm.native import Fence
 from roost.swarm.view import View
 from roost.swarm.writer import Writer

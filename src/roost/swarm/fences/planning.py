@@ -1,7 +1,4 @@
-"""Makes hard rules fail safe: with no controller, Swarm may leave a task pending but keeps them.
-
-Look, `plan_fences`, `apply_fences`, and again until the plan is false.
-"""
+"""Works out which writes to labels and constraints are safe now."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -12,22 +9,11 @@ from roost.formats.docker_json.overlays import FENCE_LABEL, overlay_in, squeezed
 from roost.formats.docker_json.services import has_unreadable_rule
 from roost.formats.rules.swarm import parse_stock_constraint
 from roost.model import Problem, holds
-from roost.swarm import fence_survey as survey
-from roost.swarm.fence_survey import has_allow_constraint, is_open, managed
-from roost.swarm.fence_writes import Fencing, NodeWrite, ServiceWrite, apply_fences
+from roost.swarm.fences import survey
+from roost.swarm.fences.writes import Fencing, NodeWrite, ServiceWrite
 from roost.swarm.hazards import casualties
 from roost.swarm.native import Fence, wanted_fences
 from roost.swarm.view import View, counts_by_node, is_damaged, is_steered
-
-__all__ = [
-    "Fence",
-    "Fencing",
-    "apply_fences",
-    "is_open",
-    "managed",
-    "plan_fences",
-    "wanted_fences",
-]
 
 _Pair = tuple[str, str]
 
@@ -245,7 +231,7 @@ class _Scene:
         return service is not None and self._lists_itself(name, survey.constraints_of(service))
 
     def _lists_itself(self, name: str, constraints: Sequence[str]) -> bool:
-        return name in self.names and has_allow_constraint(constraints, self.names[name])
+        return name in self.names and survey.has_allow_constraint(constraints, self.names[name])
 
     def _is_unreadable(self, name: str) -> bool:
         return has_unreadable_rule(self.workloads[name])

@@ -19,13 +19,13 @@ from roost.gateway.fleet import PATIENCE, Fleet
 from roost.model import InputError
 from roost.runtime import log
 
-Roll: TypeAlias = list[tuple[Declaration, Endpoint]]
+Members: TypeAlias = list[tuple[Declaration, Endpoint]]
 
 _LOOK_EVERY = 0.5
 _NAMED = re.compile(r"([A-Za-z0-9][\w.-]*)=(.+)", re.ASCII)
 
 
-async def from_flags(flags: Sequence[str], environ: Mapping[str, str]) -> Roll:
+async def from_flags(flags: Sequence[str], environ: Mapping[str, str]) -> Members:
     """Each is `NAME=URL`, or a URL, whose engine then goes by its host's name."""
 
     async def declared(flag: str) -> tuple[Declaration, Endpoint]:
@@ -37,14 +37,14 @@ async def from_flags(flags: Sequence[str], environ: Mapping[str, str]) -> Roll:
     return _distinct(list(await asyncio.gather(*map(declared, flags))))
 
 
-def from_file(path: str, environ: Mapping[str, str]) -> Roll:
-    roll = []
+def from_file(path: str, environ: Mapping[str, str]) -> Members:
+    members = []
     for declaration in read_declarations(path):
         try:
-            roll.append((declaration, find_endpoint(declaration.url, None, environ)))
+            members.append((declaration, find_endpoint(declaration.url, None, environ)))
         except BadEndpoint as error:
             raise InputError(declaration.origin, str(error)) from None
-    return _distinct(roll)
+    return _distinct(members)
 
 
 async def follow_file(path: str, environ: Mapping[str, str], fleet: Fleet) -> None:
@@ -82,13 +82,13 @@ async def _own_name(endpoint: Endpoint) -> str:
         return name
 
 
-def _distinct(roll: Roll) -> Roll:
+def _distinct(members: Members) -> Members:
     """An engine under two names would take two containers that must be apart."""
     seen: set[str] = set()
-    for declaration, endpoint in roll:
+    for declaration, endpoint in members:
         for word in {declaration.name, endpoint.url}:
             if word in seen:
                 problem = f"Two engines have `{word}`; each needs a name and a URL of its own."
                 raise InputError(declaration.origin, problem)
             seen.add(word)
-    return roll
+    return members

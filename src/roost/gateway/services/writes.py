@@ -11,8 +11,8 @@ from roost.gateway.errors import ApiError
 from roost.gateway.http.link import Link
 from roost.gateway.http.messages import Reply, Request, json_reply
 from roost.gateway.naming import new_name
-from roost.gateway.service_desk import Desk, fingerprint
-from roost.gateway.service_errands import Errand, Send
+from roost.gateway.services.desk import Desk, fingerprint
+from roost.gateway.services.errands import Errand, Send
 from roost.model import InputError
 from roost.swarm import history
 from roost.swarm.board import read_board

@@ -7,7 +7,7 @@ from typing import Any
 
 from roost.docker import DockerClient, Endpoint
 from roost.formats.docker_json.overlays import Spec, UnreadableOverlay, essence
-from roost.gateway.service_errands import SECONDS_TO_ROLL_OUT, TROUBLES, Errand
+from roost.gateway.services.errands import SECONDS_TO_ROLL_OUT, TROUBLES, Errand
 from roost.runtime import log
 from roost.swarm.deploy import Crew
 from roost.swarm.history import digest

@@ -7,11 +7,18 @@ from weakref import WeakValueDictionary
 import msgspec
 
 from roost.docker import DockerError, Unreachable
-from roost.gateway import images
 from roost.gateway.engines import Engine
 from roost.gateway.errors import ApiError
 from roost.gateway.fleet import Fleet
-from roost.gateway.images import Holding
+from roost.gateway.images.finding import (
+    Holding,
+    holdings,
+    home,
+    index_of,
+    locate,
+    platform_of,
+    wanted_on,
+)
 from roost.runtime import log
 
 _turns: WeakValueDictionary[tuple[Engine, str], asyncio.Lock] = WeakValueDictionary()
@@ -19,12 +26,12 @@ _turns: WeakValueDictionary[tuple[Engine, str], asyncio.Lock] = WeakValueDiction
 
 async def provide(fleet: Fleet, engine: Engine, reference: str) -> str:
     """Returns what to call the image on that engine."""
-    wanted = await images.wanted_on(engine, await images.locate(fleet, reference))
+    wanted = await wanted_on(engine, await locate(fleet, reference))
     if wanted is None:
-        raise ApiError(500, f"no engine has the image {reference} for {images.platform_of(engine)}")
+        raise ApiError(500, f"no engine has the image {reference} for {platform_of(engine)}")
     await bring(wanted, engine)
     # Only a pull gives an engine a digest. The ID names the same content.
-    lacks_digest = "@" in wanted.name and wanted.name not in images.index_of(engine)
+    lacks_digest = "@" in wanted.name and wanted.name not in index_of(engine)
     return wanted.id if lacks_digest else reference
 
 
@@ -58,9 +65,9 @@ async def align(
 
     async def align_one(engine: Engine, wanted: Holding) -> None:
         has = _id_on(engine, wanted.name)
-        if has == wanted.id or not (has or engine is images.home(fleet)):
+        if has == wanted.id or not (has or engine is home(fleet)):
             return
-        if await images.wanted_on(engine, [wanted]):
+        if await wanted_on(engine, [wanted]):
             await bring(wanted, engine)
         elif has and not pulled:
             await engine.client.delete(f"/images/{wanted.name}", {"force": "1", "noprune": "1"})
@@ -73,7 +80,7 @@ async def align(
             except (ApiError, DockerError, Unreachable) as error:
                 log("copy-failed", image=wanted.name, engine=engine.name, why=str(error))
 
-    moved = [each for tag in tags for each in images.holdings(fleet, tag) if each.engine is source]
+    moved = [each for tag in tags for each in holdings(fleet, tag) if each.engine is source]
     await fleet.each(align_all, patience=None)
 
 
@@ -87,7 +94,7 @@ def failure_in(line: bytes) -> str:
 
 
 def _id_on(engine: Engine, name: str) -> str:
-    return str(images.index_of(engine).get(name, {}).get("Id", ""))
+    return str(index_of(engine).get(name, {}).get("Id", ""))
 
 
 async def _copy(name: str, source: Engine, target: Engine) -> None:

@@ -8,11 +8,18 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from roost.docker import DockerError
-from roost.gateway import networks
 from roost.gateway.engines import Engine
 from roost.gateway.errors import ApiError
 from roost.gateway.fleet import Fleet
-from roost.gateway.networks import DRIVER_LABEL, ID_LABEL, SUBNETS_LABEL, Network
+from roost.gateway.networks.finding import (
+    DRIVER_LABEL,
+    ID_LABEL,
+    PREDEFINED,
+    SUBNETS_LABEL,
+    Network,
+    catalogue,
+    swarm_mates,
+)
 from roost.runtime import log
 
 _COPIED = ("Name", "Driver", "Options", "Internal", "Attachable", "EnableIPv4", "EnableIPv6")
@@ -28,8 +35,8 @@ async def create(
     async with _turns.setdefault((None, name), asyncio.Lock()):
         await fleet.refresh("networks")
         engine, body = _planned(fleet, {**body, "CheckDuplicate": True})
-        is_taken = any(network.name == name for network in networks.catalogue(fleet))
-        if name in networks.PREDEFINED:
+        is_taken = any(network.name == name for network in catalogue(fleet))
+        if name in PREDEFINED:
             return await send(engine, body)  # For the engine's own refusal.
         if not is_taken and (made := await _make_once(engine, name, lambda: send(engine, body))):
             return made
@@ -62,7 +69,7 @@ def _planned(fleet: Fleet, body: dict[str, Any]) -> tuple[Engine, dict[str, Any]
     if driver == "overlay" or body.get("Scope") == "swarm":
         return _manager(fleet) or fleet.any_up(), body
     is_plain = driver in ("", "bridge") and not (body.get("Scope") or body.get("ConfigOnly"))
-    is_one_swarm = set(fleet.up()) <= set(networks.swarm_mates(fleet, fleet.any_up()))
+    is_one_swarm = set(fleet.up()) <= set(swarm_mates(fleet, fleet.any_up()))
     if is_plain and is_one_swarm and (manager := _manager(fleet)):
         labels |= {DRIVER_LABEL: driver} if driver else {}
         return manager, {**body, "Driver": "overlay", "Attachable": True, "Labels": labels}
@@ -75,7 +82,7 @@ def _manager(fleet: Fleet) -> Engine | None:
     """A bridge made while the manager is away would cut its containers off for good."""
     if manager := fleet.manager():
         return manager
-    if networks.swarm_mates(fleet, fleet.any_up()):
+    if swarm_mates(fleet, fleet.any_up()):
         for engine in fleet.engines.values():
             if not engine.info or engine.info["Swarm"].get("ControlAvailable"):
                 why = f"an overlay network needs the Swarm's manager, and {engine.name} is down"
