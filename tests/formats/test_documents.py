@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from roost.formats import documents
-from roost.formats.documents import Source, parse_documents, read_sources, read_text
+from roost.formats.documents import parse_documents
+from roost.formats.sources import Source, read_sources, read_text
 from roost.formats.yaml_tree import Dialect
 from roost.model import InputError
 
@@ -14,7 +14,7 @@ def parse(text):
     return parse_documents(Source("f", text), Dialect.KUBERNETES)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_encodings_and_line_ends_read_alike(tmp_path, encoding, line_end):
     (tmp_path / "f").write_bytes("a: é\nb: 1\n".replace("\n", line_end).encode(encoding))
@@ -27,11 +27,10 @@ def test_encodings_and_line_ends_read_alike(tmp_path, encoding, line_end):
         (b"a: 1\nb: caf\xe9\n", ":2: This is not UTF-8"),
         (b"\x1f\x8b\x08abc", ":1: This file is compressed"),
         (b"\x7fELF\0\0\0\0", ":1: This is not a text file"),
-        (b"a" * 101, "larger than 100 bytes"),
+        (b"a: 1\n" + "b: 2\n".encode("utf-16-le"), ":2: .*PowerShell's `>>`"),
     ],
 )
-def test_unreadable_files_say_why(tmp_path, monkeypatch, content, message):
-    monkeypatch.setattr(documents, "MAX_BYTES", 100)
+def test_unreadable_files_say_why(tmp_path, content, message):
     (tmp_path / "f").write_bytes(content)
     with pytest.raises(InputError, match=message):
         read_text(tmp_path / "f")

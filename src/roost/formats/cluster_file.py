@@ -172,9 +172,10 @@ class _Field:
 
     def whole_number(self, default: int, least: int = 0) -> int:
         text = self.text(str(default))
-        if not re.fullmatch(r"[0-9]{1,18}", text) or int(text) < least:
+        whole = re.fullmatch(r"([0-9]{1,18})(\.0*)?", text)
+        if not whole or int(whole[1]) < least:
             raise self.error(f"{self.title} must be a whole number from {least} up, not `{text}`.")
-        return int(text)
+        return int(whole[1])
 
     def choice(self, choices: tuple[str, ...]) -> str:
         """One of the choices; the first is the default."""

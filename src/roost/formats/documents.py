@@ -1,32 +1,29 @@
-"""From a path to text, and from text to documents that can say where each value is."""
+"""From text to documents that can say where each value is."""
 
-import codecs
-import os
 import re
-import sys
 from collections.abc import Sequence
 from functools import partial
-from typing import BinaryIO
 
 import msgspec
 
 from roost.formats.json_lines import JsonSpan, skip_gap, value_length
-from roost.formats.suggest import closest
+from roost.formats.sources import STARTS_LIKE_JSON, STDIN, Source, read_sources, read_text
 from roost.formats.yaml_tree import Dialect, YamlList, YamlMap, parse_yaml
 from roost.model import InputError, Origin
 
-STDIN = "<stdin>"
-MAX_BYTES = 2**31  # Three times a dump of Kubernetes' largest supported cluster.
-_CHUNK_BYTES = 2**24
-_SUFFIXES = (".yaml", ".yml", ".json")
-_STARTS_LIKE_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[{\["\]])')
+__all__ = ["STDIN", "Document", "Source", "parse_documents", "read_sources", "read_text"]
+
+UNREADABLE_JSON = (msgspec.DecodeError, RecursionError, UnicodeError)
+
 _MAX_FLOW_YAML = 2**20  # Broken JSON above this size is not given a second try as YAML.
 _UNDECODED = object()
-
-
-class Source(msgspec.Struct, frozen=True):
-    file: str
-    text: str
+_EMPTY_JSON = re.compile(rb"\s*(\{\s*\}|\[\s*\]|null)")
+# What keeps JSON from being taken for JSON, by how the text starts.
+_SPOILT_STARTS = (
+    (r"\s*/[/*]", "JSON has no comments. Remove this one."),
+    (r"\s*'[{[]", "This JSON is in single quotes. In cmd.exe, put double quotes around --format."),
+    (r"(?i)(warning|error)\b.*\n\s*[{[]", "A command's message is above the JSON. Remove it."),
+)
 
 
 class Document:
@@ -51,9 +48,18 @@ class Document:
         if self._data is _UNDECODED:
             try:
                 self._data = msgspec.json.decode(self.raw or b"null")
-            except (msgspec.DecodeError, RecursionError) as error:
+            except UNREADABLE_JSON as error:
                 raise InputError(self.origin(), f"This JSON can't be read: {error}.") from None
         return self._data
+
+    @property
+    def json(self) -> bytes:
+        """YAML goes by way of JSON, as it does in kubectl, so that the same decoders read both."""
+        return msgspec.json.encode(self._data, enc_hook=str) if self.raw is None else self.raw
+
+    @property
+    def is_empty(self) -> bool:
+        return self._data in ({}, []) if self.raw is None else bool(_EMPTY_JSON.match(self.raw))
 
     def line(self, path: Sequence[str | int] = ()) -> int | None:
         """The line of the value at the path, or of its nearest ancestor that exists."""
@@ -74,50 +80,12 @@ class Document:
         return Origin(text, self.file, partial(self.line, path))
 
 
-def read_text(path: str | os.PathLike[str]) -> str:
-    """A file's text, with `\\n` for line ends, whichever editor or shell wrote it."""
-    file = os.fspath(path)
-    try:
-        with open(file, "rb") as stream:
-            return _read_stream(stream, file)
-    except FileNotFoundError:
-        raise InputError(Origin("", file), f"There is no such file.{_near_file(file)}") from None
-    except OSError as error:
-        raise InputError(Origin("", file), f"It can't be read: {error.strerror}.") from None
-    except InputError:
-        raise
-    except ValueError:
-        raise InputError(Origin("", file), "That is not a file name.") from None
-
-
-def read_sources(path: str | os.PathLike[str]) -> list[Source]:
-    """A file, standard input for `-`, or the YAML and JSON files in and under a folder."""
-    name = os.fspath(path)
-    if name == "-":
-        if sys.stdin is None:
-            raise InputError(Origin("", STDIN), "Standard input is closed.")
-        return [Source(STDIN, _read_stream(sys.stdin.buffer, STDIN))]
-    if not os.path.isdir(name):
-        return [Source(name, read_text(name))]
-    files = []
-    for folder, folders, names in os.walk(name, onerror=_refuse_folder):
-        folders[:] = sorted(each for each in folders if not each.startswith("."))
-        files += [
-            os.path.join(folder, each)
-            for each in sorted(names)
-            if each.lower().endswith(_SUFFIXES) and not each.startswith(".")
-        ]
-    if not files:
-        raise InputError(Origin("", name), "This folder has no .yaml, .yml or .json file.")
-    return [Source(file, read_text(file)) for file in files]
-
-
 def parse_documents(source: Source, dialect: Dialect) -> list[Document]:
     """YAML documents, or JSON values one after another. Empty documents are left out."""
-    if not _STARTS_LIKE_JSON.match(source.text):
+    if not STARTS_LIKE_JSON.match(source.text):
         return _yaml_documents(source, dialect)
     try:
-        return _json_documents(source)
+        return _json_documents(source, dialect)
     except InputError as json_error:
         if len(source.text) > _MAX_FLOW_YAML:
             raise
@@ -128,10 +96,17 @@ def parse_documents(source: Source, dialect: Dialect) -> list[Document]:
 
 
 def _yaml_documents(source: Source, dialect: Dialect) -> list[Document]:
-    return [Document(source.file, data) for data in parse_yaml(source.text, source.file, dialect)]
+    try:
+        found = parse_yaml(source.text, source.file, dialect)
+    except InputError:
+        for start, cause in _SPOILT_STARTS:
+            if re.match(start, source.text):
+                raise InputError(Origin("", source.file, 1), cause) from None
+        raise
+    return [Document(source.file, data) for data in found]
 
 
-def _json_documents(source: Source) -> list[Document]:
+def _json_documents(source: Source, dialect: Dialect) -> list[Document]:
     raw = source.text.encode()
     view = memoryview(raw)
     documents = []
@@ -147,42 +122,29 @@ def _json_documents(source: Source) -> list[Document]:
             found = re.fullmatch(r"(?:JSON is malformed: )?(.*) \(byte (\d+)\)", str(error))
             line += raw.count(b"\n", start, start + int(found[2]) if found else len(raw) - 1)
             problem = found[1] if found else "it stops in the middle of a value"
+            if found and problem == "invalid character":
+                at = start + int(found[2])
+                problem += f" {raw[at : at + 4].decode(errors='replace')[:1]!a}"
             raise InputError(
                 Origin("", source.file, line), f"This is not valid JSON: {problem}."
             ) from None
-        documents.append(Document(source.file, raw=raw[start:end], first_line=line))
+        value = raw[start:end]
+        data = _as_written(value) if dialect is Dialect.ROOST else _UNDECODED
+        documents.append(Document(source.file, data, value, line))
         start = end
     return documents
 
 
-def _read_stream(stream: BinaryIO, file: str) -> str:
-    content = bytearray()
-    while chunk := stream.read(_CHUNK_BYTES):
-        content += chunk
-        if len(content) > MAX_BYTES:
-            raise InputError(Origin("", file), f"It is larger than {MAX_BYTES:,} bytes.")
-        if b"\0\0\0\0" in chunk:
-            raise InputError(Origin("", file, 1), "This is not a text file.")
-    if content.startswith(b"\x1f\x8b"):
-        raise InputError(Origin("", file, 1), "This file is compressed. Unpack it first.")
-    # PowerShell's `>` writes UTF-16.
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+def _as_written(raw: bytes) -> object:
+    """In roost's own files `1.10` is not `1.1`."""
     try:
-        text = content.decode("utf-16" if is_utf16 else "utf-8").removeprefix("\ufeff")
-    except UnicodeDecodeError as error:
-        origin = Origin("", file, content.count(b"\n", 0, error.start) + 1)
-        raise InputError(origin, "This is not UTF-8 text. Save the file as UTF-8.") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+        return msgspec.json.Decoder(float_hook=str).decode(raw)
+    except UNREADABLE_JSON:
+        return _UNDECODED  # `Document.data` words the complaint.
 
 
-def _near_file(file: str) -> str:
-    folder, name = os.path.split(file)
-    try:
-        match = closest(name, os.listdir(folder or "."), cutoff=0.75)
-    except OSError:
-        return ""
-    return "" if match is None else f" Did you mean `{os.path.join(folder, match)}`?"
-
-
-def _refuse_folder(error: OSError) -> None:
-    raise InputError(Origin("", error.filename), f"It can't be read: {error.strerror}.")
+def without_nulls(value: object) -> object:
+    """Go's readers take null for absent."""
+    if isinstance(value, dict):
+        return {key: without_nulls(part) for key, part in value.items() if part is not None}
+    return [without_nulls(part) for part in value] if isinstance(value, list | tuple) else value

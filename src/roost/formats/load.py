@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from roost.formats import reconcile
 from roost.formats.cluster_file import read_cluster_file
-from roost.formats.documents import STDIN
 from roost.formats.reading import Options, Reading
 from roost.formats.recognise import Inputs, sort_inputs
+from roost.formats.sources import STDIN
 from roost.formats.topologies import unknown_topologies
 from roost.model import InputError, Node, Origin, Problem
 

@@ -7,26 +7,30 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
-from roost.formats.documents import Document, Source, parse_documents, read_sources
+from roost.formats import snapshots
+from roost.formats.documents import Document, parse_documents
+from roost.formats.sources import Source, read_folder, read_sources
 from roost.formats.suggest import closest, did_you_mean
 from roost.formats.yaml_tree import Dialect
 from roost.model import InputError, Origin, Reason
 
-# kubectl, the API server and a snapshot start with these keys, which spares decoding a huge dump.
-_KUBERNETES_JSON = re.compile(
-    rb'\{\s*("(apiVersion|kind)"\s*:\s*"|"items"\s*:\s*\[|"schema"\s*:\s*"roost\.kubernetes/)'
-)
-_KUBERNETES_SNAPSHOT = re.compile(rb'\{\s*"schema"\s*:\s*"roost\.kubernetes/')
+# kubectl and the API server start with these keys, which spares decoding a huge dump.
+_KUBERNETES_JSON = re.compile(rb'\{\s*("(apiVersion|kind)"\s*:\s*"|"items"\s*:\s*\[)')
 _COMPOSE_NAMES = ("compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml")
 COMPOSE_AS_CLUSTER = "This is a Compose file. Give it with -f, not --cluster."
 
 
-class Kind(Enum):
+class _Kind(Enum):
     KUBERNETES = auto()
+    KUBERNETES_SNAPSHOT = auto()
+    DOCKER = auto()
     CLUSTER_FILE = auto()
     COMPOSE = auto()
     OTHER = auto()
     """Also Compose's version 1 and its fragments, which have no key that marks them."""
+
+
+_CLUSTER_KINDS = {_Kind.KUBERNETES_SNAPSHOT, _Kind.DOCKER, _Kind.CLUSTER_FILE}
 
 
 class Inputs(Struct):
@@ -53,19 +57,36 @@ def sort_inputs(files: Sequence[str], clusters: Sequence[str]) -> Inputs:
     return inputs
 
 
-def kind_of(document: Document) -> Kind:
+def _documents_in(source: Source, dialect: Dialect = Dialect.KUBERNETES) -> list[Document]:
+    return [each for each in parse_documents(source, dialect) if not each.is_empty]
+
+
+def _kind_of(document: Document) -> _Kind:
+    if snapshots.schema_of(document).startswith(snapshots.KUBERNETES):
+        return _Kind.KUBERNETES_SNAPSHOT
     if document.raw is not None and _KUBERNETES_JSON.match(document.raw):
-        return Kind.KUBERNETES
+        return _Kind.KUBERNETES
+    if _is_dockers(document):
+        return _Kind.DOCKER
     data = document.data
     if isinstance(data, list):
-        return Kind.KUBERNETES if any(map(_is_kubernetes_object, data)) else Kind.OTHER
+        return _Kind.KUBERNETES if any(map(_is_kubernetes_object, data)) else _Kind.OTHER
     if not isinstance(data, dict):
-        return Kind.OTHER
+        return _Kind.OTHER
     if _is_kubernetes_object(data) or isinstance(data.get("items"), list):
-        return Kind.KUBERNETES
+        return _Kind.KUBERNETES
     if "services" in data:
-        return Kind.COMPOSE
-    return Kind.CLUSTER_FILE if isinstance(data.get("nodes"), list) else Kind.OTHER
+        return _Kind.COMPOSE
+    return _Kind.CLUSTER_FILE if isinstance(data.get("nodes"), list) else _Kind.OTHER
+
+
+def _is_dockers(document: Document) -> bool:
+    data = document.data if document.raw is None else None
+    if isinstance(data, dict) and data.keys().isdisjoint(("ID", "Id", "schema")):
+        return False  # Most runs end here, and are spared the import.
+    from roost.formats.docker_json import is_docker_json
+
+    return is_docker_json(document)
 
 
 def _is_kubernetes_object(data: object) -> bool:
@@ -76,12 +97,11 @@ def _is_kubernetes_object(data: object) -> bool:
 
 
 def _add_workload_file(source: Source, inputs: Inputs) -> None:
-    documents = parse_documents(source, Dialect.KUBERNETES)
-    kinds = {kind_of(document) for document in documents}
-    is_snapshot = any(_KUBERNETES_SNAPSHOT.match(each.raw or b"") for each in documents)
-    if Kind.KUBERNETES in kinds and not is_snapshot:
+    documents = _documents_in(source)
+    kinds = set(map(_kind_of, documents))
+    if _Kind.KUBERNETES in kinds and _Kind.KUBERNETES_SNAPSHOT not in kinds:
         inputs.manifests += documents
-    elif is_snapshot or Kind.CLUSTER_FILE in kinds or (documents and _is_docker_json(documents[0])):
+    elif kinds & _CLUSTER_KINDS:
         raise InputError(
             documents[0].origin(), "This describes a cluster. Give it with --cluster, not -f."
         )
@@ -96,16 +116,17 @@ def _add_folder(folder: str, inputs: Inputs) -> None:
     manifests: list[Document] = []
     others: dict[str, Source] = {}
     with_services: list[str] = []
-    for source in read_sources(folder):
-        documents = parse_documents(source, Dialect.KUBERNETES)
-        kinds = {kind_of(document) for document in documents}
-        if any(_KUBERNETES_SNAPSHOT.match(each.raw or b"") for each in documents):
+    found = read_folder(folder)
+    for source in found.sources:
+        documents = _documents_in(source)
+        kinds = set(map(_kind_of, documents))
+        if _Kind.KUBERNETES_SNAPSHOT in kinds:
             continue
-        if Kind.KUBERNETES in kinds:
+        if _Kind.KUBERNETES in kinds:
             manifests += documents
-        elif kinds - {Kind.CLUSTER_FILE}:
+        elif kinds - {_Kind.CLUSTER_FILE}:
             others[source.file] = source
-            with_services += [source.file] if Kind.COMPOSE in kinds else []
+            with_services += [source.file] if _Kind.COMPOSE in kinds else []
     inputs.manifests += manifests
     if not manifests:
         chosen = _default_compose_files(folder, others) or with_services
@@ -117,6 +138,8 @@ def _add_folder(folder: str, inputs: Inputs) -> None:
         inputs.compose += [others.pop(file) for file in chosen]
     why = "This file in the folder was not read. Name it with -f if it should be."
     inputs.warnings += [Reason(Origin("", file, 1), why) for file in others]
+    why = "This link to another folder was not followed. Name it with -f if it should be."
+    inputs.warnings += [Reason(Origin("", link), why) for link in found.links]
 
 
 def _default_compose_files(folder: str, sources: dict[str, Source]) -> list[str]:
@@ -130,32 +153,24 @@ def _default_compose_files(folder: str, sources: dict[str, Source]) -> list[str]
 
 def _add_cluster_file(source: Source, inputs: Inputs) -> None:
     own: list[int] = []
-    documents = parse_documents(source, Dialect.KUBERNETES)
-    for index, document in enumerate(documents):
-        if _is_docker_json(document):
+    for index, document in enumerate(_documents_in(source)):
+        kind = _kind_of(document)
+        if kind is _Kind.DOCKER:
             inputs.docker_dumps.append(document)
-        elif (kind := kind_of(document)) is Kind.KUBERNETES:
+        elif kind in (_Kind.KUBERNETES, _Kind.KUBERNETES_SNAPSHOT):
             inputs.kubernetes_dumps.append(document)
         elif isinstance(document.data, dict) and "nodes" in document.data:
             own.append(index)
-        elif document.data != []:
+        else:
             raise _not_a_cluster(document, kind)
     if own:
-        as_written = parse_documents(source, Dialect.ROOST)
+        as_written = _documents_in(source, Dialect.ROOST)
         inputs.cluster_files += [as_written[index] for index in own]
 
 
-def _is_docker_json(document: Document) -> bool:
-    if document.raw is None or _KUBERNETES_JSON.match(document.raw):
-        return False
-    from roost.formats.docker_json import is_docker_json
-
-    return is_docker_json(document)
-
-
-def _not_a_cluster(document: Document, kind: Kind) -> InputError:
+def _not_a_cluster(document: Document, kind: _Kind) -> InputError:
     data = document.data
-    if kind is Kind.COMPOSE:
+    if kind is _Kind.COMPOSE:
         return InputError(document.origin(), COMPOSE_AS_CLUSTER)
     if isinstance(data, dict) and (key := closest("nodes", data)):
         return InputError(

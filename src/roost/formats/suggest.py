@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from unicodedata import normalize
 
 
 def closest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
@@ -12,7 +13,11 @@ def closest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | Non
     return by_lower_case[matches[0]] if matches else None
 
 
-def did_you_mean(word: str, choices: Iterable[str]) -> str:
+def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6, prefix: str = "") -> str:
     """A sentence to append to a message, with its leading space, or nothing."""
-    match = closest(word, choices)
-    return "" if match is None else f" Did you mean `{match}`?"
+    match = closest(word, choices, cutoff)
+    if match is None:
+        return ""
+    looks_alike = normalize("NFC", match) == normalize("NFC", word)
+    cause = ", whose accents are encoded another way" if looks_alike else ""
+    return f" Did you mean `{prefix}{match}`{cause}?"

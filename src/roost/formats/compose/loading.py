@@ -12,7 +12,7 @@ from roost.formats.compose.paths import anchor_paths
 from roost.formats.compose.schema import SECTIONS, check_top_level, is_version_1
 from roost.formats.compose.tree import Item, Layer, build_layer
 from roost.formats.compose.values import Values
-from roost.formats.documents import Source, read_text
+from roost.formats.sources import Source, near_file, read_text
 from roost.formats.suggest import did_you_mean
 from roost.formats.yaml_tree import Dialect, YamlMap, parse_yaml
 from roost.model import NOWHERE, InputError, Origin
@@ -82,7 +82,9 @@ class Loader:
         if not os.path.isfile(path):
             with self._values.using(item):
                 where = directory or "the current folder"
-                raise item.error(f"there is no file `{item.written}`, looking from {where}")
+                hint = "" if item.template else near_file(path)
+                problem = f"there is no file `{item.written}`, looking from {where}"
+                raise item.error(f"{problem}.{hint}" if hint else problem)
         return os.path.normpath(path)
 
     def _documents(self, path: str) -> list[YamlMap]:

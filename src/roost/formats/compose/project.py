@@ -12,8 +12,8 @@ from roost.formats.compose.loading import Loader, default_env_file, parse_compos
 from roost.formats.compose.schema import is_version_1
 from roost.formats.compose.tree import Item
 from roost.formats.compose.values import Values
-from roost.formats.documents import Source
 from roost.formats.reading import Options
+from roost.formats.sources import Source
 from roost.formats.suggest import did_you_mean
 from roost.formats.yaml_tree import YamlMap
 from roost.model import NOWHERE, InputError, Origin, Reason

@@ -9,8 +9,8 @@ from roost.formats.compose.project import Project, load_project
 from roost.formats.compose.routes import Form, route_note
 from roost.formats.compose.values import Values
 from roost.formats.compose.workloads import ServiceReader
-from roost.formats.documents import Source
 from roost.formats.reading import Options, Reading
+from roost.formats.sources import Source
 from roost.model import Reason
 from roost.model.wording import some_of
 

@@ -11,10 +11,10 @@ from roost.formats.compose.schema import RULES_KEY
 from roost.formats.compose.tree import Item, assignments
 from roost.formats.compose.values import Values
 from roost.formats.docker_json.overlays import is_allow_constraint
-from roost.formats.documents import read_text
 from roost.formats.reading import MAX_REPLICAS
 from roost.formats.rules import RULES_LABEL, RuleSet
 from roost.formats.rules.classic import KINDS_BY_LABEL, LABELS_BY_KIND
+from roost.formats.sources import near_file, read_text
 from roost.model import Origin
 from roost.model.findings import NO_EFFECT
 
@@ -131,9 +131,12 @@ class WrittenRules:
                 earlier[name] = item
 
     def _env_file_entries(self) -> Iterator[Item]:
-        """Only Classic's entries, cut as Compose 1 cut them. The rest may be secrets."""
-        for path, text in self._files("env_file"):
-            for number, line in enumerate(text.splitlines(), 1):
+        """Only Classic's entries, cut as Compose 1 cut them. The rest may be secrets.
+
+        Those entries are ASCII, so the file's other bytes may be in any code page.
+        """
+        for path, text in self._files("env_file", errors="replace"):
+            for number, line in enumerate(text.split("\n"), 1):
                 if _CLASSIC_ENTRY.match(entry := line.strip()):
                     yield Item(entry, Origin("env_file", path, number))
 
@@ -144,15 +147,17 @@ class WrittenRules:
             for name, value, origin in parse_dotenv(text, path, self._project.variables, {})
         }
 
-    def _files(self, key: str) -> Iterator[tuple[str, str]]:
+    def _files(self, key: str, errors: str = "strict") -> Iterator[tuple[str, str]]:
         for entry in self._service.at(key).one_or_more:
             is_long = isinstance(entry.value, dict)
             item = entry.at("path") if is_long else entry
             path = os.path.join(self._project.directory, os.path.expanduser(item.text))
             if os.path.isfile(path):
-                yield os.path.normpath(path), read_text(path)
+                yield os.path.normpath(path), read_text(path, errors)
             elif not (is_long and entry.at("required").text.lower() in ("false", "no", "off")):
+                hint = "" if item.template else near_file(path)
                 self._values.warn(
                     item.origin.saying(f"{key}: {item.written}"),
-                    "there is no such file, so any rule in it is missing from this plan",
+                    "there is no such file, so any rule in it is missing from this plan"
+                    + (hint and f".{hint}"),
                 )

@@ -12,8 +12,8 @@ from roost.model import NANO, NOWHERE, InputError
 
 TASK_LABEL = "com.docker.swarm.task.id"
 SERVICE_LABEL = "com.docker.swarm.service.name"
+RULE_ENTRIES = tuple(f"{kind}:" for kind in LABELS_BY_KIND)  # How Classic's variables start.
 
-_RULE_ENTRIES = tuple(f"{kind}:" for kind in LABELS_BY_KIND)
 _BUILT_IN_NETWORKS = ("", "default", "bridge", "host", "none", "nat")
 _SHARED = {"NetworkMode": "network", "PidMode": "pid", "IpcMode": "ipc"}
 _PORTS = re.compile(r"([0-9]{1,5})(?:-([0-9]{1,5}))?")
@@ -119,7 +119,7 @@ def _facts(
         id=container_id,
         name=name.removeprefix("/"),
         labels=config.labels("Labels"),
-        rule_entries=tuple(each for each in config.texts("Env") if each.startswith(_RULE_ENTRIES)),
+        rule_entries=tuple(each for each in config.texts("Env") if each.startswith(RULE_ENTRIES)),
         memory=_bounded(memory),
         nano_cpus=_bounded(_nano_cpus(host)),
         gpus=_bounded(sum(map(_gpus, host.parts("DeviceRequests")))),

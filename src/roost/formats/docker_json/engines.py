@@ -9,7 +9,8 @@ from msgspec import Struct
 from roost.formats.cluster_file import platform_labels, read_engine_file
 from roost.formats.docker_json.containers import GPU, SLOTS
 from roost.formats.docker_json.nodes import TAINT_LABEL
-from roost.formats.documents import Source, parse_documents, read_text
+from roost.formats.documents import parse_documents
+from roost.formats.sources import Source, read_text
 from roost.formats.taints import parse_taint
 from roost.formats.yaml_tree import Dialect
 from roost.model import (

@@ -10,7 +10,7 @@ from roost.formats.docker_json.cluster import read_swarm
 from roost.formats.docker_json.fleets import read_fleet
 from roost.formats.docker_json.schema import Service, SwarmNode, Task
 from roost.formats.docker_json.snapshot import fleet_in, is_fleet, is_snapshot, read_snapshot
-from roost.formats.documents import Document
+from roost.formats.documents import UNREADABLE_JSON, Document
 from roost.formats.reading import Options, Reading
 from roost.model import InputError, Origin
 
@@ -25,9 +25,7 @@ _SUMMARIES = (
     ("Replicas", "docker service ls", _SERVICES),
     ("NCPU", "docker info", _NODES),
 )
-_KUBERNETES_START = re.compile(rb'\s*\{\s*"(?:apiVersion|kind)"')
 _PATH_STEP = re.compile(r"\.(\w+)|\[(\d+)\]")
-_UNREADABLE = (msgspec.DecodeError, RecursionError, UnicodeError)
 
 _Kind = TypeVar("_Kind", SwarmNode, Service, Task)
 _Path: TypeAlias = tuple[str | int, ...]
@@ -36,14 +34,12 @@ _Place: TypeAlias = tuple[Document, _Path]
 
 def is_docker_json(document: Document) -> bool:
     """Whether Docker or `roost snapshot` printed this, even if `read_docker` can't use it."""
-    if document.raw is None:
+    if is_snapshot(document) or is_fleet(document):
+        return True
+    if document.raw is None:  # Spares encoding a large document that is something else.
         data = document.data
         first = data[0] if isinstance(data, list) and data else data
         return data == [] or (isinstance(first, dict) and _has_identity(first))
-    if _KUBERNETES_START.match(document.raw):  # Such a dump can be too large to scan for nothing.
-        return False
-    if is_snapshot(document) or is_fleet(document):
-        return True
     try:
         items = _items(document)
     except InputError:
@@ -107,11 +103,11 @@ def _items(document: Document) -> list[tuple[msgspec.Raw, _Path]]:
     if is_snapshot(document):
         return list(read_snapshot(document).objects())
     try:
-        raw = msgspec.json.encode(document.data) if document.raw is None else document.raw
+        raw = document.json
         if not re.match(rb"\s*\[", raw):
             return [(msgspec.Raw(raw), ())]
         items = msgspec.json.decode(raw, type=list[msgspec.Raw])
-    except (*_UNREADABLE, TypeError) as error:
+    except UNREADABLE_JSON as error:
         raise InputError(document.origin(), f"This is not Docker's JSON: {error}.") from None
     return [(item, (index,)) for index, item in enumerate(items)]
 
@@ -119,14 +115,14 @@ def _items(document: Document) -> list[tuple[msgspec.Raw, _Path]]:
 def _fields(raw: msgspec.Raw) -> dict[str, msgspec.Raw]:
     try:
         return msgspec.json.decode(raw, type=dict[str, msgspec.Raw])
-    except _UNREADABLE:
+    except UNREADABLE_JSON:
         return {}
 
 
 def _decode(raw: msgspec.Raw, kind: type[_Kind], document: Document, prefix: _Path) -> _Kind:
     try:
-        return msgspec.json.decode(raw, type=kind)
-    except _UNREADABLE as error:
+        return msgspec.json.decode(raw, type=kind, strict=False)
+    except UNREADABLE_JSON as error:
         problem, _, where = str(error).partition(" - at `$")
         path: list[str | int] = [name or int(index) for name, index in _PATH_STEP.findall(where)]
         noun = {SwarmNode: "node", Service: "service", Task: "task"}[kind]

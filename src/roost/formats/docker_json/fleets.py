@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from roost.formats import snapshots
 from roost.formats.docker_json.containers import (
     SLOTS,
     ContainerFacts,
@@ -13,6 +14,7 @@ from roost.formats.docker_json.containers import (
     read_container,
 )
 from roost.formats.docker_json.redaction import Redactor
+from roost.formats.documents import UNREADABLE_JSON
 from roost.formats.reading import Reading
 from roost.model import (
     NOWHERE,
@@ -30,8 +32,7 @@ from roost.model import (
     keys,
 )
 
-FAMILY = "roost.fleet/"
-SCHEMA = f"{FAMILY}1"
+SCHEMA = f"{snapshots.FLEET}1"
 
 
 class FleetEngine(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -82,8 +83,8 @@ def decode_fleet(raw: bytes | msgspec.Raw, origin: Origin = NOWHERE) -> FleetSna
         if (schema := msgspec.json.decode(raw, type=_Header).schema) != SCHEMA:
             problem = f"This is `{schema}`, and this version of roost reads `{SCHEMA}`."
             raise InputError(origin, problem)
-        fleet = msgspec.json.decode(raw, type=FleetSnapshot)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        fleet = msgspec.json.decode(raw, type=FleetSnapshot, strict=False)
+    except UNREADABLE_JSON as error:
         raise InputError(origin, f"This account of a gateway is damaged: {error}.") from None
     amounts = [amount for engine in fleet.engines for amount in engine.capacity.values()]
     for each in fleet.containers:

@@ -32,7 +32,7 @@ def read_nodes(
     for name, node in sorted(_named(nodes), key=lambda pair: pair[0]):
         origin = locate(node.id, name, ())
         state = _state(node)
-        if state is NodeState.PAUSE and node.status.state != "ready":
+        if state is NodeState.PAUSE and node.status.state.lower() != "ready":
             why = f"its state is `{node.status.state}`, so it keeps its tasks and takes no new ones"
             warnings.append(Reason(origin, why))
         capacity = {PODS: UNLIMITED, STORAGE: UNLIMITED, **amounts_in(node.description.resources)}
@@ -66,12 +66,14 @@ def _named(nodes: Sequence[SwarmNode]) -> Iterator[tuple[str, SwarmNode]]:
 
 
 def _state(node: SwarmNode) -> NodeState:
-    if node.status.state == "down":
+    # Whoever edits a dump by hand copies `Down` or `Drain` from `docker node ls`.
+    state, availability = node.status.state.lower(), node.spec.availability.lower()
+    if state == "down":
         return NodeState.DOWN
-    if node.spec.availability == "drain":
+    if availability == "drain":
         return NodeState.DRAIN
     # Every worker is `unknown` for a moment after a manager restarts, and its tasks live on.
-    is_open = node.spec.availability == "active" and node.status.state == "ready"
+    is_open = availability == "active" and state == "ready"
     return NodeState.READY if is_open else NodeState.PAUSE
 
 

@@ -4,13 +4,17 @@ The structs already lack commands, images, secrets and log options. What is left
 environment, mount options, error messages and labels.
 """
 
-import re
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
 from msgspec.structs import replace
 
-from roost.formats.docker_json.container_facts import SERVICE_LABEL, TASK_LABEL, ContainerFacts
+from roost.formats.credentials import looks_like_credential, tested_values
+from roost.formats.docker_json.container_facts import (
+    RULE_ENTRIES,
+    SERVICE_LABEL,
+    TASK_LABEL,
+    ContainerFacts,
+)
 from roost.formats.docker_json.nodes import TAINT_LABEL
 from roost.formats.docker_json.overlays import (
     FENCE_LABEL,
@@ -29,9 +33,8 @@ from roost.formats.docker_json.schema import (
 )
 from roost.formats.docker_json.services import STACK_LABEL
 from roost.formats.rules import RULES_LABEL
-from roost.formats.rules.classic import KINDS_BY_LABEL, LABELS_BY_KIND
-from roost.model import Apart, Near, On, OneOf, Rule, SameText, Topology, Value, Workload, keys
-from roost.model.predicates import Predicate, tests_in
+from roost.formats.rules.classic import KINDS_BY_LABEL
+from roost.model import Value, Workload, keys
 
 _READ_BY_ROOST = {
     STACK_LABEL,
@@ -46,16 +49,6 @@ _NAMING_A_CONTAINER = {
     TASK_LABEL,
     *(f"com.docker.compose.{key}" for key in ("project", "service", "container-number", "oneoff")),
 }
-_RULE_ENTRIES = tuple(f"{kind}:" for kind in LABELS_BY_KIND)
-_SECRET_WORD = r"passw|passphrase|pwd|secret|token|credential|auth|key|(?<![a-z])pass(?![a-z])"
-_SECRET_NAME = re.compile(_SECRET_WORD, re.IGNORECASE)
-_SECRET_VALUE = re.compile(
-    # A setting, a URL or login, a password's hash, a PEM block, a header, a long random word.
-    rf"(?:{_SECRET_WORD})\w{{0,20}}\W?[=:]|://|:[^:@\s]{{1,200}}@|\$\w{{1,8}}\$|-----BEGIN"
-    r"|\b(?:bearer|basic) \S{8}|[\w+/=]{24}",
-    re.IGNORECASE,
-)
-_SWITCHES = {"", "true", "false", "yes", "no", "on", "off", "0", "1"}
 
 
 class Redactor:
@@ -80,7 +73,7 @@ class Redactor:
         container = template.container_spec or ContainerSpec()
         container = ContainerSpec(
             labels=self._labels(container.labels, keys.LABEL),
-            env=tuple(each for each in container.env or () if each.startswith(_RULE_ENTRIES)),
+            env=tuple(each for each in container.env or () if each.startswith(RULE_ENTRIES)),
             mounts=tuple(map(_without_options, container.mounts or ())),
         )
         spec = replace(
@@ -131,37 +124,6 @@ class Redactor:
         if name.startswith((TAINT_LABEL, NUDGE_PREFIX)):
             return True
         return not looks_like_credential(name, value)
-
-
-def looks_like_credential(name: str, value: str) -> bool:
-    is_suspect = _SECRET_NAME.search(name) or _SECRET_VALUE.search(value)
-    return bool(is_suspect) and value.lower() not in _SWITCHES
-
-
-def tested_values(rules: Iterable[Rule]) -> Mapping[str, set[str]]:
-    """Each attribute that the rules read, with the values that they spell out, in lower case."""
-    found: defaultdict[str, set[str]] = defaultdict(set)
-    for rule in rules:
-        predicates, topologies = _parts_of(rule)
-        for topology in topologies:
-            found.setdefault(topology.key, set())
-        for test in (test for predicate in predicates for test in tests_in(predicate)):
-            values = found[test.key]
-            if isinstance(test, OneOf):
-                values.update(map(str.lower, test.values))
-            elif isinstance(test, SameText):
-                values.add(test.text.lower())
-    return dict(found)
-
-
-def _parts_of(rule: Rule) -> tuple[Iterable[Predicate], Iterable[Topology]]:
-    if isinstance(rule, On):
-        return [rule.predicate], []
-    if isinstance(rule, Near):
-        return [rule.selector], rule.topologies
-    if isinstance(rule, Apart):
-        return [rule.selector], [rule.topology]
-    return [rule.selector, rule.among], [rule.topology, *rule.within]
 
 
 def _without_options(mount: Mount) -> Mount:

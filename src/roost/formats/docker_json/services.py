@@ -7,6 +7,7 @@ from typing import TypeAlias, TypeVar
 import msgspec
 
 from roost.formats.docker_json import overlays
+from roost.formats.docker_json.container_facts import RULE_ENTRIES
 from roost.formats.docker_json.nodes import amounts_in
 from roost.formats.docker_json.schema import (
     ContainerSpec,
@@ -140,7 +141,7 @@ def has_written_rules(spec: ServiceSpec) -> bool:
     container = spec.task_template.container_spec or ContainerSpec()
     names = {*(spec.labels or ()), *(container.labels or ())}
     return not names.isdisjoint((RULES_LABEL, *KINDS_BY_LABEL)) or any(
-        entry.startswith(("constraint:", "affinity:")) for entry in container.env or ()
+        entry.startswith(RULE_ENTRIES) for entry in container.env or ()
     )
 
 

@@ -1,21 +1,20 @@
 """A Swarm saved as one file, with only what placement reads."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any
 
 import msgspec
 from msgspec import Struct
 
+from roost.formats import snapshots
 from roost.formats.docker_json import fleets
 from roost.formats.docker_json.cluster import read_swarm
-from roost.formats.docker_json.redaction import Redactor, tested_values
+from roost.formats.docker_json.redaction import Redactor
 from roost.formats.docker_json.schema import Service, SwarmNode, Task
 from roost.formats.docker_json.tasks import holds_resources, is_wanted
-from roost.formats.documents import Document
-from roost.model import InputError, Reason, Workload
+from roost.formats.documents import Document, without_nulls
+from roost.model import Reason, Workload
 
-_FAMILY = "roost.snapshot/"
-SCHEMA = f"{_FAMILY}1"
+SCHEMA = f"{snapshots.SWARM}1"
 
 
 class _Swarm(Struct):
@@ -42,10 +41,6 @@ class Snapshot(Struct, kw_only=True):
         return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
 
 
-class _Header(Struct):
-    schema: str = ""
-
-
 def take_snapshot(
     nodes: Sequence[SwarmNode],
     services: Sequence[Service],
@@ -67,63 +62,29 @@ def take_snapshot(
 
 
 def is_snapshot(document: Document) -> bool:
-    return _schema_of(document).startswith(_FAMILY)
+    return snapshots.schema_of(document).startswith(snapshots.SWARM)
 
 
 def is_fleet(document: Document) -> bool:
     """Whether it is the snapshot of a gateway."""
-    return _schema_of(document).startswith(fleets.FAMILY)
+    return snapshots.schema_of(document).startswith(snapshots.FLEET)
 
 
 def fleet_in(document: Document) -> fleets.FleetSnapshot:
-    return fleets.decode_fleet(document.raw or b"", document.origin())
+    return fleets.decode_fleet(document.json, document.origin())
 
 
 def read_snapshot(document: Document) -> Snapshot:
-    if (schema := _schema_of(document)) != SCHEMA:
-        raise InputError(
-            document.origin("", ["schema"]),
-            f"This snapshot is `{schema}`, and this version of roost reads `{SCHEMA}`.",
-        )
-    try:
-        return msgspec.json.decode(document.raw or b"", type=Snapshot)
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise InputError(document.origin(), f"This snapshot is damaged: {error}.") from None
+    return snapshots.decode_snapshot(document, SCHEMA, Snapshot)
 
 
 def withheld_labels(documents: Sequence[Document], workloads: Iterable[Workload]) -> list[Reason]:
     """Warns of each rule that tests a label which a snapshot left out."""
     withheld = {key for d in documents if is_snapshot(d) for key in read_snapshot(d).withheld}
     withheld |= {key for d in documents if is_fleet(d) for key in fleet_in(d).withheld}
-    return rules_that_test(withheld, workloads)
-
-
-def rules_that_test(withheld: set[str], workloads: Iterable[Workload]) -> list[Reason]:
-    warnings = []
-    for rule in (rule for workload in workloads for rule in workload.rules) if withheld else ():
-        for key in sorted(withheld.intersection(tested_values([rule]))):
-            label = key.partition("labels.")[2]
-            why = (
-                f"the snapshot left out the label `{label}`, so this rule may be misjudged."
-                f" Take it again with `--keep-label {label}`"
-            )
-            warnings.append(Reason(rule.origin, why))
-    return warnings
-
-
-def _schema_of(document: Document) -> str:
-    try:
-        return msgspec.json.decode(document.raw or b"{}", type=_Header).schema
-    except (msgspec.DecodeError, RecursionError, UnicodeError):
-        return ""
+    return snapshots.rules_that_test(withheld, workloads)
 
 
 def _encoded(objects: Iterable[Struct]) -> list[msgspec.Raw]:
-    plain = (_without_nulls(msgspec.to_builtins(each)) for each in objects)
+    plain = (without_nulls(msgspec.to_builtins(each)) for each in objects)
     return [msgspec.Raw(msgspec.json.encode(each)) for each in plain]
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(each) for key, each in value.items() if each is not None}
-    return [_without_nulls(each) for each in value] if isinstance(value, list | tuple) else value

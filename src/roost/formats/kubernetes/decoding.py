@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
+from unicodedata import normalize
 
 import msgspec
 from msgspec import Raw, Struct
 
-from roost.formats.documents import Document
+from roost.formats.documents import Document, without_nulls
 from roost.formats.kubernetes import objects
 from roost.formats.kubernetes.objects import Object
 from roost.formats.kubernetes.places import Path, Place, hint
@@ -72,7 +73,7 @@ def read_entries(documents: Sequence[Document], warnings: list[Reason] | None) -
     for document in documents:
         place = Place(document)
         try:
-            raw = document.raw if document.raw is not None else _as_json(document.data)
+            raw = document.json
             if re.match(rb"\s*\[", raw):
                 yield from _read_list(raw, "", place, warnings)
             else:
@@ -92,11 +93,6 @@ def decode_object(raw: bytes | Raw, kind: str) -> Object:
     return _decode(raw, kind, Place())
 
 
-def _as_json(data: object) -> bytes:
-    """YAML goes by way of JSON, as it does in kubectl, and is then read by the same decoders."""
-    return msgspec.json.encode(data, enc_hook=str)
-
-
 def _read_value(
     raw: bytes | Raw, implied: str, place: Place, warnings: list[Reason] | None
 ) -> Iterator[Entry]:
@@ -114,6 +110,8 @@ def _read_value(
             yield from _read_list(head.items, kind[:-4], place.at("items"), warnings)
     elif _is_known(kind, version):
         yield Entry(kind, _decode(raw, kind, place), place, raw)
+    elif meant := _misspelt_kind(kind, version):
+        raise place.error(f"Kubernetes has no kind {kind!r}; did you mean {meant}?", "kind")
     elif warnings is not None:
         warnings += _unread_pods(raw, kind, version, place)
 
@@ -158,23 +156,33 @@ def _is_known(kind: str, version: str) -> bool:
     return not group or group in _KINDS[kind][1]
 
 
+def _misspelt_kind(kind: str, version: str) -> str | None:
+    """A kind that would be read, but for its case or a stray character."""
+    letters = re.sub(r"\W", "", normalize("NFKC", kind)).lower()
+    if letters == "list" and "/" not in version:
+        return "List"
+    return next((k for k in _KINDS if k.lower() == letters and _is_known(k, version)), None)
+
+
 def _decode(raw: bytes | Raw, kind: str, place: Place) -> Object:
     try:
         return _decoder(kind).decode(raw)
     except msgspec.ValidationError:
         pass
-    # The API takes null for absent, and Helm leaves many behind.
-    data = _without_nulls(msgspec.json.decode(raw))
+    # Helm leaves many nulls behind, and kubectl sends `3.0` as `3`.
+    data = _with_whole_numbers(without_nulls(msgspec.json.decode(raw)))
     try:
         return msgspec.convert(data, _KINDS[kind][0])
     except msgspec.ValidationError as error:
         raise _wrong_type(str(error), data, place) from None
 
 
-def _without_nulls(value: object) -> object:
+def _with_whole_numbers(value: object) -> object:
     if isinstance(value, dict):
-        return {key: _without_nulls(part) for key, part in value.items() if part is not None}
-    return [_without_nulls(part) for part in value] if isinstance(value, list) else value
+        return {key: _with_whole_numbers(part) for key, part in value.items()}
+    if isinstance(value, list):
+        return [_with_whole_numbers(part) for part in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _wrong_type(message: str, data: Any, place: Place) -> InputError:

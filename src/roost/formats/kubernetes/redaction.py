@@ -10,7 +10,7 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from roost.formats.docker_json.redaction import looks_like_credential
+from roost.formats.credentials import looks_like_credential
 from roost.formats.kubernetes.objects import (
     Claim,
     Controller,

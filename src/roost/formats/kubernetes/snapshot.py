@@ -1,21 +1,18 @@
 """A Kubernetes cluster saved as one file, with only what placement reads."""
 
-import re
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw
 from msgspec.structs import replace
 
+from roost.formats import snapshots
 from roost.formats.documents import Document
 from roost.formats.kubernetes.listed import Coverage, Listed
-from roost.model import InputError, Reason, Workload
+from roost.model import Reason, Workload
 
-_FAMILY = "roost.kubernetes/"
-SCHEMA = f"{_FAMILY}1"
-# kubectl's output starts so, and can be too large to scan for nothing.
-_PLAIN_DUMP = re.compile(rb'\s*(\[|\{\s*"(apiVersion|kind)")')
+SCHEMA = f"{snapshots.KUBERNETES}1"
 
 
 class Header(Coverage, kw_only=True):
@@ -27,9 +24,8 @@ class Header(Coverage, kw_only=True):
     """The labels that were left out, by the keys that rules would test."""
 
 
-class _Schema(Struct):
-    schema: object = None
-    items: Raw = Raw()
+class _Stored(Header, kw_only=True):
+    items: Raw
 
 
 def take_snapshot(
@@ -59,32 +55,12 @@ def take_snapshot(
 
 def header_of(document: Document) -> Header | None:
     """`None` if the document is not a snapshot."""
-    if document.raw is None or _PLAIN_DUMP.match(document.raw):
+    if not snapshots.schema_of(document).startswith(snapshots.KUBERNETES):
         return None
-    try:
-        found = msgspec.json.decode(document.raw, type=_Schema)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        return None  # Reading it as a dump will say what is wrong.
-    if not str(found.schema).startswith(_FAMILY):
-        return None
-    if found.schema != SCHEMA:
-        raise InputError(
-            document.origin("", ["schema"]),
-            f"This snapshot is `{found.schema}`, and this version of roost reads `{SCHEMA}`.",
-        )
-    if not len(found.items):
-        raise InputError(document.origin(), "This snapshot is damaged: it has no `items`.")
-    try:
-        return msgspec.json.decode(document.raw, type=Header)
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise InputError(document.origin(), f"This snapshot is damaged: {error}.") from None
+    return snapshots.decode_snapshot(document, SCHEMA, _Stored)
 
 
 def withheld_labels(headers: Iterable[Header], workloads: Iterable[Workload]) -> list[Reason]:
     """Warns of the manifests' rules. The cluster's own were provided for when it was saved."""
     withheld = {key for header in headers for key in header.withheld}
-    if not withheld:
-        return []
-    from roost.formats.docker_json.snapshot import rules_that_test
-
-    return rules_that_test(withheld, (workload for workload in workloads if workload.given))
+    return snapshots.rules_that_test(withheld, (each for each in workloads if each.given))
