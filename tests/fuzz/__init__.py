@@ -1,4 +1,4 @@
-TARGETS = ("rules", "interpolation", "dotenv", "amounts", "yaml_builder", "gateway")
+TARGETS = ("rules", "patterns", "interpolation", "dotenv", "amounts", "yaml_builder", "gateway")
 
 
 def text_of(data):

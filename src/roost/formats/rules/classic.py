@@ -24,7 +24,7 @@ from roost.model import (
     equals,
     keys,
 )
-from roost.model.patterns import compile_regex
+from roost.model.patterns import PatternPastLimit, compile_regex
 
 KINDS_BY_LABEL = {
     "com.docker.swarm.constraints": "constraint",
@@ -54,7 +54,7 @@ class _Value(Struct, frozen=True):
     @property
     def matches_missing(self) -> bool:
         """Classic reads a missing label as the empty string."""
-        return self.pattern is not None and compile_regex(self.pattern)("") is not None
+        return self.pattern is not None and bool(compile_regex(self.pattern)(""))
 
 
 def parse_classic(kind: str, text: str, origin: Origin) -> tuple[Rule, list[str]]:
@@ -66,7 +66,7 @@ def parse_classic(kind: str, text: str, origin: Origin) -> tuple[Rule, list[str]
         doubts = [] if wanted else ["a whitelist allows the nodes that it lists, even with `!=`"]
         return On(listed, weight, origin), doubts
 
-    value = _value_of(written)
+    value = _value_of(written, origin)
     hopeless = _why_nothing_matches(kind, key, value)
     doubts = [hopeless] if hopeless else []
     if written == "*" and key not in ("node", "container", "instance", "image"):
@@ -109,7 +109,7 @@ def _split(text: str, origin: Origin) -> tuple[str, bool, int | None, str]:
     return key, operator == "==", 1 if value.startswith("~") else None, value.removeprefix("~")
 
 
-def _value_of(text: str) -> _Value:
+def _value_of(text: str, origin: Origin) -> _Value:
     if text[0] == text[-1] == "/":
         pattern = text[1:-1]
     elif _PATTERN_MARK.search(text):
@@ -118,6 +118,8 @@ def _value_of(text: str) -> _Value:
         return _Value(text)
     try:
         compile_regex(pattern)
+    except PatternPastLimit as error:
+        raise InputError(origin, f"the pattern is past a limit: {error}") from None
     except ValueError as error:
         return _Value(text, error=str(error))
     return _Value(text, pattern)

@@ -22,7 +22,7 @@ from roost.model import (
     any_of,
     keys,
 )
-from roost.model.patterns import compile_regex
+from roost.model.patterns import PatternPastLimit, compile_regex
 
 MAX_DEPTH = 32
 
@@ -184,6 +184,8 @@ class _Parser:
     def regex(self, key: str, pattern: str) -> Predicate:
         try:
             compile_regex(pattern)
+        except PatternPastLimit as error:
+            raise self.error(f"the regex is past a limit: {error}") from None
         except ValueError as error:
             raise self.error(f"`/{pattern}/` is not a valid regex: {error}") from None
         return Regex(key, pattern)
