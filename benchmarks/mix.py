@@ -24,7 +24,7 @@ COMMON_LABELS = [("disk", "ssd"), ("disk", "hdd"), (SIZE, "medium"), (SIZE, "lar
 MILLICPUS = (50, 100, 100, 200, 250, 250, 500, 500, 1000, 2000)
 MEBIBYTES = (64, 128, 256, 256, 512, 512, 1024, 2048, 4096, 8192)
 DEPLOYMENTS_PER_NAMESPACE = 100
-RIVALS = 10
+LARGEST_CIRCLE = 12
 
 
 @dataclass(frozen=True)
@@ -175,15 +175,18 @@ def _deployment(random: Random, app: str, namespace: str, replicas: int, rules: 
 
 
 def _dense_deployments(mix: Mix, random: Random) -> Iterator[Object]:
-    """Each keeps off the nodes of its own replicas, and of some others of its namespace."""
-    for index, replicas in enumerate(_replica_counts(mix, random)):
-        team, position = divmod(index, DEPLOYMENTS_PER_NAMESPACE)
-        rivals = random.sample(range(index - position, index), min(position, RIVALS))
-        terms = [_term(f"app-{each:05}", HOST) for each in (index, *rivals)]
+    """Each names every Deployment of its circle, itself included, as one to keep away from.
+
+    A circle needs a node for each replica, so it is kept to three quarters of the nodes.
+    """
+    replicas = mix.replicas // mix.deployments
+    size = min(LARGEST_CIRCLE, mix.nodes * 3 // 4 // replicas)
+    for index in range(mix.deployments):
+        first = index - index % size
+        terms = [_term(f"app-{each:05}", HOST) for each in range(first, first + size)]
         rules = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
-        yield _deployment(
-            random, f"app-{index:05}", f"team-{team:03}", replicas, {"affinity": rules}
-        )
+        namespace = f"team-{first // DEPLOYMENTS_PER_NAMESPACE:03}"
+        yield _deployment(random, f"app-{index:05}", namespace, replicas, {"affinity": rules})
 
 
 def make_deployments(mix: Mix, seed: int) -> list[Object]:

@@ -171,3 +171,9 @@ def test_a_service_kept_apart_from_itself_has_a_cap_too(tmp_path):
     (finding,) = in_stack(tmp_path, {"replicas": 2}, **rules)
     assert "separate" in finding.origin.text
     assert in_stack(tmp_path, {"replicas": 2}, nodes=3, **rules) == []
+
+
+def test_a_taint_that_is_only_a_preference_jams_no_update(tmp_path):
+    taints = [{"key": "spot", "effect": "PreferNoSchedule"}]
+    nodes = [each | {"spec": {"taints": taints}} for each in NODES]
+    assert found_for(tmp_path, controller(strategy=SURGING), nodes=nodes) == []

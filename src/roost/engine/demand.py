@@ -12,7 +12,7 @@ from roost.model import Mode, Near, Spread
 def wanted_nodes(state: State, entry: Entry) -> Bools:
     """The nodes that a global service or DaemonSet wants and doesn't have."""
     wanted = state.open_to(entry.workload).copy()
-    wanted[entry.namesakes.held()[0]] = False
+    wanted[entry.namesakes.nodes()] = False
     if entry is not next(each for each in state.by_name[entry.workload.name] if each.per_node):
         wanted[:] = False
     return welcome_nodes(state, entry, wanted) if entry.workload.mode is Mode.GLOBAL else wanted

@@ -166,11 +166,5 @@ def _repaired(
 
 def _bounds(state: State, removals: list[Step], entries: list[Entry]) -> dict[Entry, int]:
     # Another plan might scale down on other nodes, so none of those replicas may stand in the way.
-    kept = [state.entries[step.workload] for step in removals]
-    lifted = [(entry, dict(entry.placed.by_node)) for entry in kept]
-    for entry, held in lifted:
-        state.book([entry], [{node: -count for node, count in held.items()}])
-    bounds = {entry: most_that_fit(state, entry) for entry in entries}
-    for entry, held in lifted:
-        state.book([entry], [held])
-    return bounds
+    with state.without(state.entries[step.workload] for step in removals):
+        return {entry: most_that_fit(state, entry) for entry in entries}

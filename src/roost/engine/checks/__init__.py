@@ -17,6 +17,7 @@ from roost.model.node import HARD_EFFECTS, SOFT_EFFECTS
 __all__ = [
     "Check",
     "admitted",
+    "admitting",
     "all_checks",
     "changing_checks",
     "check_of",
@@ -103,7 +104,11 @@ def others_rules(state: State, entry: Entry) -> list[Check]:
 def admitted(checks: Iterable[Check], among: Bools) -> Bools:
     mask = among.copy()
     for check in checks:
-        faults = check.faults() if check.weight is None else None
-        if faults is not None:
-            mask &= faults <= 0
+        if check.weight is None:
+            check.close(mask)
     return mask
+
+
+def admitting(state: State, entry: Entry) -> Bools:
+    """The nodes that would take one more replica now."""
+    return admitted(changing_checks(state, entry), state.open_to(entry.workload))

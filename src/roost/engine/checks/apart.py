@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from roost.engine.arrays import PLENTY, Floats, Indexes, Ints, Numbers, sum_by
+from roost.engine.arrays import PLENTY, Bools, Floats, Indexes, Ints, Numbers, sum_by
 from roost.engine.checks.base import CLOSED, Check, Tracker, Wording, domain_name
 from roost.engine.compile.entries import Claim, Entry
 from roost.engine.compile.nodes import Domains
@@ -47,6 +47,7 @@ class _ApartSide(Check):
         self.rule, self.origin, self.weight, self.price = rule, rule.origin, rule.weight, price
         self.group = state.selectors.group(rule.selector)
         self.domains = state.table.domains(rule.topology)
+        self._bars_the_node = self.domains.are_nodes and not rule.at_most
 
     def _picked(self) -> Ints:
         return self.group.tally.per_domain(self.domains)
@@ -75,6 +76,12 @@ class ApartCheck(_ApartSide):
             return None
         excess = self._excess()
         return self._by_node(np.maximum(excess, 0) if self.rule.at_most else excess)
+
+    def close(self, nodes: Bools) -> None:
+        if self._bars_the_node:
+            nodes[self.group.tally.nodes()] = False
+        else:
+            super().close(nodes)
 
     def tracker(self, pending: int) -> Tracker | None:
         if not self.picks_self or pending == 1:
@@ -154,6 +161,12 @@ class AvoidedCheck(_ApartSide):
 
     def faults(self) -> Numbers:
         return self._by_node(self._pairs_added(0))
+
+    def close(self, nodes: Bools) -> None:
+        if self._bars_the_node and self.entry not in self.claim.owners:
+            nodes[self.claim.tally.nodes()] = False
+        else:
+            super().close(nodes)
 
     def tracker(self, pending: int) -> Tracker | None:
         if self.weight is not None or not self.rule.at_most or pending == 1:

@@ -7,6 +7,8 @@ class, so that `explain` cannot drift from `plan`.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
+import numpy as np
+
 from roost.engine.arrays import Bools, Floats, Indexes, Ints, Numbers
 from roost.engine.compile.entries import Entry
 from roost.engine.compile.nodes import Domains
@@ -71,6 +73,12 @@ class Check(ABC):
     @abstractmethod
     def wording(self) -> Wording:
         """A function that says why a node has a fault."""
+
+    def close(self, nodes: Bools) -> None:
+        """Takes the nodes that have a fault out of the mask."""
+        faults = self.faults()
+        if faults is not None:
+            np.greater(nodes, faults if faults.dtype == bool else faults > 0, nodes)
 
     def misses(self) -> int:
         """The misses among the replicas that are placed."""

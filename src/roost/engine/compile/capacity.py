@@ -60,15 +60,14 @@ class Capacity:
 
     def book(self, workload: Workload, changes: Mapping[int, int]) -> None:
         """Takes what the replicas need, or gives it back for negative counts."""
-        nodes = np.fromiter(changes, np.intp, len(changes))
-        load = self.load_of(workload, nodes)
-        counts: Ints | int = 1
-        if set(changes.values()) != {1}:
+        if len(changes) == 1:
+            self._book_on_one(workload, *next(iter(changes.items())))
+        else:
+            nodes = np.fromiter(changes, np.intp, len(changes))
             counts = np.fromiter(changes.values(), np.int64, len(changes))
-            load *= counts
-        for request in workload.requests:
-            self.free(request.resource)[nodes] -= counts * request.amount
-        self.load[nodes] += load
+            for request in workload.requests:
+                self.free(request.resource)[nodes] -= counts * request.amount
+            self.load[nodes] += self.load_of(workload, nodes) * counts
         for port in dict.fromkeys(workload.ports):
             by_address = self._ports.setdefault((port.number, port.protocol), {})
             by_address.setdefault(port.address, Tally(self._table.size)).add(changes)
@@ -76,6 +75,15 @@ class Capacity:
                 del by_address[port.address]
             if not by_address:
                 del self._ports[port.number, port.protocol]
+
+    def _book_on_one(self, workload: Workload, node: int, count: int) -> None:
+        """Searches book one node at a time, where making arrays would be most of the cost."""
+        load = _PER_REPLICA
+        for request in workload.requests:
+            self.free(request.resource)[node] -= count * request.amount
+            if (share := self._share.get(request.resource)) is not None:
+                load += share.item(node) * request.amount
+        self.load[node] += load // 1 * count
 
     def take_over(self, other: "Capacity", numbers: Mapping[int, int]) -> None:
         """Books what another table's nodes hold. `numbers` gives their numbers in this one.

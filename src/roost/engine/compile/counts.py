@@ -8,6 +8,7 @@ from roost.engine.arrays import Indexes, Ints, sum_by
 from roost.engine.compile.nodes import Domains
 
 _DENSE_FROM = 200  # Nodes. Past this, reading an array beats converting the dictionary.
+_DENSE_SHARE = 8  # With one node in so many, an array takes about as much memory as the dictionary.
 
 
 class Tally:
@@ -41,17 +42,21 @@ class Tally:
         self.by_node = {numbers[node]: count for node, count in self.by_node.items()}
         self.size, self._dense = size, None
 
+    def _is_dense(self) -> bool:
+        return len(self.by_node) > max(_DENSE_FROM, self.size // _DENSE_SHARE)
+
+    def nodes(self) -> Indexes:
+        """Those that hold any."""
+        if self._is_dense():
+            return self.per_node().nonzero()[0]
+        return np.fromiter(self.by_node, np.intp, len(self.by_node))
+
     def held(self) -> tuple[Indexes, Ints]:
         """The nodes that hold any, and how many each holds."""
-        length = len(self.by_node)
-        if length > _DENSE_FROM:
-            dense = self.per_node()
-            nodes = dense.nonzero()[0]
-            return nodes, dense[nodes]
-        return (
-            np.fromiter(self.by_node, np.intp, length),
-            np.fromiter(self.by_node.values(), np.int64, length),
-        )
+        nodes = self.nodes()
+        if self._is_dense():
+            return nodes, self.per_node()[nodes]
+        return nodes, np.fromiter(self.by_node.values(), np.int64, len(nodes))
 
     def per_node(self) -> Ints:
         """Not to be written to, or kept across a change."""
@@ -60,7 +65,7 @@ class Tally:
         dense = np.zeros(self.size, np.int64)
         if self.by_node:
             dense[list(self.by_node)] = list(self.by_node.values())
-        if len(self.by_node) > _DENSE_FROM:
+        if self._is_dense():
             self._dense = dense
         return dense
 

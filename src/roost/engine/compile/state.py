@@ -1,7 +1,8 @@
 """A compiled problem, and where every replica is at this moment of planning."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from roost.engine.arrays import Bools
@@ -10,7 +11,7 @@ from roost.engine.compile.counts import Tally
 from roost.engine.compile.entries import Claim, Entry
 from roost.engine.compile.nodes import NodeTable
 from roost.engine.compile.selectors import SelectorIndex
-from roost.model import Apart, On, Problem, Rule, Spread, Step, Workload
+from roost.model import Apart, On, Plan, Problem, Rule, Spread, Step, Workload
 from roost.model.node import HARD_EFFECTS
 
 T = TypeVar("T")
@@ -37,6 +38,14 @@ class State:
         for entry in self.entries:
             if entry.workload.running:
                 self.book([entry], [self.running(entry.workload)])
+
+    @staticmethod
+    def after(problem: Problem, plan: Plan) -> "State":
+        """The problem may have more nodes or workloads than the plan's, at its end."""
+        state = State(problem)
+        state.apply(plan.removals, -1)
+        state.apply(plan.additions)
+        return state
 
     def _compile_rules(self, entry: Entry) -> None:
         repeats: dict[Rule, int] = defaultdict(int)
@@ -116,6 +125,21 @@ class State:
             entry.placed.add(each)
             if entry.namesakes is not entry.placed:
                 entry.namesakes.add(each)
+
+    def lift(self, entry: Entry) -> dict[int, int]:
+        """Removes all its replicas, and returns where they were."""
+        held = dict(entry.placed.by_node)
+        self.book([entry], [{node: -count for node, count in held.items()}])
+        return held
+
+    @contextmanager
+    def without(self, entries: Iterable[Entry]) -> Iterator[None]:
+        lifted = [(entry, self.lift(entry)) for entry in entries]
+        try:
+            yield
+        finally:
+            for entry, held in lifted:
+                self.book([entry], [held])
 
     def apply(self, steps: Iterable[Step], sign: int = 1) -> None:
         for step in steps:

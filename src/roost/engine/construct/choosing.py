@@ -70,16 +70,11 @@ class Round:
         tracker = check.tracker(self._pending)
         if tracker is not None:
             self._follow(tracker)
-            return
-        faults = check.faults()
-        if faults is None:
-            return
-        if check.weight is None:
-            np.greater(self._allowed, faults if faults.dtype == bool else faults > 0, self._allowed)
-        elif self.fixed is None:
-            self.fixed = faults * check.price
-        else:
-            self.fixed += faults * check.price
+        elif check.weight is None:
+            check.close(self._allowed)
+        elif (faults := check.faults()) is not None:
+            cost = faults * check.price
+            self.fixed = cost if self.fixed is None else self.fixed + cost
 
     def _follow(self, tracker: Tracker) -> None:
         by_node = tracker.domains.are_nodes and not tracker.breaks_ties

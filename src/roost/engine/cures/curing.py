@@ -27,9 +27,7 @@ def cure(
     if not short or time_limit <= 0:
         return plan
     trials = Trials(problem, strategy, time.monotonic() + time_limit)
-    state = State(problem)
-    state.apply(plan.removals, -1)
-    state.apply(plan.additions)
+    state = State.after(problem, plan)
     cured = {
         outcome.name: _cured(problem, plan, state, outcome, trials)
         for outcome in short[:_MOST_WORKLOADS]

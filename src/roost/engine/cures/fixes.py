@@ -139,9 +139,7 @@ class Fixes:
         models = [node for node in shapes.values() if room(node)][:_MOST_SHAPES]
         if not models:
             return []
-        state = State(_with_copies(self._problem, models))
-        state.apply(self._plan.removals, -1)
-        state.apply(self._plan.additions)
+        state = State.after(_with_copies(self._problem, models), self._plan)
         entry = state.entries[self._short.index]
         masks = [mask for _, mask in reasons.hard_refusals(state, entry)]
         ranked = sorted(

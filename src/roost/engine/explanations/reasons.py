@@ -74,7 +74,7 @@ def why_unmet(state: State, entry: Entry, wish: Check, why_stays: WhyStays | Non
     meeting = np.ones(state.table.size, np.bool_) if faults is None else faults <= 0
     if not isinstance(wish, OnCheck) and faults is not None:
         # The places that would be better than where its worst replica is now.
-        meeting = faults < max(wish.relief(entry.placed.held()[0]).max(), 1)
+        meeting = faults < max(wish.relief(entry.placed.nodes()).max(), 1)
     if not meeting.any():
         if isinstance(wish, OnCheck):
             return wish.rule.why or "no node satisfies it"
@@ -100,7 +100,7 @@ def why_unmet(state: State, entry: Entry, wish: Check, why_stays: WhyStays | Non
 def _what_prevails(state: State, entry: Entry, wish: Check) -> str:
     if entry.per_node:
         return "it runs on every node"
-    nodes = entry.placed.held()[0]
+    nodes = entry.placed.nodes()
     running = state.running(entry.workload)
     if any(node in running for node in nodes[wish.relief(nodes) > 0].tolist()):
         return "a plan doesn't move replicas that run"
@@ -108,7 +108,7 @@ def _what_prevails(state: State, entry: Entry, wish: Check) -> str:
 
 
 def _worst(state: State, entry: Entry, check: Check) -> str:
-    nodes = np.sort(entry.placed.held()[0])
+    nodes = np.sort(entry.placed.nodes())
     node = int(nodes[np.argmax(check.relief(nodes))])
     return f"on {state.table.names[node]}, {check.wording()(node)}"
 

@@ -15,10 +15,7 @@ def explain(problem: Problem, plan: Plan | None, names: Sequence[str]) -> Iterat
 
     Once a plan has placed all of a workload, the nodes that it took count as admitted.
     """
-    state = State(problem)
-    if plan is not None:
-        state.apply(plan.removals, -1)
-        state.apply(plan.additions)
+    state = State(problem) if plan is None else State.after(problem, plan)
     for name in names:
         yield _verdict(state, name, planned=plan is not None)
 
@@ -31,7 +28,7 @@ def _verdict(state: State, name: str, *, planned: bool) -> Verdict:
     checks = all_checks(state, entry)
     if taken and entry.workload.running and entry.placed.total:
         taken = dict(taken)
-        held = entry.placed.held()[0]
+        held = entry.placed.nodes()
         for check in checks:  # A node where a running replica breaks a rule did not admit it.
             for node in held[check.relief(held) > 0].tolist() if check.weight is None else ():
                 taken.pop(node, None)
@@ -43,7 +40,7 @@ def _verdict(state: State, name: str, *, planned: bool) -> Verdict:
     for node in taken:
         drawbacks.pop(node, None)
     if taken and entry.placed.total:
-        nodes = entry.placed.held()[0]
+        nodes = entry.placed.nodes()
         for check in soft:
             missed = nodes[check.relief(nodes) > 0].tolist()
             why = check.wording() if missed else str

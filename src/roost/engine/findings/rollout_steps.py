@@ -7,8 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from roost.engine.arrays import Bools, Ints
-from roost.engine.checks import Check, others_rules, own_rules, room_checks
-from roost.engine.checks.apart import AvoidedCheck
+from roost.engine.checks import admitted, others_rules, own_rules, room_checks
 from roost.engine.compile.entries import Entry
 from roost.engine.compile.state import State
 from roost.model import AllOf, AnyOf, Mode, Not, On, OneOf, Predicate, Rule, Workload, equals
@@ -50,18 +49,13 @@ class Update:
         self.state, self.old, self.new, self.rollout = state, old, new, rollout
         self.replicas = old.placed.total
         self.open = state.open_to(new.workload)
-        self.checks: list[Check] = own_rules(state, new) + room_checks(state, new)
+        checks = own_rules(state, new) + room_checks(state, new)
         if rollout.heeded is None:
-            others = others_rules(state, new)
-            self.checks += [c for c in others if isinstance(c, AvoidedCheck) and c.weight is None]
+            checks += others_rules(state, new)
+        self.checks = [check for check in checks if check.weight is None]
 
     def admitted(self) -> Bools:
-        admitted = self.open.copy()
-        for check in self.checks:
-            faults = check.faults()
-            if faults is not None:
-                admitted &= faults <= 0
-        return admitted
+        return admitted(self.checks, self.open)
 
     def stuck_in_place(self) -> Bools:
         """The nodes where a replacement can't start beside the replica that it replaces."""
@@ -81,7 +75,7 @@ class Update:
         try:
             yield self._run(pace, starved)
         finally:
-            self.state.book([new], [{node: -n for node, n in new.placed.by_node.items()}])
+            self.state.lift(new)
             gone = {node: n - old.placed.by_node.get(node, 0) for node, n in before.items()}
             self.state.book([old], [{node: n for node, n in gone.items() if n}])
 
@@ -109,10 +103,10 @@ class Update:
         def start(*, sparing: bool = False) -> bool:
             if old.total + new.total >= wanted + surge:
                 return False
-            admitted = self.admitted()
-            if not admitted.any():
+            nodes = self.admitted()
+            if not nodes.any():
                 return False
-            node = int(np.where(admitted, both + delay * _LAST, 2 * _LAST).argmin())
+            node = int(np.where(nodes, both + delay * _LAST, 2 * _LAST).argmin())
             if sparing and delay[node]:
                 return False
             self.state.book([self.new], [{node: 1}])
@@ -128,5 +122,5 @@ class Update:
                 stepped = start(sparing=True) or stop(sparing=True) or start() or stop()
             if not stepped:
                 return False
-        self.state.book([self.old], [{node: -n for node, n in old.by_node.items()}])
+        self.state.lift(self.old)
         return True

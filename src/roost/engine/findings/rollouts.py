@@ -1,8 +1,6 @@
 """What goes wrong at the next update: it jams, or it leaves a hard spread uneven."""
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import numpy as np
 from msgspec.structs import replace
@@ -12,6 +10,7 @@ from roost.engine.checks import Check, fixed_checks
 from roost.engine.checks.apart import ApartCheck, AvoidedCheck
 from roost.engine.checks.room import PortCheck, RequestCheck
 from roost.engine.checks.spread import HardSpreadCheck
+from roost.engine.compile.entries import Entry
 from roost.engine.compile.state import State
 from roost.engine.findings.rollout_steps import Update, next_revision
 from roost.model import Apart, On, Origin, Plan, Problem, Spread, Workload, all_of, equals
@@ -39,12 +38,10 @@ def rollout_findings(problem: Problem, plan: Plan, *, autoscaled: bool = False) 
             workloads += [new, _counting_one_revision(new, rollout)]
     if not subjects:
         return []
-    state = State(Problem(problem.nodes, tuple(workloads)))
-    state.apply(plan.removals, -1)
-    state.apply(plan.additions)
+    state = State.after(Problem(problem.nodes, tuple(workloads)), plan)
     for entry in state.entries:
         if entry.workload.terminating:
-            state.book([entry], [{node: -n for node, n in entry.placed.by_node.items()}])
+            state.lift(entry)
 
     parts = Counter(entry.workload.name for entry in state.entries if entry.placed.total)
     found: dict[str, Finding] = {}
@@ -147,30 +144,20 @@ def _finishes(update: Update, pace: Pace) -> bool:
     return False
 
 
-@contextmanager
-def _without_lower_priorities(update: Update) -> Iterator[None]:
-    state, priority = update.state, update.old.workload.priority
-    lifted = [
-        (entry, dict(entry.placed.by_node))
-        for entry in state.entries
-        if update.rollout.preempts
-        and entry.workload.priority < priority
+def _preemptible(update: Update) -> list[Entry]:
+    return [
+        entry
+        for entry in (update.state.entries if update.rollout.preempts else ())
+        if entry.workload.priority < update.old.workload.priority
         and not any(update.new in group.relying for group in entry.groups)
     ]
-    for entry, nodes in lifted:
-        state.book([entry], [{node: -count for node, count in nodes.items()}])
-    try:
-        yield
-    finally:
-        for entry, nodes in lifted:
-            state.book([entry], [nodes])
 
 
 def _deadlock(update: Update, autoscaled: bool) -> Finding | None:
     rollout = update.rollout
     if _finishes(update, rollout.pace):
         return None
-    with _without_lower_priorities(update):
+    with update.state.without(_preemptible(update)):
         if _finishes(update, rollout.pace):
             return None
         cure = next((cure for cure in rollout.cures if _finishes(update, cure.pace)), None)

@@ -71,7 +71,7 @@ class Options:
         It books nothing, and so is hopeful about rules that count the replica itself.
         """
         ledger, entry = self._ledger, self.entry
-        nodes = entry.placed.held()[0]
+        nodes = entry.placed.nodes()
         leaving = [np.zeros(len(nodes)), np.zeros(len(nodes))]
         size = len(self._targets)
         arriving = [np.zeros(size), np.zeros(size)]

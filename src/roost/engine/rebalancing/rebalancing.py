@@ -73,6 +73,6 @@ def _unproven(problem: Problem, state: State, left_out: list[Entry]) -> set[Entr
     return {
         entry
         for entry in left_out
-        if state.open_to(entry.workload)[entry.placed.held()[0]].sum() < len(entry.placed.by_node)
+        if state.open_to(entry.workload)[entry.placed.nodes()].sum() < len(entry.placed.by_node)
         or entry.placed.total != most_that_fit(empty, empty.entries[entry.index])
     }

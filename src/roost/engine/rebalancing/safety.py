@@ -113,7 +113,7 @@ def _breaches(guards: Sequence[NearCheck | HardSpreadCheck]) -> list[set[int]]:
     found = []
     for guard in guards:
         if isinstance(guard, NearCheck):
-            nodes = guard.entry.placed.held()[0]
+            nodes = guard.entry.placed.nodes()
             found.append(set(nodes[guard.relief(nodes)].tolist()))
         else:
             found.append(set(range(guard.excess_skew())))

@@ -188,7 +188,7 @@ class Search:
                     check.between_workloads and (finally_ or early)
                 )
                 while closes and check.weight is None and entry.placed.total:
-                    nodes = entry.placed.held()[0]
+                    nodes = entry.placed.nodes()
                     broken = nodes[check.relief(nodes) > 0]
                     if not len(broken):
                         break

@@ -6,8 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from roost.engine.arrays import Bools
-from roost.engine.checks import admitted, changing_checks, own_rules, wishes
+from roost.engine.checks import admitting, own_rules, wishes
 from roost.engine.checks.near import NearCheck
 from roost.engine.compile.entries import Entry
 from roost.engine.compile.state import State
@@ -40,9 +39,6 @@ class Draft:
             for entry in self.on_node[node]:
                 held[entry][node] = self.added[entry][node]
         return held
-
-    def admitted(self, entry: Entry) -> Bools:
-        return admitted(changing_checks(self.state, entry), self.state.open_to(entry.workload))
 
     def in_order(self) -> list[Step] | None:
         """Steps in which each replica is admitted in its turn, if this finds any."""
@@ -78,7 +74,7 @@ class Draft:
             for entry, counts in left.items():
                 nodes = []
                 while counts.total():
-                    open_now = self.admitted(entry)
+                    open_now = admitting(self.state, entry)
                     node = next((n for n, count in counts.items() if count and open_now[n]), None)
                     if node is None:
                         break

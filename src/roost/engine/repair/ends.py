@@ -16,13 +16,11 @@ from roost.engine.compile.state import State
 from roost.engine.demand import lacking
 from roost.model import Mode, Strategy
 
-_MOST_NODES, _MOST_CHOICES, _MOST_ENDS = 12, 100, 20_000
+_MOST_CHOICES, _MOST_ENDS = 100, 20_000
 
 
 def choices_of(state: State) -> dict[Entry, Ints] | None:
     """For each workload that may change, rows of changes by node. None if there are too many."""
-    if not 0 < state.table.size <= _MOST_NODES:
-        return None
     found: dict[Entry, Ints] = {}
     for namesakes in state.by_name.values():
         leader = next((entry for entry in namesakes if entry.per_node), None)

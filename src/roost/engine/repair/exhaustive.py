@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from roost.engine.arrays import Bools, Floats, Indexes, Ints
-from roost.engine.checks import admitted, all_checks, changing_checks, own_rules
+from roost.engine.checks import admitting, all_checks, own_rules
 from roost.engine.checks.spread import HardSpreadCheck
 from roost.engine.compile.entries import Entry
 from roost.engine.compile.state import State
@@ -21,7 +21,7 @@ from roost.engine.repair.draft import soft_cost
 from roost.engine.repair.ends import Ends, book_row, choices_of, open_nodes
 from roost.model import Mode, Step, Strategy
 
-_MOST_VISITS = 4000
+_MOST_NODES, _MOST_VISITS = 12, 4000
 
 
 class Exhausted(NamedTuple):
@@ -47,6 +47,8 @@ def exhaust(
 ) -> Exhausted:
     """The state holds the given plan, and then the result's. `is_most` says so of the given one."""
     best = Exhausted(removals, additions, is_most, False)
+    if not 0 < state.table.size <= _MOST_NODES:
+        return best
     state.apply(additions, -1)
     state.apply(removals)
     if choices := choices_of(state):
@@ -143,7 +145,7 @@ class _Walk:
             index, node = divmod(column, self._state.table.size)
             entry = self._entries[index]
             if index not in admits:
-                admits[index] = self._admitted(entry)
+                admits[index] = admitting(self._state, entry)
             if admits[index][node]:
                 self._state.book([entry], [{node: 1}])
                 self._path.append(column)
@@ -158,7 +160,7 @@ class _Walk:
         score = self._score_now(self._ends.hopes[end, 3 * len(self._ends.priorities) + 1 :])
         if not _beat(score[None], self._score)[0]:
             return
-        if any(self._admitted(e).any() for e in self._entries if e.per_node or lacking(e)):
+        if any(admitting(self._state, e).any() for e in self._entries if e.per_node or lacking(e)):
             return
         self._score = score
         self._hopeful &= _beat(self._ends.hopes, score)
@@ -186,9 +188,6 @@ class _Walk:
             else:
                 level[1] += lacking(entry)
         return np.array([*counts.ravel(), soft_cost(state), *untidiness])
-
-    def _admitted(self, entry: Entry) -> Bools:
-        return admitted(changing_checks(self._state, entry), self._state.open_to(entry.workload))
 
     def _counts(self, steps: Iterable[Step]) -> Ints:
         counts = np.zeros((len(self._entries), self._state.table.size), np.int64)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from roost.engine.checks import admitting
 from roost.engine.compile.entries import Entry
 from roost.engine.repair.draft import Draft, is_delicate
 from roost.model import Spread
@@ -37,9 +38,9 @@ def _frees_enough(draft: Draft, leaving: Entry, coming: Entry, node: int) -> boo
 def _try_swap(draft: Draft, coming: Entry, leaving: Entry, node: int) -> bool:
     state = draft.state
     draft.book({leaving: {node: 1}}, -1)
-    if draft.admitted(coming)[node]:
+    if admitting(state, coming)[node]:
         draft.book({coming: {node: 1}})
-        homes = draft.admitted(leaving)
+        homes = admitting(state, leaving)
         for rule in leaving.workload.rules:
             if isinstance(rule, Spread) and rule.weight is None:  # Its spread stays as it was.
                 domains = state.table.domains(rule.topology)

@@ -62,9 +62,6 @@ class LiveState(State):
         listed = ((index[name], count) for name, count in changes.items() if name in index)
         self.book([entry], [{node: count for node, count in listed if count and is_live(node)}])
 
-    def lift(self, entry: Entry) -> None:
-        self.book([entry], [{node: -count for node, count in entry.placed.by_node.items()}])
-
     def trim(self) -> None:
         """Bounds what is cached for rules that may never come again."""
         self.selectors.trim()
