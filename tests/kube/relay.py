@@ -3,15 +3,17 @@
 import select
 import socket
 import socketserver
+import ssl
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 Handler = Callable[[str, socket.socket], None]
 
 
 @contextmanager
-def serving(handle: Handler) -> Iterator[str]:
+def serving(handle: Handler, certificates: Path | None = None) -> Iterator[str]:
     """Gives HOST:PORT. `handle` gets the head of each connection's first request."""
 
     class Connection(socketserver.BaseRequestHandler):
@@ -23,6 +25,10 @@ def serving(handle: Handler) -> Iterator[str]:
                 handle(head.decode(), self.request)
 
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Connection) as server:
+        if certificates:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificates / "server.pem", certificates / "server.key")
+            server.socket = context.wrap_socket(server.socket, server_side=True)
         server.daemon_threads = True
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         try:

@@ -1,6 +1,7 @@
 """Results for scripts. Fields may be added, but are never renamed or reshaped."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import msgspec
@@ -11,6 +12,7 @@ from roost.report.changes import why_each_stays
 PLAN_SCHEMA = "roost.plan/1"
 EXPLAIN_SCHEMA = "roost.explain/1"
 REBALANCE_SCHEMA = "roost.rebalance/1"
+_BEYOND_ASCII = re.compile("[^\0-~]")
 
 
 def plan_json(
@@ -63,21 +65,32 @@ def _document(
     schema: str, workloads: Iterable[object], rest: Mapping[str, object]
 ) -> Iterator[bytes]:
     """One workload a line, so that `grep` and `diff` work on the output."""
-    yield b'{"schema":%b,\n"workloads":[' % _encode(schema)
+    yield b'{"schema":%b,\n"workloads":[' % encoded(schema)
     for index, workload in enumerate(workloads):
-        yield (b",\n" if index else b"\n") + _encode(workload)
+        yield (b",\n" if index else b"\n") + encoded(workload)
     yield b"\n]"
     for key, value in rest.items():
-        yield b",\n%b:%b" % (_encode(key), _encode(value))
+        yield b",\n%b:%b" % (encoded(key), encoded(value))
     yield b"}\n"
 
 
-def _encode(value: object) -> bytes:
+def encoded(value: object) -> bytes:
     try:
-        return msgspec.json.encode(value)
+        return without_controls(msgspec.json.encode(value))
     except UnicodeEncodeError:
         # A file's name need not be UTF-8, and only the standard encoder can escape it.
-        return json.dumps(value).encode()
+        return json.dumps(msgspec.to_builtins(value)).encode()
+
+
+def without_controls(document: bytes) -> bytes:
+    """The same JSON, with escapes for the controls that it allows bare and a terminal obeys."""
+
+    def escaped(found: re.Match[str]) -> str:
+        return found[0] if found[0].isprintable() else json.dumps(found[0])[1:-1]
+
+    if document.isascii() and b"\x7f" not in document:
+        return document
+    return _BEYOND_ASCII.sub(escaped, document.decode(errors="surrogateescape")).encode()
 
 
 def _ending(problem: Problem, timed_out: bool, seconds: Mapping[str, float]) -> dict[str, object]:

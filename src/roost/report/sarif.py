@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
@@ -9,6 +10,7 @@ from urllib.parse import quote
 from roost.model import Origin
 from roost.model.findings import CODES, Finding
 from roost.report.findings import sentences
+from roost.report.page import printable
 
 
 def findings_sarif(findings: Sequence[Finding], version: str) -> bytes:
@@ -30,10 +32,18 @@ def _result(finding: Finding) -> dict[str, object]:
         "ruleId": finding.code,
         "ruleIndex": list(CODES).index(finding.code),
         "level": finding.severity,
-        # In SARIF, square brackets would let a user's text become a link.
-        "message": {"text": text.replace("[", r"\[").replace("]", r"\]")},
+        "message": {"text": _without_links(printable(text))},
         "locations": [location] if location else [],
     }
+
+
+def _without_links(text: str) -> str:
+    """Square brackets make a link, and a backslash before one would undo its escape."""
+    return re.sub(r"\\+[][]?|[][]", _escaped, text)
+
+
+def _escaped(found: re.Match[str]) -> str:
+    return found[0] if found[0].endswith("\\") else "".join(f"\\{each}" for each in found[0])
 
 
 def _physical(origin: Origin) -> dict[str, object]:

@@ -1,9 +1,7 @@
 """How a live cluster stands, for people and for scripts."""
 
-import msgspec
-
 from roost.model.standing import RuleStanding, ServiceStanding, Standing
-from roost.report.as_json import reasons_json
+from roost.report.as_json import encoded, reasons_json
 from roost.report.page import Page, Style
 from roost.report.reasons import counted_names, name_list
 
@@ -19,7 +17,7 @@ def standing_json(standing: Standing) -> bytes:
         "workloads": standing.services,
         "warnings": reasons_json(standing.warnings),
     }
-    return msgspec.json.encode(document) + b"\n"
+    return encoded(document) + b"\n"
 
 
 def write_standing(page: Page, standing: Standing) -> None:

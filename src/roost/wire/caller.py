@@ -125,7 +125,7 @@ class Caller:
         if call.method != "GET":
             headers += [("Content-Type", call.media), ("Content-Length", str(len(call.payload)))]
         # Go's servers read a header as UTF-8, and h11 would take only ASCII.
-        encoded = [(name, value.encode()) for name, value in headers]
+        encoded = [(name.encode(), value.encode()) for name, value in headers]
         request = h11.Request(
             method=call.method, target=self._prefix + call.target, headers=encoded
         )
