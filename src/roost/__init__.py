@@ -7,18 +7,18 @@ from importlib import import_module
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from roost.intent.checking import Finding, check
-    from roost.intent.cluster import Cluster
-    from roost.intent.compose import to_compose
+    from roost.intent.compose.writing import to_compose
     from roost.intent.errors import Approximated, CannotExpress
-    from roost.intent.kubernetes import to_kubernetes
+    from roost.intent.kubernetes.patches import to_patch
+    from roost.intent.kubernetes.writing import to_kubernetes
     from roost.intent.labels import Comparison, Label, Match
-    from roost.intent.manifests import Manifests
+    from roost.intent.manifests.collection import Manifests
     from roost.intent.nodes import Effect, LabeledNode, NamedNode, Node, TaintedNode, Topology
-    from roost.intent.patches import to_patch
-    from roost.intent.planning import explain, plan, rebalance
+    from roost.intent.planning.asking import explain, plan, rebalance
+    from roost.intent.planning.cluster import Cluster
+    from roost.intent.planning.findings import Finding, check
+    from roost.intent.planning.results import Explanation, Move, Plan, Reason, Rebalancing
     from roost.intent.pods import Namespaces, Pods
-    from roost.intent.results import Explanation, Move, Plan, Reason, Rebalancing
     from roost.intent.rules import Rule
     from roost.intent.updates import Recreate, Rolling
     from roost.intent.verbs import Placeable, Spreadable
@@ -27,18 +27,18 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _NAMES_BY_MODULE = {
-    "checking": ("Finding", "check"),
-    "cluster": ("Cluster",),
-    "compose": ("to_compose",),
+    "compose.writing": ("to_compose",),
     "errors": ("Approximated", "CannotExpress"),
-    "kubernetes": ("to_kubernetes",),
+    "kubernetes.patches": ("to_patch",),
+    "kubernetes.writing": ("to_kubernetes",),
     "labels": ("Comparison", "Label", "Match"),
-    "manifests": ("Manifests",),
+    "manifests.collection": ("Manifests",),
     "nodes": ("Effect", "LabeledNode", "NamedNode", "Node", "TaintedNode", "Topology"),
-    "planning": ("explain", "plan", "rebalance"),
-    "patches": ("to_patch",),
+    "planning.asking": ("explain", "plan", "rebalance"),
+    "planning.cluster": ("Cluster",),
+    "planning.findings": ("Finding", "check"),
+    "planning.results": ("Explanation", "Move", "Plan", "Reason", "Rebalancing"),
     "pods": ("Namespaces", "Pods"),
-    "results": ("Explanation", "Move", "Plan", "Reason", "Rebalancing"),
     "rules": ("Rule",),
     "updates": ("Recreate", "Rolling"),
     "verbs": ("Placeable", "Spreadable"),

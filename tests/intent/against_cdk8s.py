@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from roost.intent.kubernetes import pod_spec_path
+from roost.intent.kubernetes.pod_spec import pod_spec_path
 
 # docs/reference/cdk8s.md has a row for each, and test_cdk8s.py a test.
 DIFFERENCES = (

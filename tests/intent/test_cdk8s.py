@@ -8,11 +8,11 @@ import pytest
 
 import roost
 from roost import Effect, Label, Namespaces, Node, Pods, Recreate, Rolling, Topology, Workload
-from roost.intent.pod_spec import REQUIRED
+from roost.intent.kubernetes.pod_spec import REQUIRED
 from tests.intent import against_cdk8s
 from tests.intent.against_cdk8s import DIFFERENCES, Chart, pod_spec, scheduling
 
-PAGE = Path(__file__).parents[2] / "docs" / "cdk8s.md"
+PAGE = Path(__file__).parents[2] / "docs" / "reference" / "cdk8s.md"
 KINDS = ("Pod", "Deployment", "StatefulSet", "DaemonSet", "Job", "CronJob")
 WEIGHTS = (None, 1, 100)
 SHOWN = set()

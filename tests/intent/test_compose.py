@@ -19,7 +19,7 @@ from roost.formats.kubernetes import read_kubernetes
 from roost.formats.load import load_problem
 from roost.formats.reading import Options
 from roost.intent.as_model import with_intent
-from roost.intent.kubernetes import bare_manifest
+from roost.intent.kubernetes.writing import bare_manifest
 
 pytestmark = pytest.mark.filterwarnings("error::roost.Approximated")
 

@@ -10,7 +10,7 @@ import roost
 from roost import Topology, engine, model
 from roost.intent import terms
 from roost.intent.as_model import with_intent
-from roost.intent.kubernetes import bare_manifest
+from roost.intent.kubernetes.writing import bare_manifest
 from roost.intent.labels import NAME
 from tests.intent.random_intents import NODE_LABELS, random_cluster, random_workload, some_nodes
 from tests.intent.small_clusters import admitted, node, pod, problem_of

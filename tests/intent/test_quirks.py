@@ -6,7 +6,7 @@ import pytest
 
 import roost
 from roost import CannotExpress, Label, Namespaces, Node, Pods, Rolling, Topology, Workload
-from roost.intent.pod_spec import REQUIRED, with_rules
+from roost.intent.kubernetes.pod_spec import REQUIRED, with_rules
 from tests.intent.against_cdk8s import pod_spec
 from tests.intent.small_clusters import node, planned, pod, verdict
 

@@ -6,9 +6,9 @@ from decimal import Decimal
 from msgspec.structs import replace
 
 from roost import model
+from roost.intent.kubernetes.pod_spec import REVISION_LABEL, peers_of
 from roost.intent.labels import NAME, Condition
 from roost.intent.nodes import LabeledNode, NamedNode, TaintedNode, Topology
-from roost.intent.pod_spec import REVISION_LABEL, peers_of
 from roost.intent.pods import Pods
 from roost.intent.rules import Rule
 from roost.intent.verbs import Placeable
@@ -26,6 +26,10 @@ def with_intent(bare: model.Workload, workload: Placeable, namespace: str) -> mo
     )
 
 
+def node_test(nodes: NamedNode | LabeledNode) -> Predicate:
+    return any_of(*(_all(term, keys.NODE_LABEL) for term in nodes.terms))
+
+
 class _Meanings:
     def __init__(self, bare: model.Workload, workload: Placeable, namespace: str) -> None:
         self._bare, self._workload, self._namespace = bare, workload, namespace
@@ -34,7 +38,7 @@ class _Meanings:
         origin = model.Origin(str(rule), rule.file, rule.line)
         if rule.topology is None:
             assert isinstance(rule.subject, NamedNode | LabeledNode)
-            nodes = any_of(*(_all(term, keys.NODE_LABEL) for term in rule.subject.terms))
+            nodes = node_test(rule.subject)
             nodes = model.Not(nodes) if rule.verb == "avoid" else nodes
             return model.On(nodes, rule.weight, origin)
         topology = _topology(rule.topology)

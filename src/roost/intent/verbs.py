@@ -8,6 +8,9 @@ from roost.intent.nodes import LabeledNode, NamedNode, TaintedNode, Topology, ch
 from roost.intent.pods import Pods
 from roost.intent.rules import Rule, callers_place
 
+# A manifest may be of any kind, so for these no type can stand in the way.
+_NOT_SPREADABLE = {"DaemonSet": "runs once on each node", "Pod": "is a single replica"}
+
 
 class Placeable:
     """Anything that runs as pods or tasks. Each verb returns the workload, so calls can chain."""
@@ -133,6 +136,8 @@ class Spreadable(Placeable):
         With fewer than `min_domains` domains, the missing ones count as empty. With `per_revision`
         a rollout counts only its own replicas, and so ends even.
         """
+        if why := _NOT_SPREADABLE.get(self.kind):
+            raise TypeError(f"{self} is a {self.kind}, which {why}, so it can't be spread.")
         if min_domains is not None:
             checks.whole(min_domains, "min_domains", 1)
             if weight is not None:

@@ -7,9 +7,8 @@ from typing import Any
 
 from roost.intent import checks
 from roost.intent.errors import Approximated
-from roost.intent.kubernetes import pod_spec_path
-from roost.intent.manifests_loaded import Loaded, value_at
-from roost.intent.pod_spec import Json, with_rules
+from roost.intent.kubernetes.pod_spec import Json, add_rules, pod_in, pod_spec_path
+from roost.intent.manifests.loaded import Loaded
 from roost.intent.verbs import Placeable
 from roost.intent.workloads import OWN_LABEL, Written
 
@@ -33,9 +32,9 @@ def to_patch(
         before = {"metadata": {"labels": {}}, "spec": {}}
         for step in reversed(path[:-1]):
             before = {step: before}
-    after = copy.deepcopy(before)
-    template = value_at(after, path[:-1])
-    template["spec"] = with_rules(template["spec"], workload, target.namespace or namespace)
+        before["kind"] = target.kind
+    after = add_rules(copy.deepcopy(before), workload, target.namespace or namespace)
+    template = pod_in(after)
     if target is not workload:
         _check_fit(workload, target, template)
     if isinstance(workload, Written):
@@ -55,7 +54,7 @@ def to_patch(
 
 
 def _base(base: Mapping[str, Any]) -> Placeable:
-    from roost.intent.manifests import Manifests
+    from roost.intent.manifests.collection import Manifests
 
     if not isinstance(base, Mapping):
         raise checks.wrong_type(base, "base", "a manifest as a dict")

@@ -7,9 +7,9 @@ from typing import Literal
 from roost import model
 from roost.formats.check_options import findings_to_ignore, topologies_to_lose
 from roost.intent import checks
-from roost.intent.cluster import Cluster
 from roost.intent.nodes import Topology
-from roost.intent.planning import Workloads, _Question
+from roost.intent.planning.cluster import Cluster
+from roost.intent.planning.question import Question, Workloads
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,11 @@ def check(
     from roost import engine
     from roost.engine import findings
 
-    lost = [checks.instance(each, Topology, "Each of survive") for each in _all(survive, "survive")]
-    words = [checks.instance(each, str, "Each of ignore") for each in _all(ignore, "ignore")]
-    question = _Question(workloads, cluster, strategy, namespace, time_limit)
+    lost = [
+        checks.instance(each, Topology, "Each of survive") for each in _listed(survive, "survive")
+    ]
+    words = [checks.instance(each, str, "Each of ignore") for each in _listed(ignore, "ignore")]
+    question = Question(workloads, cluster, strategy, namespace, time_limit)
     problem = question.posed.problem
     labels = ["node" if each == Topology.HOST else each.key for each in lost]
     topologies = topologies_to_lose(labels, problem, "survive")
@@ -73,7 +75,7 @@ def check(
     )
 
 
-def _all(items: Iterable[object], what: str) -> list[object]:
+def _listed(items: Iterable[object], what: str) -> list[object]:
     if isinstance(items, str) or not isinstance(items, Iterable):
         raise checks.wrong_type(items, what, "a list")
     return list(items)

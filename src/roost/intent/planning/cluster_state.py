@@ -11,8 +11,10 @@ from roost.formats.reading import Options, Reading
 from roost.formats.recognise import COMPOSE_AS_CLUSTER, Inputs, sort_inputs
 from roost.formats.suggest import did_you_mean
 from roost.formats.yaml_tree import YamlMap
-from roost.intent import checks, cluster_swarm
+from roost.intent import checks
+from roost.intent.as_model import node_test
 from roost.intent.nodes import LabeledNode, Topology
+from roost.intent.on_swarm import swarm_test, swarm_topology
 from roost.intent.rules import callers_place
 from roost.model import InputError, Origin, keys
 from roost.model.wording import some_of
@@ -38,7 +40,7 @@ class ClusterState:
 
     def domains(self, topology: Topology) -> dict[str, list[str]]:
         key = keys.NODE_LABEL + topology.key
-        key = cluster_swarm.attribute_for(key) if self.is_docker else key
+        key = swarm_topology(model.Topology(key)).key if self.is_docker else key
         found: dict[str, list[str]] = {}
         for node in self.remaining:
             if isinstance(value := node.attributes.get(key), str):
@@ -61,8 +63,8 @@ class ClusterState:
         return [name]
 
     def labeled(self, described: LabeledNode) -> list[str]:
-        test = _predicate_of(described)
-        test = cluster_swarm.node_test(test) if self.is_docker else test
+        test = node_test(described)
+        test = swarm_test(test) if self.is_docker else test
         names = [node.name for node in self.remaining if model.holds(test, node.attributes)]
         if not names:
             raise ValueError(f"No node has {described}, so none would be lost.")
@@ -112,12 +114,6 @@ def _plain(value: object) -> object:
     if isinstance(value, str | int | float | None):
         return value
     raise checks.wrong_type(value, "Each value of a node", "text, a number, a list or a mapping")
-
-
-def _predicate_of(described: LabeledNode) -> model.Predicate:
-    from roost.intent.as_model import _all
-
-    return model.any_of(*(_all(term, keys.NODE_LABEL) for term in described.terms))
 
 
 def _hint(word: str, known: Sequence[str]) -> str:

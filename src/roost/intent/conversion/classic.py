@@ -16,7 +16,7 @@ from roost.formats.reading import Reading
 from roost.formats.rules.classic import KINDS_BY_LABEL, parse_classic
 from roost.formats.rules.expression_writer import Unwritable
 from roost.formats.rules.writer import RuleWriter, Target
-from roost.intent.compose_rules import cannot
+from roost.intent.compose.rules import cannot
 from roost.model import Origin, Predicate, Reason, holds, keys
 from roost.model.wording import some_of
 

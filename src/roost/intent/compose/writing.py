@@ -14,13 +14,13 @@ from roost.formats.reading import Options
 from roost.formats.rules import RULES_LABEL
 from roost.intent import checks
 from roost.intent.as_model import with_intent
-from roost.intent.compose_rules import Neighbours, Translation, cannot, case_twins_in, merged_labels
-from roost.intent.compose_service import ServiceWriter, origin_of
+from roost.intent.compose.rules import Neighbours, Translation, cannot, case_twins_in, merged_labels
+from roost.intent.compose.service import ServiceWriter, origin_of
 from roost.intent.errors import Approximated
-from roost.intent.kubernetes import bare_manifest, priority_classes, workloads_in
-from roost.intent.manifests import Manifests
-from roost.intent.manifests_loaded import Loaded
-from roost.intent.pod_spec import Json
+from roost.intent.kubernetes.pod_spec import Json
+from roost.intent.kubernetes.writing import bare_manifest, priority_classes, workloads_in
+from roost.intent.manifests.collection import Manifests
+from roost.intent.manifests.loaded import Loaded
 from roost.intent.verbs import Placeable
 from roost.model import Reason
 from roost.model.wording import some_of

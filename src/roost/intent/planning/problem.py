@@ -16,12 +16,13 @@ from roost.formats.kubernetes import read_kubernetes
 from roost.formats.kubernetes.tolerations import CORDON
 from roost.formats.reading import Options, Reading
 from roost.formats.topologies import unknown_topologies
-from roost.intent import cluster_swarm
+from roost.intent import on_swarm
 from roost.intent.as_model import with_intent
-from roost.intent.cluster_state import ClusterState
 from roost.intent.container import GPU
-from roost.intent.manifests_loaded import Bundle, Loaded, value_at
-from roost.intent.planning_documents import documents_of
+from roost.intent.kubernetes.pod_spec import pod_in
+from roost.intent.manifests.loaded import Bundle, Loaded
+from roost.intent.planning.cluster_state import ClusterState
+from roost.intent.planning.documents import documents_of
 from roost.intent.verbs import Placeable
 from roost.intent.workloads import Written
 from roost.model import keys
@@ -47,10 +48,8 @@ def pose(
     given = _with_gpus_as_named(given, state.nodes)
     others = [each for each in read.workloads if not each.given]
     if state.is_docker:
-        services = [cluster_swarm.with_own_label(each) for each in state.docker.workloads]
-        files = Reading(
-            workloads=list(map(cluster_swarm.as_service, given)), uncounted=read.uncounted
-        )
+        services = [on_swarm.with_own_label(each) for each in state.docker.workloads]
+        files = Reading(workloads=list(map(on_swarm.as_service, given)), uncounted=read.uncounted)
         placed = reconcile.replace_namesakes(files, services) + others
     else:
         placed = given + others
@@ -135,7 +134,7 @@ def _with_verbs(bare: model.Workload, author: Placeable, namespace: str) -> mode
     # A manifest's own spreads count only the nodes that the verbs admit, unless they opt out.
     own, added = whole.rules[: len(bare.rules)], whole.rules[len(bare.rules) :]
     required = [r.predicate for r in added if isinstance(r, model.On) and r.weight is None]
-    spec = value_at(author._found.manifest, author._spec_path)
+    spec = pod_in(author._found.manifest)["spec"]
     opted_out = {
         (keys.NODE_LABEL + each["topologyKey"], each["whenUnsatisfiable"] == "DoNotSchedule")
         for each in spec.get("topologySpreadConstraints") or ()

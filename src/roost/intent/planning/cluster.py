@@ -9,7 +9,7 @@ from roost.intent import checks
 from roost.intent.nodes import LabeledNode, NamedNode, Topology
 
 if TYPE_CHECKING:
-    from roost.intent.cluster_state import ClusterState
+    from roost.intent.planning.cluster_state import ClusterState
 
 
 class Cluster:
@@ -24,7 +24,7 @@ class Cluster:
     @staticmethod
     def load(*paths: str | os.PathLike[str]) -> "Cluster":
         """Reads cluster files, snapshots, and dumps from `kubectl` or `docker`, as one cluster."""
-        from roost.intent.cluster_state import state_in_files
+        from roost.intent.planning.cluster_state import state_in_files
 
         if not paths:
             raise ValueError("Cluster.load needs at least one path.")
@@ -37,7 +37,7 @@ class Cluster:
     @staticmethod
     def of(nodes: Iterable[Mapping[str, object]]) -> "Cluster":
         """Each mapping is like an entry under `nodes:` in a cluster file."""
-        from roost.intent.cluster_state import state_of_nodes
+        from roost.intent.planning.cluster_state import state_of_nodes
 
         listed = checks.several(nodes, "nodes")
         for node in listed:

@@ -12,11 +12,11 @@ from roost.formats.rules.classic import KINDS_BY_LABEL, LABELS_BY_KIND
 from roost.formats.rules.entries import MOST
 from roost.formats.rules.writer import RuleWriter
 from roost.intent import container
-from roost.intent.compose_rules import cannot
-from roost.intent.kubernetes import bare_manifest, pod_spec_path
-from roost.intent.manifests_loaded import Loaded, value_at
+from roost.intent.compose.rules import cannot
+from roost.intent.kubernetes.pod_spec import Json, pod_in, pod_spec_path
+from roost.intent.kubernetes.writing import bare_manifest
+from roost.intent.manifests.loaded import Loaded
 from roost.intent.nodes import TaintedNode
-from roost.intent.pod_spec import Json
 from roost.intent.verbs import Placeable
 from roost.intent.workloads import OWN_LABEL, Written
 from roost.model import Origin, Reason
@@ -40,7 +40,7 @@ class ServiceWriter:
         self._origin = origin_of(workload)
         manifest = bare_manifest(workload, None)
         self._controls: Json = manifest["spec"]
-        self._pod: Json = value_at(manifest, pod_spec_path(workload.kind)[:-1])
+        self._pod = pod_in(manifest)
 
     def service(self, rules: RuleWriter) -> Json:
         kind, spec = self._workload.kind, self._pod["spec"]
@@ -188,7 +188,7 @@ class ServiceWriter:
         for index, each in enumerate(self._pod["spec"].get("tolerations") or ()):
             assert isinstance(self._workload, Loaded)
             found = self._workload._found
-            path = (*found.path, *self._workload._spec_path, "tolerations", index)
+            path = (*found.path, *pod_spec_path(self._workload.kind), "tolerations", index)
             origin = found.document.origin(f"toleration {each.get('key') or 'of any taint'}", path)
             value = None if each.get("operator") == "Exists" else each.get("value") or ""
             said = each.get("key"), value, each.get("effect"), each.get("tolerationSeconds")

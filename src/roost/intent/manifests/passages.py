@@ -4,14 +4,13 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from roost.formats.documents import Document, Source, parse_documents
 from roost.formats.yaml_tree import Dialect, YamlMap
-from roost.intent.kubernetes import pod_spec_path
-from roost.intent.manifests_loaded import value_at
-from roost.intent.manifests_reading import Found, objects_in
-from roost.intent.manifests_yaml import yaml_of
-from roost.intent.pod_spec import Json
+from roost.intent.kubernetes.as_yaml import yaml_of
+from roost.intent.kubernetes.pod_spec import Json, pod_in, pod_spec_path
+from roost.intent.manifests.reading import Found, objects_in
 from roost.model import InputError
 
 _DOCUMENT_START = re.compile(r"^(?=---\s)", re.MULTILINE)
@@ -64,14 +63,15 @@ def _edited(passage: Passage, wanted: Sequence[Json]) -> str | None:
     for found, manifest in zip(passage.objects, wanted, strict=True):
         if manifest == found.manifest:
             continue
-        path = pod_spec_path(manifest["kind"])
-        before = value_at(found.document.data, (*found.path, *path))
+        before: Any = found.document.data
+        for step in (*found.path, *pod_spec_path(manifest["kind"])):
+            before = before[step]
         starts = {key: line - passage.first_line for key, line in before.lines.items()}
         if not starts or not all(0 <= start < len(lines) for start in starts.values()):
             return None
         last = max(starts.values())
         margin = " " * _indent(lines[last])
-        for key, value in value_at(manifest, path).items():
+        for key, value in pod_in(manifest)["spec"].items():
             if value != before.get(key):
                 end = _end_of_entry(lines, starts.get(key, last))
                 new = [line and margin + line for line in yaml_of([{key: value}]).split("\n")[:-1]]

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from roost.formats.documents import Document
-from roost.intent.kubernetes import pod_spec_path
+from roost.intent.kubernetes.pod_spec import PREFERRED, REQUIRED, Json, pod_spec_path
 from roost.intent.labels import Condition, Match
-from roost.intent.manifests_loaded import Loaded
-from roost.intent.pod_spec import PREFERRED, REQUIRED, Json
+from roost.intent.manifests.loaded import Loaded
 from roost.model import InputError, Origin
 
 Path: TypeAlias = tuple[str | int, ...]
@@ -122,7 +121,7 @@ def workload_in(found: Found) -> Loaded | None:
         if constraint.get("maxSkew") is None:
             where: Path = (*path, "topologySpreadConstraints", index)
             raise found.error(where, "A spread constraint needs `maxSkew`.")
-    return Loaded(found, name, path, _own_pods(found, path[:-1]))
+    return Loaded(found, name, _own_pods(found, path[:-1]))
 
 
 def _own_pods(found: Found, template: Path) -> tuple[Condition, ...]:

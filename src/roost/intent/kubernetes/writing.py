@@ -4,15 +4,14 @@ from collections.abc import Iterable
 
 from roost.intent import checks
 from roost.intent.container import HostPort, Template, is_indivisible
+from roost.intent.kubernetes.pod_spec import Json, add_rules
 from roost.intent.labels import passes
-from roost.intent.manifests_loaded import Bundle, Loaded
-from roost.intent.pod_spec import Json, with_rules
+from roost.intent.manifests.loaded import Bundle, Loaded
 from roost.intent.pods import Pods
 from roost.intent.updates import Recreate, Rolling
 from roost.intent.verbs import Placeable
 from roost.intent.workloads import OWN_LABEL, Written
 
-POD_SPEC_PATHS = {"Pod": ("spec",), "CronJob": ("spec", "jobTemplate", "spec", "template", "spec")}
 _API_VERSIONS = {"Pod": "v1", "Job": "batch/v1", "CronJob": "batch/v1"}
 _ROUNDS_DOWN_TO_NONE = 3  # Replicas, of which the default maxUnavailable of 25% is zero.
 
@@ -28,20 +27,8 @@ def to_kubernetes(workloads: Iterable[Placeable], *, namespace: str | None = Non
     if isinstance(workloads, Bundle):
         return workloads._objects(namespace)
     listed = workloads_in(workloads, namespace)
-    manifests = []
-    for workload in listed:
-        manifest = bare_manifest(workload, namespace)
-        *outer, last = pod_spec_path(workload.kind)
-        holder = manifest
-        for key in outer:
-            holder = holder[key]
-        holder[last] = with_rules(holder[last], workload, namespace)
-        manifests.append(manifest)
+    manifests = [add_rules(bare_manifest(each, namespace), each, namespace) for each in listed]
     return [*priority_classes(listed), *manifests]
-
-
-def pod_spec_path(kind: str) -> tuple[str, ...]:
-    return POD_SPEC_PATHS.get(kind, ("spec", "template", "spec"))
 
 
 def workloads_in(workloads: Iterable[Placeable], namespace: str | None = None) -> list[Placeable]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from roost import model
 from roost.intent import checks
 from roost.intent.labels import Label, Match
-from roost.intent.lifting_nodes import NodeLifter
+from roost.intent.lifting.nodes import NodeLifter
 from roost.intent.nodes import LabeledNode, Topology
 from roost.intent.pods import Namespaces, Pods
 from roost.intent.verbs import Placeable, Spreadable

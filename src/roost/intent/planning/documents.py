@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 
 from roost.formats.documents import Document
-from roost.intent.cluster_state import written_at
-from roost.intent.kubernetes import bare_manifest, priority_classes
-from roost.intent.manifests_loaded import Bundle, Loaded
-from roost.intent.manifests_reading import Found
-from roost.intent.pod_spec import Json
+from roost.intent.kubernetes.pod_spec import Json
+from roost.intent.kubernetes.writing import bare_manifest, priority_classes
+from roost.intent.manifests.loaded import Bundle, Loaded
+from roost.intent.manifests.reading import Found
+from roost.intent.planning.cluster_state import written_at
 from roost.intent.verbs import Placeable
 
 

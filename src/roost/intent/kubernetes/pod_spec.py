@@ -19,6 +19,25 @@ REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 REVISION_LABEL = "pod-template-hash"
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
+_PATHS = {"Pod": ("spec",), "CronJob": ("spec", "jobTemplate", "spec", "template", "spec")}
+
+
+def pod_spec_path(kind: str) -> tuple[str, ...]:
+    return _PATHS.get(kind, ("spec", "template", "spec"))
+
+
+def pod_in(manifest: Json) -> Json:
+    """The pod template, or a Pod itself: what has the pods' `metadata` and `spec`."""
+    for key in pod_spec_path(manifest["kind"])[:-1]:
+        manifest = manifest[key]
+    return manifest
+
+
+def add_rules(manifest: Json, workload: Placeable, namespace: str | None) -> Json:
+    """Changes the manifest, and gives it back."""
+    pod = pod_in(manifest)
+    pod["spec"] = with_rules(pod["spec"], workload, namespace)
+    return manifest
 
 
 def with_rules(spec: Json, workload: Placeable, namespace: str | None = None) -> Json:
@@ -43,7 +62,7 @@ def with_rules(spec: Json, workload: Placeable, namespace: str | None = None) ->
     return spec
 
 
-def node_terms(rule: Rule) -> list[Term]:
+def _node_terms(rule: Rule) -> list[Term]:
     """The nodes that meet an `attract`, `avoid` or `assign`. For a weight, none fits two terms."""
     assert isinstance(rule.subject, NamedNode | LabeledNode)
     if rule.verb == "avoid":
@@ -70,7 +89,7 @@ def peers_of(workload: Placeable, rule: Rule, namespace: str | None) -> Pods:
     )
 
 
-def label_selector(tests: Iterable[Condition]) -> Json:
+def _label_selector(tests: Iterable[Condition]) -> Json:
     selector: Json = {}
     for test in tests:
         is_plain = test.operator == "In" and len(test.values) == 1
@@ -90,7 +109,7 @@ def _add_node_rule(spec: Json, rule: Rule) -> None:
     names = [each.values[0] for term in rule.subject.terms for each in term if each.key == NAME]
     if not all(map(checks.is_subdomain, names)):
         raise _cannot(rule, "a node's name there is lower-case letters, digits, '-' and '.'")
-    written = [_node_term(term) for term in node_terms(rule)]
+    written = [_node_term(term) for term in _node_terms(rule)]
     if not written:
         raise _cannot(rule, "no node could ever meet it")
     comparing = sum(map(terms.compares, rule.subject.terms))
@@ -148,7 +167,7 @@ def _add_peer_rule(spec: Json, workload: Placeable, rule: Rule, namespace: str |
         raise _cannot(rule, f"anti-affinity allows no other replica in a domain{hint}")
     pods = peers_of(workload, rule, namespace)
     term = {
-        "labelSelector": label_selector(pods.tests),
+        "labelSelector": _label_selector(pods.tests),
         **_namespace_fields(pods.namespaces),
         "topologyKey": rule.topology.key,
     }
@@ -185,7 +204,7 @@ def _namespace_fields(namespaces: Namespaces | None) -> Json:
     if tests and all(test.operator in ("NotIn", "DoesNotExist") for test in tests):
         # kube-scheduler 1.34 takes only negative tests to pick every namespace. All have this one.
         tests = (*tests, Condition(_NAMESPACE_NAME, "Exists"))
-    return {**(named if namespaces.names else {}), "namespaceSelector": label_selector(tests)}
+    return {**(named if namespaces.names else {}), "namespaceSelector": _label_selector(tests)}
 
 
 def _add_spread(spec: Json, workload: Placeable, rule: Rule) -> None:
@@ -196,7 +215,7 @@ def _add_spread(spec: Json, workload: Placeable, rule: Rule) -> None:
         "maxSkew": rule.max_skew,
         "topologyKey": rule.topology.key,
         "whenUnsatisfiable": "DoNotSchedule" if rule.is_required else "ScheduleAnyway",
-        "labelSelector": label_selector(workload._own_pods),
+        "labelSelector": _label_selector(workload._own_pods),
         # Or a node that it can never use would count as an empty domain, and block the others.
         "nodeTaintsPolicy": "Honor",
     }

@@ -8,9 +8,9 @@ from roost.formats.compose import Item
 from roost.formats.compose.ports import parse_port
 from roost.intent import checks
 from roost.intent.container import GPU, Options, template_of
-from roost.intent.lifting_rules import dns_name
+from roost.intent.kubernetes.pod_spec import Json
+from roost.intent.lifting.rules import dns_name
 from roost.intent.nodes import Effect, Node
-from roost.intent.pod_spec import Json
 from roost.intent.workloads import OWN_LABEL, DaemonSet, Job, Workload, Written
 from roost.model import InputError, Origin, keys
 

@@ -12,30 +12,13 @@ from roost.formats.kubernetes.volumes import EXCLUSIVE_CLAIMS
 from roost.formats.rules.expression_writer import Unwritable
 from roost.formats.rules.writer import RuleWriter, Target
 from roost.intent.errors import CannotExpress
+from roost.intent.on_swarm import SWARM_KEYS, swarm_test, swarm_topology
 from roost.intent.workloads import OWN_LABEL
-from roost.model import ALWAYS, NODE, Origin, Predicate, Reason, holds, keys
+from roost.model import ALWAYS, Origin, Predicate, Reason, holds, keys
 from roost.model.predicates import tests_in
 
 _STACK_LABEL = "com.docker.stack.namespace"
 _MOST_TARGETS = 64
-_SWARM_KEYS = {keys.NODE_NAME: keys.NODE_HOSTNAME} | {
-    keys.NODE_LABEL + label: key
-    for label, key in {
-        "kubernetes.io/hostname": keys.NODE_HOSTNAME,
-        "kubernetes.io/os": keys.NODE_OS,
-        "beta.kubernetes.io/os": keys.NODE_OS,
-        "kubernetes.io/arch": keys.NODE_ARCH,
-        "beta.kubernetes.io/arch": keys.NODE_ARCH,
-        "topology.kubernetes.io/zone": keys.NODE_LABEL + "zone",
-        "topology.kubernetes.io/region": keys.NODE_LABEL + "region",
-    }.items()
-}
-_ARCHITECTURES = {
-    "amd64": ("x86_64",),
-    "arm64": ("aarch64",),
-    "arm": ("armv6l", "armv7l"),
-    "386": ("i386", "i686"),
-}
 
 
 class Neighbours(Struct, frozen=True):
@@ -93,20 +76,20 @@ class Translation:
         if rule.predicate == model.NEVER:
             raise Unwritable(rule.why or "no node could ever meet it")
         for key in dict.fromkeys(test.key for test in tests_in(rule.predicate)):
-            if key not in _SWARM_KEYS and key.partition("/")[0].endswith("kubernetes.io"):
+            if key not in SWARM_KEYS and key.partition("/")[0].endswith("kubernetes.io"):
                 label = key.removeprefix(keys.NODE_LABEL)
                 self._doubt(rule, f"a Swarm's nodes have the label {label} only if you add it")
         for key, value in sorted(_values_in([rule]) & self._neighbours.case_twins):
             self._doubt(
                 rule, f"a Swarm ignores case, so {key}={value} fits its other spellings too"
             )
-        self.writer.add_on(replace(rule, predicate=_for_swarm(rule.predicate)))
+        self.writer.add_on(replace(rule, predicate=swarm_test(rule.predicate)))
 
     def _near(self, rule: model.Near) -> None:
         targets = self._targets(rule)
         if len(targets) > 1:
             raise Unwritable("`colocate` has one target, and this is a choice of several")
-        topologies = tuple(map(_topology, rule.topologies))
+        topologies = tuple(map(swarm_topology, rule.topologies))
         self.writer.add_near(replace(rule, topologies=topologies), targets[0])
 
     def _apart(self, rule: model.Apart) -> None:
@@ -119,14 +102,14 @@ class Translation:
         if any(test.key.endswith(TEMPLATE_HASH_LABEL) for test in tests_in(rule.selector)):
             self._doubt(rule, "a Swarm counts the replicas of every revision")
         for target in targets:
-            self.writer.add_apart(replace(rule, topology=_topology(rule.topology)), target)
+            self.writer.add_apart(replace(rule, topology=swarm_topology(rule.topology)), target)
 
     def _spread(self, rule: model.Spread) -> None:
         if self._picked(rule.selector) != [self._service]:
             raise Unwritable("`spread` counts the service's own replicas, and no others")
         if rule.min_domains > 1:
             raise Unwritable("`spread` has no least number of domains")
-        topology = _topology(rule.topology)
+        topology = swarm_topology(rule.topology)
         if rule.weight is not None:
             self._mind_unlabelled(rule, "get a share as one more domain, and are not avoided")
         else:
@@ -142,7 +125,7 @@ class Translation:
         self.writer.add_spread(replace(rule, topology=topology))
 
     def _mind_unlabelled(self, rule: model.Apart | model.Spread, fate: str) -> None:
-        key = _topology(rule.topology).key
+        key = swarm_topology(rule.topology).key
         if key.startswith(keys.NODE_LABEL) and not self._needs_label(rule.topology):
             self._doubt(rule, f"on a Swarm, nodes without {key} {fate}")
 
@@ -218,29 +201,12 @@ def _implies(predicate: Predicate, key: str) -> bool:
     return not isinstance(predicate, model.Not) and predicate.key == key
 
 
-def _topology(topology: model.Topology) -> model.Topology:
-    key = _SWARM_KEYS.get(topology.key, topology.key)
-    return NODE if key == keys.NODE_HOSTNAME else model.Topology(key)
-
-
-def _for_swarm(predicate: Predicate) -> Predicate:
-    if isinstance(predicate, model.AllOf | model.AnyOf):
-        return type(predicate)(tuple(map(_for_swarm, predicate.parts)))
-    if isinstance(predicate, model.Not):
-        return model.Not(_for_swarm(predicate.part))
-    key = _SWARM_KEYS.get(predicate.key, predicate.key)
-    if key == keys.NODE_ARCH and isinstance(predicate, model.OneOf):
-        names = (name for each in predicate.values for name in _ARCHITECTURES.get(each, (each,)))
-        return model.OneOf(key, frozenset(names))
-    return replace(predicate, key=key)
-
-
 def merged_labels(workloads: Iterable[model.Workload]) -> list[Reason]:
     """A doubt for each node label that takes the name of another which the rules test too."""
     rules = [rule for each in workloads for rule in each.rules if isinstance(rule, model.On)]
     tested = {test.key: rule.origin for rule in rules for test in tests_in(rule.predicate)}
     return [
-        Reason(origin, f"a Swarm knows {key} as {_SWARM_KEYS[key]}, which another rule tests")
+        Reason(origin, f"a Swarm knows {key} as {SWARM_KEYS[key]}, which another rule tests")
         for key, origin in tested.items()
-        if _SWARM_KEYS.get(key) in tested
+        if SWARM_KEYS.get(key) in tested
     ]

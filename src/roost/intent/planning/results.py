@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from roost import model
 from roost.formats.names import WorkloadNames
 from roost.intent import checks
-from roost.intent.cluster import Cluster, cluster_in
-from roost.intent.planning_problem import Posed, state_after
+from roost.intent.planning.cluster import Cluster, cluster_in
+from roost.intent.planning.problem import Posed, state_after
 from roost.intent.verbs import Placeable
 from roost.report import as_html, as_json
 from roost.report.changes import outcomes_to_show

@@ -11,10 +11,10 @@ from roost.formats.documents import Document, parse_documents, read_sources
 from roost.formats.suggest import did_you_mean
 from roost.formats.yaml_tree import Dialect
 from roost.intent import checks
-from roost.intent.kubernetes import to_kubernetes
-from roost.intent.manifests_loaded import Bundle, Loaded
-from roost.intent.manifests_reading import objects_in, plain, workload_in
-from roost.intent.manifests_text import Passage, passages_in, rewritten
+from roost.intent.kubernetes.writing import to_kubernetes
+from roost.intent.manifests.loaded import Bundle, Loaded
+from roost.intent.manifests.passages import Passage, passages_in, rewritten
+from roost.intent.manifests.reading import objects_in, plain, workload_in
 from roost.intent.verbs import Spreadable
 from roost.model import InputError, Origin
 from roost.model.wording import some_of

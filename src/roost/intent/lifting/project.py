@@ -9,10 +9,10 @@ from roost.formats.compose import Project, read_project
 from roost.formats.reading import Options
 from roost.intent import checks, terms
 from roost.intent.errors import Approximated, CannotExpress
-from roost.intent.kubernetes import to_kubernetes
-from roost.intent.lifting_rules import RuleLifter
-from roost.intent.lifting_services import bare_workload, cannot, complete
-from roost.intent.pod_spec import Json
+from roost.intent.kubernetes.pod_spec import Json
+from roost.intent.kubernetes.writing import to_kubernetes
+from roost.intent.lifting.rules import RuleLifter
+from roost.intent.lifting.services import bare_workload, cannot, complete
 from roost.intent.workloads import Written
 from roost.model import NOWHERE, InputError, Origin, Reason, keys
 from roost.model.predicates import tests_in
@@ -35,11 +35,8 @@ def compose_to_kubernetes(project: Project, options: Options) -> tuple[list[Json
         raise InputError(project.root.at("services").origin, "no service here runs a container")
     lifting = _Lifting(project, reading.workloads)
     manifests = lifting.manifests(options.namespace)
-    said = [*reading.warnings, *lifting.warnings]
-    # Services that share an anchor share its warnings.
-    distinct = {(each.origin.place, each.origin.text, each.why): each for each in said}
     note = Reason(project.root.at("services").origin.saying("services"), _ONLY_PLACEMENT)
-    return manifests, [*distinct.values(), note]
+    return manifests, [*reading.warnings, *lifting.warnings, note]
 
 
 class _Lifting:

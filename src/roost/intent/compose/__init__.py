@@ -1,0 +1,1 @@
+"""Workloads and their rules, written as a Compose file."""

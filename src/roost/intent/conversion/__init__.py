@@ -1,0 +1,1 @@
+"""`roost convert`, and its rewrites from one Compose file to another."""

@@ -1,0 +1,41 @@
+"""Writes YAML that kubectl reads back as the same values."""
+
+import re
+from collections.abc import Iterable
+
+import yaml
+
+from roost.formats.yaml_scalars import Dialect, resolve_scalar
+
+# Go knows more ways to write a number than PyYAML, so all that starts like one is quoted.
+_STARTS_LIKE_A_NUMBER = re.compile(r"[+-]?[0-9._]")
+_QUANTITY = re.compile(r"[0-9]+(m|k|[KMGTP]i?|%)")
+_NEEDS_ESCAPES = re.compile("[\r\x85\xa0\u2028\u2029\ufeff]")
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+def _text(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
+    style = None
+    if _NEEDS_ESCAPES.search(text):
+        style = '"'
+    elif "\n" in text:
+        # A block that keeps blank lines at its end would take in those that follow it too.
+        style = "|" if text.strip() and not text.endswith("\n\n") else '"'
+    elif not isinstance(resolve_scalar(text, Dialect.KUBERNETES), str) or (
+        _STARTS_LIKE_A_NUMBER.match(text) and not _QUANTITY.fullmatch(text)
+    ):
+        style = '"'
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _text)
+
+
+def yaml_of(documents: Iterable[object]) -> str:
+    return yaml.dump_all(
+        documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30
+    )

@@ -1,0 +1,1 @@
+"""Manifests that people already have: loaded, added to, and written back."""
