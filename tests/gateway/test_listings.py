@@ -142,6 +142,7 @@ def test_a_hung_engine_keeps_its_containers_listed_and_its_events_resume(gateway
             assert known.keys() == {"aa", "ee"}
             assert known["ee"]["Status"] == "Unknown (engine e3 is down)"
             assert listed(gateway, name=["^/cc$"]).keys() == {"cc"}
+            assert listed(gateway, name=["(((.*)*)*){40}x", "("]) == {}
             assert listed(gateway, ancestor=["other"]) == {}
             assert (
                 "the engine e3 is down" in gateway.run("docker", "logs", "cc", check=False).stderr

@@ -73,6 +73,22 @@ def test_a_pause_needs_no_controller_and_holds_for_the_next(swarm):
     settles(swarm, "api", {"jetson-nano": 1})
 
 
+def test_what_a_later_roost_has_stored_is_refused_and_left_as_it_is(swarm):
+    later = json.dumps({"version": 2, "paused": {"in": "another shape"}})
+    create_on(swarm, "api", PREFERS_JETSON, {"pi": 1})
+    saved = f"roost.previous={swarm.api('/services/api')['ID']}"
+    swarm.docker("config", "create", "--label", saved, "roost-previous-api", "-", input=later)
+    swarm.docker(
+        "config", "create", "--label", f"roost.board={later}", "roost-board", "-", input="x"
+    )
+    before = versions(swarm), swarm.api("/configs/roost-board")
+    for words in ["pause"], ["status"], ["rollback", "api"]:
+        result = swarm.roost(*words, check=False)
+        assert result.returncode == 3
+        assert "has format 2, from a later version of roost" in result.stderr
+    assert (versions(swarm), swarm.api("/configs/roost-board")) == before
+
+
 def test_uninstall_leaves_no_trace_and_restarts_nothing(swarm):
     swarm.docker("node", "update", "--label-add", "disk=ssd", "nuc")
     own = ("--constraint", "node.role==worker", "--label", "team=web")

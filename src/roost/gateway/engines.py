@@ -12,8 +12,10 @@ from roost.formats.docker_json.containers import ContainerFacts, facts_of_inspec
 from roost.gateway.errors import ApiError
 from roost.gateway.http.link import Link
 from roost.gateway.inventory import Container, Inventory
+from roost.gateway.recent import Recent
 from roost.gateway.recipes import recipe_for
 from roost.runtime import Coalesced, log
+from roost.runtime.faults import why_failed
 
 Kind: TypeAlias = Literal["containers", "images", "networks", "volumes"]
 
@@ -63,7 +65,7 @@ class Engine:
             "networks": Coalesced(self._list_networks),
             "volumes": Coalesced(self._list_volumes),
         }
-        self._gone: dict[str, None] = {}
+        self._gone: Recent[bool] = Recent(_MOST_REMEMBERED_AS_GONE)
         self._turns = itertools.count()
         self._answered: dict[str, int] = {}
         self._expected: set[str] = set()
@@ -72,6 +74,11 @@ class Engine:
     @property
     def is_up(self) -> bool:
         return self.trouble is None
+
+    @property
+    def is_manager(self) -> bool:
+        """Of a Swarm, when it was last heard from."""
+        return bool(self.info.get("Swarm", {}).get("ControlAvailable"))
 
     def insist_on_up(self) -> None:
         if self.trouble is not None:
@@ -94,7 +101,7 @@ class Engine:
             return None
         facts = facts_of_inspect(found)
         state = found["State"]["Status"]
-        recipe, known = recipe_for(found), self._inventory.containers.get(facts.id)
+        recipe, known = recipe_for(found, facts), self._inventory.containers.get(facts.id)
         if known and known.recipe and not recipe and await self._is_shutting_down():
             recipe = known.recipe  # Nobody stopped it, so it is still to be rescheduled.
         container = Container(engine=self.name, facts=facts, state=state, recipe=recipe)
@@ -114,9 +121,7 @@ class Engine:
 
     def note_gone(self, container_id: str) -> None:
         # An answer about it may still be on its way.
-        self._gone[container_id] = None
-        if len(self._gone) > _MOST_REMEMBERED_AS_GONE:
-            del self._gone[next(iter(self._gone))]
+        self._gone.put(container_id, True)
         self._answered.pop(container_id, None)
         self._unchecked.discard(container_id)
         self._inventory.drop(container_id)
@@ -191,8 +196,9 @@ class Engine:
                 raise Unreachable(f"{self.endpoint} leads to the same engine as {first}")
 
     def _fall(self, error: Exception) -> None:
-        is_known = isinstance(error, DockerError | Unreachable)
-        why = str(error) if is_known else f"its answer was not understood: {error!r}"
+        why = why_failed(error, (DockerError, Unreachable))
+        if not isinstance(error, DockerError | Unreachable):
+            why = f"its answer was not understood ({why})"
         if self.is_up or not self.was_tried.is_set():
             self.down_since = time.monotonic()
             log("engine-down", engine=self.name, why=why)

@@ -1,4 +1,6 @@
-"""What a client is told when its request can't be met."""
+"""What a client is told when its request can't be met, or not in full."""
+
+from roost.model import Reason
 
 
 class ApiError(Exception):
@@ -8,3 +10,7 @@ class ApiError(Exception):
         super().__init__(message)
         self.status = status
         self.message = message
+
+
+def worded(reason: Reason) -> str:
+    return f"`{reason.origin.text}`: {reason.why}" if reason.origin.text else reason.why

@@ -62,7 +62,7 @@ class Fleet:
 
     def manager(self) -> Engine | None:
         """An engine that is up and manages a Swarm."""
-        return next((e for e in self.up() if e.info["Swarm"].get("ControlAvailable")), None)
+        return next((e for e in self.up() if e.is_manager), None)
 
     def nodes(self) -> Sequence[Node]:
         """As the engine sees them. The roster has them too after this."""
@@ -116,6 +116,12 @@ class Fleet:
             places = ", ".join(f"{each.id[:12]} on {each.engine}" for each in found[:10])
             raise ApiError(400, f"Multiple containers match {reference}: {places}")
         return self.engines[found[0].engine], found[0]
+
+    async def reach(self, reference: str) -> tuple[Engine, Container]:
+        """Like `find`, for a call that needs the engine to be up."""
+        engine, container = await self.find(reference)
+        engine.insist_on_up()
+        return engine, container
 
     def _watch(self, name: str, endpoint: Endpoint) -> None:
         engine = Engine(

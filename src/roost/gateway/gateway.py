@@ -16,6 +16,7 @@ from roost.gateway.rescheduling import Rescheduler
 from roost.gateway.reservations import TEND_EVERY, Reservations
 from roost.model import Strategy
 from roost.runtime import Monitor, log, time_limit
+from roost.runtime.faults import why_failed
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -68,7 +69,7 @@ class Gateway:
                 await chore()
                 self._troubles.pop(name, None)
             except Exception as error:
-                why = str(error) if isinstance(error, LedgerTrouble) else f"a fault: {error!r}"
+                why = why_failed(error, (LedgerTrouble,))
                 if self._troubles.get(name) != why:
                     log("error", chore=name, why=why)
                 self._troubles[name] = why

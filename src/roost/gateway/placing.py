@@ -10,7 +10,7 @@ from roost.formats.docker_json.containers import (
     ContainerFacts,
     read_container,
 )
-from roost.gateway.errors import ApiError
+from roost.gateway.errors import ApiError, worded
 from roost.gateway.fleet import Fleet
 from roost.gateway.inventory import Container, slot_of
 from roost.gateway.reservations import Refusal
@@ -21,7 +21,6 @@ from roost.model import (
     On,
     OneOf,
     Origin,
-    Reason,
     Rule,
     Strategy,
     Verdict,
@@ -60,7 +59,7 @@ class Placement:
             rule = f"`{error.origin.text}`: " if error.origin.text else ""
             raise ApiError(400, f"roost can't read a rule: {rule}{error.problem}") from None
         self._workload = replace(reading.workload, rules=(*reading.workload.rules, *rules))
-        self._doubts = [_worded(reason) for reason in reading.warnings]
+        self._doubts = [f"roost: {worded(reason)}" for reason in reading.warnings]
         self.warnings: list[str] = []
 
     def choose(self) -> str:
@@ -135,7 +134,3 @@ def _staying(predecessors: Collection[Container]) -> Iterator[On]:
     if predecessors:
         engines = frozenset(container.engine for container in predecessors)
         yield On(OneOf(keys.NODE_NAME, engines), weight=1)
-
-
-def _worded(reason: Reason) -> str:
-    return f"roost: `{reason.origin.text}`: {reason.why}" if reason.origin.text else reason.why

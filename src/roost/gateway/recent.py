@@ -13,6 +13,9 @@ class Recent(Generic[_T]):
         self._most = most
         self._values: OrderedDict[str, _T] = OrderedDict()
 
+    def __contains__(self, key: str) -> bool:
+        return key in self._values
+
     def get(self, key: str) -> _T | None:
         return self._values.get(key)
 

@@ -4,14 +4,12 @@ from typing import Any
 
 import msgspec
 
-from roost.formats.docker_json.containers import facts_of_inspect, read_container
+from roost.formats.docker_json.containers import ContainerFacts, read_container
 
 
-def recipe_for(found: dict[str, Any]) -> str:
+def recipe_for(found: dict[str, Any], facts: ContainerFacts) -> str:
     """A create's body as JSON, from an inspect's answer. Empty unless it is to be rescheduled."""
-    if not found["State"]["Running"]:
-        return ""
-    if read_container(facts_of_inspect(found)).reschedule != "on-node-failure":
+    if not found["State"]["Running"] or read_container(facts).reschedule != "on-node-failure":
         return ""
     config, short_id = dict(found["Config"]), found["Id"][:12]
     if config.get("Hostname") == short_id:

@@ -20,6 +20,7 @@ from roost.gateway.fleet import PATIENCE, Fleet
 from roost.gateway.inventory import Container
 from roost.gateway.ledger import Ledger, LedgerTrouble, Page, Reservation
 from roost.runtime import Coalesced, log, time_limit
+from roost.runtime.deadlines import Deadline
 
 TEND_EVERY = 1.0
 # Long enough for every other gateway to write its reservations into a ledger that was made anew.
@@ -49,7 +50,7 @@ class Reservations:
         self.count = 0
         self._fleet, self._ledger, self._lifetime = fleet, ledger, lifetime
         self._in_hand: dict[str, Reservation] = {}
-        self._renewed: dict[str, float] = {}
+        self._usable: dict[str, Deadline] = {}
         self._sighted: set[str] = set()
         self._trust_lists_from = 0.0
         self._decide_from = 0.0
@@ -83,7 +84,7 @@ class Reservations:
 
     def insist_on_held(self, reservation: Reservation) -> None:
         """For just before the engine is called, in case this process stood still for long."""
-        if time.monotonic() > self._renewed[reservation.token] + self._lifetime / 2:
+        if self._usable[reservation.token].has_passed:
             raise ApiError(503, "the reservation ran out before it was used; try again")
 
     async def settle(self, reservation: Reservation, container_id: str | None) -> None:
@@ -91,7 +92,7 @@ class Reservations:
 
         With `None` nobody knows, and the reservation stays until `tend` has asked the engine.
         """
-        del self._in_hand[reservation.token], self._renewed[reservation.token]
+        del self._in_hand[reservation.token], self._usable[reservation.token]
         if container_id is not None:
             self._settled.append((reservation, container_id))
             await self._transact()
@@ -111,12 +112,12 @@ class Reservations:
     async def tend(self) -> None:
         """Renews this gateway's reservations, and asks the engines about all the others."""
         async with self._ledger.transaction() as page:
-            began, renewing = time.monotonic(), list(self._in_hand.values())
+            usable, renewing = Deadline(self._lifetime / 2), list(self._in_hand.values())
             self.take_note(page)
             for reservation in renewing:
                 page.reserve(reservation, self._lifetime)
             self._sight(page, self._sighted)
-        self._renewed |= {each.token: began for each in renewing if each.token in self._renewed}
+        self._usable |= {each.token: usable for each in renewing if each.token in self._usable}
         others = [r for r in page.reservations if r.token not in {*self._in_hand, *self._sighted}]
         answers = await asyncio.gather(*map(self._inquire, others))
         if any(answer is not None for answer in answers):
@@ -129,7 +130,7 @@ class Reservations:
             return
         try:
             async with self._ledger.transaction() as page:
-                began = time.monotonic()
+                began, usable = time.monotonic(), Deadline(self._lifetime / 2)
                 self.take_note(page)
                 done = self._sighted | self._write_settled(page, settled)
                 if claims and self._is_fresh(began):
@@ -141,7 +142,7 @@ class Reservations:
                 claim.outcome = trouble
         for claim in claims:
             if isinstance(held := claim.outcome, Reservation):
-                self._in_hand[held.token], self._renewed[held.token] = held, began
+                self._in_hand[held.token], self._usable[held.token] = held, usable
 
     def _write_settled(self, page: Page, settled: Sequence[tuple[Reservation, str]]) -> set[str]:
         listed = {each.token for each in page.reservations}

@@ -15,6 +15,7 @@ import msgspec
 from roost.kube import KubeClient, KubeError, collection_path, object_path
 from roost.kube.client import JSON
 from roost.runtime import log, time_limit
+from roost.runtime.deadlines import Deadline
 from roost.wire.errors import Unreachable
 
 
@@ -31,14 +32,13 @@ class Lease:
         self._path = object_path("Lease", namespace, name)
         self._pause = seconds / 7.5
         self._seen: tuple[str, float] = ("", 0)
-        self._safe_until = (0.0, 0.0)
+        self._term = Deadline(0)
 
     async def write(self, method: str, path: str, body: object, media: str = JSON) -> bytes:
         return await self._client.send(method, path, body, media, guard=self.check)
 
     def check(self) -> None:
-        # The monotonic clock stands still while a machine is suspended, and the other may be set.
-        if time.monotonic() > self._safe_until[0] or time.time() > self._safe_until[1]:
+        if self._term.has_passed:
             raise Deposed("the lease was not renewed in time")
 
     async def acquire(self, report: Callable[[str | None], None]) -> None:
@@ -62,7 +62,7 @@ class Lease:
             self.check()
             try:
                 if not await self._claim():
-                    self._safe_until = 0, 0
+                    self._term = Deadline(0)
                     raise Deposed("another scheduler holds the lease")
             except (KubeError, Unreachable, TimeoutError) as error:
                 log("lease-not-renewed", why=_as_known(error))
@@ -75,7 +75,7 @@ class Lease:
         finally:
             with suppress(Deposed, KubeError, Unreachable, TimeoutError):
                 self.check()
-                self._safe_until = 0, 0
+                self._term = Deadline(0)
                 async with time_limit(self._pause * 2):
                     lease = await self._read()
                     if lease and lease["spec"].get("holderIdentity") == self.identity:
@@ -83,7 +83,8 @@ class Lease:
                         await self._client.send("PUT", self._path, lease)
 
     async def _claim(self) -> bool:
-        started = time.monotonic(), time.time()
+        # A third of the term is left for writes that are on their way.
+        term = Deadline(self._seconds * 2 / 3)
         async with time_limit(self._seconds / 3):
             lease = await self._read()
             if lease is not None and self._is_anothers(lease):
@@ -94,9 +95,7 @@ class Lease:
                 if error.status != 409:
                     raise
                 return False
-        # A third of the term is left for writes that are on their way.
-        self._safe_until = started[0] + self._seconds * 2 / 3, started[1] + self._seconds * 2 / 3
-        self._seen = "", started[0]
+        self._term, self._seen = term, ("", time.monotonic())
         return True
 
     def _is_anothers(self, lease: dict[str, Any]) -> bool:

@@ -26,7 +26,6 @@ async def carry_out(writer: Writer, trips: Sequence[Trip]) -> Result:
         result = await _make(writer, observer, trip)
         if result.ending is not Ending.ARRIVED:
             break
-        writer.report("moved", **trip.fields(await observer.look()))
     await _close_fences(writer, observer)
     return result
 
@@ -44,7 +43,10 @@ async def _make(writer: Writer, observer: Observer, trip: Trip) -> Result:
             if obstacle is None:
                 flight = Flight(writer, view, trip)
                 await flight.begin()
-                return await flight.finish(DEFAULT_TIMEOUT)
+                result = await flight.finish(DEFAULT_TIMEOUT)
+                if result.ending is Ending.ARRIVED:
+                    writer.report("moved", **trip.fields(view))
+                return result
         except Outdated as error:
             obstacle = str(error)
         if time.monotonic() > deadline:

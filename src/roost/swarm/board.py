@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from roost.docker import DockerClient, DockerError
 from roost.swarm.errors import Outdated, Unsafe
+from roost.swarm.stored import decode_stored
 
 BOARD_NAME = "roost-board"
 BOARD_LABEL = "roost.board"
@@ -102,11 +103,11 @@ async def _find(client: DockerClient) -> dict[str, Any] | None:
 def _decoded(config: dict[str, Any] | None) -> Board:
     if config is None:
         return Board()
-    way_out = f"`docker config rm {BOARD_NAME}` clears it, with any pauses"
     try:
-        board = msgspec.json.decode((config["Spec"]["Labels"] or {})[BOARD_LABEL], type=Board)
+        text = (config["Spec"]["Labels"] or {})[BOARD_LABEL]
+        return decode_stored(text, Board, FORMAT, BOARD_NAME)
     except (KeyError, msgspec.DecodeError):
-        raise Unsafe(f"the config {BOARD_NAME} is damaged, or not roost's; {way_out}") from None
-    if board.version != FORMAT:
-        raise Unsafe(f"the config {BOARD_NAME} is from a later version of roost; {way_out}")
-    return board
+        raise Unsafe(
+            f"the config {BOARD_NAME} is damaged, or not roost's; "
+            f"`docker config rm {BOARD_NAME}` clears it, with any pauses"
+        ) from None

@@ -10,11 +10,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from roost.docker import DockerClient, DockerError, Unreachable
-from roost.model import Strategy
+from roost.model import NodeState, Strategy
+from roost.model.wording import some_of
 from roost.runtime import Backoff, Monitor, log, time_limit
+from roost.runtime.faults import why_failed
 from roost.swarm.board import Board, Claim, change_board, read_board
 from roost.swarm.deciding import Agenda, Circumstances, decide, paused_workloads
-from roost.swarm.errors import LeaseLost, Outdated, Unsafe
+from roost.swarm.errors import TROUBLES, Outdated
 from roost.swarm.failures import current_failures
 from roost.swarm.fences import apply_fences, managed
 from roost.swarm.lease import Lease
@@ -34,7 +36,6 @@ _HEARTBEAT = 30
 # A move must stay the right one for this long, so that none answers a passing state.
 _SECOND_THOUGHT = 0.4
 _SECOND_THOUGHT_IF_EARLY = 3.0
-_TROUBLES = (DockerError, Unreachable, LeaseLost, Unsafe)
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -186,7 +187,7 @@ class Controller:
             await backoff.wait()
 
     async def _on_trouble(self, error: Exception) -> None:
-        why = str(error) if isinstance(error, _TROUBLES) else f"a fault in roost: {error!r}"
+        why = why_failed(error, TROUBLES)
         log("error", why=why)
         self._monitor.count("roost_controller_errors_total", "Passes that ended in an error.")
         self._monitor.set_health(why)
@@ -201,12 +202,12 @@ class Controller:
             return replace(board, controller=None) if is_mine else board
 
         self._pilot.call_off()
-        with suppress(Outdated, *_TROUBLES):
+        with suppress(*TROUBLES):
             await self._pilot.land(wait=True)
             if self._lease.is_held:  # The stop may have cut a step short.
                 await tidy(self._writer, await self._observer.look())
         await self._lease.release()
-        with suppress(Outdated, *_TROUBLES):
+        with suppress(*TROUBLES):
             await change_board(self._client, without_heartbeat)
         log("stop")
 
@@ -225,6 +226,11 @@ class Controller:
     def _standing_lines(self, view: View, agenda: Agenda) -> Iterator[tuple[str, dict[str, Any]]]:
         for warning in view.problem.warnings:
             yield "warning", {"about": warning.origin.text, "why": warning.why}
+        for node in view.problem.nodes:
+            if node.state is NodeState.DOWN:
+                yield "node-down", {"node": node.name}
+        if settling := self._steadiness.settling(view, time.monotonic()):
+            yield "settling", {"nodes": some_of(settling), "for": f"{self._settings.settle:g}s"}
         for obstacle in agenda.fencing.obstacles:
             yield "warning", {"why": obstacle}
         if self._settings.dry_run:

@@ -1,5 +1,7 @@
 """Why a write to the Swarm was not made."""
 
+from roost.docker import DockerError, Unreachable
+
 
 class Outdated(Exception):
     """The Swarm has changed since the decision was made. Read again, and decide again."""
@@ -11,3 +13,7 @@ class Unsafe(Exception):
 
 class LeaseLost(Exception):
     """Another roost may be acting now, so this one must not."""
+
+
+TROUBLES = (DockerError, Unreachable, LeaseLost, Outdated, Unsafe)
+"""All that a step may end in without a fault of roost's."""

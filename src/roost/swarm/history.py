@@ -19,7 +19,7 @@ from roost.formats.docker_json.overlays import (
     essence,
     same_to_user,
 )
-from roost.swarm.errors import Unsafe
+from roost.swarm.stored import decode_stored
 
 SAVED_LABEL = "roost.previous"  # Its value is the service's ID.
 # On a spec that is only a step of roost's, and so nothing to roll back to.
@@ -74,12 +74,11 @@ async def previous_spec(client: DockerClient, service: dict[str, Any]) -> Spec |
     current = digest(essence(service["Spec"]))
     configs = await saved_configs(client, service["ID"])
     for config in sorted(configs, key=lambda each: -each["Version"]["Index"]):
+        spec = config["Spec"]
         try:
-            saved = msgspec.json.decode(base64.b64decode(config["Spec"]["Data"]), type=Saved)
-        except (KeyError, ValueError):
+            saved = decode_stored(base64.b64decode(spec["Data"]), Saved, FORMAT, spec["Name"])
+        except (KeyError, ValueError, msgspec.DecodeError):
             continue
-        if saved.version != FORMAT:
-            raise Unsafe(f"the config {config['Spec']['Name']} is from a later version of roost")
         if saved.replaced_by == current:
             return saved.spec
     return None

@@ -4,22 +4,21 @@ import asyncio
 import os
 import secrets
 import socket
-import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
 from msgspec.structs import replace
 
-from roost.docker import DockerClient, DockerError, Unreachable
+from roost.docker import DockerClient
+from roost.runtime.deadlines import Deadline
 from roost.swarm.board import Board, Claim, change_board
-from roost.swarm.errors import LeaseLost, Outdated, Unsafe
+from roost.swarm.errors import TROUBLES, LeaseLost
 
 SECONDS = 10
 _RENEW_EVERY = 2
 # Each process knows the manager's clock to about a second.
 _MARGIN = 3
 _ASK_EVERY = 0.1
-_TROUBLES = (DockerError, Unreachable, Outdated, Unsafe)
 
 
 class Lease:
@@ -30,12 +29,12 @@ class Lease:
         self.rival: str | None = None
         """Who had it at the last attempt that failed."""
         self._client = client
-        self._safe_until = 0.0
+        self._term = Deadline(0)
         self._renewal: asyncio.Task[None] | None = None
 
     @property
     def is_held(self) -> bool:
-        return time.monotonic() < self._safe_until
+        return not self._term.has_passed
 
     def check(self) -> None:
         if not self.is_held:
@@ -58,9 +57,9 @@ class Lease:
 
         if self._renewal is None:
             return
-        self._safe_until = 0
+        self._term = Deadline(0)
         await self._stop_renewing()
-        with suppress(*_TROUBLES):  # It runs out by itself.
+        with suppress(*TROUBLES):  # It runs out by itself.
             await change_board(self._client, cleared)
 
     @asynccontextmanager
@@ -87,18 +86,18 @@ class Lease:
                 return board
             return replace(board, lease=Claim(self.holder, self._client.now() + SECONDS))
 
-        started = time.monotonic()
+        term = Deadline(SECONDS - _MARGIN)
         claim = (await change_board(self._client, claimed)).lease
         if claim is None or claim.holder != self.holder:
-            self.rival, self._safe_until = claim.holder if claim else None, 0
+            self.rival, self._term = claim.holder if claim else None, Deadline(0)
             return False
-        self._safe_until = started + SECONDS - _MARGIN
+        self._term = term
         return True
 
     async def _keep(self) -> None:
         while self.is_held:
             await asyncio.sleep(_RENEW_EVERY)
-            with suppress(*_TROUBLES):  # The next attempt may still be in time.
+            with suppress(*TROUBLES):  # The next attempt may still be in time.
                 await self._claim(lambda _: False)
 
     async def _stop_renewing(self) -> None:

@@ -20,6 +20,9 @@ from roost.swarm.upkeep import has_paused_update
 from roost.swarm.view import Observer, View, is_damaged, is_steered
 from roost.swarm.writer import Writer
 
+_HOPE = "a move would meet it"
+_HOPE_WITH_A_CONTROLLER = f"{_HOPE}, once the node has been steady for the controller's --settle"
+
 
 async def read_standing(client: DockerClient) -> Standing:
     view, board = await Observer(client).look(), await read_board(client)
@@ -29,11 +32,11 @@ async def read_standing(client: DockerClient) -> Standing:
         for name, service in view.services.items()
         if is_steered(service) or name in view.with_rules or service.spec.name in board.paused
     }
-    outcomes = _as_it_stands(view)
+    has_controller = board.has_controller(view.now)
+    hope = _HOPE_WITH_A_CONTROLLER if has_controller else _HOPE
+    outcomes = _explained_outcomes(view, hope)
     return Standing(
-        controller=board.controller.holder
-        if board.controller and board.has_controller(view.now)
-        else None,
+        controller=board.controller.holder if board.controller and has_controller else None,
         paused=EVERYTHING in board.paused,
         services=tuple(
             _service(view, board, outcomes[name], tuple(_remarks(view, board, name, failures)))
@@ -43,7 +46,7 @@ async def read_standing(client: DockerClient) -> Standing:
     )
 
 
-def _as_it_stands(view: View) -> dict[str, Outcome]:
+def _as_it_stands(view: View) -> Sequence[Outcome]:
     """A plan that wants just what runs changes nothing, and so judges what runs."""
     live = {node.name for node in view.problem.nodes if node.state.is_live}
     frozen = tuple(
@@ -54,26 +57,29 @@ def _as_it_stands(view: View) -> dict[str, Outcome]:
         )
         for workload in view.problem.workloads
     )
-    outcomes = engine.plan(replace(view.problem, workloads=frozen), time_limit=0).outcomes
-    at_best = engine.rebalance(view.problem, movable=managed(view), time_limit=2).outcomes
+    return engine.plan(replace(view.problem, workloads=frozen), time_limit=0).outcomes
+
+
+def _explained_outcomes(view: View, hope: str) -> dict[str, Outcome]:
+    """Each rule that is missed says why no move would meet it, or else has the `hope`."""
+
+    def explained(missed: Sequence[Reason], at_best: Sequence[Reason]) -> tuple[Reason, ...]:
+        lasting = {reason.origin.text: reason.why for reason in at_best}
+        return tuple(replace(each, why=lasting.get(each.origin.text, hope)) for each in missed)
+
+    outcomes = _as_it_stands(view)
+    # With no rule to explain, there is no need to search for moves.
+    movable = managed(view) if any(each.broken or each.unmet for each in outcomes) else frozenset()
+    at_best = engine.rebalance(view.problem, movable=movable, time_limit=2).outcomes
     return {
         now.name: replace(
             now,
             wanted=best.wanted,
-            broken=_explained(now.broken, best.broken),
-            unmet=_explained(now.unmet, best.unmet),
+            broken=explained(now.broken, best.broken),
+            unmet=explained(now.unmet, best.unmet),
         )
         for now, best in zip(outcomes, at_best, strict=True)
     }
-
-
-def _explained(missed: Sequence[Reason], at_best: Sequence[Reason]) -> tuple[Reason, ...]:
-    """Says of each rule why no move would meet it, or else that one would."""
-    lasting = {reason.origin.text: reason.why for reason in at_best}
-    return tuple(
-        replace(reason, why=lasting.get(reason.origin.text, "a move would meet it"))
-        for reason in missed
-    )
 
 
 def _service(

@@ -35,6 +35,11 @@ class Steadiness:
             if not self.is_steady_since(node_id, now - self._settle)
         )
 
+    def settling(self, view: View, now: float) -> list[str]:
+        """The names of those that are up and open, and need only stay so."""
+        recent = (node for node, since in self._since.items() if since > now - self._settle)
+        return sorted(map(view.node_name, recent))
+
     def seconds_to_next(self, now: float) -> float:
         """Until one more node has settled."""
         left = (since + self._settle - now for since in self._since.values())

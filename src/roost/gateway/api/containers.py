@@ -94,8 +94,7 @@ async def prune(gateway: Gateway, request: Request) -> Reply:
 
 
 async def _find(fleet: Fleet, request: Request) -> tuple[Engine, str]:
-    engine, container = await fleet.find(request.params["container"])
-    engine.insist_on_up()
+    engine, container = await fleet.reach(request.params["container"])
     return engine, container.id
 
 

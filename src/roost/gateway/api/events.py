@@ -136,7 +136,7 @@ class _Merger:
         # Every manager tells of it, and each dates a removal by its own clock.
         when = "" if event["Action"] == "remove" else event["timeNano"]
         key = f"{event['Type']} {event['Action']} {actor['ID']} {when}"
-        is_new = not self._seen_of_swarm.get(key)
+        is_new = key not in self._seen_of_swarm
         self._seen_of_swarm.put(key, True)
         return is_new
 

@@ -84,8 +84,7 @@ async def make(gateway: Gateway, request: Request) -> None:
 
 
 async def commit(gateway: Gateway, request: Request) -> Reply:
-    engine, container = await gateway.fleet.find(request.query.get("container", ""))
-    engine.insist_on_up()
+    engine, container = await gateway.fleet.reach(request.query.get("container", ""))
     query = [(key, container.id if key == "container" else value) for key, value in request.pairs]
     body = request.chunks() if request.has_body else None
     async with (

@@ -22,8 +22,7 @@ async def create(gateway: Gateway, request: Request) -> Reply:
 
 
 async def rename(gateway: Gateway, request: Request) -> Reply:
-    engine, container = await gateway.fleet.find(request.params["container"])
-    engine.insist_on_up()
+    engine, container = await gateway.fleet.reach(request.params["container"])
     name = checked_name(request.query.get("name", ""))
     await _insist_on_renameable(engine, container)
     reservation = await gateway.reservations.take(name, None, lambda: engine.name, container.id)
@@ -40,8 +39,7 @@ async def rename(gateway: Gateway, request: Request) -> Reply:
 
 async def update(gateway: Gateway, request: Request) -> Reply:
     """New limits count from now on. They are not checked, since the container can't move."""
-    engine, container = await gateway.fleet.find(request.params["container"])
-    engine.insist_on_up()
+    engine, container = await gateway.fleet.reach(request.params["container"])
     path, body = f"/containers/{container.id}/update", await request.json_object()
     reply = await engine.link.ask(request, path=path, json=body)
     with suppress(DockerError, Unreachable):

@@ -1,6 +1,5 @@
 """One list of the containers of all engines."""
 
-import re
 from typing import Any
 
 from roost.gateway.api.ages import age_of, made_at, newest_first
@@ -15,7 +14,9 @@ from roost.gateway.http.messages import Reply, Request, json_reply
 from roost.gateway.http.routing import Route
 from roost.gateway.inventory import Container
 from roost.gateway.recent import Recent
+from roost.model.patterns import PatternPastLimit, compile_regex
 
+_MOST_PATTERNS = 100
 _RUNNING = ("running", "paused", "restarting")
 _KEPT = {"Created": 0, "Command": "", "Image": "", "ImageID": ""}  # The inventory has none of it.
 _last_listed: Recent[tuple[object, ...]] = Recent(1 << 14)
@@ -75,8 +76,7 @@ async def _times_of(fleet: Fleet, references: list[str] | None, older: str | Non
     """`older` is the same filter as old clients give it."""
     times = []
     for reference in references or ([older] if older else []):
-        engine, container = await fleet.find(reference)
-        engine.insist_on_up()
+        engine, container = await fleet.reach(reference)
         times.append(await made_at(engine, container.id))
     return times
 
@@ -118,7 +118,7 @@ def _passes(container: Container, filters: Filters) -> bool:
             case "id":
                 passes = container.id.startswith(tuple(values))
             case "name":
-                passes = any(_finds(value, each) for value in values for each in names)
+                passes = _finds(values, names)
             case "status":
                 passes = container.state in values
             case _:
@@ -128,10 +128,14 @@ def _passes(container: Container, filters: Filters) -> bool:
     return True
 
 
-def _finds(pattern: str, text: str) -> bool:
+def _finds(patterns: list[str], names: tuple[str, ...]) -> bool:
+    if len(patterns) > _MOST_PATTERNS:
+        raise ApiError(400, f"the name filter has more than {_MOST_PATTERNS} values")
     try:
-        return re.search(pattern, text) is not None
-    except re.error:
+        return any(compile_regex(pattern)(name) for pattern in patterns for name in names)
+    except PatternPastLimit as error:
+        raise ApiError(400, f"the name filter is past a limit: {error}") from None
+    except ValueError:
         return False
 
 

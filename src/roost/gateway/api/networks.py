@@ -81,8 +81,7 @@ async def create(gateway: Gateway, request: Request) -> Reply:
 async def connect(gateway: Gateway, request: Request) -> Reply:
     """Or disconnect."""
     fleet, body = gateway.fleet, await checked_body(request, _Joining)
-    engine, container = await fleet.find(body["Container"])
-    engine.insist_on_up()
+    engine, container = await fleet.reach(body["Container"])
     verb, name = request.path.rpartition("/")[2], request.params["network"]
     if network := await networks.look_up(fleet, name):
         name = network.name

@@ -66,7 +66,7 @@ def _manager(gateway: Gateway) -> Engine:
     if manager := gateway.fleet.manager():
         return manager
     for engine in gateway.fleet.engines.values():
-        if engine.info.get("Swarm", {}).get("ControlAvailable"):
+        if engine.is_manager:
             engine.insist_on_up()  # Advice to start a new Swarm would be wrong.
     raise ApiError(503, _NO_MANAGER)
 

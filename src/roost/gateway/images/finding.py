@@ -9,14 +9,14 @@ from roost.docker import DockerError
 from roost.gateway.engines import Engine
 from roost.gateway.errors import ApiError
 from roost.gateway.fleet import Fleet
+from roost.gateway.recent import Recent
 from roost.model import On, OneOf, Origin, keys
 
 _REFERENCE = re.compile(r"(?!.*\.\.)[\w\[][\w.:/@+\[\]-]*", re.ASCII)
 _ID = re.compile(r"(?:sha256:)?([0-9a-f]{1,64})")
 _HUB = re.compile(r"^(?:(?:index\.)?docker\.io/)?(?:library/(?=[^/]+$))?")
 _GO_NAMES = {"x86_64": "amd64", "aarch64": "arm64", "i386": "386", "i686": "386"}
-_MOST_PLATFORMS = 4096
-_platforms: dict[str, str] = {}  # By image ID, which fixes its content.
+_platforms: Recent[str] = Recent(4096)  # By image ID, which fixes its content.
 _indexes: WeakKeyDictionary[Engine, tuple[object, dict[str, dict[str, Any]]]] = WeakKeyDictionary()
 
 
@@ -113,12 +113,10 @@ def platform_of(engine: Engine) -> str:
 
 
 async def built_for(holding: Holding) -> str:
-    if holding.id not in _platforms:
+    if (platform := _platforms.get(holding.id)) is None:
         image = await holding.engine.client.get(f"/images/{holding.id}/json")
-        if len(_platforms) >= _MOST_PLATFORMS:
-            _platforms.clear()
-        _platforms[holding.id] = f"{image.get('Os')}/{image.get('Architecture')}"
-    return _platforms[holding.id]
+        _platforms.put(holding.id, platform := f"{image.get('Os')}/{image.get('Architecture')}")
+    return platform
 
 
 async def wanted_on(engine: Engine, found: Sequence[Holding]) -> Holding | None:

@@ -65,7 +65,7 @@ class Network(NamedTuple):
 
 def catalogue(fleet: Fleet) -> list[Network]:
     """By the lists in hand. A manager that is down still vouches for its overlays."""
-    managers = [engine for engine in fleet.engines.values() if _manages(engine)]
+    managers = [engine for engine in fleet.engines.values() if engine.is_manager]
     managers = [engine for engine in managers if engine.is_up] or managers
     found: dict[tuple[bool, str], Network] = {}
     for engine in managers:
@@ -128,10 +128,6 @@ def _ids(network: Network) -> list[str]:
 
 def _spans(listed: Mapping[str, Any]) -> bool:
     return listed.get("Scope") == "swarm"
-
-
-def _manages(engine: Engine) -> bool:
-    return bool(engine.info.get("Swarm", {}).get("ControlAvailable"))
 
 
 def _managers_of(engine: Engine) -> set[str]:

@@ -84,7 +84,7 @@ def _manager(fleet: Fleet) -> Engine | None:
         return manager
     if swarm_mates(fleet, fleet.any_up()):
         for engine in fleet.engines.values():
-            if not engine.info or engine.info["Swarm"].get("ControlAvailable"):
+            if not engine.info or engine.is_manager:
                 why = f"an overlay network needs the Swarm's manager, and {engine.name} is down"
                 raise ApiError(503, why)
     return None

@@ -7,9 +7,11 @@ from typing import Any
 
 from roost.docker import DockerClient, Endpoint
 from roost.formats.docker_json.overlays import Spec, UnreadableOverlay, essence
-from roost.gateway.services.errands import SECONDS_TO_ROLL_OUT, TROUBLES, Errand
+from roost.gateway.recent import Recent
+from roost.gateway.services.errands import SECONDS_TO_ROLL_OUT, Errand
 from roost.runtime import log
 from roost.swarm.deploy import Crew
+from roost.swarm.errors import TROUBLES
 from roost.swarm.history import digest
 
 _MOST_VERSIONS_REMEMBERED = 1 << 14
@@ -26,7 +28,8 @@ class Desk:
         """Held from the check of a client's version until its spec is written."""
         self._errands: dict[str, Errand] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        self._shown: dict[tuple[str, str], str] = {}
+        self._shown: Recent[str] = Recent(_MOST_VERSIONS_REMEMBERED)
+        """Fingerprints, by a service's ID and version."""
         self._pauses: dict[str, tuple[str, int | None]] = {}
         self._catching_up: asyncio.Task[None] | None = None
         self._catch_up_until = 0.0
@@ -55,10 +58,8 @@ class Desk:
             service["UpdateStatus"] = {**status, "State": "updating"}
         if errand and errand.replicas is not None:
             service["Spec"]["Mode"] = {"Replicated": {"Replicas": errand.replicas}}
-        if remember and (key := (service["ID"], str(version))) not in self._shown:
-            self._shown[key] = fingerprint(service["Spec"])
-            if len(self._shown) > _MOST_VERSIONS_REMEMBERED:
-                del self._shown[next(iter(self._shown))]
+        if remember and (key := f"{service['ID']} {version}") not in self._shown:
+            self._shown.put(key, fingerprint(service["Spec"]))
 
     def is_current(self, service: dict[str, Any], version: str) -> bool:
         """Whether no user has changed the service since a client read that version.
@@ -69,7 +70,7 @@ class Desk:
             return True
         promised = {**service, "Spec": dict(service["Spec"])}
         self.show(promised, remember=False)
-        return self._shown.get((service["ID"], version)) == fingerprint(promised["Spec"])
+        return self._shown.get(f"{service['ID']} {version}") == fingerprint(promised["Spec"])
 
     def catch_up(self) -> None:
         self._is_behind, self._catch_up_until = True, time.monotonic() + SECONDS_TO_ROLL_OUT

@@ -3,19 +3,19 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 
-from roost.docker import DockerError, Unreachable
 from roost.formats.docker_json.overlays import Spec
 from roost.formats.topologies import unknown_topologies
-from roost.gateway.errors import ApiError
+from roost.gateway.errors import ApiError, worded
 from roost.gateway.http.messages import Reply, json_reply
-from roost.model import Mode, Reason
+from roost.model import Mode
 from roost.model.wording import count_of
 from roost.runtime import log
+from roost.runtime.faults import why_failed
 from roost.swarm.board import Board
 from roost.swarm.deploy import Crew, Deployment, Proposal, Submission
 from roost.swarm.deploy.blueprint import Declined, Extras
 from roost.swarm.deploy.cautions import cautions
-from roost.swarm.errors import LeaseLost, Outdated, Unsafe
+from roost.swarm.errors import TROUBLES, LeaseLost, Outdated, Unsafe
 from roost.swarm.view import View
 
 Send = Callable[[Spec], Awaitable[Reply]]
@@ -23,7 +23,6 @@ Send = Callable[[Spec], Awaitable[Reply]]
 SECONDS_TO_BEGIN = 60
 SECONDS_TO_PLACE = 30
 SECONDS_TO_ROLL_OUT = 3600
-TROUBLES = (DockerError, Unreachable, LeaseLost, Outdated, Unsafe, ApiError)
 
 
 class Errand:
@@ -94,7 +93,7 @@ class Errand:
         except Exception as error:
             self._error = error
             if self._reply is not None:
-                why = error if isinstance(error, TROUBLES) else f"a fault: {type(error).__name__}"
+                why = why_failed(error, (*TROUBLES, ApiError))
                 self._warn(f"roost could not see {self.name} through: {why}")
         finally:
             self._send = None
@@ -121,17 +120,13 @@ class Errand:
         if outcome.unplaced:
             yield (
                 f"{count_of(outcome.unplaced, 'replica')} of {self.name} will be pending until "
-                f"the hard rules can be met: {'; '.join(map(_worded, outcome.conflict))}"
+                f"the hard rules can be met: {'; '.join(map(worded, outcome.conflict))}"
             ).removesuffix(": ")
-        yield from map(_worded, reading.warnings)
-        yield from map(_worded, unknown_topologies(reading.workloads, proposal.problem.nodes))
-        yield from map(_worded, cautions(proposal, self._board))
+        yield from map(worded, reading.warnings)
+        yield from map(worded, unknown_topologies(reading.workloads, proposal.problem.nodes))
+        yield from map(worded, cautions(proposal, self._board))
 
     def _warn(self, text: str) -> None:
         # `docker stack deploy` shows no warning about a service that it creates.
         log("warning", service=self.name, why=text)
         self._warnings.append(text)
-
-
-def _worded(reason: Reason) -> str:
-    return f"`{reason.origin.text}`: {reason.why}" if reason.origin.text else reason.why

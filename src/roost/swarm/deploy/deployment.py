@@ -5,7 +5,6 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 
-from roost.docker import DockerError, Unreachable
 from roost.formats.docker_json import Service
 from roost.model import Near, holds
 from roost.swarm.board import read_board
@@ -16,7 +15,7 @@ from roost.swarm.deploy.fencing import check_labels, fences_of, next_fencing
 from roost.swarm.deploy.mending import way_back
 from roost.swarm.deploy.proposal import Proposal
 from roost.swarm.deploy.watching import is_clearing
-from roost.swarm.errors import LeaseLost, Outdated, Unsafe
+from roost.swarm.errors import TROUBLES, LeaseLost, Outdated, Unsafe
 from roost.swarm.fences import Fencing, apply_fences, is_open, plan_fences
 from roost.swarm.moving import Ending, Flight
 from roost.swarm.scaling import replicas_of
@@ -26,7 +25,6 @@ from roost.swarm.view import View, is_steered
 _LOOK_EVERY = 0.2
 _MOST_ROUNDS = 20
 _SECONDS_TO_CLEAN_UP = 30
-_TROUBLES = (DockerError, Unreachable, LeaseLost, Outdated, Unsafe, TimeoutError)
 
 
 class Deployment:
@@ -308,12 +306,12 @@ class Deployment:
                 if not arrival.is_settled:
                     await self._hold()
                     await arrival.abandon(await self._look())
-            except _TROUBLES as error:
+            except (*TROUBLES, TimeoutError) as error:
                 self._warn(f"{arrival.name} may be left steered or short; deploy again: {error}")
         try:
             await self._fence(lambda view: plan_fences(view, frozen=frozen))
             await discard_orphaned_history(self._client)
-        except _TROUBLES as error:
+        except (*TROUBLES, TimeoutError) as error:
             self._warn(f"labels that no fence needs may be left on nodes: {error}")
 
     def _is_steered(self, view: View, arrival: Arrival) -> bool:
