@@ -24,7 +24,7 @@ def check(data):
     text = text_of(data)
     with localcontext(Context(prec=400, traps=[InvalidOperation])):
         for value in (text, resolve_scalar(text, Dialect.KUBERNETES)):
-            if value is not None:
+            if value is not None and not isinstance(value, bool):
                 check_quantity(value, str(value).strip())
             check_units(value, str(value).strip().lower())
 

@@ -25,11 +25,11 @@ _HINTS = (
 )
 
 
-def syntax_error(error: yaml.YAMLError, text: str, file: str) -> InputError:
+def syntax_error(error: yaml.YAMLError | UnicodeError, text: str, file: str) -> InputError:
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
         found = yaml.reader.Reader.NON_PRINTABLE.search(text)
         line = text.count("\n", 0, found.start() if found else 0) + 1
-        what = f"the control character U+{ord(found[0]):04X}" if found else "a bad character"
+        what = _described(found[0]) if found else "a bad character"
         return InputError(Origin("", file, line), f"This is not valid YAML: it has {what}.")
 
     lines = text.removesuffix("\n").split("\n")
@@ -46,6 +46,12 @@ def syntax_error(error: yaml.YAMLError, text: str, file: str) -> InputError:
     return InputError(
         Origin("", file, index + 1), f"This is not valid YAML: {complaint}. {hint}".rstrip()
     )
+
+
+def _described(character: str) -> str:
+    if "\ud800" <= character <= "\udfff":  # As Python reads such a byte in a variable.
+        return "a byte that is not UTF-8"
+    return f"the control character U+{ord(character):04X}"
 
 
 def _visible_cause(line: str) -> str | None:

@@ -16,7 +16,8 @@ from roost.model import InputError, Origin
 __all__ = ["Dialect", "YamlList", "YamlMap", "parse_yaml", "scalar_text"]
 
 MAX_DEPTH = 100
-MAX_ALIASED_VALUES = 2_000_000  # In one document, once every alias is written out.
+MAX_ALIASED_VALUES = 2_000_000  # In one file, once every alias is written out.
+_CHARACTERS_IN_A_VALUE = 100  # A long text counts as several values.
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _MERGE_TAGS = ("!reset", "!override")
@@ -66,7 +67,7 @@ def parse_yaml(text: str, file: str, dialect: Dialect) -> list[object]:
     builder = _Builder(file, dialect)
     try:
         return builder.build(_LOADER(text))
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, UnicodeError) as error:
         raise syntax_error(error, text, file) from None
 
 
@@ -119,8 +120,6 @@ class _Builder:
                 self._close()
             elif kind is yaml.AliasEvent:
                 self._alias(event.anchor, event.start_mark.line + 1)
-            elif kind is yaml.DocumentStartEvent:
-                self.aliased_values = 0
         return self.documents
 
     def _error(self, line: int, problem: str) -> InputError:
@@ -142,9 +141,10 @@ class _Builder:
         if plain and "\xa0" in text and _MISPLACED_NO_BREAK_SPACE.match(text):
             raise self._error(line, NO_BREAK_SPACE_HINT)
         value = resolve_scalar(text, self.dialect) if plain or event.tag in _TYPED_TAGS else text
-        self.values += 1
+        size = 1 + len(text) // _CHARACTERS_IN_A_VALUE
+        self.values += size
         if event.anchor is not None:
-            self.anchors[event.anchor] = _Anchored(value, tag, 1, 0)
+            self.anchors[event.anchor] = _Anchored(value, tag, size, 0)
         top = self.stack[-1] if self.stack else None
         if top is not None and top.key is None and type(top.value) is YamlMap:
             as_written = value is text or self.dialect is not Dialect.KUBERNETES

@@ -13,6 +13,7 @@ _KEY = re.compile(r"(?:export[ \t]+)?([\w.\[\]-]+)[ \t]*(?:([=:])[ \t]*|(?=\n)|\
 _QUOTED = {q: re.compile(rf"{q}((?:[^{q}\\]|\\.)*+){q}", re.DOTALL) for q in "'\""}
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _ESCAPED = dict(zip('abfnrtv"\\', '\a\b\f\n\r\t\v"\\', strict=True)) | {"$": "$$"}
+_MAX_SIZE = 16_000_000
 
 
 def with_env_files(outer: Variables, paths: Sequence[str]) -> Variables:
@@ -31,7 +32,7 @@ def parse_dotenv(
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
     above: dict[str, Expansion] = {}
     visible = ChainMap(dict(fixed), above, dict(known))
-    position, counted, line = 0, 0, 1
+    position, counted, line, size = 0, 0, 1, 0
     while (blank := _BLANK.match(text, position)) and blank.end() < len(text):
         line += text.count("\n", counted, blank.end())
         counted = blank.end()
@@ -44,9 +45,17 @@ def parse_dotenv(
         origin = Origin(name, file, line)
         if key[2]:
             above[name], position = _value(text, position, visible, origin)
+            size += _size_of(above[name])
+            if size > _MAX_SIZE:
+                raise InputError(origin, "the values in this file expand to more than 16 MB")
             yield name, above[name], origin
         elif name in visible:
             yield name, visible[name], origin
+
+
+def _size_of(value: Expansion) -> int:
+    """About its bytes. A value also carries the names of the variables that it came from."""
+    return len(value.text) + 16 * (len(value.unset) + len(value.from_files))
 
 
 def _value(text: str, start: int, variables: Variables, origin: Origin) -> tuple[Expansion, int]:

@@ -46,6 +46,7 @@ class _Expander:
     def __init__(self, variables: Variables, origin: Origin) -> None:
         self.variables = variables
         self.origin = origin
+        self.used: set[str] = set()
         self.unset: dict[Unset, None] = {}
         self.from_files: dict[str, None] = {}
 
@@ -108,6 +109,8 @@ class _Expander:
         if variable is None:
             self.unset[Unset(name)] = None
             return ""
-        self.unset.update(dict.fromkeys(variable.unset))
-        self.from_files.update(dict.fromkeys(variable.from_files))
+        if name not in self.used:
+            self.used.add(name)
+            self.unset.update(dict.fromkeys(variable.unset))
+            self.from_files.update(dict.fromkeys(variable.from_files))
         return variable.text

@@ -23,12 +23,14 @@ _POWERS_OF_TEN = {
     "P": 15,
     "E": 18,
 }
-_NEAR_MISS = re.compile(r"([0-9.]+) *([kmgtpe])(i?)(b?)", re.IGNORECASE)
+_NEAR_MISS = re.compile(
+    r"([0-9]{1,20}(?:\.[0-9]{0,20})?|\.[0-9]{1,20}) *([kmgtpe])(i?)(b?)", re.IGNORECASE | re.ASCII
+)
 # Beyond this, any quantity is either one thousandth or more than a node can have.
 _LARGEST_EXPONENT = 200
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=8192, typed=True)
 def thousandths(quantity: Quantity) -> int:
     """The quantity times 1,000, rounded up as the API server does. Raises `ValueError`."""
     text = str(quantity).strip()

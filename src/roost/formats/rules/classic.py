@@ -4,6 +4,7 @@ import re
 
 from msgspec import Struct
 
+from roost.formats.rules.allowance import Allowance
 from roost.formats.rules.node_keys import label_key, node_key
 from roost.formats.rules.swarm import KEY, VALUE, cut_at_operator
 from roost.model import (
@@ -24,7 +25,7 @@ from roost.model import (
     equals,
     keys,
 )
-from roost.model.patterns import PatternPastLimit, compile_regex
+from roost.model.patterns import compile_regex
 
 KINDS_BY_LABEL = {
     "com.docker.swarm.constraints": "constraint",
@@ -57,7 +58,9 @@ class _Value(Struct, frozen=True):
         return self.pattern is not None and bool(compile_regex(self.pattern)(""))
 
 
-def parse_classic(kind: str, text: str, origin: Origin) -> tuple[Rule, list[str]]:
+def parse_classic(
+    kind: str, text: str, origin: Origin, allowance: Allowance | None = None
+) -> tuple[Rule, list[str]]:
     """The rule for a `constraint`, `affinity` or `whitelist`, and any doubts about it."""
     key, wanted, weight, written = _split(text, origin)
     if kind == "whitelist":
@@ -66,7 +69,7 @@ def parse_classic(kind: str, text: str, origin: Origin) -> tuple[Rule, list[str]
         doubts = [] if wanted else ["a whitelist allows the nodes that it lists, even with `!=`"]
         return On(listed, weight, origin), doubts
 
-    value = _value_of(written, origin)
+    value = _value_of(written, origin, allowance or Allowance())
     hopeless = _why_nothing_matches(kind, key, value)
     doubts = [hopeless] if hopeless else []
     if written == "*" and key not in ("node", "container", "instance", "image"):
@@ -109,20 +112,15 @@ def _split(text: str, origin: Origin) -> tuple[str, bool, int | None, str]:
     return key, operator == "==", 1 if value.startswith("~") else None, value.removeprefix("~")
 
 
-def _value_of(text: str, origin: Origin) -> _Value:
+def _value_of(text: str, origin: Origin, allowance: Allowance) -> _Value:
     if text[0] == text[-1] == "/":
         pattern = text[1:-1]
     elif _PATTERN_MARK.search(text):
         pattern = f"^{text.replace('*', '.*')}$"  # Classic escapes nothing.
     else:
         return _Value(text)
-    try:
-        compile_regex(pattern)
-    except PatternPastLimit as error:
-        raise InputError(origin, f"the pattern is past a limit: {error}") from None
-    except ValueError as error:
-        return _Value(text, error=str(error))
-    return _Value(text, pattern)
+    error = allowance.fault_in_regex(pattern, origin)
+    return _Value(text, pattern) if error is None else _Value(text, error=error)
 
 
 def _why_nothing_matches(kind: str, key: str, value: _Value) -> str | None:

@@ -23,7 +23,7 @@ MOST = 2**31 - 1
 
 _OPTIONS = ("weight", "topology", "at_most", "max_skew")
 _ONE_PER_NODE = (keys.NODE_NAME, keys.NODE_HOSTNAME, keys.NODE_ID)
-_INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
+_INTEGER = re.compile(r"([+-]?[0-9]{1,18})(?:\.0*)?")
 
 
 class Entry:
@@ -47,8 +47,9 @@ class Entry:
 
     def integer(self, key: str, least: int, most: int = MOST, default: int = 0) -> int:
         value = self.fields.get(key, default)
-        if isinstance(value, str) and _INTEGER.fullmatch(value.strip()):
-            value = int(value)  # Compose's variables always give text.
+        # Compose's variables always give text, and jq may write 30 as 30.0.
+        if isinstance(value, str | float) and (whole := _INTEGER.fullmatch(str(value).strip())):
+            value = int(whole[1])
         if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
             bounds = f"from {least:,} to {most:,}"
             hint = ". Leave it out to make the rule hard" if key == "weight" else ""

@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from roost.formats.rules.allowance import Allowance
 from roost.formats.rules.node_keys import impossible_value, is_network, node_key, unknown_key
 from roost.model import (
     Compare,
@@ -22,7 +23,6 @@ from roost.model import (
     any_of,
     keys,
 )
-from roost.model.patterns import PatternPastLimit, compile_regex
 
 MAX_DEPTH = 32
 
@@ -50,14 +50,15 @@ class Condition(Struct, frozen=True):
     why: str | None = None
 
 
-def parse_expression(text: str, origin: Origin) -> Condition:
-    return _Parser(text.strip(), origin).parse()
+def parse_expression(text: str, origin: Origin, allowance: Allowance | None = None) -> Condition:
+    return _Parser(text.strip(), origin, allowance or Allowance()).parse()
 
 
 class _Parser:
-    def __init__(self, text: str, origin: Origin) -> None:
+    def __init__(self, text: str, origin: Origin, allowance: Allowance) -> None:
         self.text = text
         self.origin = origin
+        self.allowance = allowance
         self.position = 0
         self.comparisons = 0
         self.soft = False
@@ -182,12 +183,8 @@ class _Parser:
         return SameText(key, value)
 
     def regex(self, key: str, pattern: str) -> Predicate:
-        try:
-            compile_regex(pattern)
-        except PatternPastLimit as error:
-            raise self.error(f"the regex is past a limit: {error}") from None
-        except ValueError as error:
-            raise self.error(f"`/{pattern}/` is not a valid regex: {error}") from None
+        if fault := self.allowance.fault_in_regex(pattern, self.origin):
+            raise self.error(f"`/{pattern}/` is not a valid regex: {fault}")
         return Regex(key, pattern)
 
     def bare_value(self, operator: str) -> str:

@@ -1,19 +1,20 @@
 """Collects one service's rules, from every place in which they can be written."""
 
 from collections.abc import Collection, Mapping, Sequence
-from functools import lru_cache
 
 import msgspec
 
+from roost.formats.rules import near_misses
+from roost.formats.rules.allowance import Allowance
 from roost.formats.rules.classic import KINDS_BY_LABEL, LABELS_BY_KIND, parse_classic
 from roost.formats.rules.entries import MOST, Entry
 from roost.formats.rules.expressions import Condition, parse_expression
-from roost.formats.rules.node_keys import guess_key, label_key, node_key
+from roost.formats.rules.labels import RULES_LABEL, as_written, entries_in, one_line
+from roost.formats.rules.node_keys import label_key
 from roost.formats.rules.selectors import service_selector, workload_key
 from roost.formats.rules.swarm import parse_stock_constraint
-from roost.formats.suggest import closest, did_you_mean
+from roost.formats.suggest import did_you_mean
 from roost.formats.taints import parse_toleration
-from roost.formats.yaml_tree import Dialect, parse_yaml
 from roost.model import (
     Apart,
     InputError,
@@ -35,10 +36,8 @@ from roost.model import (
 )
 from roost.model.findings import MATCHES_NOTHING, NO_EFFECT
 
-RULES_LABEL = "roost.rules"
+__all__ = ["RULES_LABEL", "RuleSet", "entries_in"]
 
-_RULE_LABELS = (RULES_LABEL, *KINDS_BY_LABEL)
-_PACKAGE_LABEL = "com.joyent.package"
 _RESCHEDULE_POLICIES = ("off", "on-node-failure")
 
 
@@ -63,12 +62,14 @@ class RuleSet:
         self._siblings = siblings
         self._itself = service_selector(stack, service)
         self._labels_read: set[tuple[str, str]] = set()
+        self._allowance = Allowance()
 
     def add_constraint(self, text: str, origin: Origin) -> None:
-        origin = origin.saying(_one_line(text))
+        origin = origin.saying(one_line(text))
+        self._allowance.spend(text, origin)
         condition = parse_stock_constraint(text)
         if condition is None:
-            condition = parse_expression(text, origin)
+            condition = parse_expression(text, origin, self._allowance)
             self.extended_constraints.append(origin)
         self._add_condition(condition, None, origin)
 
@@ -76,10 +77,11 @@ class RuleSet:
         """Swarm's `spread` descriptors. Each divides the domains of those before it."""
         outer: list[Topology] = []
         for descriptor, place in preferences:
-            origin = place.saying(f"spread: {_one_line(descriptor)}")
+            origin = place.saying(f"spread: {one_line(descriptor)}")
+            self._allowance.spend(descriptor, origin)
             key = label_key(descriptor)
             if key is None:
-                self._warn(origin, _skipped_preference(descriptor))
+                self._warn(origin, near_misses.skipped_preference(descriptor))
             elif (topology := Topology(key, pooled=True)) not in outer:
                 self._add(
                     Spread(self._itself, topology, weight=1, origin=origin, within=tuple(outer))
@@ -97,8 +99,9 @@ class RuleSet:
     def add_entry(self, entry: object, origin: Origin) -> None:
         """One item of `x-roost`."""
         if isinstance(entry, str):
-            origin = origin.saying(_one_line(entry))
-            self._add_condition(parse_expression(entry, origin), None, origin)
+            origin = origin.saying(one_line(entry))
+            self._allowance.spend(entry, origin)
+            self._add_condition(parse_expression(entry, origin, self._allowance), None, origin)
         elif isinstance(entry, Mapping):
             self._add_mapping(Entry(entry, origin))
         else:
@@ -114,29 +117,32 @@ class RuleSet:
             if (name, text) in self._labels_read:
                 continue
             self._labels_read.add((name, text))
+            if near_misses.is_near_rule_label(name):
+                self._allowance.spend(name, origin)  # To guess what was meant takes time too.
             if name == RULES_LABEL:
                 for entry in entries_in(text, origin):
                     self.add_entry(entry, origin)
             elif name in KINDS_BY_LABEL:
                 self._add_classic_label(name, text, origin)
-            elif doubt := _idle_label(name, text):
-                code = None if name == _PACKAGE_LABEL else NO_EFFECT
-                self._warn(origin.saying(_one_line(_joined(name, text))), doubt, code)
+            elif doubt := near_misses.idle_label(name, text):
+                code = None if name == near_misses.PACKAGE_LABEL else NO_EFFECT
+                self._warn(origin.saying(one_line(as_written(name, text))), doubt, code)
 
     def add_environment(self, entries: Sequence[tuple[str, Origin]]) -> None:
         """Whole `KEY=VALUE` entries, since that `=` is the middle of Classic's operator."""
         for entry, origin in entries:
             kind, colon, text = entry.partition(":")
             if colon and kind in LABELS_BY_KIND:
-                self._add_classic(kind, text, origin.saying(_one_line(entry)))
-            elif doubt := _idle_variable(entry):
-                self._warn(origin.saying(_one_line(entry)), doubt)
+                self._add_classic(kind, text, origin.saying(one_line(entry)))
+            elif doubt := near_misses.idle_variable(entry):
+                self._warn(origin.saying(one_line(entry)), doubt)
 
     def _add_mapping(self, entry: Entry) -> None:
         verb, origin, weight = entry.verb, entry.origin, entry.weight
+        self._allowance.spend(origin.text, origin)
         if verb in ("attract", "avoid"):
             text = entry.text(verb, "an expression such as node.labels.disk == ssd")
-            condition = parse_expression(text, origin)
+            condition = parse_expression(text, origin, self._allowance)
             if verb == "avoid":
                 condition = Condition(Not(condition.predicate), condition.soft, condition.doubts)
             self._add_condition(condition, weight, origin)
@@ -192,17 +198,18 @@ class RuleSet:
             items = msgspec.json.decode(text, type=list[str] | None)
         except (msgspec.DecodeError, UnicodeError):
             self._warn(
-                origin.saying(_one_line(f"{name}={text}")),
+                origin.saying(one_line(f"{name}={text}")),
                 "this has no effect, since the label must hold a JSON list of strings in double"
                 f' quotes, as in {name}=["KEY==VALUE"]',
             )
             return
         for item in items or ():
-            self._add_classic(KINDS_BY_LABEL[name], item, origin.saying(_one_line(item)))
+            self._add_classic(KINDS_BY_LABEL[name], item, origin.saying(one_line(item)))
 
     def _add_classic(self, kind: str, text: str, origin: Origin) -> None:
+        self._allowance.spend(text, origin)
         if kind != "reschedule":
-            rule, doubts = parse_classic(kind, text, origin)
+            rule, doubts = parse_classic(kind, text, origin, self._allowance)
             self._add(rule)
             for doubt in doubts:
                 is_hopeless = isinstance(rule, On) and rule.why == doubt
@@ -232,77 +239,3 @@ class RuleSet:
 
     def _warn(self, origin: Origin, why: str, code: str | None = NO_EFFECT) -> None:
         self.warnings.append(Reason(origin, why, code=code))
-
-
-def _one_line(text: str) -> str:
-    return " ".join(line.strip() for line in text.strip().splitlines())
-
-
-def _joined(name: str, text: str) -> str:
-    return f"{name}={text}" if text else name
-
-
-def entries_in(text: str, origin: Origin) -> Sequence[object]:
-    try:
-        documents = _decoded(text)
-    except InputError as error:
-        raise InputError(
-            origin.saying(_one_line(f"{RULES_LABEL}={text}")),
-            f"the label {RULES_LABEL} must hold a list of rules as YAML or JSON: {error.problem}",
-        ) from None
-    return [entry for each in documents for entry in (each if isinstance(each, list) else [each])]
-
-
-@lru_cache(maxsize=4096)
-def _decoded(text: str) -> list[object]:
-    """Cached, since a live loop reads the same labels on every pass."""
-    return parse_yaml(text, RULES_LABEL, Dialect.COMPOSE)
-
-
-def _skipped_preference(descriptor: str) -> str:
-    skipped = "this has no effect, since Swarm spreads only by a node's or an engine's label."
-    key = node_key(descriptor.strip()) or guess_key(descriptor.strip())
-    if label_key(key):
-        return f"{skipped} Did you mean `{key}`?"
-    if key in (keys.NODE_HOSTNAME, keys.NODE_ID, keys.NODE_NAME):
-        return (
-            f"{skipped} Replicas go to different nodes where they can anyway; to insist,"
-            " write `max_replicas_per_node: 1`"
-        )
-    return f"{skipped} Write `spread: {key}` with a `weight` under x-roost"
-
-
-def _idle_label(name: str, text: str) -> str | None:
-    """Why a label that looks like a rule is not one."""
-    kind, colon, rest = name.partition(":")
-    if colon and kind in LABELS_BY_KIND:
-        return (
-            f"this has no effect as a label. Move it to `environment`, or write"
-            f' {LABELS_BY_KIND[kind]}=["{_joined(rest, text)}"]. Only roost reads those;'
-            " stock Swarm reads `deploy.placement.constraints`"
-        )
-    if name == _PACKAGE_LABEL:
-        return "the sizes of Triton's packages are not known here; give the size as `mem_limit`"
-    if name.lower().startswith("roost.taint."):
-        return "this has no effect on a service, since it taints a node. Did you mean `tolerate`?"
-    if name.lower() in ("x-roost", "roost"):
-        return f"this label has no effect. Did you mean `{RULES_LABEL}`?"
-    if name.lower().startswith(("roost", "com.docker.swarm.")):
-        # The shared prefix would make every label under it look like a slip.
-        by_ending = {label.rpartition(".")[2]: label for label in _RULE_LABELS}
-        ending = name.lower().removeprefix("com.docker.swarm.").removeprefix("roost").lstrip("._-/")
-        if meant := ending if ending in by_ending else closest(ending, by_ending, cutoff=0.75):
-            return f"this label has no effect. Did you mean `{by_ending[meant]}`?"
-    return None
-
-
-def _idle_variable(entry: str) -> str | None:
-    """Why an environment entry that looks like a rule is not one."""
-    name = entry.partition("=")[0]
-    if name in _RULE_LABELS:
-        return "this has no effect in the environment; move it to `labels`"
-    kind, colon, _ = name.partition(":")
-    if colon and ("==" in entry or "!=" in entry):
-        meant = closest(kind, LABELS_BY_KIND, cutoff=0.75)
-        return meant and f"this has no effect on placement. Did you mean `{meant}:`?"
-    return None

@@ -16,6 +16,7 @@ from roost.model import NEVER, InNetwork, Not, Predicate, SameText, keys
 # Classic Swarm has the same alphabets.
 KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]+")
 VALUE = re.compile(r"[A-Za-z0-9 \t\n\f\r:_.*()?+\[\]\\^$|/-]+")
+_MOST_QUOTED = 20
 
 
 def cut_at_operator(text: str) -> tuple[str, str, str]:
@@ -64,7 +65,8 @@ def _taken_literally(key: str, operator: str, value: str) -> str | None:
     elif "|" in value:
         choices = [choice.strip(" ()") for choice in value.split("|") if choice.strip(" ()")]
         joiner = " || " if operator == "==" else " && "
-        meant = joiner.join(f"{key} {operator} {choice}" for choice in choices)
+        meant = joiner.join(f"{key} {operator} {choice}" for choice in choices[:_MOST_QUOTED])
+        meant += f"{joiner}…" if len(choices) > _MOST_QUOTED else ""
     elif "*" in value:
         meant = f"{key} {operator} {value}"
     else:

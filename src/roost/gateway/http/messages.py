@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Awaitable, Sequence
 from http.client import responses
+from itertools import chain
 from typing import Any, TypeAlias, TypeVar
 from urllib.parse import parse_qsl, unquote
 
@@ -18,6 +19,7 @@ from roost.wire.http import HttpConnection
 Headers: TypeAlias = Sequence[tuple[bytes, bytes]]
 
 LARGEST_PARSED_BODY = 4 << 20
+DEEPEST_PARSED_BODY = 100  # Copying or encoding a body takes Python's stack.
 SECONDS_FOR_A_PARSED_BODY = 30
 JSON = ((b"Content-Type", b"application/json"),)
 END = h11.EndOfMessage()
@@ -97,18 +99,17 @@ class Request:
             raise HungUp from None
 
     async def json_object(self) -> dict[str, Any]:
-        body = bytearray()
+        body = await self._whole_body()
+        too_deep = ApiError(400, f"the body is nested more than {DEEPEST_PARSED_BODY} deep")
         try:
-            async with time_limit(SECONDS_FOR_A_PARSED_BODY):
-                async for data in self.chunks():
-                    body += data
-                    if len(body) > LARGEST_PARSED_BODY:
-                        raise ApiError(413, f"the body is over {LARGEST_PARSED_BODY >> 20} MiB")
-            return msgspec.json.decode(body, type=dict[str, Any])
-        except TimeoutError:
-            raise ApiError(408, "the body did not arrive in time") from None
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            found = msgspec.json.decode(body, type=dict[str, Any])
+        except RecursionError:
+            raise too_deep from None
+        except (msgspec.DecodeError, UnicodeError) as error:
             raise ApiError(400, f"the body is not a JSON object: {error}") from None
+        if _is_deeper(found, DEEPEST_PARSED_BODY):
+            raise too_deep
+        return found
 
     async def reply(self, reply: Reply) -> None:
         has_length = reply.status not in (204, 304)
@@ -142,6 +143,21 @@ class Request:
             watching.cancel()
             await asyncio.gather(working, watching, return_exceptions=True)
 
+    async def _whole_body(self) -> bytearray:
+        too_large = ApiError(413, f"the body is over {LARGEST_PARSED_BODY >> 20} MiB")
+        if int(self.header("content-length") or 0) > LARGEST_PARSED_BODY:
+            raise too_large
+        body = bytearray()
+        try:
+            async with time_limit(SECONDS_FOR_A_PARSED_BODY):
+                async for data in self.chunks():
+                    body += data
+                    if len(body) > LARGEST_PARSED_BODY:
+                        raise too_large
+        except TimeoutError:
+            raise ApiError(408, "the body did not arrive in time") from None
+        return body
+
     def _head(self, status: int, headers: Headers) -> h11.Response:
         self.is_answered = True
         reason = responses.get(status, "")
@@ -154,3 +170,13 @@ class Request:
             await self.connection.send(*events)
         except OSError:
             raise HungUp from None
+
+
+def _is_deeper(value: object, depth: int) -> bool:
+    level: list[Any] = [value]
+    for _ in range(depth):
+        if not level:
+            break
+        members = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [each for each in chain.from_iterable(members) if isinstance(each, (dict, list))]
+    return bool(level)
