@@ -1,25 +1,22 @@
 """roost's own description of a cluster. `docs/reference/cluster-file.md` is its reference."""
 
 import ipaddress
-import re
-from collections.abc import Collection, Iterator, Mapping
-from typing import TypeAlias
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from roost.formats.cluster_fields import Field
 from roost.formats.documents import Document
-from roost.formats.suggest import did_you_mean
+from roost.formats.reading import MAX_REPLICAS
 from roost.formats.taints import parse_taint
 from roost.formats.units import parse_bytes, parse_cpus
-from roost.formats.yaml_tree import scalar_text
 from roost.model import (
     CPU,
     MEMORY,
     PODS,
     STORAGE,
     UNLIMITED,
-    InputError,
     Node,
     NodeState,
     Origin,
@@ -30,6 +27,7 @@ from roost.model import (
 
 VERSION = 1
 MAX_NODES = 100_000
+MAX_NODE_VALUES = 10_000_000  # Labels, resources, taints, images and `running`, over all nodes.
 
 _TOP_KEYS = ("version", "nodes")
 _NODE_KEYS = (
@@ -37,25 +35,6 @@ _NODE_KEYS = (
     *("labels", "engine_labels", "taints", "state", "running", "ip", "images", "url"),
 )
 _COLLECTIONS = ("resources", "labels", "engine_labels", "taints", "running", "images")
-# What other tools call these, where the spelling is too far off to be guessed.
-_OTHER_NAMES = {
-    "hostname": "name",
-    "host": "name",
-    "replicas": "count",
-    "cores": "cpus",
-    "ram": "memory",
-    "mem": "memory",
-    "architecture": "arch",
-    "availability": "state",
-    "status": "state",
-    "gpu": "resources",
-    "gpus": "resources",
-    "pods": "resources",
-    "active": "ready",
-    "cordoned": "pause",
-    "master": "manager",
-    "control-plane": "manager",
-}
 _UNAME_ARCH = {"amd64": "x86_64", "arm64": "aarch64", "arm": "armv7l", "386": "i686"}
 _GO_ARCH = {uname: go for go, uname in _UNAME_ARCH.items()} | {"armv6l": "arm", "i386": "386"}
 _TAINT_LABEL = "roost.taint."
@@ -63,8 +42,6 @@ _NOT_FOR_ENGINES = {
     "count": "each has a `url` of its own, so list them one by one",
     "running": "the gateway asks the engine what it runs",
 }
-
-_Path: TypeAlias = tuple[str | int, ...]
 
 
 class Running(Struct, frozen=True):
@@ -83,10 +60,12 @@ class ClusterFile(Struct):
     """The address of each node's engine, where the file gives one."""
 
 
-def read_cluster_file(document: Document) -> ClusterFile:
-    """Reads a document that was parsed as `Dialect.ROOST`."""
+def read_cluster_file(*documents: Document) -> ClusterFile:
+    """Reads documents that were parsed as `Dialect.ROOST`."""
+    entries = [entry for document in documents for entry in _entries(document)]
+    _check_size(entries)
     cluster = ClusterFile()
-    for entry in _entries(document):
+    for entry in entries:
         _add_nodes(entry, cluster)
     return cluster
 
@@ -111,8 +90,8 @@ def platform_labels(system: str, arch: str) -> dict[str, str]:
     return {"kubernetes.io/os": system, "kubernetes.io/arch": _GO_ARCH.get(arch, arch)}
 
 
-def _entries(document: Document) -> "list[_Field]":
-    top = _Field(document, (), document.data)
+def _entries(document: Document) -> list[Field]:
+    top = Field(document, (), document.data)
     # A later version may have keys that this one doesn't know, so the version comes first.
     version = top["version"].whole_number(default=VERSION, least=1)
     if version > VERSION:
@@ -124,92 +103,36 @@ def _entries(document: Document) -> "list[_Field]":
     return top["nodes"].items("- name: pi")
 
 
-class _Field:
-    """A value in the file, which can check its own type and say where it is."""
-
-    def __init__(self, document: Document, path: _Path, value: object) -> None:
-        self.document = document
-        self.path = path
-        self.value = value
-
-    @property
-    def title(self) -> str:
-        if not self.path:
-            return "A cluster file"
-        last = self.path[-1]
-        return f"`{last}`" if isinstance(last, str) else f"Each item of `{self.path[-2]}`"
-
-    def origin(self, text: str = "") -> Origin:
-        return self.document.origin(text, self.path)
-
-    def error(self, problem: str) -> InputError:
-        return InputError(self.origin(), problem)
-
-    def __getitem__(self, key: str) -> "_Field":
-        return _Field(self.document, (*self.path, key), self.mapping().get(key))
-
-    def mapping(self, example: str = "key: value") -> Mapping[str, object]:
-        if self.value is None:
-            return {}
-        if not isinstance(self.value, dict):
-            raise self.error(f"{self.title} must be a mapping, such as `{example}`.")
-        return self.value
-
-    def entries(self, example: str) -> Iterator[tuple[str, "_Field"]]:
-        return ((key, self[key]) for key in self.mapping(example))
-
-    def items(self, example: str) -> list["_Field"]:
-        if self.value is None:
-            return []
-        if not isinstance(self.value, list):
-            raise self.error(f"{self.title} must be a list, such as `{example}`.")
-        return [_Field(self.document, (*self.path, i), item) for i, item in enumerate(self.value)]
-
-    def text(self, default: str = "") -> str:
-        if isinstance(self.value, dict | list):
-            raise self.error(f"{self.title} must be a single value.")
-        return scalar_text(self.value).strip() or default
-
-    def whole_number(self, default: int, least: int = 0) -> int:
-        text = self.text(str(default))
-        whole = re.fullmatch(r"([0-9]{1,18})(\.0*)?", text)
-        if not whole or int(whole[1]) < least:
-            raise self.error(f"{self.title} must be a whole number from {least} up, not `{text}`.")
-        return int(whole[1])
-
-    def choice(self, choices: tuple[str, ...]) -> str:
-        """One of the choices; the first is the default."""
-        word = self.text(choices[0]).lower()
-        if word not in choices:
-            raise self.error(f"{self.title} can't be `{self.text()}`.{_hint(word, choices)}")
-        return word
-
-    def allow_only(self, known: tuple[str, ...], example: str = "key: value") -> None:
-        for key in self.mapping(example):
-            # `x-` keys give YAML anchors a place to live, as they do in Compose.
-            if key not in known and not key.startswith("x-"):
-                raise self[key].error(f"`{key}` is not a key here.{_hint(key, known)}")
+def _check_size(entries: Iterable[Field]) -> None:
+    """Comes before any `count` is written out."""
+    nodes = values = 0
+    for entry in entries:
+        stated = entry.mapping("name: pi")
+        count = entry["count"].whole_number(default=1) if "count" in stated else 1
+        nodes += count
+        values += count * sum(len(v) for v in stated.values() if isinstance(v, dict | list))
+        if nodes > MAX_NODES:
+            raise entry["count"].error(f"Cluster files can have at most {MAX_NODES:,} nodes.")
+        if values > MAX_NODE_VALUES:
+            raise entry["count"].error(
+                f"With each `count` written out, the nodes have more than {MAX_NODE_VALUES:,} "
+                "labels and other entries."
+            )
 
 
-def _hint(word: str, choices: Collection[str]) -> str:
-    if (meant := _OTHER_NAMES.get(word.lower())) in choices:
-        return f" Did you mean `{meant}`?"
-    return did_you_mean(word, choices) or f" Use one of: {', '.join(choices)}."
-
-
-def _add_nodes(entry: _Field, cluster: ClusterFile) -> None:
+def _add_nodes(entry: Field, cluster: ClusterFile) -> None:
     entry.allow_only(_NODE_KEYS, "name: pi")
     for key, value in entry.mapping().items():
         if value is None and key in _NODE_KEYS and key not in _COLLECTIONS:
             raise entry[key].error(f"`{key}` has no value. Give it one, or remove the key.")
-    names = _names(entry, room=MAX_NODES - len(cluster.nodes))
+    names = _names(entry)
     labels = _labels(entry["labels"])
     shared = _shared_attributes(entry, labels)
     capacity = dict.fromkeys((CPU, MEMORY, PODS, STORAGE), UNLIMITED) | _stated_capacity(entry)
     taints = _taints(entry, labels)
     state = NodeState(entry["state"].choice(tuple(state.value for state in NodeState)))
     running = [
-        (workload, field.whole_number(default=1), field.origin())
+        (workload, field.whole_number(default=1, most=MAX_REPLICAS), field.origin())
         for workload, field in entry["running"].entries("{api: 1}")
     ]
     url = entry["url"].text()
@@ -224,13 +147,11 @@ def _add_nodes(entry: _Field, cluster: ClusterFile) -> None:
             cluster.urls[name] = url
 
 
-def _names(entry: _Field, room: int) -> list[str]:
+def _names(entry: Field) -> list[str]:
     name = entry["name"].text()
     if not name:
         raise entry.error("This node needs a `name`.")
     count = entry["count"].whole_number(default=1)
-    if count > room:
-        raise entry["count"].error(f"A cluster file can have at most {MAX_NODES:,} nodes.")
     for key in ("url", "ip"):
         if count > 1 and entry[key].text():
             raise entry[key].error(f"{count} nodes can't share one `{key}`. List them one by one.")
@@ -239,7 +160,7 @@ def _names(entry: _Field, room: int) -> list[str]:
     return [f"{name}-{number}" for number in range(1, count + 1)]
 
 
-def _labels(field: _Field) -> dict[str, str]:
+def _labels(field: Field) -> dict[str, str]:
     """A mapping, or a list of `KEY=VALUE` as Compose allows."""
     if not isinstance(field.value, list):
         return {key: value.text() for key, value in field.entries("{disk: ssd}")}
@@ -247,7 +168,7 @@ def _labels(field: _Field) -> dict[str, str]:
     return {key.strip(): value.strip() for key, _, value in pairs}
 
 
-def _shared_attributes(entry: _Field, labels: Mapping[str, str]) -> dict[str, Value]:
+def _shared_attributes(entry: Field, labels: Mapping[str, str]) -> dict[str, Value]:
     attributes: dict[str, Value] = {
         keys.NODE_ROLE: "worker",
         keys.NODE_OS: "linux",
@@ -262,7 +183,7 @@ def _shared_attributes(entry: _Field, labels: Mapping[str, str]) -> dict[str, Va
     return attributes
 
 
-def _stated_attributes(entry: _Field, labels: Mapping[str, str]) -> dict[str, Value]:
+def _stated_attributes(entry: Field, labels: Mapping[str, str]) -> dict[str, Value]:
     attributes: dict[str, Value] = {}
     if entry["role"].text():
         attributes[keys.NODE_ROLE] = entry["role"].choice(("worker", "manager"))
@@ -295,7 +216,7 @@ def _image_names(image: str) -> tuple[str, str]:
     return (image, repository) if colon and "/" not in tag else (f"{image}:latest", image)
 
 
-def _stated_capacity(entry: _Field) -> dict[str, int]:
+def _stated_capacity(entry: Field) -> dict[str, int]:
     capacity = {}
     if entry["cpus"].value is not None:
         capacity[CPU] = parse_cpus(entry["cpus"].value, entry["cpus"].origin())
@@ -312,7 +233,7 @@ def _stated_capacity(entry: _Field) -> dict[str, int]:
     return capacity
 
 
-def _size(field: _Field) -> int:
+def _size(field: Field) -> int:
     size = parse_bytes(field.value, field.origin())
     text = field.text()
     if 0 < size < 2**20 and text[-1].isdigit():
@@ -321,7 +242,7 @@ def _size(field: _Field) -> int:
     return size
 
 
-def _taints(entry: _Field, labels: Mapping[str, str]) -> tuple[Taint, ...]:
+def _taints(entry: Field, labels: Mapping[str, str]) -> tuple[Taint, ...]:
     written = [(_taint_text(item), item) for item in entry["taints"].items("[gpu:NoSchedule]")]
     written += [
         (f"{key.removeprefix(_TAINT_LABEL)}={value}", entry["labels"])
@@ -331,7 +252,7 @@ def _taints(entry: _Field, labels: Mapping[str, str]) -> tuple[Taint, ...]:
     return tuple(parse_taint(text, field.origin(text)) for text, field in written)
 
 
-def _taint_text(item: _Field) -> str:
+def _taint_text(item: Field) -> str:
     """One line, or a mapping as in a Node's manifest."""
     if not isinstance(item.value, dict):
         return item.text()

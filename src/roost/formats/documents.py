@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import partial
+from typing import TypeAlias
 
 import msgspec
 
@@ -12,6 +13,9 @@ from roost.formats.yaml_tree import Dialect, YamlList, YamlMap, parse_yaml
 from roost.model import InputError, Origin
 
 __all__ = ["STDIN", "Document", "Source", "parse_documents", "read_sources", "read_text"]
+
+Path: TypeAlias = tuple[str | int, ...]
+"""The keys and indexes that lead to a value."""
 
 UNREADABLE_JSON = (msgspec.DecodeError, RecursionError, UnicodeError)
 

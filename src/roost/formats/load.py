@@ -58,7 +58,7 @@ def load(
     """
     with collector_paused():
         inputs = sort_inputs(files, clusters)
-        cluster_files = [read_cluster_file(document) for document in inputs.cluster_files]
+        described = read_cluster_file(*inputs.cluster_files)
         listed = _list_kubernetes(live, inputs, options) if live else listed
         live = None if listed else live
         is_gateway = live.is_gateway() if live else has_fleet(inputs)
@@ -80,9 +80,8 @@ def load(
             said = [warning.why for warning in warnings if files][:2]
             raise _no_workload(files, clusters, said)
 
-        node_lists = [part.nodes for part in cluster_files] + [part.nodes for part in readings]
-        nodes = nodes_by_name(node for part in node_lists for node in part)
-        if cluster_files and kubernetes.workloads:
+        nodes = nodes_by_name([*described.nodes, *docker.nodes, *kubernetes.nodes])
+        if described.nodes and kubernetes.workloads:
             from roost.formats.kubernetes.attachments import lift_unstated_limits
 
             lift_unstated_limits(nodes, kubernetes.workloads)
@@ -101,10 +100,11 @@ def load(
             workloads = share_slots(nodes, workloads)
         reconcile.take_down(nodes, down)
         warnings += reconcile.forget_unknown_nodes(workloads, nodes)
-        running = [entry for part in cluster_files for entry in part.running]
-        reconcile.add_running(workloads, running, nodes, compose.uncounted | kubernetes.uncounted)
+        uncounted = compose.uncounted | kubernetes.uncounted
+        reconcile.add_running(workloads, described.running, nodes, uncounted)
         settled = {workload.name for workload in kubernetes.workloads}
         reconcile.apply_scale(workloads, options.scale, settled)
+        reconcile.check_replicas_in_all(workloads, len(nodes))
         warnings += unknown_topologies(workloads, nodes.values())
         if inputs.docker_dumps:
             from roost.formats.docker_json.snapshot import withheld_labels

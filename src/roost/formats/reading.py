@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from roost.formats.kubernetes.pod_index import PodIndex
 
 MAX_REPLICAS = 10_000_000
+MAX_REPLICAS_IN_ALL = 20_000_000
 
 
 class Options(Struct, frozen=True, kw_only=True):

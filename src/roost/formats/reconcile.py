@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from roost.formats.cluster_file import Running
 from roost.formats.names import WorkloadNames
-from roost.formats.reading import Reading
+from roost.formats.reading import MAX_REPLICAS_IN_ALL, Reading
 from roost.formats.suggest import did_you_mean
 from roost.model import (
     NOWHERE,
@@ -116,6 +116,20 @@ def apply_scale(
                 workloads[index], replicas=workloads[index].replicas + change
             )
             extra -= change
+
+
+def check_replicas_in_all(workloads: Sequence[Workload], node_count: int) -> None:
+    def size(workload: Workload) -> int:
+        wanted = workload.replicas if workload.mode is Mode.REPLICATED else node_count
+        return max(wanted, sum(workload.running.values()))
+
+    if (total := sum(map(size, workloads))) > MAX_REPLICAS_IN_ALL:
+        largest = max(workloads, key=size)
+        raise InputError(
+            largest.origin,
+            f"The workloads have {total:,} replicas, and roost plans at most "
+            f"{MAX_REPLICAS_IN_ALL:,} in all. `{largest.name}` has the most: {size(largest):,}.",
+        )
 
 
 def take_down(nodes: dict[str, Node], down: Sequence[str]) -> None:

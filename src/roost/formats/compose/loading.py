@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from roost.formats.compose.allowance import Allowance, size_of
 from roost.formats.compose.dotenv import with_env_files
 from roost.formats.compose.interpolation import Variables
 from roost.formats.compose.merging import clear, merge
@@ -27,6 +28,8 @@ class _Scope(Struct, frozen=True):
     directory: str
     variables: Variables
     including: tuple[str, ...]
+    base_files: dict[str, Layer] = {}
+    """Those that `extends` has named, by path."""
 
 
 def default_env_file(directory: str) -> list[str]:
@@ -51,6 +54,7 @@ class Loader:
         self._values = values
         self._parsed: dict[str, list[YamlMap]] = {}
         self._includes = 0
+        self._allowance = Allowance()
 
     def load(self, documents: Sequence[YamlMap], directory: str, variables: Variables) -> Item:
         return self._project(documents, _Scope(directory, variables, ()))
@@ -72,8 +76,8 @@ class Loader:
 
     def _layer(self, document: YamlMap, scope: _Scope) -> Layer:
         if is_version_1(document):
-            return build_layer(document, scope.variables, under=("services",))
-        layer = build_layer(document, scope.variables)
+            return build_layer(document, scope.variables, self._allowance, under=("services",))
+        layer = build_layer(document, scope.variables, self._allowance)
         check_top_level(layer.root)
         return layer
 
@@ -153,15 +157,20 @@ class Loader:
                 f"{did_you_mean(base_name, known.keys() - {name})}"
             )
         base = self._extended(base_name, base_layer, base_directory, scope, (*chain, link))
+        if not chain:
+            self._allowance.spend(size_of(base.plain(), {}), extends.origin)
         path = ("services", name)
         cleared = [(p[2:], origin) for p, origin in layer.cleared if p[:2] == path and p[2:]]
         merged = merge(clear(base, cleared, self._values.warnings), service, path)
         return Item(merged.without("extends").value, service.origin)
 
     def _base_file(self, path: str, scope: _Scope) -> Layer:
+        if path in scope.base_files:
+            return scope.base_files[path]
         layers = [self._layer(document, scope) for document in self._documents(path)]
         root = Item({}, Origin("", path, 1))
         for layer in layers:
             root = merge(root, layer.root)
         cleared = tuple(entry for layer in layers for entry in layer.cleared)
-        return Layer(anchor_paths(root, os.path.dirname(path)), cleared)
+        scope.base_files[path] = Layer(anchor_paths(root, os.path.dirname(path)), cleared)
+        return scope.base_files[path]

@@ -66,9 +66,15 @@ def _replace(base: Item, over: Item) -> Item:
 
 
 def _append(base: Item, over: Item) -> Item:
-    present = [item.plain() for item in base.one_or_more]
-    added = [item for item in over.one_or_more if item.plain() not in present]
+    present = set(map(_content, base.one_or_more))
+    added = [item for item in over.one_or_more if _content(item) not in present]
     return base.holding([*base.one_or_more, *added])
+
+
+def _content(item: Item) -> Hashable:
+    if isinstance(item.value, dict):
+        return frozenset((key, _content(each)) for key, each in item.value.items())
+    return tuple(map(_content, item.value)) if isinstance(item.value, list) else item.value
 
 
 def _by_key(base: Item, over: Item) -> Item:

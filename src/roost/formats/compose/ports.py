@@ -2,14 +2,18 @@
 
 import ipaddress
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
+from contextlib import suppress
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from roost.formats.compose.tree import Item
 from roost.formats.compose.values import Values
 from roost.formats.suggest import did_you_mean
 from roost.model import Apart, InputError, Origin, Port, Predicate, Rule
+
+MAX_PORTS = 250_000
 
 _RANGE = re.compile(r"([0-9]{1,5})(?:-([0-9]{1,5}))?")
 _PROTOCOLS = ("tcp", "udp", "sctp")
@@ -34,16 +38,44 @@ class Binding(Struct, frozen=True):
         return self.address, self.published, self.target, self.protocol, self.is_number
 
 
+class _Entry(Struct, frozen=True):
+    """One item of `ports`, with no range written out: `binding` has all that is published."""
+
+    binding: Binding
+    targets: range
+
+
 def parse_port(item: Item) -> list[Binding]:
-    return [_long_form(item)] if isinstance(item.value, dict) else _short_form(item)
+    entry = _entry(item)
+    whole = entry.binding
+    if len(entry.targets) == 1:
+        return [whole]
+    return [
+        replace(whole, published=whole.published[index : index + 1], target=target)
+        for index, target in enumerate(entry.targets)
+    ]
 
 
 def port_identity(item: Item) -> Hashable:
     """What makes two entries the same in a merge. A bad entry is refused later, if it matters."""
     try:
-        return tuple(binding.identity for binding in parse_port(item))
+        entry = _entry(item)
     except InputError:
         return repr([leaf.written for leaf in item.leaves()])
+    return entry.binding.identity, entry.targets
+
+
+def check_port_count(services: Iterable[Item]) -> None:
+    """Comes before any range is written out."""
+    count = 0
+    for service in services:
+        for item in _items(service, service.at("network_mode").value == "host"):
+            with suppress(InputError):
+                count += len(_entry(item).targets)
+            if count > MAX_PORTS:
+                raise item.error(
+                    f"with its ranges written out, this project has more than {MAX_PORTS:,} ports"
+                )
 
 
 def read_ports(
@@ -51,11 +83,8 @@ def read_ports(
 ) -> tuple[tuple[Port, ...], list[Rule]]:
     """The ports that each replica books, and the caps that published ranges put on a node."""
     bindings: dict[Hashable, Binding] = {}
-    entries = list(service.at("ports").sequence)
     on_host_network = not is_stack and values.text(service.at("network_mode")) == "host"
-    if on_host_network:
-        entries += service.at("expose").sequence
-    for item in entries:
+    for item in _items(service, on_host_network):
         if is_stack and not _is_host_mode(item, values):
             if not any(leaf.unset for leaf in item.leaves()):
                 bindings.update((binding.identity, binding) for binding in parse_port(item))
@@ -86,11 +115,23 @@ def read_ports(
     return tuple(ports), caps
 
 
+def _items(service: Item, on_host_network: bool) -> list[Item]:
+    exposed = service.at("expose").sequence if on_host_network else ()
+    return [*service.at("ports").sequence, *exposed]
+
+
+def _entry(item: Item) -> _Entry:
+    if not isinstance(item.value, dict):
+        return _short_form(item)
+    binding = _long_form(item)
+    return _Entry(binding, range(binding.target, binding.target + 1))
+
+
 def _is_host_mode(item: Item, values: Values) -> bool:
     return isinstance(item.value, dict) and values.choice(item.at("mode"), _MODES) == "host"
 
 
-def _short_form(item: Item) -> list[Binding]:
+def _short_form(item: Item) -> _Entry:
     spec, _, protocol = item.text.partition("/")
     rest, _, target_text = spec.rpartition(":")
     address, _, published_text = rest.rpartition(":")
@@ -99,14 +140,9 @@ def _short_form(item: Item) -> list[Binding]:
     targets = _range(target_text, item)
     published = _published(published_text, item)
     origin = item.origin.saying(f"{item.key}: {item.written}")
-    if len(targets) == 1 or not published:
-        return [Binding(address, published, port, protocol, False, origin) for port in targets]
-    if len(published) != len(targets):
+    if len(targets) > 1 and published and len(published) != len(targets):
         raise item.error(f"the two port ranges of `{item.written}` differ in length")
-    return [
-        Binding(address, range(host, host + 1), target, protocol, False, origin)
-        for host, target in zip(published, targets, strict=True)
-    ]
+    return _Entry(Binding(address, published, targets[0], protocol, False, origin), targets)
 
 
 def _long_form(item: Item) -> Binding:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from roost.formats.compose import schema
+from roost.formats.compose.ports import check_port_count
 from roost.formats.compose.project import Project, load_project
 from roost.formats.compose.routes import Form, route_note
 from roost.formats.compose.values import Values
@@ -24,6 +25,7 @@ def read_project(project: Project, options: Options) -> Reading:
     has_deploy = any("deploy" in service.mapping for service in project.services.values())
     is_stack = options.run_as == "stack" if options.run_as else has_deploy
     _check_keys(project, values.warnings, is_stack, options.reports_misplaced_keys)
+    check_port_count(project.services.values())
 
     reading = Reading(stack=project.name)
     forms: set[Form] = set()

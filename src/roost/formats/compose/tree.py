@@ -6,6 +6,7 @@ from typing import TypeAlias
 from msgspec import Struct
 from msgspec.structs import replace
 
+from roost.formats.compose.allowance import Allowance, size_of
 from roost.formats.compose.interpolation import Unset, Variables, expand
 from roost.formats.yaml_tree import YamlList, YamlMap, scalar_text
 from roost.model import InputError, Origin
@@ -114,7 +115,10 @@ class Layer(Struct, frozen=True):
     cleared: tuple[tuple[KeyPath, Origin], ...]
 
 
-def build_layer(document: YamlMap, variables: Variables, under: KeyPath = ()) -> Layer:
+def build_layer(
+    document: YamlMap, variables: Variables, allowance: Allowance, under: KeyPath = ()
+) -> Layer:
+    allowance.spend(size_of(document, {}), document.origin())
     cleared: list[tuple[KeyPath, Origin]] = []
 
     # `path` is None where a tag has nothing below it to clear: in a list, or under another tag.
@@ -135,6 +139,7 @@ def build_layer(document: YamlMap, variables: Variables, under: KeyPath = ()) ->
             return Item([build(value[i], value.origin(i, origin.text), None) for i in kept], origin)
         if isinstance(value, str) and "$" in value:
             expansion = expand(value, variables, origin)
+            allowance.spend(size_of(expansion.text, {}) - 1, origin)
             return Item(expansion.text, origin, value, expansion.unset, expansion.from_files)
         return Item(value, origin)
 

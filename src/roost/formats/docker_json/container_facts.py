@@ -19,6 +19,7 @@ _SHARED = {"NetworkMode": "network", "PidMode": "pid", "IpcMode": "ipc"}
 _PORTS = re.compile(r"([0-9]{1,5})(?:-([0-9]{1,5}))?")
 _VOLUME_NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_.-]+")
 _DEFAULT_PERIOD = 100_000
+_MOST_PORTS = 3 * 65_535  # Every port of every protocol.
 _MOST = 2**48  # Beyond any machine, and small enough that sums can't overflow.
 
 
@@ -161,9 +162,12 @@ def _gpus(request: Loose) -> int:
 def _published(config: Loose, host: Loose) -> Iterator[Published]:
     bindings = host.named_lists("PortBindings")
     if host.text("NetworkMode") == "host":  # Nothing is forwarded: it listens on the host itself.
-        for exposed in {*config.named_parts("ExposedPorts"), *bindings}:
-            numbers = _numbers(exposed.partition("/")[0])
-            yield from (Published(number, number, _protocol(exposed)) for number in numbers)
+        exposed_ports = {*config.named_parts("ExposedPorts"), *bindings}
+        spans = [(_numbers(each.partition("/")[0]), _protocol(each)) for each in exposed_ports]
+        if sum(len(numbers) for numbers, _ in spans) > _MOST_PORTS:
+            raise InputError(NOWHERE, f"a container can expose at most {_MOST_PORTS:,} ports")
+        for numbers, protocol in spans:
+            yield from (Published(number, number, protocol) for number in numbers)
         return
     for exposed, entries in bindings.items():
         for entry in entries:

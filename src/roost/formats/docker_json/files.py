@@ -10,7 +10,7 @@ from roost.formats.docker_json.cluster import read_swarm
 from roost.formats.docker_json.fleets import read_fleet
 from roost.formats.docker_json.schema import Service, SwarmNode, Task
 from roost.formats.docker_json.snapshot import fleet_in, is_fleet, is_snapshot, read_snapshot
-from roost.formats.documents import UNREADABLE_JSON, Document
+from roost.formats.documents import UNREADABLE_JSON, Document, Path
 from roost.formats.reading import Options, Reading
 from roost.model import InputError, Origin
 
@@ -28,8 +28,7 @@ _SUMMARIES = (
 _PATH_STEP = re.compile(r"\.(\w+)|\[(\d+)\]")
 
 _Kind = TypeVar("_Kind", SwarmNode, Service, Task)
-_Path: TypeAlias = tuple[str | int, ...]
-_Place: TypeAlias = tuple[Document, _Path]
+_Place: TypeAlias = tuple[Document, Path]
 
 
 def is_docker_json(document: Document) -> bool:
@@ -98,7 +97,7 @@ def _has_identity(fields: Collection[str]) -> bool:
     return "ID" in fields or "Id" in fields
 
 
-def _items(document: Document) -> list[tuple[msgspec.Raw, _Path]]:
+def _items(document: Document) -> list[tuple[msgspec.Raw, Path]]:
     """Each object, still encoded, with its path in the document."""
     if is_snapshot(document):
         return list(read_snapshot(document).objects())
@@ -119,7 +118,7 @@ def _fields(raw: msgspec.Raw) -> dict[str, msgspec.Raw]:
         return {}
 
 
-def _decode(raw: msgspec.Raw, kind: type[_Kind], document: Document, prefix: _Path) -> _Kind:
+def _decode(raw: msgspec.Raw, kind: type[_Kind], document: Document, prefix: Path) -> _Kind:
     try:
         return msgspec.json.decode(raw, type=kind, strict=False)
     except UNREADABLE_JSON as error:

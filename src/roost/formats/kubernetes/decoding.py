@@ -9,10 +9,10 @@ from unicodedata import normalize
 import msgspec
 from msgspec import Raw, Struct
 
-from roost.formats.documents import Document, without_nulls
+from roost.formats.documents import Document, Path, without_nulls
 from roost.formats.kubernetes import objects
 from roost.formats.kubernetes.objects import Object
-from roost.formats.kubernetes.places import Path, Place, hint
+from roost.formats.kubernetes.places import Place, hint
 from roost.model import InputError, Reason
 
 _APPS = ("apps", "extensions")

@@ -25,6 +25,7 @@ from roost.model import InputError, Mode, Not, On, OneOf, Origin, Reason, Worklo
 _ORDINAL_ATTRIBUTES = frozenset(keys.LABEL + label for label in ORDINAL_LABELS)
 # A StatefulSet above this size is not split merely because a selector names its pods.
 _MOST_ORDINALS = 10_000
+MAX_SPLIT_PODS = 200_000
 
 
 class Family(Struct):
@@ -283,6 +284,22 @@ class FamilyReader:
             replace(same[0], replicas=sum(each.replicas for each in same), running=_total(same))
             for same in alike.values()
         ]
+
+
+def check_split_pods(families: Iterable[Family]) -> None:
+    """Where ordinals matter, each pod of a StatefulSet becomes a workload."""
+    total = 0
+    for family in families:
+        entry = family.manifest or family.live
+        if entry and entry.kind == "StatefulSet" and isinstance(entry.item, Controller):
+            count = (entry.item.spec.replicas or 1) if family.scale is None else family.scale
+            total += count if 0 <= count <= _MOST_ORDINALS else 0
+            if total > MAX_SPLIT_PODS:
+                raise entry.place.error(
+                    "a selector names pods by their ordinals, and then StatefulSets can have at "
+                    f"most {MAX_SPLIT_PODS:,} pods in all",
+                    *("spec", "replicas"),
+                )
 
 
 def _total(parts: Iterable[PodGroup | Workload]) -> dict[str, int]:

@@ -1,15 +1,12 @@
 """Where in the input an object, or a part of one, is."""
 
 from collections.abc import Collection
-from typing import TypeAlias
 
 from msgspec import Struct
 
-from roost.formats.documents import Document
+from roost.formats.documents import Document, Path
 from roost.formats.suggest import closest
 from roost.model import InputError, Origin, Reason
-
-Path: TypeAlias = tuple[str | int, ...]
 
 
 class _Line(Struct, frozen=True, gc=False):

@@ -9,7 +9,7 @@ _PROTOCOLS = ("TCP", "UDP", "SCTP")
 
 def read_ports(spec: PodSpec, place: Place, *, strict: bool) -> tuple[Port, ...]:
     """Those of containers and sidecars; other init containers have ended when the pod runs."""
-    ports: list[Port] = []
+    ports: dict[Port, None] = {}
     written: set[tuple[int, str, str]] = set()
     for field, containers in (
         ("containers", spec.containers),
@@ -29,8 +29,7 @@ def read_ports(spec: PodSpec, place: Place, *, strict: bool) -> tuple[Port, ...]
                     if (held.number, held.protocol, port.host_ip) in written:
                         raise here.error(f"the pod asks for {held.origin.text} twice")
                     written.add((held.number, held.protocol, port.host_ip))
-                if held not in ports:
-                    ports.append(held)
+                ports.setdefault(held)
     return tuple(ports)
 
 

@@ -9,7 +9,7 @@ from roost.formats.documents import Document
 from roost.formats.kubernetes.catalogue import Catalogue
 from roost.formats.kubernetes.controllers import ORDINAL_LABELS, Owner
 from roost.formats.kubernetes.decoding import Entry, read_entries
-from roost.formats.kubernetes.families import Family, FamilyReader
+from roost.formats.kubernetes.families import Family, FamilyReader, check_split_pods
 from roost.formats.kubernetes.listed import Coverage, Listed
 from roost.formats.kubernetes.live_pods import LivePods
 from roost.formats.kubernetes.nodes import read_node, with_volume_limits
@@ -49,6 +49,8 @@ def read_kubernetes(
     pods = PodReader(inventory.catalogue)
     has_sets = any(family.owner.kind in ("StatefulSet", "Job", "CronJob") for family in families)
     ordinals_matter = has_sets and _selects_by_ordinal(families)
+    if ordinals_matter:
+        check_split_pods(families)
     for family in families:
         _read_family(family, FamilyReader(family, pods, ordinals_matter), reading)
     reading.warnings += withheld_labels(headers, reading.workloads)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
+from roost.formats.documents import Path
 from roost.formats.kubernetes.catalogue import Placed
 from roost.formats.kubernetes.objects import (
     Container,
@@ -12,7 +13,7 @@ from roost.formats.kubernetes.objects import (
     PodSpec,
     Resources,
 )
-from roost.formats.kubernetes.places import Path, Place, hint
+from roost.formats.kubernetes.places import Place, hint
 from roost.formats.kubernetes.quantities import model_amount, read_quantities, spell
 from roost.model import CPU, MEMORY, STORAGE
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import msgspec
 
+from roost.formats.documents import Path
 from roost.formats.kubernetes.decoding import Entry
 from roost.formats.kubernetes.peers import PREFERRED, REQUIRED
-from roost.formats.kubernetes.places import Path, hint
+from roost.formats.kubernetes.places import hint
 from roost.formats.suggest import closest
 from roost.model import Reason
 from roost.model.findings import NO_EFFECT

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from roost.formats.documents import Path
 from roost.formats.kubernetes.objects import Pod
-from roost.formats.kubernetes.places import Path
 
 # kube-scheduler keeps two pods that name the same one of these disks off one node.
 _EXCLUSIVE_DISKS = {
