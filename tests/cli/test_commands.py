@@ -37,6 +37,13 @@ def test_replicas_left_out_exit_with_1_and_name_the_rule(roost):
     assert "affinity:role!=store  (examples/classic-affinity/compose.yml:8)" in result.stdout
 
 
+def test_a_failed_check_says_why_beside_its_sarif(roost):
+    failed = roost(f"check {PI} --survive node -o sarif")
+    assert json.loads(failed.stdout)["version"] == "2.1.0"
+    assert (failed.exit_code, "error: domain-loss: dashboard" in failed.stderr) == (1, True)
+    assert roost(f"check {PI} -o sarif").stderr == ""
+
+
 def test_order_lists_each_new_replica(roost):
     document = json.loads(roost(f"plan {SHOP} --order -o json").stdout)
     assert len(document["order"]) == 9
@@ -134,6 +141,7 @@ def test_the_command_reference_has_every_flag(name):
         (f"plan {PI} --time-limit nan", "number of seconds"),
         (f"plan {PI} --down jetson", "Did you mean `jetson-nano`?"),
         (f"explain detecter {PI}", "Did you mean `detector`?"),
+        ("check k8s/ 'a b.yml'", "roost check -f k8s/ -f 'a b.yml'"),
         ("plan -f - --cluster -", "standard input can be read once"),
         ("plan -f absent.yml --cluster c", "absent.yml: There is no such file."),
     ],
@@ -150,3 +158,16 @@ def test_the_documented_sessions_are_what_roost_prints(roost):
     assert len(sessions) == 2
     for line, output in sessions:
         assert roost(line).stdout.startswith(output)
+
+
+@pytest.mark.parametrize("named", ["report", "report -n shop", "shop/report"])
+def test_a_waiting_pod_with_no_owner_is_judged_alike_by_any_name(roost, named):
+    dump = """
+    - {apiVersion: v1, kind: Node, metadata: {name: a}, status: {allocatable: {pods: "9"}}}
+    - apiVersion: v1
+      kind: Pod
+      metadata: {name: report, namespace: shop}
+      spec: {containers: [{name: main, image: example}]}
+    """
+    result = roost(f"explain {named} --cluster - -o json", f"kind: List\nitems:{dump}")
+    assert "waits only for its scheduler" in json.loads(result.stdout)["notes"][-1]

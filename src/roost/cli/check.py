@@ -6,10 +6,10 @@ import click
 
 from roost import __version__
 from roost.cli.exits import ExitCode
-from roost.cli.inputs import Inputs, with_inputs
+from roost.cli.inputs import Inputs, TakesFiles, with_inputs
 
 
-@click.command("check")
+@click.command("check", cls=TakesFiles)
 @with_inputs("sarif")
 @click.option(
     "--survive",
@@ -77,4 +77,8 @@ def command(
         write_findings(page, plan, findings)
         write_page(page)
     if any(each.severity in ("error", fail_on) for each in findings):
+        if inputs.output != "table":  # Or a CI log would show a failure with no reason.
+            page = page_for(sys.stderr, complete=inputs.complete)
+            write_findings(page, plan, findings)
+            sys.stderr.write(page.take())
         raise click.exceptions.Exit(ExitCode.LEFT_OUT)

@@ -100,7 +100,7 @@ def command(
     """
     from roost.cli.dialogue import remark
     from roost.engine.verify import VerificationError
-    from roost.formats.documents import Source, read_sources, read_text
+    from roost.formats.sources import Source, read_sources, read_text
     from roost.swarm.board import read_board
     from roost.swarm.deploy import Crew, Deployment, Proposal, Stock, StockFailure, load_stack
     from roost.swarm.view import Observer
@@ -170,7 +170,10 @@ def _show(proposal: "Proposal", board: "Board", *, with_plan: bool) -> None:
         page = page_for(sys.stdout, complete=True)
         write_plan(page, problem, plan, outcomes_to_show(problem, plan))
         write_page(page)
-    warn_of([*problem.warnings, *cautions(proposal, board)], complete=True)
+    warnings = [*problem.warnings, *cautions(proposal, board)]
+    if with_plan and warnings:
+        click.echo(err=True)
+    warn_of(warnings, complete=True)
 
 
 def _refuse_if_impossible(proposal: "Proposal", *, force: bool) -> None:

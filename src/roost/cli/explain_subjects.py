@@ -50,7 +50,9 @@ class Subjects:
     def _resolve(self, word: str) -> str:
         pod = self._pods.find(word) if self._pods else None
         if pod is None or (not pod.is_spelled_out and self._means_a_workload(pod)):
-            return self._workload(word)
+            name = self._workload(word)
+            # A pod with no owner is a workload too, and so is found in any namespace.
+            return name if name == word else self._resolve(name)
         if pod.waiting is not None:
             self._waiting[pod.waiting.name] = pod
             return pod.waiting.name

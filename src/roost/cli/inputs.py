@@ -2,6 +2,7 @@
 
 import functools
 import re
+import shlex
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
@@ -29,6 +30,18 @@ class Inputs:
     docker_context: str | None = None
     kubeconfig: str | None = None
     kube_context: str | None = None
+
+
+class TakesFiles(click.Command):
+    """Tells one who names a file, as for most linters, that it needs -f."""
+
+    allow_extra_args = True
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if ctx.args:
+            meant = " ".join(f"-f {shlex.quote(each)}" for each in ctx.args)
+            raise click.UsageError(f"Each file needs -f, as in: roost {self.name} {meant}", ctx)
+        return super().invoke(ctx)
 
 
 def _parse_scale(ctx: click.Context, _: click.Parameter, pairs: tuple[str, ...]) -> dict[str, int]:

@@ -29,6 +29,7 @@ COMMANDS = {
     "unpin": "Undo steering at once.",
     "rollback": "Go back to a service's previous spec.",
     "uninstall": "Take roost's labels and constraints out of a Swarm.",
+    "schema": "Print the JSON Schema of an input or an output.",
     "completion": "Print the script for a shell's tab completion.",
 }
 

@@ -5,10 +5,10 @@ import sys
 import click
 
 from roost.cli.exits import ExitCode
-from roost.cli.inputs import Inputs, with_inputs
+from roost.cli.inputs import Inputs, TakesFiles, with_inputs
 
 
-@click.command("plan")
+@click.command("plan", cls=TakesFiles)
 @with_inputs()
 @click.option("--order", is_flag=True, help="Also list the new replicas as they are admitted.")
 def command(inputs: Inputs, order: bool) -> None:

@@ -7,13 +7,13 @@ import click
 
 from roost.cli import options
 from roost.cli.exits import ExitCode, own_fault
-from roost.cli.inputs import Inputs, with_inputs
+from roost.cli.inputs import Inputs, TakesFiles, with_inputs
 
 if TYPE_CHECKING:
     from roost.model import Problem
 
 
-@click.command("rebalance")
+@click.command("rebalance", cls=TakesFiles)
 @with_inputs()
 @click.option("--max-moves", type=click.IntRange(min=0), metavar="N", help="Make at most N moves.")
 @click.option(

@@ -3,7 +3,7 @@
 import click
 
 from roost.cli.connection import run_with_client, with_docker
-from roost.cli.dialogue import insist_on_yes, tell, tell_of_wait
+from roost.cli.dialogue import insist_on_yes, remark, tell, tell_of_wait
 from roost.cli.exits import ExitCode, Failure
 from roost.docker import DockerClient, Endpoint
 
@@ -23,19 +23,30 @@ def command(endpoint: Endpoint, dry_run: bool, yes: bool) -> None:
       roost uninstall --dry-run
     """
     from roost.swarm import removal
+    from roost.swarm.board import read_board
     from roost.swarm.lease import Lease
     from roost.swarm.view import Observer
     from roost.swarm.writer import Writer
 
+    async def refuse_beside_a_controller(client: DockerClient) -> None:
+        if (await read_board(client)).has_controller(client.now()):
+            remark("A controller was heard from just now. Waiting to see whether it still runs.")
+        if await removal.has_live_controller(client):
+            problem = "A controller is alive, and would put things back. Stop it first."
+            raise Failure(ExitCode.UNREACHABLE, problem)
+
+    if not dry_run:
+        run_with_client(endpoint, refuse_beside_a_controller)
     view = run_with_client(endpoint, lambda client: Observer(client).look())
     traces = removal.find_traces(view)
+    tell("To be removed:")
     for service in traces.services:
         everywhere = service.spec.mode.global_service is not None
         outcome = "; it may then start on more nodes" if everywhere else ""
-        tell(f"service {service.spec.name}: roost's labels and constraints{outcome}")
+        tell(f"  service {service.spec.name}: roost's labels and constraints{outcome}")
     for node_id, labels in traces.node_labels.items():
-        tell(f"node {view.node_name(node_id)}: {', '.join(labels)}")
-    tell("configs: any that hold roost's pauses and the specs for `roost rollback`")
+        tell(f"  node {view.node_name(node_id)}: {', '.join(labels)}")
+    tell("  configs: any that hold roost's pauses and the specs for `roost rollback`")
     for sentence in traces.kept:
         tell(f"Not now: {sentence}.")
     if dry_run:
@@ -43,9 +54,7 @@ def command(endpoint: Endpoint, dry_run: bool, yes: bool) -> None:
     insist_on_yes("Remove these? No rule of roost's holds afterwards.", yes=yes)
 
     async def uninstall(client: DockerClient) -> list[str]:
-        if await removal.has_live_controller(client):
-            problem = "A controller is alive, and would put things back. Stop it first."
-            raise Failure(ExitCode.UNREACHABLE, problem)
+        await refuse_beside_a_controller(client)  # One may have started during the question.
         lease = Lease(client, "uninstall")
         async with lease.held(tell_of_wait):
             kept = await removal.clean_up(Writer(client, lease))
