@@ -94,6 +94,8 @@ ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(
     f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 10)}]\n" for n in range(1, 12)
 )
 ALIAS_TOWER = "a0: &a0 []\n" + "".join(f"a{n}: &a{n} [*a{n - 1}]\n" for n in range(1, 200))
+ALIASES_IN_MANY_DOCUMENTS = "&a [" + "x, " * 999 + "]\n" + "--- [*a]\n" * 3000
+ALIASES_OF_LONG_TEXT = "- &a " + "x" * 99_999 + "\n" + "- *a\n" * 3000
 
 
 @pytest.mark.parametrize(
@@ -118,6 +120,9 @@ ALIAS_TOWER = "a0: &a0 []\n" + "".join(f"a{n}: &a{n} [*a{n - 1}]\n" for n in ran
         ("a: 1\nb: \x07", 2, "U+0007"),
         pytest.param("[" * 150 + "]" * 150, 1, "nested more than", id="deep"),
         pytest.param(ALIAS_BOMB, 7, "Aliases expand", id="alias bomb"),
+        pytest.param(ALIASES_IN_MANY_DOCUMENTS, 2002, "Aliases expand", id="many documents"),
+        pytest.param(ALIASES_OF_LONG_TEXT, 2002, "Aliases expand", id="long text"),
+        pytest.param("a: 1\nb: \udca0", 2, "a byte that is not UTF-8", id="surrogate"),
         pytest.param(ALIAS_TOWER, 100, "nested more than", id="deep by aliases"),
     ],
 )
@@ -126,3 +131,10 @@ def test_bad_yaml_is_refused_at_its_line(text, line, words):
         parse(text)
     assert str(refusal.value).startswith(f"f.yml:{line}: ")
     assert words in str(refusal.value)
+
+
+def test_merges_are_limited_with_no_alias_too(monkeypatch):
+    monkeypatch.setattr(yaml_tree, "MAX_MERGED_KEYS", 4)
+    assert parse("<<: {<<: {a: 1, b: 2}}") == {"a": 1, "b": 2}
+    with pytest.raises(InputError, match=r"^f\.yml:1: `<<` copies more than 4 keys"):
+        parse("<<: {<<: {<<: {a: 1, b: 2}}}")

@@ -32,7 +32,7 @@ _CONTAINER = {
         "PortBindings": {"80/tcp": [{"HostIp": "", "HostPort": "80-90"}]},
         "VolumesFrom": ["web:ro"],
         "NetworkMode": "net",
-        "DeviceRequests": [{"Count": 0, "Capabilities": [["gpu"]]}],
+        "DeviceRequests": [{"Count": 1, "Capabilities": [["tpu"]]}],
     },
     "NetworkingConfig": {"EndpointsConfig": {"net": {"Links": ["web:w"]}}},
 }

@@ -17,6 +17,7 @@ __all__ = ["Dialect", "YamlList", "YamlMap", "parse_yaml", "scalar_text"]
 
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 2_000_000  # In one file, once every alias is written out.
+MAX_MERGED_KEYS = 1_000_000
 _CHARACTERS_IN_A_VALUE = 100  # A long text counts as several values.
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -106,6 +107,7 @@ class _Builder:
         self.anchors: dict[str, _Anchored] = {}
         self.values = 0
         self.aliased_values = 0
+        self.merged_keys = 0
 
     def build(self, parser: Any) -> list[object]:
         for event in iter(parser.get_event, None):
@@ -173,7 +175,7 @@ class _Builder:
             raise self._error(line, f"`*{name}` is inside the value that it refers to.")
         anchored = self.anchors.get(name)
         if anchored is None:
-            hint = did_you_mean(name, self.anchors) or " If it is text, quote it."
+            hint = did_you_mean(name, [*self.anchors][-100:]) or " If it is text, quote it."
             raise self._error(line, f"No anchor `&{name}` comes before `*{name}`.{hint}")
         self.values += anchored.size
         self.aliased_values += anchored.size
@@ -237,6 +239,9 @@ class _Builder:
         for source in value if isinstance(value, list) else [value]:
             if not isinstance(source, YamlMap):
                 raise self._error(line, "`<<` takes a mapping, such as `*defaults`, or a list.")
+            self.merged_keys += len(source)
+            if self.merged_keys > MAX_MERGED_KEYS:
+                raise self._error(line, f"`<<` copies more than {MAX_MERGED_KEYS:,} keys.")
             for key, item in source.items():
                 if key not in taken:
                     taken.add(key)

@@ -54,6 +54,14 @@ def test_a_dotenv_that_keeps_doubling_is_refused():
         list(parse_dotenv("A=x\n" + "A=$A$A\n" * 60, ".env", {}, {}))
 
 
+@pytest.mark.parametrize(
+    "start", ["A=x\n" + "A=$A$A\n" * 20, "A=" + "".join(f"$N{n}" for n in range(5000))], ids=len
+)
+def test_a_dotenv_that_keeps_copying_is_refused(start):
+    with pytest.raises(InputError, match="16 MB"):
+        list(parse_dotenv(start + "\nB=$A" * 1000, ".env", {}, {}))
+
+
 def test_the_environment_beats_dotenv_and_a_stack_is_told_of_the_difference(read_web, write):
     write(".env", "N=2\nM=1g\n")
     keys = "deploy: {replicas: $N, resources: {reservations: {memory: $M}}}"

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import NoReturn
 
+from roost.formats.rules.allowance import MAX_CHARACTERS
 from roost.formats.rules.node_keys import node_key, unknown_key
 from roost.formats.suggest import did_you_mean
 from roost.model import NODE, InputError, Move, Origin, Topology, keys
@@ -124,7 +125,12 @@ class Entry:
 
 
 def _pairs(fields: Mapping[str, object], depth: int) -> str:
-    return ", ".join(f"{key}: {_written(value, depth)}" for key, value in fields.items())
+    text = ""
+    for key, value in fields.items():
+        text += f", {key}: {_written(value, depth)}"
+        if len(text) > 2 * MAX_CHARACTERS:  # It will be refused, and aliases can make it huge.
+            break
+    return text.removeprefix(", ")
 
 
 def _written(value: object, depth: int) -> str:
