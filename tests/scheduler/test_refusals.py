@@ -112,6 +112,16 @@ def test_no_pod_is_bound_beside_room_that_is_only_held_for_its_peer(lab):
     assert not any(nodes_of(lab).values())
 
 
+def test_nothing_is_evicted_for_a_pod_whose_peer_may_never_come(lab):
+    lab.api.create_all([node("a", 2), pod("follower", **near("db"), **HIGH)])
+    run(lab, pod("low", nodeName="a"))
+    lab.api.create(pod("nominee", app="db", schedulerName="another", **HIGH))
+    lab.api.patch(pod("nominee"), {"status": {"nominatedNodeName": "a"}}, "status")
+    with Scheduler(lab):
+        why_pending(lab, "follower", "Nothing is evicted on a")
+    assert not terminating(lab)
+
+
 def test_a_pod_in_doubt_keeps_its_room_and_holds_up_only_those_that_count_it(lab, end_doubts):
     lab.api.create_all([node("a", 4), pod("doubtful", app="db")])
     lab.api.create_all([pod("follower", **near("db")), pod("mute")])

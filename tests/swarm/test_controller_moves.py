@@ -61,6 +61,8 @@ def test_a_task_falls_back_and_comes_home(swarm, tmp_path):
     waited = (datetime.fromisoformat(task["CreatedAt"]) - back).total_seconds()
     assert settle - 2 < waited < settle + 5
     assert "node.hostname ==~ jetson-nano" in controller.lines("move")[0]
+    assert "node=jetson-nano" in controller.says("node-down")
+    assert "nodes=jetson-nano for=3s" in controller.says("settling")
 
     home = swarm.task_ids(name)
     swarm.docker("service", "rollback", "-d", name)

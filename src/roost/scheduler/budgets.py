@@ -1,6 +1,7 @@
 """Disruption budgets: which cover a pod, and how many evictions each still allows."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 
 from roost.formats.kubernetes.objects import Budget
 from roost.formats.kubernetes.places import UNWRITTEN
@@ -22,6 +23,14 @@ class Budgets:
     def covering(self, cohort: Cohort) -> list[Hashable]:
         selectors, labels = self._selectors.get(cohort.owner.namespace), cohort.pod.metadata.labels
         return [key for key, selector in (selectors or {}).items() if holds(selector, labels)]
+
+    @contextmanager
+    def spending(self, cohort: Cohort) -> Iterator[None]:
+        """Around an eviction. The controller's count may come first, and isn't lowered again."""
+        left = {budget: self.allowances[budget] - 1 for budget in self.covering(cohort)}
+        yield
+        for budget in left.keys() & self.allowances.keys():
+            self.allowances[budget] = min(self.allowances[budget], left[budget])
 
     def _changed(self, before: Budget | None, after: Budget | None) -> None:
         metadata = next(each for each in (after, before) if each).metadata

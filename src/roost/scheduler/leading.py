@@ -11,6 +11,7 @@ from roost.runtime import Backoff, Monitor, log
 from roost.scheduler.binding import Binder
 from roost.scheduler.claims import Claims
 from roost.scheduler.cluster import Cluster
+from roost.scheduler.evicting import Evictor
 from roost.scheduler.lease import Deposed, Lease
 from roost.scheduler.moves import Moves
 from roost.scheduler.preempting import Preemptor
@@ -70,7 +71,8 @@ class Scheduler:
             Queue(cluster, settings.gather),
             binder,
             claims,
-            Preemptor(self._client, lease, cluster, binder, claims, reports, monitor),
+            Preemptor(cluster),
+            Evictor(self._client, lease, cluster, binder, claims, reports, monitor),
             reports,
             monitor,
             settings.strategy,

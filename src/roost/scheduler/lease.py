@@ -49,8 +49,9 @@ class Lease:
                     return
                 report(None)
             except (KubeError, Unreachable, TimeoutError) as error:
-                is_passing = not isinstance(error, KubeError) or error.status >= 500
-                if not self._seen[1] and not (is_passing and isinstance(error, KubeError)):
+                # Before any contact it is likelier a wrong address or a missing right.
+                is_servers_fault = isinstance(error, KubeError) and error.status >= 500
+                if not self._seen[1] and not is_servers_fault:
                     raise _as_known(error) from None
                 report(str(_as_known(error)))
             await asyncio.sleep(self._pause)

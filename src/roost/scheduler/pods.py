@@ -91,6 +91,10 @@ class Pods:
         self.movers: dict[Known, None] = {}
         """Those that ask for a destination to be held, or still show an answer."""
 
+    def leaving(self) -> list[str]:
+        """The UIDs of those that are counted on to go."""
+        return [pod.uid for pod in self.terminating if pod.is_leaving]
+
     def replace(self, items: Sequence[Pod]) -> None:
         listed = {pod.metadata.uid for pod in items}
         for known in [each for uid, each in self.by_uid.items() if uid not in listed]:

@@ -1,28 +1,20 @@
-"""Makes room for pods by evicting the fewest of lower priority, within disruption budgets."""
+"""Finds room for pods at the cost of the fewest of lower priority, within disruption budgets."""
 
 import time
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import NamedTuple
 
 from roost.engine.roster.intake import take_in
 from roost.engine.roster.preemption import Preemption, Tenant
-from roost.kube import KubeClient, KubeError, evict
 from roost.model import Strategy
-from roost.runtime import Monitor, log
-from roost.scheduler.binding import Binder
-from roost.scheduler.claims import Claims
 from roost.scheduler.cluster import Cluster
 from roost.scheduler.groups import Groups, Unit, unit_of
-from roost.scheduler.lease import Lease
 from roost.scheduler.pods import Known
-from roost.scheduler.reports import Reporter
 from roost.scheduler.seating import Cohort
-from roost.wire.errors import Unreachable
 
-_SECONDS_SPARED = 10
 # The search runs between the watches' events, so it must leave the lease time to be renewed.
 _SECONDS_TO_SEARCH = 1
 
@@ -34,18 +26,8 @@ class Room(NamedTuple):
 
 
 class Preemptor:
-    def __init__(
-        self,
-        client: KubeClient,
-        lease: Lease,
-        cluster: Cluster,
-        binder: Binder,
-        claims: Claims,
-        reports: Reporter,
-        monitor: Monitor,
-    ) -> None:
-        self._client, self._lease, self._cluster, self._claims = client, lease, cluster, claims
-        self._binder, self._reports, self._monitor = binder, reports, monitor
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
         self._allowances: dict[Hashable, int] = {}
         self._searches: dict[Cohort, Preemption[Cohort]] = {}
         self._doomed: set[Known] = set()
@@ -68,7 +50,7 @@ class Preemptor:
         hopeful = [t for t in turns.values() if any(p.nominated or p.priority > lowest for p in t)]
         rooms: list[list[Room]] = []
         with ExitStack() as future:
-            future.enter_context(cluster.seating.without(self._leaving() if hopeful else ()))
+            future.enter_context(cluster.seating.without(cluster.pods.leaving() if hopeful else ()))
             for done, turn in enumerate(hopeful):
                 if done and time.monotonic() > deadline:
                     return rooms, [pod for each in hopeful[done:] for pod in each]
@@ -76,9 +58,6 @@ class Preemptor:
                     if found := self._room_for_all(turn, groups, future, deadline):
                         rooms.append(found)
         return rooms, []
-
-    def _leaving(self) -> list[str]:
-        return [pod.uid for pod in self._cluster.pods.terminating if pod.is_leaving]
 
     def _room_for_all(
         self, pods: Sequence[Known], groups: Groups, future: ExitStack, deadline: float
@@ -159,84 +138,6 @@ class Preemptor:
         covered = ((cohort, self._cluster.budgets.covering(cohort)) for cohort in counts)
         # The API server evicts no pod that two budgets cover.
         return [Tenant(c, counts[c], *budgets) for c, budgets in covered if len(budgets) < 2]
-
-    async def objection(self, rooms: Sequence[Room], later: Iterable[Room]) -> str | None:
-        """Why evicting for these might be in vain. If there is a reason, their rooms are given up.
-
-        The `later` rooms have yet to be cleared.
-        """
-        if not (victims := [victim for room in rooms for victim in room.victims]):
-            return None
-        try:
-            for victim in victims:
-                await self._evict(victim, is_trial=True)
-            refused = await self._binder.try_out((room.pod, room.node) for room in rooms)
-            why = next(iter(refused.values()), None) or self._change_of_mind(rooms, list(later))
-        except (KubeError, Unreachable) as error:
-            why = str(error).rstrip(".")
-        if why is not None:
-            self._give_up(rooms, why)
-        return why
-
-    def _change_of_mind(self, rooms: Sequence[Room], later: Sequence[Room]) -> str | None:
-        """The cluster has moved on since the search, and earlier evictions may have failed."""
-        cluster, order = self._cluster, [(room.pod.cohort, room.node) for room in rooms]
-        if cluster.unseen or any(room.pod not in cluster.pods.pending for room in rooms):
-            return "the cluster has changed"
-        earlier = cluster.pods.nominees.keys() - {room.pod for room in later}
-        for pod, node, _ in rooms:
-            rivals = (each for each in earlier if each.nominated == node)
-            if not self._claims.can_be_met(pod, node, rivals):
-                return "its claims can't all get volumes there"
-        holds = [room.pod.hold for room in (*rooms, *later)]
-        with (
-            cluster.seating.without([*self._leaving(), *holds]),
-            cluster.seating.without(each.uid for room in rooms for each in room.victims),
-        ):
-            cluster.settle()
-            is_refused = any(cluster.engine.occupancy.refusals(order))
-        return "the cluster has changed" if is_refused else None
-
-    async def clear(self, rooms: Sequence[Room]) -> bool:
-        """For rooms to which there was no objection. False if they had to be given up."""
-        victims = [(victim, room) for room in rooms for victim in room.victims]
-        try:
-            for room in rooms if victims else ():
-                await self._reports.flush(room.pod)  # Other schedulers heed its nomination.
-            for victim, room in victims:
-                if room.pod.attempts is not None and victim.gone_by is None:
-                    await self._evict(victim, is_trial=False)
-                    self._note(victim, room)
-        except (KubeError, Unreachable) as error:
-            self._give_up(rooms, str(error))
-            return False
-        return True
-
-    def _give_up(self, rooms: Sequence[Room], why: str) -> None:
-        log("preemption-failed", pod=rooms[0].pod.title, why=why)
-        for room in rooms:
-            self._cluster.pods.nominate(room.pod, "")
-
-    async def _evict(self, victim: Known, *, is_trial: bool) -> None:
-        names = victim.namespace, victim.name, victim.uid
-        try:
-            await evict(self._client, *names, is_trial=is_trial, guard=self._lease.check)
-        except KubeError as error:
-            if error.status != 404:
-                victim.spared_until = time.monotonic() + _SECONDS_SPARED
-                raise
-
-    def _note(self, victim: Known, room: Room) -> None:
-        budgets = self._cluster.budgets
-        for budget in budgets.covering(victim.cohort):
-            # Its controller's count may have come first, and must not be lowered again.
-            allowed = budgets.allowances[budget]
-            budgets.allowances[budget] = min(allowed, self._allowances.get(budget, allowed))
-        self._cluster.pods.evicted(victim)
-        self._monitor.count("roost_pods_preempted_total", "Pods evicted to make room for others.")
-        log("preempted", pod=victim.title, node=room.node, for_=room.pod.title)
-        note = f"Preempted on {room.node} by pod {room.pod.uid}, of priority {room.pod.priority}"
-        self._reports.event(victim, "Preempted", "Preempting", note)
 
 
 def _differ(nominations: dict[Known, str]) -> bool:

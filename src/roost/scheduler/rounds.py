@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import chain
 
 from msgspec import Struct
@@ -15,6 +15,7 @@ from roost.runtime import Monitor, in_background, log
 from roost.scheduler.binding import Binder, Placement
 from roost.scheduler.claims import Claims
 from roost.scheduler.cluster import Cluster
+from roost.scheduler.evicting import Evictor
 from roost.scheduler.groups import Groups, Unit, group_of, unit_of
 from roost.scheduler.news import counts_on
 from roost.scheduler.pods import Known
@@ -35,6 +36,7 @@ class Crew(Struct, frozen=True):
     binder: Binder
     claims: Claims
     preemptor: Preemptor
+    evictor: Evictor
     reports: Reporter
     monitor: Monitor
     strategy: Strategy
@@ -234,8 +236,10 @@ class _Round:
             turns, untried = self._crew.preemptor.find_room(left, self._groups)
             seen_to = {*untried, *(room.pod for turn in turns for room in turn)}
             left = [pod for pod in left if pod not in seen_to]
-            outcomes = [await self._evict_for(turn, turns[i + 1 :]) for i, turn in enumerate(turns)]
-            if all(outcomes):
+            later, is_final = deque(turns), True
+            while later:
+                is_final &= await self._evict_for(later.popleft(), chain.from_iterable(later))
+            if is_final:
                 break
         for pod in left:
             if why := self._refusals.get(unit_of(pod)):  # One more node would not help.
@@ -243,16 +247,16 @@ class _Round:
             else:
                 self._park(pod, *_explained(pod, self._conflicts[pod]))
 
-    async def _evict_for(self, rooms: Sequence[Room], later: Sequence[Sequence[Room]]) -> bool:
+    async def _evict_for(self, rooms: Sequence[Room], later: Iterable[Room]) -> bool:
         """False if the rooms were given up."""
-        preemptor = self._crew.preemptor
-        objection = await preemptor.objection(rooms, chain.from_iterable(later))
+        evictor = self._crew.evictor
+        objection = await evictor.objection(rooms, later)
         for pod, node, _ in rooms:
             why, gist = _explained(pod, self._conflicts[pod])
             if objection is not None:
                 why, gist = f"{why}. Nothing is evicted on {node}: {objection}", (gist, node)
             self._park(pod, why, gist)
-        return objection is None and await preemptor.clear(rooms)
+        return objection is None and await evictor.clear(rooms)
 
     def _park_as_refused(self, pod: Known, why: str) -> None:
         self._park(pod, why, reason=SCHEDULER_ERROR)
