@@ -1,7 +1,6 @@
 """A TLS front and an sshd on loopback, each in front of one lab engine."""
 
 import asyncio
-import fcntl
 import os
 import shlex
 import shutil
@@ -15,7 +14,7 @@ from roost.wire.streams import SocketStream
 from roost.wire.tls import TlsStream
 from tests.labs import wait_for
 from tests.labs.docker import Spawned
-from tests.labs.programs import cache_folder, run
+from tests.labs.programs import installing, run, unpack_debs
 
 
 def make_certificates(folder: Path) -> Path:
@@ -117,27 +116,8 @@ def _program(unpacked: Path, name: str) -> str:
 
 
 def _unpack_openssh() -> Path:
-    """Nothing is installed, so no service starts."""
-    cache = cache_folder("ssh")
-    for part in ("debs", "lists"):
-        (cache / part / "partial").mkdir(parents=True, exist_ok=True)
-    with (cache / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with installing("ssh", with_micromamba=False) as cache:
         if not (cache / "ready").exists():
-            settings = [f"Dir::Cache::archives={cache}/debs", f"Dir::State::lists={cache}/lists"]
-            settings += ["Dir::Cache::pkgcache=", "Dir::Cache::srcpkgcache="]
-            settings += ["Debug::NoLocking=1", "APT::Sandbox::User=root"]
-            apt = ["apt-get", "-qq", *(word for each in settings for word in ("-o", each))]
-            run(*apt, "update")
-            run(
-                *apt,
-                "install",
-                "-y",
-                "--download-only",
-                "--no-install-recommends",
-                "openssh-server",
-            )
-            for package in (cache / "debs").glob("*.deb"):
-                run("dpkg", "-x", package, cache / "root")
+            unpack_debs(cache, "openssh-server")
             (cache / "ready").touch()
     return cache / "root"
