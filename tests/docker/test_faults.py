@@ -122,6 +122,7 @@ def test_silence_times_out(converse):
     ("refusal", "words"),
     [
         (answer(b"403 Forbidden\nby rule", status=403), r"^403 Forbidden by rule$"),
+        (answer(b"not a swarm manager", status=503, extra="Roost-Gateway: 1\r\n"), "is a gateway"),
         (answer(b"", status=502), "answered with HTTP status 502"),
         (answer(b"Client sent an HTTP request to an HTTPS server.", "", 400), "DOCKER_TLS_VERIFY"),
         (

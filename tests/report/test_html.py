@@ -89,4 +89,4 @@ def test_a_file_name_that_is_not_utf_8_can_be_written():
     rule = On(equals("node.name", "x"), origin=Origin("on x", "caf\udce9.yml", 3))
     problem = Problem((node("a"),), (Workload(name="web", rules=(rule,)),))
     html = plan_page(problem, engine.plan(problem), engine.explain).encode().decode()
-    assert data_of(html)["workloads"][0]["conflict"][0]["place"] == "caf\udce9.yml:3"
+    assert data_of(html)["workloads"][0]["conflict"][0]["place"] == r"caf\udce9.yml:3"

@@ -88,6 +88,11 @@ def test_a_complete_page_leaves_nothing_out():
     assert "more" not in text
 
 
+def test_nodes_are_listed_by_count_and_then_by_name():
+    text = table([outcome("web", {"n10": 1, "z": 2, "n2": 1, "a": 1})])
+    assert "z x2, a, n2, n10" in text
+
+
 def test_names_stay_text():
     text = table([outcome("[red]\x1b[2J", {"a\nb\u202e": 1})])
     assert "[red]\\x1b[2J" in text

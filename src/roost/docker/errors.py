@@ -29,6 +29,11 @@ def refusal(endpoint: Endpoint, answer: Answer) -> DockerError:
     message = _RPC_PREFIX.sub("", answer.complaint())
     if "not a swarm manager" in message and "Worker nodes" in message:
         message = f"{endpoint} is a worker. Point roost at one of the Swarm's managers with -H."
+    elif "not a swarm manager" in message and answer.header(b"roost-gateway"):
+        message = (
+            f"{endpoint} is a gateway, and none of its engines manages a Swarm. `roost plan` shows "
+            "what runs where."
+        )
     elif "not a swarm manager" in message:
         message = (
             f"{endpoint} is in no Swarm. Point roost at a manager with -H, or start a Swarm there "

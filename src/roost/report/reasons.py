@@ -1,5 +1,6 @@
 """Rules, warnings and lists of names, as every table shows them."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from roost.model import Origin, Reason
@@ -38,7 +39,14 @@ def name_list(page: Page, names: Sequence[str], most: int) -> str:
 
 
 def counted_names(counts: Mapping[str, int]) -> list[str]:
-    return [name if count == 1 else f"{name} x{count:,}" for name, count in counts.items()]
+    """The fullest first, and then by name, whatever order the cluster lists its nodes in."""
+    ranked = sorted(counts.items(), key=lambda each: (-each[1], _with_numbers_padded(each[0])))
+    return [name if count == 1 else f"{name} x{count:,}" for name, count in ranked]
+
+
+def _with_numbers_padded(name: str) -> str:
+    """So that rack-2 sorts before rack-10."""
+    return re.sub("[0-9]+", lambda number: number[0].zfill(12), name)
 
 
 def write_notes(page: Page, notes: Sequence[str]) -> None:

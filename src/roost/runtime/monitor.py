@@ -102,8 +102,8 @@ class Monitor:
         elif self._problem is None:
             status, text = "200 OK", "ok\n"
         else:
-            status, text = "503 Service Unavailable", f"{self._problem}\n"
-        body = text.encode(errors="replace")
+            status, text = "503 Service Unavailable", f"{_spelled_out(self._problem)}\n"
+        body = text.encode()
         head = (
             f"HTTP/1.1 {status}\r\nContent-Type: {kind}; charset=utf-8\r\n"
             f"Content-Length: {len(body)}\r\nAllow: GET, HEAD\r\nConnection: close\r\n\r\n"
@@ -126,4 +126,13 @@ def _series(labels: Mapping[str, object]) -> str:
 
 
 def _escaped(text: str) -> str:
-    return text.replace("\\", "\\\\").replace("\n", "\\n")
+    return _spelled_out(text).replace("\\", "\\\\").replace("\n", "\\n")
+
+
+def _spelled_out(text: str) -> str:
+    """The format allows controls, but people read it with curl too."""
+    if text.isprintable():
+        return text
+    return "".join(
+        each if each.isprintable() or each == "\n" else ascii(each)[1:-1] for each in text
+    )
