@@ -1,0 +1,3 @@
+nodes:
+  - {name: pi, role: manager}
+  - {name: jetson-nano}

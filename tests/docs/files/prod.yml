@@ -1,0 +1,3 @@
+services:
+  web:
+    deploy: {replicas: 2}
