@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from roost.cli.connection import run_with_kube
-from roost.kube import KubeClient, KubeError, find_access, follow, list_all, watching
+from roost.kube import KubeClient, KubeError, find_access, follow, list_all, paging, watching
 from roost.wire.errors import Unreachable
 from tests.kube.relay import answer, serving
 from tests.labs.waiting import wait_for
@@ -89,7 +89,7 @@ def access(kube_lab):
 
 
 def test_pages_show_one_moment(access, kube_lab, monkeypatch):
-    monkeypatch.setattr(watching, "PAGE_SIZE", 2)
+    monkeypatch.setattr(paging, "PAGE_SIZE", 2)
 
     def meddle(raw):
         if name_of(raw) == "a":
@@ -146,7 +146,7 @@ def test_a_compacted_watch_lists_again_and_drops_what_vanished(uncached_lab, acc
 
 
 def test_a_list_starts_again_when_its_token_expires(uncached_lab, access, monkeypatch):
-    monkeypatch.setattr(watching, "PAGE_SIZE", 2)
+    monkeypatch.setattr(paging, "PAGE_SIZE", 2)
     seen = []
 
     def meddle(raw):
@@ -161,7 +161,7 @@ def test_a_list_starts_again_when_its_token_expires(uncached_lab, access, monkey
 
 
 def test_a_list_whose_pages_are_too_slow_is_asked_for_whole(uncached_lab, access, monkeypatch):
-    monkeypatch.setattr(watching, "PAGE_SIZE", 2)
+    monkeypatch.setattr(paging, "PAGE_SIZE", 2)
     seen = []
 
     def meddle(raw):

@@ -5,8 +5,9 @@ from roost.kube.client import KubeClient
 from roost.kube.discovery import NoCluster, find_access
 from roost.kube.errors import KubeError
 from roost.kube.evictions import evict
+from roost.kube.paging import list_all
 from roost.kube.paths import collection_path, object_path
-from roost.kube.watching import Sink, follow, list_all
+from roost.kube.watching import Sink, follow
 
 __all__ = [
     "Access",

@@ -7,7 +7,6 @@ from contextlib import suppress
 from roost.kube.access import Access
 from roost.kube.kubeconfig import Kubeconfig
 from roost.kube.proxies import is_usable_url, proxy_from
-from roost.kube.server import Server
 from roost.kube.settings import Cluster, Pem, User, read_file
 from roost.wire.errors import BadEndpoint
 
@@ -25,7 +24,7 @@ def find_access(kubeconfig: str | None, context: str | None, environ: Mapping[st
     """
     config = Kubeconfig([kubeconfig] if kubeconfig else _default_files(environ))
     if context or config.current_context:
-        return config.server(context, environ)
+        return config.access(context, environ)
     if not kubeconfig and (own := _own_cluster(environ)):
         return own
     if config.contexts:
@@ -44,7 +43,7 @@ def _default_files(environ: Mapping[str, str]) -> list[str]:
     return [path for path in dict.fromkeys(paths) if os.path.exists(path)]
 
 
-def _own_cluster(environ: Mapping[str, str]) -> Server | None:
+def _own_cluster(environ: Mapping[str, str]) -> Access | None:
     host, port = environ.get("KUBERNETES_SERVICE_HOST"), environ.get("KUBERNETES_SERVICE_PORT")
     token, authority = f"{ACCOUNT_FOLDER}/token", f"{ACCOUNT_FOLDER}/ca.crt"
     if not host or not port or not os.path.exists(token):
@@ -56,4 +55,4 @@ def _own_cluster(environ: Mapping[str, str]) -> Server | None:
     with suppress(OSError):
         namespace = read_file(f"{ACCOUNT_FOLDER}/namespace").decode(errors="replace").strip()
     cluster = Cluster(server, Pem(authority, authority), proxy=proxy_from(environ, server))
-    return Server("in-cluster", namespace, cluster, User(token_file=token))
+    return Access("in-cluster", namespace, cluster, User(token_file=token))

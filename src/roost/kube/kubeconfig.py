@@ -7,9 +7,9 @@ from urllib.parse import quote, urlsplit
 from roost.formats.documents import read_text
 from roost.formats.suggest import did_you_mean
 from roost.formats.yaml_tree import Dialect, YamlMap, parse_yaml
+from roost.kube.access import Access
 from roost.kube.proxies import PROXY_FORMS, is_usable_proxy, is_usable_url, proxy_from
 from roost.kube.sections import Section
-from roost.kube.server import Server
 from roost.kube.settings import Cluster, Plugin, User, fits_a_header
 from roost.model import InputError, Origin
 from roost.wire.errors import BadEndpoint
@@ -41,7 +41,7 @@ class Kubeconfig:
     def contexts(self) -> list[str]:
         return list(self._named["context"])
 
-    def server(self, name: str | None, environ: Mapping[str, str]) -> Server:
+    def access(self, name: str | None, environ: Mapping[str, str]) -> Access:
         """That of the named context, or of the current one."""
         if not name and self._with_current:
             name = self.current_context
@@ -56,7 +56,7 @@ class Kubeconfig:
         user = User()
         if context.text("user"):
             user = _user(self._referred("user", context, "user"), cluster, environ)
-        return Server(name, context.text("namespace"), cluster, user)
+        return Access(name, context.text("namespace"), cluster, user)
 
     def _referred(self, kind: str, section: Section, key: str) -> Section:
         name, known = section.text(key), self._named[kind]

@@ -8,7 +8,7 @@ from roost.formats.kubernetes.listed import REQUIRED_KINDS, Listed, decode_liste
 from roost.formats.kubernetes.objects import Object
 from roost.kube.client import KubeClient
 from roost.kube.errors import KubeError
-from roost.kube.watching import list_all
+from roost.kube.paging import list_all
 
 _UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 _FORBIDDEN_OR_NOT_SERVED = (403, 404)

@@ -1,16 +1,17 @@
-"""Lists a kind page by page, and then follows its changes for as long as it is wanted."""
+"""Lists a kind, and then follows its changes for as long as it is wanted."""
 
 import random
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import aclosing
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 import msgspec
-from msgspec import Raw, Struct, field
+from msgspec import Raw, Struct
 
 from roost.kube.client import KubeClient
 from roost.kube.errors import KubeError
+from roost.kube.paging import Position, garbled, list_all
 from roost.kube.paths import collection_path
 from roost.runtime import Backoff, log
 from roost.wire.errors import UNREADABLE, Unreachable
@@ -18,23 +19,11 @@ from roost.wire.errors import UNREADABLE, Unreachable
 _Item = TypeVar("_Item")
 _Taken = TypeVar("_Taken", contravariant=True)
 
-PAGE_SIZE = 2000
-_GONE = 410
 _SHORTEST_WATCH = 1
 
 
-class _Position(Struct, rename="camel"):
-    resource_version: str = ""
-    next_page: str = field(default="", name="continue")
-
-
 class _Versioned(Struct):
-    metadata: _Position
-
-
-class _Page(Struct):
-    metadata: _Position
-    items: list[Raw] | None = None
+    metadata: Position
 
 
 class _Status(Struct):
@@ -47,7 +36,6 @@ class _Event(Struct):
     object: Raw
 
 
-_decode_page = msgspec.json.Decoder(_Page).decode
 _decode_event = msgspec.json.Decoder(_Event).decode
 _decode_version = msgspec.json.Decoder(_Versioned).decode
 
@@ -62,41 +50,6 @@ class Sink(Protocol[_Taken]):
 
     def interrupted(self) -> None:
         """Changes may be going unseen, until the next `replace`."""
-
-
-class Listing(Struct, Generic[_Item]):
-    items: list[_Item]
-    version: str
-
-
-async def list_all(
-    client: KubeClient,
-    kind: str,
-    decode: Callable[[Raw], _Item],
-    params: Mapping[str, str] | None = None,
-) -> Listing[_Item]:
-    """Every object of the kind at one moment. Only a page of their JSON is held at a time.
-
-    If that moment is compacted away before the last page, the list starts again. The second time
-    it is asked for whole, since the pages evidently take too long.
-    """
-    items: list[_Item] = []
-    query = first = {**(params or {}), "limit": str(PAGE_SIZE)}
-    has_expired = False
-    while True:
-        try:
-            page = _decode_page(await client.get(collection_path(kind), query))
-            items += map(decode, page.items or ())
-        except KubeError as error:
-            if error.status != _GONE or "continue" not in query:
-                raise
-            items, query, has_expired = [], dict(params or {}) if has_expired else first, True
-            continue
-        except UNREADABLE as error:
-            raise _garbled(client, kind, error) from None
-        if not page.metadata.next_page:
-            return Listing(items, page.metadata.resource_version)
-        query = {**first, "continue": page.metadata.next_page}
 
 
 async def follow(
@@ -158,14 +111,10 @@ async def _watch(
                     if event.type != "BOOKMARK":
                         (sink.delete if event.type == "DELETED" else sink.put)(decode(event.object))
                 except UNREADABLE as error:
-                    raise _garbled(client, kind, error) from None
+                    raise garbled(client, kind, error) from None
                 backoff.reset()
     if time.monotonic() - started < _SHORTEST_WATCH:
         await backoff.wait()  # Or a proxy that ends each watch at once would be asked without end.
     else:
         backoff.reset()
     return version
-
-
-def _garbled(client: KubeClient, kind: str, error: Exception) -> Unreachable:
-    return Unreachable(f"what {client.access.server} sent for {kind} can't be read: {error}")
