@@ -6,15 +6,15 @@ import sys
 import time
 
 BENCHMARKS = {
-    "plan": [["--runs", "5"], ["--runs", "5", "--mix", "replicated", "--bare-pods"]],
+    "plan": [[], ["--mix", "replicated", "--bare-pods"]],
     "scaling": [[]],
     "repair": [[]],
     "check": [[]],
     "snapshot": [[]],
-    "scheduler": [[]],
+    "scheduler": [["--runs", "1"]],
     "controller": [["--runs", "3", "--idle", "40"]],
     "gateway": [["--rounds", "15"]],
-    "decision": [[]],
+    "decision": [["--no-peer"]],
     "importing": [[]],
 }
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks import mix as mixes
 from benchmarks.kube_scheduler import SchedulerRun, time_scheduler
 from benchmarks.mix import Mix
-from benchmarks.roost_process import RoostRun, time_roost
+from benchmarks.roost_process import RoostRun, median_run
 from tests.labs import LabUnavailable
 
 TARGET_RATIOS = {mixes.REPLICATED.name: 500, mixes.SINGLES.name: 25}
@@ -39,11 +39,8 @@ def shortfalls(
 
 def _measure_roost(mix: Mix, options: argparse.Namespace, folder: Path) -> RoostRun:
     nodes, workloads = mixes.write_mix(mix, options.seed, folder)
-    runs = [time_roost(nodes, workloads, folder / "plan.json") for _ in range(options.runs)]
-    median = sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
-    every = ", ".join(f"{run.seconds:.2f}" for run in runs)
-    phases = ", ".join(f"{phase} {seconds:.2f} s" for phase, seconds in median.phases.items())
-    print(f"  roost           {median.seconds:.2f} s (the median of {every}): {phases}")
+    median = median_run(nodes, workloads, folder / "plan.json", options.runs)
+    print(f"  roost           {median.timing}")
     print(
         f"                  {median.rate:,.0f} replicas/s, {median.peak_megabytes:.0f} MB at peak"
     )

@@ -4,7 +4,7 @@ import compileall
 import json
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 # Linux starts a child's peak memory at its parent's size, and the benchmark holds both mixes. So a
@@ -28,10 +28,18 @@ class RoostRun:
     unmet_rules: int
     phases: dict[str, float]
     """The seconds that roost itself reports for reading, solving and verifying."""
+    all_seconds: tuple[float, ...] = ()
+    """Of the runs that this is the median of."""
 
     @property
     def rate(self) -> float:
         return self.placed / self.seconds
+
+    @property
+    def timing(self) -> str:
+        every = ", ".join(f"{seconds:.2f}" for seconds in self.all_seconds)
+        phases = ", ".join(f"{phase} {seconds:.2f} s" for phase, seconds in self.phases.items())
+        return f"{self.seconds:.2f} s (the median of {every}): {phases}"
 
 
 def time_roost(nodes: Path, workloads: Path, output: Path) -> RoostRun:
@@ -60,4 +68,5 @@ def time_roost(nodes: Path, workloads: Path, output: Path) -> RoostRun:
 
 def median_run(nodes: Path, workloads: Path, output: Path, runs: int) -> RoostRun:
     timed = [time_roost(nodes, workloads, output) for _ in range(runs)]
-    return sorted(timed, key=lambda run: run.seconds)[runs // 2]
+    median = sorted(timed, key=lambda run: run.seconds)[runs // 2]
+    return replace(median, all_seconds=tuple(run.seconds for run in timed))

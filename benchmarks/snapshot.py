@@ -16,7 +16,7 @@ import msgspec
 
 from benchmarks import mix as mixes
 from benchmarks.mix import Mix, Object
-from benchmarks.roost_process import time_roost
+from benchmarks.roost_process import median_run, time_roost
 from roost.formats.kubernetes.listed import Listed, decode_listed
 from roost.formats.kubernetes.snapshot import take_snapshot
 
@@ -150,11 +150,8 @@ def _benchmark(options: argparse.Namespace, folder: Path) -> list[str]:
         f"{pods:,} running pods on {mix.nodes:,} nodes, in {snapshot.stat().st_size / 1e6:.0f} MB"
     )
     newcomer, output = write_newcomer(folder), folder / "plan.json"
-    runs = [time_roost(snapshot, newcomer, output) for _ in range(options.runs)]
-    median = sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
-    every = ", ".join(f"{run.seconds:.2f}" for run in runs)
-    phases = ", ".join(f"{phase} {seconds:.2f} s" for phase, seconds in median.phases.items())
-    print(f"{median.seconds:.2f} s (the median of {every}): {phases}")
+    median = median_run(snapshot, newcomer, output, options.runs)
+    print(median.timing)
     print(f"{median.peak_megabytes:.0f} MB at peak")
     left_out = sum(each["unplaced"] for each in json.loads(output.read_bytes())["workloads"])
     missed = [f"{left_out:,} replicas are left out"] if left_out else []
