@@ -229,3 +229,12 @@ def test_an_unmet_wish_names_the_hard_rule_that_stands_in_its_way():
 def test_two_that_wait_for_each_other_are_told_so():
     found = outcomes([node("n")], workload("a", 1, Near(of("b"))), workload("b", 1, Near(of("a"))))
     assert "b and this wait for each other" in found["a"].conflict[0].why
+
+
+def test_packing_a_leader_leaves_room_for_those_that_must_share_its_node():
+    nodes = tuple(node(f"n{number}", room=10) for number in range(20))
+    problem = Problem(nodes, (workload("db", 10), workload("app", 6, Near(of("db")))))
+    first_pass = plan(problem, Strategy.PACK, time_limit=0)
+    verify(problem, first_pass)
+    assert [outcome.unplaced for outcome in first_pass.outcomes] == [0, 0]
+    assert len({name for outcome in first_pass.outcomes for name in outcome.nodes}) == 2

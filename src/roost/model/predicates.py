@@ -6,6 +6,7 @@ values, the test passes if any of them does.
 
 import operator
 import re
+import unicodedata
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Literal, TypeAlias
@@ -18,8 +19,13 @@ Value: TypeAlias = str | tuple[str, ...]
 Attributes: TypeAlias = Mapping[str, Value]
 
 _INTEGER = re.compile(r"[+-]?0*[0-9]{1,19}")
-_DECIMAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)")
+_DECIMAL = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)")
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+def folded(text: str) -> str:
+    """Without regard to case, or to whether an accent is a character of its own."""
+    return text.lower() if text.isascii() else unicodedata.normalize("NFC", text.lower())
 
 
 class Exists(Struct, frozen=True, cache_hash=True):
@@ -46,7 +52,7 @@ class SameText(Struct, frozen=True, cache_hash=True):
     text: str
 
     def accepts(self, value: str) -> bool:
-        return value.lower() == self.text.lower()
+        return folded(value) == folded(self.text)
 
 
 class Glob(Struct, frozen=True, cache_hash=True):
@@ -56,7 +62,7 @@ class Glob(Struct, frozen=True, cache_hash=True):
     pattern: str
 
     def accepts(self, value: str) -> bool:
-        return glob_matches(self.pattern.lower(), value.lower())
+        return glob_matches(folded(self.pattern), folded(value))
 
 
 class Regex(Struct, frozen=True, cache_hash=True):
@@ -66,7 +72,7 @@ class Regex(Struct, frozen=True, cache_hash=True):
     pattern: str
 
     def accepts(self, value: str) -> bool:
-        return compile_regex(self.pattern)(value) is not None
+        return bool(compile_regex(self.pattern)(value))
 
 
 class Compare(Struct, frozen=True, cache_hash=True):

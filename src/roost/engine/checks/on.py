@@ -45,7 +45,7 @@ def _fact(key: str, value: Value | None) -> str:
     if isinstance(value, tuple):
         return f"{key} doesn't satisfy it"
     if key in _NAMES:
-        return "the node's name doesn't fit"
+        return "the node's name doesn't match the rule"
     name = key.replace(keys.NODE_LABEL, "label ", 1) if key.startswith(keys.NODE_LABEL) else key
     return f"{name} is {'not set' if value is None else value or 'empty'}"
 

@@ -20,7 +20,7 @@ from roost.model import (
     Topology,
 )
 from roost.model.node import untolerated
-from roost.model.predicates import Test
+from roost.model.predicates import Test, folded
 
 _MOST_MASKS = 4096
 
@@ -48,11 +48,11 @@ class Domains:
         return [self.of == number for number in range(self.count)]
 
     @cached_property
-    def by_lower_case(self) -> dict[str, list[int]]:
+    def by_folded_text(self) -> dict[str, list[int]]:
         found: dict[str, list[int]] = {}
         for number, value in enumerate(self.values):
             for text in _texts(value):
-                found.setdefault(text.lower(), []).append(number)
+                found.setdefault(folded(text), []).append(number)
         return found
 
     @cached_property
@@ -155,5 +155,5 @@ def _accepted_values(test: Test, column: Domains) -> list[int]:
     if isinstance(test, OneOf) and not column.has_lists:
         return [column.number[value] for value in test.values if value in column.number]
     if isinstance(test, SameText):
-        return column.by_lower_case.get(test.text.lower(), [])
+        return column.by_folded_text.get(folded(test.text), [])
     return [n for n, value in enumerate(column.values) if any(map(test.accepts, _texts(value)))]

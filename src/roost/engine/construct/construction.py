@@ -9,9 +9,9 @@ from roost.engine.compile.entries import Entry
 from roost.engine.compile.state import State
 from roost.engine.construct.batches import Batch, Sequencer
 from roost.engine.construct.choosing import Round
-from roost.engine.construct.look_ahead import lures
+from roost.engine.construct.look_ahead import keep_room, lures
 from roost.engine.demand import lacking, waits_its_turn
-from roost.model import Apart, Step, Strategy
+from roost.model import Apart, Step, Strategy, Workload
 
 
 class Construction:
@@ -88,10 +88,11 @@ class Construction:
         pending = self._pending(batch)
         entries = [entry for entry in batch.entries if entry.per_node or lacking(entry)]
         luring = True
+        kept: list[tuple[Workload, dict[int, int]]] = []
         while pending:
             entry = entries[0]
             checks = changing_checks(state, entry)
-            pulls = lures(state, entry, pending, lacking) if luring else []
+            pulls = lures(state, entry, pending) if luring else []
             nodes = Round(
                 state,
                 entry,
@@ -101,8 +102,11 @@ class Construction:
                 lures=pulls,
                 one_workload=len(batch.entries) == 1,
             ).choose()
-            if not nodes:
+            if not nodes and not kept:
                 return
+            if not nodes:  # Its own replicas come before those of its followers.
+                self._give_back(kept)
+                continue
             pending -= len(nodes)
             luring = any(lure.lacks_room for lure in pulls)
             if len(batch.entries) == 1:
@@ -112,6 +116,14 @@ class Construction:
                 served, entries = entries[: len(nodes)], entries[len(nodes) :]
                 state.book(served, [{node: 1} for node in nodes])
                 self.steps += [Step(e.index, [n]) for e, n in zip(served, nodes, strict=True)]
+            if pulls and pending and not luring and self._strategy is Strategy.PACK:
+                kept = keep_room(state, entry)
+        self._give_back(kept)
+
+    def _give_back(self, kept: list[tuple[Workload, dict[int, int]]]) -> None:
+        while kept:
+            workload, counts = kept.pop()
+            self._state.capacity.book(workload, {node: -count for node, count in counts.items()})
 
 
 def _meets_others(entry: Entry) -> bool:

@@ -1,6 +1,6 @@
 """Draws a workload into the domains where those who must be near it can follow."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
@@ -12,7 +12,8 @@ from roost.engine.checks.on import OnCheck
 from roost.engine.compile.entries import Claim, Entry
 from roost.engine.compile.nodes import Domains
 from roost.engine.compile.state import State
-from roost.model import Apart, Near, Spread
+from roost.engine.demand import lacking
+from roost.model import Apart, Near, Spread, Workload
 
 _MOST_FOLLOWERS = 4  # Looking ahead for more would cost classes x classes.
 _MOST_REGIONS = 16
@@ -24,49 +25,66 @@ class Lure(Reward):
     ends_round = True
 
     def __init__(
-        self, domains: Domains, worth: Floats, room: Ints, region: Indexes, lacking: Ints
+        self, domains: Domains, worth: Floats, room: Ints, region: Indexes, unserved: Ints
     ) -> None:
         super().__init__(domains, worth)
-        self._room, self._region, self._lacking = room, region, lacking
+        self._room, self._region, self._unserved = room, region, unserved
 
     def add(self, domain: int) -> bool:
         if not self.cost(domain):
             return False
         super().add(domain)
-        self._lacking[self._region[domain]] -= self._room[domain]
-        return bool(self._lacking[self._region[domain]] <= 0)
+        self._unserved[self._region[domain]] -= self._room[domain]
+        return bool(self._unserved[self._region[domain]] <= 0)
 
     @property
     def lacks_room(self) -> bool:
-        return bool(self._lacking.max() > 0)
+        return bool(self._unserved.max() > 0)
 
     def independent(self, domains: Indexes) -> bool:
         return False
 
 
-def lures(state: State, leader: Entry, pending: int, waiting: Callable[[Entry], int]) -> list[Lure]:
-    """`waiting` says how many replicas of a workload are still to be placed."""
+def lures(state: State, leader: Entry, pending: int) -> list[Lure]:
     if leader.per_node or not leader.groups:
         return []
-    claims = [
-        (claim, claim.rule)
+    found = (_lure(state, leader, pending, *each) for each in _followers(leader, pending))
+    return [lure for lure in found if lure is not None]
+
+
+def keep_room(state: State, leader: Entry) -> list[tuple[Workload, dict[int, int]]]:
+    """Books what followers need on the leader's nodes, and returns that for the caller to release.
+
+    Under `pack` the leader's other replicas would go to those very nodes, and fill them.
+    """
+    has_wishes = any(rule.weight for rule in leader.workload.rules)
+    kept = []
+    for claim, rule, follower, need in _followers(leader, 0):
+        if state.table.domains(*rule.topologies).are_nodes and not (rule.weight and has_wishes):
+            nodes = claim.group.tally.nodes()
+            room = _room(state, follower, _checks_but_near(state, follower), need)[nodes]
+            counts = np.diff(np.minimum(room.cumsum(), need), prepend=0)
+            changes = {nodes.item(at): counts.item(at) for at in counts.nonzero()[0]}
+            state.capacity.book(follower.workload, changes)
+            kept.append((follower.workload, changes))
+    return kept
+
+
+def _followers(leader: Entry, pending: int) -> Iterator[tuple[Claim, Near, Entry, int]]:
+    """The first few that are to be near it, each with the replicas that it still needs."""
+    found = (
+        (claim, claim.rule, owner, need)
         for group in leader.groups
         for claim in group.claims.values()
         if isinstance(claim.rule, Near)
-    ]
-    followers = (
-        (claim, rule, owner, pending if owner is leader else waiting(owner))
-        for claim, rule in claims
         for owner in claim.owners
-        if not owner.per_node
+        if not owner.per_node and (need := pending if owner is leader else lacking(owner))
     )
-    found = (
-        _lure(state, leader, pending, claim, rule, owner, need)
-        for claim, rule, owner, need in islice(
-            (each for each in followers if each[3]), _MOST_FOLLOWERS
-        )
-    )
-    return [lure for lure in found if lure is not None]
+    return islice(found, _MOST_FOLLOWERS)
+
+
+def _checks_but_near(state: State, follower: Entry) -> list[Check]:
+    return [check for check in changing_checks(state, follower) if not isinstance(check, NearCheck)]
 
 
 def _lure(
@@ -77,24 +95,24 @@ def _lure(
     domains = state.table.domains(*rule.topologies)
     size = domains.count + 1
     anchored = claim.group.tally.per_domain(domains) > 0
-    checks = [c for c in changing_checks(state, follower) if not isinstance(c, NearCheck)]
+    checks = _checks_but_near(state, follower)
     room = _room(state, follower, checks, need)
     if domains.are_nodes and follower is not leader:
         beside = np.minimum(room, _room_beside(state, leader, follower))
         room = np.where(anchored[:-1], room, beside)
-    region, lacking = _regions(state, follower, domains, need)
-    by_domain = np.minimum(sum_by(domains.of, room, size), lacking[region])
+    region, unserved = _regions(state, follower, domains, need)
+    by_domain = np.minimum(sum_by(domains.of, room, size), unserved[region])
     by_domain[-1] = 0
     regret = _regret(checks, domains, room)
     served = anchored if regret is None else anchored & (regret == 0)
-    lacking = np.maximum(lacking - sum_by(region[served], by_domain[served], len(lacking)), 0)
-    if not lacking.any():
+    unserved = np.maximum(unserved - sum_by(region[served], by_domain[served], len(unserved)), 0)
+    if not unserved.any():
         return None
     # Each leader has to bring its share. A group that follows itself starts only once.
-    share = -(-int(lacking.sum()) // (1 if follower is leader else pending))
-    gain = np.minimum(by_domain, np.minimum(lacking, share)[region]) * ~anchored
+    share = -(-int(unserved.sum()) // (1 if follower is leader else pending))
+    gain = np.minimum(by_domain, np.minimum(unserved, share)[region]) * ~anchored
     worth = gain * claim.price if regret is None else gain * np.maximum(claim.price - regret, 0)
-    return Lure(domains, worth, by_domain, region, lacking) if worth.any() else None
+    return Lure(domains, worth, by_domain, region, unserved) if worth.any() else None
 
 
 def _room(state: State, follower: Entry, checks: list[Check], need: int) -> Ints:
@@ -132,9 +150,9 @@ def _regions(state: State, follower: Entry, domains: Domains, need: int) -> tupl
             ).nonzero()[0]
             if 1 < len(usable) <= min(_MOST_REGIONS, domains.count) and not wider.are_nodes:
                 region[domains.of] = wider.of
-                lacking = np.zeros(wider.count + 1, np.int64)
-                lacking[usable] = -(-need // len(usable))
-                return region, lacking
+                unserved = np.zeros(wider.count + 1, np.int64)
+                unserved[usable] = -(-need // len(usable))
+                return region, unserved
     return region, np.array([need], np.int64)
 
 

@@ -92,6 +92,7 @@ class Conflict:
         self.reasons = reasons.conflict(state, entry)
 
     def refine(self, trials: Trials) -> None:
+        trials.require_one()
         carriers: dict[Obstacle, tuple[Rule | Request | Port, Workload]] = {}
         for each in (self._entry, *self._state.entries):
             for part in hard_parts(each.workload):

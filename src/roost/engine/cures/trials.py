@@ -30,18 +30,18 @@ class Trials:
         )
         self.timed_out = False
 
-    def quick(self, problem: Problem) -> Plan:
+    def require_one(self) -> None:
         if self._left <= 0:
             raise Spent
         if time.monotonic() >= self._deadline:
             self.timed_out = True
             raise Spent
-        self._left -= 1
-        return plan(problem, self._strategy, None, 0)
 
     def best(self, problem: Problem) -> Plan:
         """Searches too, where the problem is small and a plan might place more."""
-        found = self.quick(problem)
+        self.require_one()
+        self._left -= 1
+        found = plan(problem, self._strategy, None, 0)
         if not self.searches or all(outcome.proven for outcome in found.outcomes):
             return found
         seconds = min(_SECONDS_FOR_A_SEARCH, self._deadline - time.monotonic())

@@ -2,18 +2,19 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from roost.engine.checks import admitting
 from roost.engine.checks.on import StateCheck
 from roost.engine.compile.entries import Entry
 from roost.engine.compile.state import State
 from roost.engine.construct.batches import Batch
 from roost.engine.construct.construction import Construction
-from roost.engine.demand import most_that_fit, unplaced
+from roost.engine.demand import lacking, most_that_fit, unplaced, waits_its_turn
 from roost.engine.explanations import reasons
 from roost.engine.findings.autoscaling import Growth, autoscaler_of, growth
 from roost.engine.findings.settling import settled, without
@@ -59,14 +60,28 @@ class _Cluster(State):
         for entry in self.entries:
             for node in entry.placed.by_node:
                 self.residents[node].append(entry)
+        self.refuges = {entry: self._refuges(entry) for entry in self.entries}
+
+    def _refuges(self, entry: Entry) -> int:
+        """The nodes that admit it, if it and other replicas bear on each other only by node."""
+        claims = [*entry.claims, *(c for group in entry.groups for c in group.claims.values())]
+        reaches_far = any(
+            isinstance(rule := claim.rule, Apart)
+            and rule.weight is None
+            and not self.table.domains(rule.topology).are_nodes
+            for claim in claims
+        )
+        if reaches_far or waits_its_turn(entry) or any(group.relying for group in entry.groups):
+            return 0
+        return self.table.size if entry.per_node else int(admitting(self, entry).sum())
 
     @contextmanager
-    def losing(self, nodes: Sequence[int]) -> Iterator[list[Entry]]:
-        """Gives the workloads that are to be placed again."""
+    def losing(self, nodes: Sequence[int], entries: Collection[Entry]) -> Iterator[list[Entry]]:
+        """Takes these workloads off the nodes, and gives those that are to be placed again."""
         table = self.table
         lost: dict[Entry, list[int]] = defaultdict(list)
         for node in nodes:
-            for entry in self.residents[node]:
+            for entry in filter(entries.__contains__, self.residents[node]):
                 lost[entry] += [node] * entry.placed.by_node[node]
         steps = [Step(entry.index, held) for entry, held in lost.items()]
         before = table.nodes, table.ready, table.live
@@ -127,11 +142,12 @@ class _Search:
 
     def harms(self, domain: str, nodes: tuple[int, ...]) -> dict[str, _Harm]:
         cluster = self._cluster
-        residents = (entry for node in nodes for entry in cluster.residents[node])
-        if not any(entry.workload.given and not entry.per_node for entry in residents):
+        residents = {entry for node in nodes for entry in cluster.residents[node]}
+        matters = any(entry.workload.given and not entry.per_node for entry in residents)
+        if not matters or self._is_plainly_harmless(nodes, residents):
             return {}
         found: dict[str, _Harm] = {}
-        with cluster.losing(nodes) as lost:
+        with cluster.losing(nodes, residents) as lost:
             steps, doubtful = self._place(lost)
             for entry in lost:
                 if entry.workload.given and (stranded := unplaced(cluster, entry)):
@@ -151,12 +167,28 @@ class _Search:
     def start_afresh(self) -> None:
         self._worst.clear()
 
-    def _place(self, lost: list[Entry]) -> tuple[list[Step], set[Entry]]:
-        """Books the replacements. Also gives those for which a better search might find more."""
+    def _is_plainly_harmless(self, nodes: Sequence[int], residents: set[Entry]) -> bool:
+        """Places only those that might run out of refuges, since a replica uses up at most one."""
         cluster = self._cluster
+        replicas = sum(e.placed.by_node[node] for node in nodes for e in cluster.residents[node])
+        at_risk = {entry for entry in residents if cluster.refuges[entry] < replicas + len(nodes)}
+        if not at_risk or at_risk == residents:
+            return not at_risk
+        with cluster.losing(nodes, at_risk) as lost:
+            steps = self._quick_pass(lost)
+            is_whole = not any(map(lacking, lost))
+            cluster.apply(steps, -1)
+        return is_whole
+
+    def _quick_pass(self, lost: list[Entry]) -> list[Step]:
         # Those with hard rules first, since the others can take any room that is left.
         lost.sort(key=lambda entry: all(rule.weight for rule in entry.workload.rules))
-        steps = Construction(cluster, self._strategy, wishful=False).run(list(map(Batch, lost)))
+        construction = Construction(self._cluster, self._strategy, wishful=False)
+        return construction.run([Batch(entry) for entry in lost])
+
+    def _place(self, lost: list[Entry]) -> tuple[list[Step], set[Entry]]:
+        """Books the replacements. Also gives those for which a better search might find more."""
+        cluster, steps = self._cluster, self._quick_pass(lost)
         short = {entry: entry.placed.total for entry in lost if unplaced(cluster, entry)}
         if not any(entry.workload.given for entry in short):
             return steps, set()

@@ -1,6 +1,7 @@
 """The readers' warnings that carry a code, as findings."""
 
 import re
+from bisect import bisect_right
 
 from msgspec.structs import replace
 
@@ -19,8 +20,10 @@ def reported_findings(problem: Problem) -> dict[int, Finding]:
     by_name = {each.name: each for each in problem.workloads if each.given}
     by_rule = {id(rule.origin): each for each in problem.workloads for rule in each.rules}
     by_file: dict[str | None, list[Workload]] = {}
-    for each in problem.workloads:
+    for each in reversed(problem.workloads):
         by_file.setdefault(each.origin.file, []).append(each)
+    for file in by_file.keys() & {warning.origin.file for warning in coded.values()}:
+        by_file[file].sort(key=_line)
     found = {}
     for index, warning in coded.items():
         origin = warning.origin
@@ -44,8 +47,10 @@ def without_reported(problem: Problem) -> Problem:
 
 
 def _enclosing(origin: Origin, in_file: list[Workload]) -> Workload | None:
-    """The workload that starts last before this line."""
-    if origin.line is None:
-        return None
-    before = [each for each in in_file if (each.origin.line or 0) <= origin.line]
-    return max(before, key=lambda each: each.origin.line or 0, default=None)
+    """The workload that starts last before this line, of those given in order of line."""
+    before = 0 if origin.line is None else bisect_right(in_file, origin.line, key=_line)
+    return in_file[before - 1] if before else None
+
+
+def _line(workload: Workload) -> int:
+    return workload.origin.line or 0

@@ -149,13 +149,22 @@ class Ledger:
                 self._occupy(entry, counts.items())
             self._measure_shape(self.state.by_name[entry.workload.name])
             touched |= dict.fromkeys([*self.terms[entry], *self.watching(entry)])
-            for node in counts:
+            for node, count in counts.items():
                 if self._residents is not None:
                     here = self._residents[node]
                     (here.add if node in entry.placed.by_node else here.discard)(entry)
-                for other in self.residents(node) if entry in self._overbooked else ():
-                    touched |= dict.fromkeys(self._overbooked.get(other, ()))
+                if entry in self._overbooked and (booked or self._may_tip(entry, node, count)):
+                    for other in self.residents(node):
+                        touched |= dict.fromkeys(self._overbooked.get(other, ()))
         return self._judge(touched)
+
+    def _may_tip(self, entry: Entry, node: int, count: int) -> bool:
+        """Whether the booking just made may have ended or begun a shortage on the node."""
+        for request in entry.workload.requests:
+            free = self.state.capacity.free(request.resource).item(node)
+            if (free < 0) != (free + count * request.amount < 0):
+                return True
+        return bool(entry.workload.ports)
 
     def _judge(self, terms: Iterable[Check]) -> list[Check]:
         eased = []

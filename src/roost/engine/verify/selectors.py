@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from roost.model import AllOf, AnyOf, Not, OneOf, Predicate, SameText, Workload
+from roost.model.predicates import folded
 
 
 class Selectors:
@@ -49,7 +50,7 @@ class Selectors:
         if isinstance(selector, OneOf):
             values = selector.values
         elif isinstance(selector, SameText):
-            values = self._spellings_of(selector.key).get(selector.text.lower(), ())
+            values = self._spellings_of(selector.key).get(folded(selector.text), ())
         else:
             values = filter(selector.accepts, holders)
         return frozenset([index for value in values for index in holders.get(value, ())])
@@ -70,5 +71,5 @@ class Selectors:
         if key not in self._spellings:
             spellings = self._spellings[key] = {}
             for value in self._holders[key]:
-                spellings.setdefault(value.lower(), []).append(value)
+                spellings.setdefault(folded(value), []).append(value)
         return self._spellings[key]
