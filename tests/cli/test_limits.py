@@ -91,6 +91,7 @@ PAST_A_LIMIT = {
         {"f": f"include: [{'i, ' * 100}]", "i": tenfold_aliases(5) + WEB},
         "more than 1,000,000 values",
     ),
+    "documents": ({"f": f"{WEB}\n---\n" * 6000}, "f:10001: a project can have at most 5,000"),
     "extends depth": ({"f": f"services:\n{EXTENDS_CHAIN}"}, "chained more than 50 deep"),
     "extends cycle": ({"f": "services: {a: {extends: b}, b: {extends: a}}"}, "in a circle"),
     "extends fan-out": (

@@ -120,6 +120,14 @@ def test_replicas_on_an_unlisted_node_are_reported(load):
     assert problem.warnings
 
 
+def test_notes_say_only_what_is_in_doubt(load):
+    classic = "services: {web: {image: web, environment: ['constraint:node==a']}}"
+    gateway = '{"schema": "roost.fleet/1", "engines": [{"name": "a"}], "containers": []}'
+    assert [note[:10] for note in load(classic, stack="s").notes] == ["Read as s ", "These rule"]
+    assert load(classic, gateway).notes == ()
+    assert load("services: {web: {image: web, deploy: {}}}", stack="s").notes == ()
+
+
 def test_down_marks_only_that_node(load):
     assert [each.state for each in load(WEB, down=["b"]).nodes] == [NodeState.READY, NodeState.DOWN]
 

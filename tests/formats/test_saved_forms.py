@@ -9,6 +9,7 @@ from unicodedata import normalize
 import pytest
 import yaml
 
+from roost import engine
 from roost.formats.load import load_problem
 from roost.formats.reading import Options
 from roost.model import InputError, NodeState
@@ -122,6 +123,15 @@ def test_an_env_file_gives_its_rules_in_any_encoding(load, encoding):
     saved = "GREETING=café\r\nconstraint:node==a\r\n".encode(encoding)
     (web,) = load(WEB + "    env_file: e\n", others={"e": saved}).workloads
     assert [rule.origin.place for rule in web.rules] == ["e:2"]
+
+
+@pytest.mark.parametrize(("in_rule", "in_label"), [("NFC", "NFD"), ("NFD", "NFC")])
+def test_a_rule_matches_a_label_whose_accents_are_encoded_another_way(load, in_rule, in_label):
+    problem = load(
+        normalize(in_rule, WEB + "    x-roost: [node.labels.city == Zürich]\n"),
+        normalize(in_label, NODES + "  - {name: b, labels: {city: Zürich}}\n"),
+    )
+    assert engine.plan(problem).outcomes[0].nodes == {"b": 1}
 
 
 def test_a_name_that_differs_only_in_its_accents_encoding_is_pointed_out(load):

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from msgspec import Struct
 from msgspec.structs import replace
 
+from roost.formats.architectures import go_arch, uname_arch
 from roost.formats.cluster_fields import Field
 from roost.formats.documents import Document
 from roost.formats.reading import MAX_REPLICAS
-from roost.formats.taints import parse_taint
+from roost.formats.taints import TAINT_LABEL, parse_taint
 from roost.formats.units import parse_bytes, parse_cpus
 from roost.model import (
     CPU,
@@ -35,9 +36,6 @@ _NODE_KEYS = (
     *("labels", "engine_labels", "taints", "state", "running", "ip", "images", "url"),
 )
 _COLLECTIONS = ("resources", "labels", "engine_labels", "taints", "running", "images")
-_UNAME_ARCH = {"amd64": "x86_64", "arm64": "aarch64", "arm": "armv7l", "386": "i686"}
-_GO_ARCH = {uname: go for go, uname in _UNAME_ARCH.items()} | {"armv6l": "arm", "i386": "386"}
-_TAINT_LABEL = "roost.taint."
 _NOT_FOR_ENGINES = {
     "count": "each has a `url` of its own, so list them one by one",
     "running": "the gateway asks the engine what it runs",
@@ -87,7 +85,7 @@ def read_engine_file(document: Document) -> Iterator[tuple[Node, str]]:
 
 
 def platform_labels(system: str, arch: str) -> dict[str, str]:
-    return {"kubernetes.io/os": system, "kubernetes.io/arch": _GO_ARCH.get(arch, arch)}
+    return {"kubernetes.io/os": system, "kubernetes.io/arch": go_arch(arch)}
 
 
 def _entries(document: Document) -> list[Field]:
@@ -190,7 +188,7 @@ def _stated_attributes(entry: Field, labels: Mapping[str, str]) -> dict[str, Val
     if system := entry["os"].text().lower():
         attributes[keys.NODE_OS] = system
     if arch := entry["arch"].text().lower():
-        attributes[keys.NODE_ARCH] = _UNAME_ARCH.get(arch, arch)
+        attributes[keys.NODE_ARCH] = uname_arch(arch)
     implied = {}
     for key in ("zone", "region"):
         if place := entry[key].text():
@@ -245,9 +243,9 @@ def _size(field: Field) -> int:
 def _taints(entry: Field, labels: Mapping[str, str]) -> tuple[Taint, ...]:
     written = [(_taint_text(item), item) for item in entry["taints"].items("[gpu:NoSchedule]")]
     written += [
-        (f"{key.removeprefix(_TAINT_LABEL)}={value}", entry["labels"])
+        (f"{key.removeprefix(TAINT_LABEL)}={value}", entry["labels"])
         for key, value in labels.items()
-        if key.startswith(_TAINT_LABEL)
+        if key.startswith(TAINT_LABEL)
     ]
     return tuple(parse_taint(text, field.origin(text)) for text, field in written)
 

@@ -44,7 +44,10 @@ class JsonSpan:
         span = self
         for step in path:
             if span._children is None:
-                span._children = dict(span._scan())
+                try:
+                    span._children = dict(span._scan())
+                except RecursionError:  # It was just within reach of a shallower stack.
+                    break
             if step not in span._children:
                 break
             span = span._children[step]

@@ -95,8 +95,10 @@ def load(
             )
 
         if is_gateway:
+            from roost.formats.compose.routes import NEEDS_GATEWAY
             from roost.formats.docker_json.fleets import share_slots
 
+            notes = tuple(note for note in notes if note != NEEDS_GATEWAY)
             workloads = share_slots(nodes, workloads)
         reconcile.take_down(nodes, down)
         warnings += reconcile.forget_unknown_nodes(workloads, nodes)

@@ -4,12 +4,15 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from unicodedata import normalize
 
+_MOST_COMPARED = 64  # Characters. Comparing is quadratic in the length.
+
 
 def closest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The choice most like the word, ignoring case, if any is like it at all."""
-    by_lower_case = {choice.lower(): choice for choice in choices if choice != word}
-    # Comparing is quadratic in the length, and no misspelt name is longer than this.
-    matches = get_close_matches(word.lower()[:200], by_lower_case, n=1, cutoff=cutoff)
+    by_lower_case = {
+        choice.lower()[:_MOST_COMPARED]: choice for choice in choices if choice != word
+    }
+    matches = get_close_matches(word.lower()[:_MOST_COMPARED], by_lower_case, n=1, cutoff=cutoff)
     return by_lower_case[matches[0]] if matches else None
 
 

@@ -1,9 +1,11 @@
 """Taints and tolerations written on one line, as `kubectl taint` takes them."""
 
 import re
-from difflib import get_close_matches
 
+from roost.formats.suggest import closest
 from roost.model import Effect, InputError, Origin, Taint, Toleration
+
+TAINT_LABEL = "roost.taint."
 
 _KEY = re.compile(r"[\w./-]+")
 _VALUE = re.compile(r"[\w./-]*")
@@ -14,6 +16,16 @@ def parse_taint(text: str, origin: Origin) -> Taint:
     """`KEY[=VALUE][:EFFECT]`. The effect is NoSchedule unless it is given."""
     key, value, effect = _split(text, origin)
     return Taint(key, value or "", effect or Effect.NO_SCHEDULE, origin)
+
+
+def taint_of_label(label: str, value: str, origin: Origin) -> tuple[Taint, str | None]:
+    """The taint of a live node's `roost.taint.KEY`, and what is wrong with it, if anything."""
+    key = label.removeprefix(TAINT_LABEL)
+    try:
+        return parse_taint(f"{key}={value}", origin), None
+    except InputError as error:
+        # Whoever wrote it meant to keep work away, so a slip must not open the node.
+        return Taint(key, value.partition(":")[0], origin=origin), error.problem
 
 
 def parse_toleration(text: str, origin: Origin) -> Toleration:
@@ -36,10 +48,6 @@ def _split(text: str, origin: Origin) -> tuple[str, str | None, Effect | None]:
 def _effect(word: str, origin: Origin) -> Effect:
     if effect := _EFFECTS.get(word.lower()):
         return effect
-    close = get_close_matches(word.lower(), _EFFECTS, n=1)
-    hint = (
-        f"did you mean `{_EFFECTS[close[0]].value}`?"
-        if close
-        else "use NoSchedule, PreferNoSchedule or NoExecute"
-    )
+    meant = closest(word, [effect.value for effect in Effect])
+    hint = f"did you mean `{meant}`?" if meant else "use NoSchedule, PreferNoSchedule or NoExecute"
     raise InputError(origin, f"`{word}` is not a taint's effect; {hint}")

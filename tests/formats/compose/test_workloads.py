@@ -200,5 +200,5 @@ def test_a_top_level_x_roost_may_hold_anchors(read):
     ],
 )
 def test_the_route_is_noted_only_when_stock_tools_are_not_enough(read_web, text, run_as, words):
-    routes = read_web(text, run_as=run_as).notes[1:]
+    routes = read_web(text, run_as=run_as).notes
     assert [words in route for route in routes] == ([True] if words else [])

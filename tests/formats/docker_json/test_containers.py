@@ -2,7 +2,6 @@ import msgspec
 import pytest
 
 from roost.engine.roster import Roster
-from roost.formats.docker_json import backtracking
 from roost.formats.docker_json.containers import (
     ContainerFacts,
     facts_of_create,
@@ -10,7 +9,7 @@ from roost.formats.docker_json.containers import (
     read_container,
 )
 from roost.formats.docker_json.engines import Declaration, read_declarations, read_engine
-from roost.model import CPU, MEMORY, NANO, InputError, NodeState, Regex, Strategy, Taint, keys
+from roost.model import CPU, MEMORY, NANO, InputError, NodeState, Strategy, Taint, keys
 
 INFO = {
     "ID": "AB:CD",
@@ -159,26 +158,6 @@ def test_an_unreadable_rule_is_an_error_or_else_a_warning():
     assert admitted(reading.workload) == "b"
 
 
-@pytest.mark.parametrize("value", ["/(a+)+$/", "(a|a)+b", "/a+a+a+a+a+b/", "a?" * 30 + "b"])
-def test_without_re2_slow_patterns_are_refused(monkeypatch, value):
-    monkeypatch.setattr(backtracking, "has_linear_regex", lambda: False)
-    facts = ContainerFacts(name="c", rule_entries=(f"affinity:container!={value}",))
-    with pytest.raises(InputError, match="google-re2"):
-        read_container(facts, strict=True)
-    assert read_container(facts).workload.rules == ()
-
-
-def test_without_re2_globs_and_mild_patterns_work(monkeypatch):
-    import re
-
-    monkeypatch.setattr(backtracking, "has_linear_regex", lambda: False)
-    mild = workload(Env=["affinity:container!=/^(web|db)_[0-9]+$/"]).rules[0]
-    assert mild.selector == Regex(keys.CONTAINERS, "^(web|db)_[0-9]+$")
-    glob = workload(Env=[f"affinity:container!={'*a' * 20}*b"]).rules[0].selector.pattern
-    found = [bool(re.search(glob, text)) for text in ("a" * 200, "xa" * 20 + "b", "a" * 19 + "b")]
-    assert found == [False, True, False]
-
-
 def declared(tmp_path, text):
     (tmp_path / "c.yml").write_text(text)
     return read_declarations(str(tmp_path / "c.yml"))
@@ -220,3 +199,9 @@ def test_an_engine_in_trouble_takes_nothing_and_keeps_what_it_has():
 def test_faults_in_a_file_of_engines(tmp_path, text, said):
     with pytest.raises(InputError, match=said):
         declared(tmp_path, text)
+
+
+def test_ranges_of_exposed_ports_are_bounded():
+    exposed = {f"{first}-65535/tcp": {} for first in range(1, 1000)}
+    with pytest.raises(InputError, match="at most 196,605 ports"):
+        facts_of_create({"ExposedPorts": exposed, "HostConfig": {"NetworkMode": "host"}}, "c")

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 from roost.formats.compose.project import Project
 from roost.formats.compose.schema import RULES_KEY
 from roost.formats.compose.tree import Item, assignments
-from roost.formats.rules import RULES_LABEL
-from roost.formats.rules.rule_set import entries_in
+from roost.formats.compose.written_rules import extension_entries
+from roost.formats.rules import RULES_LABEL, entries_in
 from roost.formats.rules.swarm import parse_stock_constraint
 
 # The order in which a running service's rules are read.
@@ -29,11 +29,7 @@ def _relabelled(service: Item) -> Item:
     constraints = service.at("deploy", "placement", "constraints")
     stock = [item for item in constraints.sequence if parse_stock_constraint(item.text)]
     extended = [item for item in constraints.sequence if not parse_stock_constraint(item.text)]
-    from_extension = [
-        entry.plain()
-        for item in service.at(RULES_KEY).sequence
-        for entry in (item.value if isinstance(item.value, list) else [item])
-    ]
+    from_extension = [entry.plain() for entry in extension_entries(service)]
     if extended or from_extension:
         parts = {
             "deploy": [*(item.text for item in extended), *_labelled_entries(service)],
@@ -58,10 +54,4 @@ def _labelled_entries(service: Item) -> list[object]:
     # What both labels say is read once, and would be read twice when their texts come to differ.
     if label is None or (on_container is not None and on_container.text == label.text):
         return []
-    return [_plain(entry) for entry in entries_in(label.text, label.origin)]
-
-
-def _plain(value: object) -> object:
-    if isinstance(value, dict):
-        return {key: _plain(each) for key, each in value.items()}
-    return value
+    return list(entries_in(label.text, label.origin))

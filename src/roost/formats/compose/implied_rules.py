@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from roost.formats.architectures import spellings_of
 from roost.formats.compose.mounts import mounts_of, volume_driver
 from roost.formats.compose.project import Project
 from roost.formats.compose.tree import Item
@@ -21,13 +22,6 @@ from roost.model import (
 )
 from roost.model.findings import NO_EFFECT
 
-# Each family is one architecture, as images name it and as nodes report it.
-_ARCHITECTURES = (
-    frozenset(("amd64", "x86_64", "x86-64")),
-    frozenset(("arm64", "aarch64")),
-    frozenset(("386", "i386", "i686")),
-    frozenset(("arm", "armhf", "armel", "armv5l", "armv6l", "armv7l", "armv8l")),
-)
 _SYSTEMS = ("linux", "windows", "darwin", "freebsd")
 _NAMESPACE_KEYS = ("network_mode", "net", "pid", "ipc")
 
@@ -59,7 +53,7 @@ def platform_rules(service: Item, values: Values) -> Iterator[On]:
         return
     system, _, rest = platform.partition("/")
     architecture = rest.partition("/")[0]
-    if not rest and any(system in family for family in _ARCHITECTURES):
+    if not rest and spellings_of(system):
         system, architecture = "linux", system
     if system not in _SYSTEMS:
         raise item.error(
@@ -68,7 +62,7 @@ def platform_rules(service: Item, values: Values) -> Iterator[On]:
         )
     tests: list[Predicate] = [SameText(keys.NODE_OS, system)]
     if architecture:
-        names = next((f for f in _ARCHITECTURES if architecture in f), frozenset((architecture,)))
+        names = spellings_of(architecture) or frozenset((architecture,))
         tests.append(OneOf(keys.NODE_ARCH, names))
     yield On(all_of(*tests), origin=quoting(item))
 

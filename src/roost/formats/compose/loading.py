@@ -20,6 +20,7 @@ from roost.model import NOWHERE, InputError, Origin
 
 _MAX_CHAIN = 50
 _MAX_INCLUDES = 2000  # Files that each include the next one twice would never finish.
+_MAX_DOCUMENTS = 5000  # Each is merged over all before it.
 
 
 class _Scope(Struct, frozen=True):
@@ -54,6 +55,7 @@ class Loader:
         self._values = values
         self._parsed: dict[str, list[YamlMap]] = {}
         self._includes = 0
+        self._layers = 0
         self._allowance = Allowance()
 
     def load(self, documents: Sequence[YamlMap], directory: str, variables: Variables) -> Item:
@@ -75,6 +77,10 @@ class Loader:
         return root
 
     def _layer(self, document: YamlMap, scope: _Scope) -> Layer:
+        self._layers += 1
+        if self._layers > _MAX_DOCUMENTS:
+            problem = f"a project can have at most {_MAX_DOCUMENTS:,} YAML documents"
+            raise InputError(document.origin(), problem)
         if is_version_1(document):
             return build_layer(document, scope.variables, self._allowance, under=("services",))
         layer = build_layer(document, scope.variables, self._allowance)

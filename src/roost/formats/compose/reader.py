@@ -45,8 +45,9 @@ def read_project(project: Project, options: Options) -> Reading:
     # Services that share an anchor share its faults.
     distinct = {(each.origin.place, each.origin.text, each.why): each for each in values.warnings}
     reading.warnings = list(distinct.values())
+    is_told = options.run_as or (is_stack and options.stack)
     notes = (
-        _assumption(project.name, is_stack=is_stack, is_guess=options.run_as is None),
+        None if is_told else _assumption(project.name, is_stack=is_stack),
         route_note(forms, is_stack=is_stack),
         _profiles_note(project),
         _env_file_note(list(values.from_files)) if is_stack else None,
@@ -79,7 +80,7 @@ def _check_keys(project: Project, warnings: list[Reason], is_stack: bool, lenien
     warnings += schema.check_stray_rules(project.root, {**project.services, **project.inactive})
 
 
-def _assumption(name: str, *, is_stack: bool, is_guess: bool) -> str:
+def _assumption(name: str, *, is_stack: bool) -> str:
     if is_stack:
         note = f"Read as the stack {name}: reservations and host-mode ports are booked"
     else:
@@ -87,7 +88,7 @@ def _assumption(name: str, *, is_stack: bool, is_guess: bool) -> str:
             f"Read as {name} on plain engines: memory and CPU limits and published ports are booked"
         )
     other = "engines" if is_stack else "stack"
-    return f"{note} (or say --as {other})." if is_guess else f"{note}."
+    return f"{note} (or say --as {other})."
 
 
 def _profiles_note(project: Project) -> str | None:

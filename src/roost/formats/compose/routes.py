@@ -3,6 +3,8 @@
 from collections.abc import Set
 from enum import Enum, auto
 
+NEEDS_GATEWAY = "These rules need `docker compose` to go through roost's gateway."
+
 
 class Form(Enum):
     """Where a rule is written."""
@@ -22,9 +24,9 @@ def route_note(forms: Set[Form], *, is_stack: bool) -> str | None:
             dropped = "x-roost" if Form.EXTENSION in forms else "rules under `deploy`"
             return (
                 f"`docker compose` drops {dropped}; to reach roost's gateway, put the rules in "
-                "the label roost.rules."
+                "the label roost.rules. `roost convert --to labels` does that."
             )
-        return "These rules need `docker compose` to go through roost's gateway." if forms else None
+        return NEEDS_GATEWAY if forms else None
     if Form.EXTENSION in forms:
         return "x-roost needs `roost deploy`; stock tools drop it."
     if Form.EXTENDED_CONSTRAINT in forms:

@@ -156,10 +156,11 @@ class ServiceReader:
 
 def _with_volume_sources(name: str, services: Mapping[str, Item]) -> list[Item]:
     """The service, and those whose mounts it has through `volumes_from`."""
-    names = [name]
+    names, seen = [name], {name}
     for current in names:
         for entry in services[current].at("volumes_from").sequence:
             source = entry.text.removeprefix("service:").partition(":")[0]
-            if source in services and source not in names:
+            if source in services and source not in seen:
+                seen.add(source)
                 names.append(source)
     return [services[each] for each in names]

@@ -89,6 +89,12 @@ _Dumper.add_representer(str, _represent_text)
 
 
 def yaml_text(*documents: object) -> str:
-    return yaml.dump_all(
-        documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30
-    )
+
+    def dump(raw: bool) -> str:
+        return yaml.dump_all(
+            documents, Dumper=_Dumper, sort_keys=False, allow_unicode=raw, width=2**30
+        )
+
+    text = dump(raw=True)
+    # PyYAML would write characters such as U+202E raw, for a terminal to obey.
+    return text if text.replace("\n", "").isprintable() else dump(raw=False)

@@ -21,6 +21,12 @@ from roost.model.findings import NO_EFFECT
 _CLASSIC_ENTRY = re.compile(f"(?:{'|'.join(LABELS_BY_KIND)}):")
 
 
+def extension_entries(service: Item) -> Iterator[Item]:
+    # YAML can't splice lists, so `- *shared` is how an anchor's rules join others.
+    for item in service.at(RULES_KEY).sequence:
+        yield from item.value if isinstance(item.value, list) else [item]
+
+
 class WrittenRules:
     """One service's rules in the order written, its labels, and the forms that the rules take."""
 
@@ -76,12 +82,10 @@ class WrittenRules:
         self._read_labels(self._service_labels, Form.SERVICE_LABEL)
 
     def _read_extension(self) -> None:
-        for item in self._service.at(RULES_KEY).sequence:
+        for entry in extension_entries(self._service):
             self.forms.add(Form.EXTENSION)
-            # YAML can't splice lists, so `- *shared` is how an anchor's rules join others.
-            for entry in item.value if isinstance(item.value, list) else [item]:
-                with self._values.using(entry):
-                    self.rule_set.add_entry(entry.plain(), entry.origin)
+            with self._values.using(entry):
+                self.rule_set.add_entry(entry.plain(), entry.origin)
 
     def _read_container_labels(self) -> None:
         self._read_labels(self._container_labels, Form.CONTAINER)
@@ -136,7 +140,8 @@ class WrittenRules:
         Those entries are ASCII, so the file's other bytes may be in any code page.
         """
         for path, text in self._files("env_file", errors="replace"):
-            for number, line in enumerate(text.split("\n"), 1):
+            lines = text.split("\n") if _CLASSIC_ENTRY.search(text) else ()
+            for number, line in enumerate(lines, 1):
                 if _CLASSIC_ENTRY.match(entry := line.strip()):
                     yield Item(entry, Origin("env_file", path, number))
 

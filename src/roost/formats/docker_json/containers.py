@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from roost.formats.docker_json.backtracking import tamed
 from roost.formats.docker_json.container_facts import (
     SERVICE_LABEL,
     ContainerFacts,
@@ -114,19 +113,13 @@ def _written(facts: ContainerFacts, written: RuleSet, strict: bool) -> list[Rule
             written.add_environment([(entry, NOWHERE)])
         except InputError as error:
             errors.append(error)
-    rules = []
-    for rule in written.rules:
-        try:
-            rules.append(tamed(rule))
-        except InputError as error:
-            errors.append(error)
     if strict and errors:
         raise errors[0]
     written.warnings += [
         Reason(each.origin, f"this rule of {facts.name} has no effect: {each.problem}")
         for each in errors
     ]
-    return rules
+    return written.rules
 
 
 def _implied(facts: ContainerFacts) -> Iterator[Rule]:

@@ -8,10 +8,9 @@ from msgspec import Struct
 
 from roost.formats.cluster_file import platform_labels, read_engine_file
 from roost.formats.docker_json.containers import GPU, SLOTS
-from roost.formats.docker_json.nodes import TAINT_LABEL
 from roost.formats.documents import parse_documents
 from roost.formats.sources import Source, read_text
-from roost.formats.taints import parse_taint
+from roost.formats.taints import TAINT_LABEL, taint_of_label
 from roost.formats.yaml_tree import Dialect
 from roost.model import (
     CPU,
@@ -150,13 +149,7 @@ def _capacity(info: Mapping[str, Any], attributes: Mapping[str, Value]) -> dict[
 
 
 def _taints(attributes: Mapping[str, Value]) -> Iterator[Taint]:
-    prefix = keys.ENGINE_LABEL + TAINT_LABEL
-    for label, value in attributes.items():
-        if label.startswith(prefix):
-            key = label.removeprefix(prefix)
-            origin = Origin(f"{TAINT_LABEL}{key}={value}")
-            try:
-                yield parse_taint(f"{key}={value}", origin)
-            except InputError:
-                # Whoever wrote it meant to keep work away, so a slip must not open the node.
-                yield Taint(key, str(value).partition(":")[0], origin=origin)
+    for key, value in attributes.items():
+        if key.startswith(keys.ENGINE_LABEL + TAINT_LABEL):
+            label = key.removeprefix(keys.ENGINE_LABEL)
+            yield taint_of_label(label, str(value), Origin(f"{label}={value}"))[0]

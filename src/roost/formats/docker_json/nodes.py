@@ -4,14 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from roost.formats.docker_json.schema import Locator, Resources, SwarmNode, unlocated
-from roost.formats.taints import parse_taint
+from roost.formats.taints import TAINT_LABEL, taint_of_label
 from roost.model import (
     CPU,
     MEMORY,
     PODS,
     STORAGE,
     UNLIMITED,
-    InputError,
     Node,
     NodeState,
     Reason,
@@ -19,8 +18,6 @@ from roost.model import (
     Value,
     keys,
 )
-
-TAINT_LABEL = "roost.taint."
 
 
 def read_nodes(
@@ -101,13 +98,9 @@ def _attributes(node: SwarmNode, name: str) -> dict[str, Value]:
 
 def _taints(node: SwarmNode, locate: Locator, warnings: list[Reason]) -> Iterator[Taint]:
     for label, value in (node.spec.labels or {}).items():
-        if not label.startswith(TAINT_LABEL):
-            continue
-        key = label.removeprefix(TAINT_LABEL)
-        origin = locate(node.id, f"{label}={value}", ("Spec", "Labels", label))
-        try:
-            yield parse_taint(f"{key}={value}", origin)
-        except InputError as error:
-            # Whoever wrote it meant to keep work away, so a slip must not open the node.
-            warnings.append(Reason(origin, f"taken as NoSchedule, because {error.problem}"))
-            yield Taint(key, value.partition(":")[0], origin=origin)
+        if label.startswith(TAINT_LABEL):
+            origin = locate(node.id, f"{label}={value}", ("Spec", "Labels", label))
+            taint, slip = taint_of_label(label, value, origin)
+            if slip:
+                warnings.append(Reason(origin, f"taken as NoSchedule, because {slip}"))
+            yield taint

@@ -58,6 +58,10 @@ class Overlay(Struct, frozen=True, kw_only=True):
     """For each field that roost set, its value before and after."""
 
 
+class _Versioned(Struct):
+    version: int
+
+
 def allow_label(service_name: str) -> str:
     return ALLOW_PREFIX + service_name
 
@@ -75,10 +79,12 @@ def overlay_in(labels: Mapping[str, str] | None, label: str) -> Overlay | None:
     if text is None:
         return None
     try:
-        overlay = msgspec.json.decode(text, type=Overlay)
+        # Another version's fields may have other types.
+        is_known = msgspec.json.decode(text, type=_Versioned).version == FORMAT
+        overlay = msgspec.json.decode(text, type=Overlay) if is_known else None
     except (msgspec.DecodeError, UnicodeError) as error:
         raise UnreadableOverlay(f"the label {label} is damaged: {error}") from None
-    if overlay.version != FORMAT or not overlay.fields.keys() <= _PATHS.keys():
+    if overlay is None or not overlay.fields.keys() <= _PATHS.keys():
         raise UnreadableOverlay(f"the label {label} is from a later version of roost")
     return overlay
 

@@ -15,7 +15,6 @@ from roost.formats.docker_json.container_facts import (
     TASK_LABEL,
     ContainerFacts,
 )
-from roost.formats.docker_json.nodes import TAINT_LABEL
 from roost.formats.docker_json.overlays import (
     FENCE_LABEL,
     NO_ORDER_LABEL,
@@ -34,6 +33,7 @@ from roost.formats.docker_json.schema import (
 from roost.formats.docker_json.services import STACK_LABEL
 from roost.formats.rules import RULES_LABEL
 from roost.formats.rules.classic import KINDS_BY_LABEL
+from roost.formats.taints import TAINT_LABEL
 from roost.model import Value, Workload, keys
 
 _READ_BY_ROOST = {

@@ -59,6 +59,7 @@ _CONTAINER = (*_TEMPLATE, "ContainerSpec")
 _PLACEMENT = (*_TEMPLATE, "Placement")
 _UNREADABLE = "this rule can't be read"
 _RESERVATION_NAMES = {CPU: "cpus", MEMORY: "memory"}
+# Swarm knows only these pairs, and not all that `architectures` does.
 _SAME_ARCHITECTURES = (frozenset({"x86_64", "amd64"}), frozenset({"aarch64", "arm64"}))
 
 

@@ -10,7 +10,7 @@ https://github.com/kubernetes/kubernetes/issues/141526
 from msgspec.structs import replace
 
 from roost.formats.kubernetes.objects import LabelSelector, PodAffinity, PodAffinityTerm, PodSpec
-from roost.formats.kubernetes.peers import REQUIRED
+from roost.formats.kubernetes.objects.affinity import REQUIRED
 from roost.formats.kubernetes.places import Place
 from roost.formats.kubernetes.selectors import read_label_selector
 from roost.model import Reason

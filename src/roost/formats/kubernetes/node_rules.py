@@ -7,7 +7,8 @@ from roost.formats.documents import Path
 from roost.formats.kubernetes.catalogue import Placed
 from roost.formats.kubernetes.labels import check_labels
 from roost.formats.kubernetes.objects import NodeAffinity, PodSpec, RuntimeClass
-from roost.formats.kubernetes.peers import PREFERRED, REQUIRED, check_weight
+from roost.formats.kubernetes.objects.affinity import PREFERRED, REQUIRED
+from roost.formats.kubernetes.peers import check_weight
 from roost.formats.kubernetes.places import Place
 from roost.formats.kubernetes.selectors import read_node_selector, read_node_term
 from roost.model import On, Predicate, equals, keys

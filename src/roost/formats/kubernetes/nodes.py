@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from roost.formats.architectures import uname_arch
 from roost.formats.kubernetes.attachments import volume_resource
 from roost.formats.kubernetes.catalogue import Catalogue
 from roost.formats.kubernetes.objects import NodeObject, TaintSpec
@@ -11,8 +12,6 @@ from roost.formats.kubernetes.places import UNWRITTEN, Place
 from roost.formats.kubernetes.quantities import model_amount, read_quantities
 from roost.formats.kubernetes.tolerations import EFFECTS
 from roost.model import UNLIMITED, Node, NodeState, Taint, keys
-
-_UNAME_ARCHES = {"amd64": "x86_64", "arm64": "aarch64", "arm": "armv7l", "386": "i386"}
 
 
 def read_node(node: NodeObject, place: Place = UNWRITTEN) -> Node:
@@ -29,7 +28,7 @@ def read_node(node: NodeObject, place: Place = UNWRITTEN) -> Node:
     if system := labels.get("kubernetes.io/os") or labels.get("beta.kubernetes.io/os"):
         attributes[keys.NODE_OS] = system
     if arch := labels.get("kubernetes.io/arch") or labels.get("beta.kubernetes.io/arch"):
-        attributes[keys.NODE_ARCH] = _UNAME_ARCHES.get(arch, arch)
+        attributes[keys.NODE_ARCH] = uname_arch(arch)
 
     if node.status.allocatable is None:
         amounts = read_quantities(node.status.capacity, place, "status", "capacity")

@@ -12,6 +12,7 @@ from roost.formats.kubernetes.objects import (
     PodAffinityTerm,
     SpreadConstraint,
 )
+from roost.formats.kubernetes.objects.affinity import PREFERRED, REQUIRED
 from roost.formats.kubernetes.places import Place
 from roost.formats.kubernetes.selectors import Worded, read_label_selector
 from roost.model import (
@@ -33,8 +34,6 @@ from roost.model import (
     keys,
 )
 
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _WHEN = ("DoNotSchedule", "ScheduleAnyway")
 _POLICIES = ("Honor", "Ignore")
 _INT32 = 2**31

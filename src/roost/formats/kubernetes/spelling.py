@@ -8,7 +8,7 @@ import msgspec
 
 from roost.formats.documents import Path
 from roost.formats.kubernetes.decoding import Entry
-from roost.formats.kubernetes.peers import PREFERRED, REQUIRED
+from roost.formats.kubernetes.objects.affinity import PREFERRED, REQUIRED
 from roost.formats.kubernetes.places import hint
 from roost.formats.suggest import closest
 from roost.model import Reason
