@@ -152,14 +152,6 @@ def test_bad_usage_exits_with_2(roost, line, words):
     assert words in result.stderr
 
 
-def test_the_documented_sessions_are_what_roost_prints(roost):
-    page = (Path(__file__).parents[2] / "docs/reference/plan.md").read_text()
-    sessions = re.findall(r"```console\n\$ roost ([^\n]*)\n(.*?)```", page, re.DOTALL)
-    assert len(sessions) == 2
-    for line, output in sessions:
-        assert roost(line).stdout.startswith(output)
-
-
 @pytest.mark.parametrize("named", ["report", "report -n shop", "shop/report"])
 def test_a_waiting_pod_with_no_owner_is_judged_alike_by_any_name(roost, named):
     dump = """

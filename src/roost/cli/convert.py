@@ -56,9 +56,10 @@ def command(
     from roost.cli.terminal import page_for, write_bytes
     from roost.formats.compose.writing import yaml_text
     from roost.formats.reading import Options
-    from roost.intent.compose_conversion import convert
+    from roost.intent.conversion.files import convert
     from roost.intent.errors import CannotExpress
-    from roost.intent.manifests_yaml import yaml_of
+    from roost.intent.kubernetes.as_yaml import yaml_of
+    from roost.report.as_json import without_controls
     from roost.report.reasons import write_notes, write_warnings
 
     reading = Options(
@@ -82,9 +83,8 @@ def command(
     documents, is_compose = result.documents, target != "kubernetes"
     if output == "json":
         listed = {"apiVersion": "v1", "kind": "List", "items": documents}
-        text = (
-            json.dumps(documents[0] if is_compose else listed, indent=2, ensure_ascii=False) + "\n"
-        )
+        text = json.dumps(documents[0] if is_compose else listed, indent=2, ensure_ascii=False)
+        write_bytes([without_controls(text.encode(errors="surrogateescape")), b"\n"])
     else:
         text = yaml_text(*documents) if is_compose else yaml_of(documents)
-    write_bytes([text.encode(errors="surrogateescape")])
+        write_bytes([text.encode(errors="surrogateescape")])

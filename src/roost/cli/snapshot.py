@@ -65,6 +65,7 @@ def _save_docker(
     from roost.cli.terminal import write_bytes
     from roost.formats.docker_json.fleets import FleetSnapshot, redacted
     from roost.formats.docker_json.snapshot import Snapshot, take_snapshot
+    from roost.report.as_json import without_controls
 
     live = read_live(endpoint, as_swarm=as_swarm)
     snapshot: FleetSnapshot | Snapshot
@@ -74,7 +75,7 @@ def _save_docker(
     else:
         snapshot = take_snapshot(*live, taken, keep_labels)
         saved = {"node": len(live.nodes), "service": len(live.services)}
-    write_bytes([snapshot.encode()])
+    write_bytes([without_controls(snapshot.encode())])
     _tell(saved, len(snapshot.withheld))
 
 
@@ -83,10 +84,11 @@ def _save_kubernetes(access: "Access", taken: str, keep_labels: Sequence[str]) -
     from roost.cli.live import list_kubernetes
     from roost.cli.terminal import write_bytes
     from roost.formats.kubernetes.snapshot import take_snapshot
+    from roost.report.as_json import without_controls
 
     listed = list_kubernetes(access)
     header, parts = take_snapshot(listed, taken, keep_labels)
-    write_bytes(parts)
+    write_bytes(map(without_controls, parts))
     for warning in listed.warnings():
         remark(f"warning: {warning.origin.text}: {warning.why}")
     saved = {"node": len(listed.objects["Node"]), "pod": len(listed.objects["Pod"])}

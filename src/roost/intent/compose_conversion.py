@@ -1,3 +1,0 @@
-from roost.intent.conversion.files import convert
-
-__all__ = ["convert"]
