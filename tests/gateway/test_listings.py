@@ -65,6 +65,11 @@ def test_a_prune_can_spare_a_node(spared, on_e1, on_e2):
     assert [for_engine({"label!": spared}, name) for name in ("e1", "e2")] == [on_e1, on_e2]
 
 
+@pytest.mark.parametrize("reference", [f"../images/{IMAGE}", "aa/../bb", "aa/json?"])
+def test_a_reference_is_no_path(gateway, reference):
+    assert gateway.request("GET", f"/containers/json?since={quote(reference)}")[0] == 404
+
+
 def test_the_node_is_shown(gateway):
     assert {name: c["Labels"]["roost.node"] for name, c in listed(gateway).items()} == PLACES
     (found,) = json.loads(gateway.docker("inspect", "aa"))

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import re
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -23,6 +24,7 @@ _PING_EVERY = 1
 _PING_PATIENCE = 5
 _LIST_EVERY = 30
 _MOST_REMEMBERED_AS_GONE = 4096
+_REFERENCE = re.compile(r"/?\w[\w.-]*(?:/\w[\w.-]*)*", re.ASCII)  # A link has a slash.
 _KINDS: dict[str, Kind] = {"image": "images", "network": "networks", "volume": "volumes"}
 _CHANGES = ("create", "rename", "update", "start", "die", "destroy")
 _STOCK_CHANGES = ("remove", "prune", "pull", "load", "import", "tag", "untag", "delete")
@@ -50,6 +52,7 @@ class Engine:
         self.trouble: str | None = "it has not answered yet"
         self.down_since = time.monotonic()
         self.was_tried = asyncio.Event()
+        self.oldest_api = ""
         self.info: dict[str, Any] = {}
         self.images: list[dict[str, Any]] = []
         self.networks: list[dict[str, Any]] = []
@@ -90,6 +93,8 @@ class Engine:
 
     async def look_up(self, reference: str) -> Container | None:
         """Asks the engine about one container, by its ID or name, and takes note."""
+        if not _REFERENCE.fullmatch(reference):  # With `..`, the path would be another object's.
+            return None
         turn = next(self._turns)
         try:
             found = await self.client.get(f"/containers/{reference}/json")
@@ -160,7 +165,7 @@ class Engine:
             log("remove", container=ghost.name, engine=self.name, why=why)
 
     async def _follow(self) -> None:
-        await self._pinger.get_raw("/version")
+        self.oldest_api = str((await self._pinger.get("/version")).get("MinAPIVersion") or "")
         await self._insist_on_being_distinct()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._ping(tasks))

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from roost.docker import Endpoint
 from roost.formats.docker_json.engines import Declaration
+from roost.gateway import versions
 from roost.gateway.creating import Creator
 from roost.gateway.fleet import Fleet
 from roost.gateway.ledger import Ledger, LedgerTrouble
@@ -37,6 +38,7 @@ class Gateway:
         self.memories = Memories(self.fleet, self._ledger, self.reservations)
         self.creator = Creator(self.fleet, self.reservations, settings.strategy, monitor)
         self._troubles: dict[str, str] = {}
+        self._mismatch: str | None = None
 
     @asynccontextmanager
     async def running(self, engines: Sequence[tuple[Declaration, Endpoint]]) -> AsyncIterator[None]:
@@ -80,6 +82,9 @@ class Gateway:
         fleet, monitor = self.fleet, self.monitor
         troubles = [*self._troubles.values(), *([] if fleet.up() else ["no engine is up"])]
         monitor.set_health(troubles[0] if troubles else None)
+        if (mismatch := versions.mismatch(fleet)) not in (None, self._mismatch):
+            log("warning", why=mismatch)
+        self._mismatch = mismatch
         monitor.forget("roost_gateway_engine_up")
         for name, engine in fleet.engines.items():
             monitor.gauge("roost_gateway_engine_up", "1 if it is up.", engine.is_up, engine=name)

@@ -7,17 +7,15 @@ from datetime import UTC, datetime
 from typing import Any
 
 from roost import __version__
-from roost.gateway import volumes
+from roost.gateway import versions, volumes
 from roost.gateway.api.showing import as_listed
 from roost.gateway.engines import Engine
 from roost.gateway.errors import ApiError
-from roost.gateway.fleet import Fleet
 from roost.gateway.gateway import Gateway
 from roost.gateway.http.messages import Reply, Request, json_reply
 from roost.gateway.http.routing import BEFORE_ALL, Route
 from roost.runtime import time_limit
 
-_OLDEST_API = "1.40"
 _SECONDS_FOR_A_VERSION = 3
 _NO_SWARM = {
     "NodeID": "",
@@ -30,10 +28,10 @@ _NO_SWARM = {
 
 
 async def agree_on_version(gateway: Gateway, request: Request) -> None:
-    spoken = _api_version(gateway.fleet)
+    spoken = versions.offered(gateway.fleet)
     request.stamps = [(b"Api-Version", spoken.encode()), (b"Roost-Gateway", __version__.encode())]
     asked = request.version.removeprefix("/v")
-    if asked and asked != spoken and _numbers(asked) > _numbers(spoken):
+    if asked and asked != spoken and versions.numbers(asked) > versions.numbers(spoken):
         raise ApiError(
             400, f"client version {asked} is too new. Maximum supported API version is {spoken}"
         )
@@ -56,7 +54,7 @@ async def ping(gateway: Gateway, request: Request) -> Reply:
 async def version(gateway: Gateway, request: Request) -> Reply:
     fleet = gateway.fleet
     reply = None
-    for engine in sorted(fleet.up(), key=lambda each: _numbers(each.client.api_version)):
+    for engine in sorted(fleet.up(), key=versions.newest_of):
         with suppress(TimeoutError, ApiError):
             async with time_limit(_SECONDS_FOR_A_VERSION):
                 reply = await engine.link.ask(request)
@@ -67,7 +65,8 @@ async def version(gateway: Gateway, request: Request) -> Reply:
         return reply
     found = reply.json()
     components = [*(found.get("Components") or ()), {"Name": "roost", "Version": __version__}]
-    return json_reply({**found, "ApiVersion": _api_version(fleet), "Components": components})
+    apis = {"ApiVersion": versions.offered(fleet), "MinAPIVersion": versions.oldest_taken(fleet)}
+    return json_reply({**found, **apis, "Components": components})
 
 
 async def info(gateway: Gateway, request: Request) -> Reply:
@@ -83,7 +82,7 @@ async def info(gateway: Gateway, request: Request) -> Reply:
     running = states["running"] + states["restarting"]
     return json_reply(
         {
-            **(min(up, key=lambda each: _numbers(each.client.api_version)).info if up else {}),
+            **(min(up, key=versions.newest_of).info if up else {}),
             "ID": "roost-gateway",
             "Name": socket.gethostname(),
             "Labels": [],
@@ -146,16 +145,6 @@ def _status(engine: Engine) -> str:
     known = engine.info
     memory = f"{known['MemTotal'] / (1 << 30):.1f} GiB"
     return f"up, Docker {known['ServerVersion']}, {known['NCPU']} CPUs, {memory}"
-
-
-def _api_version(fleet: Fleet) -> str:
-    """An engine that is down counts too, since a client keeps the version that it was told."""
-    spoken = {engine.client.api_version for engine in fleet.engines.values()} - {""}
-    return min(spoken, key=_numbers, default=_OLDEST_API)
-
-
-def _numbers(api_version: str) -> tuple[int, ...]:
-    return tuple(map(int, api_version.split(".")))
 
 
 ROUTES: list[Route[Gateway]] = [

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 _LOCK_SECONDS = 10
 _ADVISORY_LOCK = 0x726F6F7374  # "roost"
+_MALFORMED = "the ledger's postgresql:// address is malformed"
 
 
 class LedgerTrouble(Exception):
@@ -94,18 +95,23 @@ def _inode_of(path: str) -> int:
 
 class _Postgres:
     def __init__(self, url: str) -> None:
+        # libpq would take a piece of such a password for the host, and quote it in its errors.
+        authority, _, path = url.partition("://")[2].partition("/")
+        if authority.count("@") > 1 or "@" in path.partition("?")[0]:
+            raise LedgerTrouble(f"{_MALFORMED}; in a password, write @ as %40 and / as %2F")
         try:
             import psycopg
         except ImportError:
             raise LedgerTrouble(
-                'a PostgreSQL ledger needs psycopg and libpq: pip install ".[postgres]"'
+                "a PostgreSQL ledger needs libpq and psycopg. Run `pip install psycopg` where "
+                "roost is installed, or `pipx inject roost psycopg`"
             ) from None
         self.errors: tuple[type[Exception], ...] = (psycopg.Error,)
         try:
             self._settings = psycopg.conninfo.conninfo_to_dict(url)
         except psycopg.Error:
             # Its own message would quote the address, with the password.
-            raise LedgerTrouble("the ledger's postgresql:// address is malformed") from None
+            raise LedgerTrouble(_MALFORMED) from None
         self._connection: psycopg.Connection[Any] | None = None
 
     def begin(self) -> float:

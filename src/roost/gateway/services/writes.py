@@ -7,6 +7,7 @@ import msgspec
 from roost.formats.docker_json import Service
 from roost.formats.docker_json.overlays import FENCE_LABEL, STEERING_LABEL, Spec
 from roost.formats.docker_json.services import has_written_rules
+from roost.gateway import versions
 from roost.gateway.errors import ApiError
 from roost.gateway.http.link import Link
 from roost.gateway.http.messages import Reply, Request, json_reply
@@ -108,7 +109,7 @@ class ServiceWrite:
         return _STALE
 
     async def _ask_with_extras(self, spec: Spec, found: dict[str, Any] | None = None) -> Reply:
-        spoken = tuple(int(part) for part in self._request.version[2:].split(".") if part)
+        spoken = versions.numbers(self._request.version.removeprefix("/v"))
         if spoken and spoken < _FIRST_API_WITH_LIMITS:
             self._request.version = "/v1.40"  # Or Docker would drop a fence's `MaxReplicas`.
         return await self._ask(spec, found)
