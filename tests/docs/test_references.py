@@ -11,6 +11,16 @@ import roost
 from roost.cli.main import COMMANDS, main
 from tests.docs.finding import PAGES, ROOT, parse
 
+FLAG = re.compile(r"(?<![\w-])--?[a-zA-Z][\w-]*")
+
+
+def options_of(command):
+    """The spellings of each."""
+    context = click.Context(main)
+    parameters = main.get_command(context, command).get_params(context)
+    options = (each for each in parameters if isinstance(each, click.Option))
+    return [(*each.opts, *each.secondary_opts) for each in options]
+
 
 def spans_of(page):
     return [span for token in parse(page.read_text()) for span in token.children or ()]
@@ -58,10 +68,16 @@ def test_commands_in_prose_have_those_flags(page):
             said := re.match(r"roost ([a-z]+)\b([^|]*)", span.content)
         ):
             assert said[1] in COMMANDS, span.content
-            context = click.Context(main)
-            parameters = main.get_command(context, said[1]).get_params(context)
-            known = {flag for each in parameters for flag in (*each.opts, *each.secondary_opts)}
-            assert set(re.findall(r"(?<![\w-])--?[a-zA-Z][\w-]*", said[2])) <= known, span.content
+            known = {flag for names in options_of(said[1]) for flag in names}
+            assert set(FLAG.findall(said[2])) <= known, span.content
+
+
+def test_the_command_reference_has_every_flag_and_no_other():
+    spans = spans_of(ROOT / "docs/commands.md")
+    shown = set(FLAG.findall(" ".join(s.content for s in spans if s.type == "code_inline")))
+    options = {names for command in COMMANDS for names in options_of(command)}
+    assert [names for names in options if shown.isdisjoint(names)] == []
+    assert shown <= {flag for names in options for flag in names}
 
 
 def test_the_manual_has_every_public_name():
