@@ -139,4 +139,6 @@ def _to_labels(
         result.notes += add_fences(document, project, reading, stack)
     if document == as_written(project.root, project):
         result.notes.append("Stock tools carry these rules already, so none changes.")
+    if is_stack and document.pop("name", None) is not None:
+        result.notes.append("The top-level `name` is left out: `docker stack deploy` refuses it.")
     return document

@@ -19,10 +19,9 @@ from roost.formats.compose.writing import (
 from roost.formats.compose.written_rules import WrittenRules
 from roost.formats.docker_json.overlays import allow_constraint, is_allow_constraint
 from roost.formats.reading import Reading
-from roost.formats.rules import RULES_LABEL
+from roost.formats.rules import RULES_LABEL, entries_in
 from roost.formats.rules.expression_writer import expression
 from roost.formats.rules.node_keys import label_key
-from roost.formats.rules.rule_set import entries_in
 from roost.formats.rules.swarm import parse_stock_constraint
 from roost.model import Problem, Reason
 from roost.model.wording import some_of

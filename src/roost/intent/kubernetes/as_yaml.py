@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import partial
 
 import yaml
 
@@ -36,6 +37,7 @@ _Dumper.add_representer(str, _text)
 
 
 def yaml_of(documents: Iterable[object]) -> str:
-    return yaml.dump_all(
-        documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30
-    )
+    dump = partial(yaml.dump_all, list(documents), Dumper=_Dumper, sort_keys=False, width=2**30)
+    text = dump(allow_unicode=True)
+    # PyYAML would pass on marks that steer a terminal, such as U+202E.
+    return text if text.replace("\n", "").isprintable() else dump()

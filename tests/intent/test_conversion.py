@@ -1,0 +1,22 @@
+import pytest
+import yaml
+
+from roost.formats.reading import Options
+from roost.intent.conversion.files import convert
+from roost.intent.kubernetes.as_yaml import yaml_of
+
+
+@pytest.mark.parametrize(("run_as", "name"), [("stack", None), ("engines", "shop")])
+def test_a_projects_name_stays_only_for_the_tool_that_takes_it(tmp_path, run_as, name):
+    file = tmp_path / "compose.yml"
+    file.write_text("name: shop\nservices: {web: {image: w, x-roost: [separate: web]}}")
+    result = convert([str(file)], "labels", Options(run_as=run_as))
+    assert result.documents[0].get("name") == name
+    assert any("`name` is left out" in note for note in result.notes) == (name is None)
+
+
+@pytest.mark.parametrize(("text", "is_raw"), [("café", True), ("a\u202eb", False)])
+def test_yaml_escapes_what_cannot_be_printed(text, is_raw):
+    written = yaml_of(iter([{"note": text}]))
+    assert yaml.safe_load(written) == {"note": text}
+    assert (text in written) == is_raw
