@@ -101,6 +101,7 @@ def fuzz(name, folder, seconds):
     words.write_text("".join(f'"{word}"\n' for word in spelt))
     signal.signal(signal.SIGVTALRM, give_up)
     options = [f"-dict={words}", f"-artifact_prefix={folder}/", "-max_len=1024", "-verbosity=0"]
+    options += ["-timeout=86400", "-report_slow_units=86400"]  # These go by the wall clock too.
     campaign = Campaign(target, folder, seconds)
     atheris.Setup([name, str(corpus), *options], campaign.run, custom_mutator=mutate)
     atheris.Fuzz()

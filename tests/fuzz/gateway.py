@@ -81,6 +81,7 @@ SEEDS = [
     'GET /volumes?filters={"name":["data$"]}',
     'POST /volumes/create\n{"Name": "v2", "Driver": "local", "DriverOpts": {"type": "nfs"}}',
     "DELETE /volumes/data",
+    "POST /commit?container=../images/redis",
     "GET /info",
     "GET /roost/cluster",
 ]
@@ -221,7 +222,7 @@ def check(data):
     if "event=error request=" in log.getvalue():
         raise faults[-1]
     assert "event=error" not in log.getvalue(), log.getvalue()
-    assert "event=engine-down" not in log.getvalue(), log.getvalue()
+    assert "was not understood" not in log.getvalue(), log.getvalue()
     for path in bench().engine.paths:
         assert not {".", ".."} & set(path.split("/")), f"the engine was asked for {path}"
     check_answer(client)

@@ -16,7 +16,7 @@ def has_re2(request, monkeypatch):
 
 
 def matches(pattern, text):
-    return bool(compile_regex(pattern)(text))
+    return compile_regex(pattern)(text)
 
 
 def random_pattern(chance, depth=0):

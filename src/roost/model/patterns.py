@@ -17,21 +17,17 @@ class PatternPastLimit(ValueError):
     """The regex may be valid, but this install won't run it."""
 
 
-def has_linear_regex() -> bool:
-    return True
-
-
 def has_re2() -> bool:
     return find_spec("re2") is not None
 
 
 @lru_cache(maxsize=1024)
-def compile_regex(pattern: str) -> Callable[[str], bool | None]:
+def compile_regex(pattern: str) -> Callable[[str], bool]:
     """Whether a text has a match; one over `MAX_MATCHED_LENGTH` has none. Raises `ValueError`."""
     if len(pattern) > MAX_REGEX_LENGTH:
         raise PatternPastLimit(f"it is longer than {MAX_REGEX_LENGTH:,} characters")
     search = _by_re2(pattern) if has_re2() else _by_own_matcher(pattern)
-    return lambda text: (len(text) <= MAX_MATCHED_LENGTH and search(text)) or None
+    return lambda text: len(text) <= MAX_MATCHED_LENGTH and search(text)
 
 
 def _by_re2(pattern: str) -> Callable[[str], bool]:

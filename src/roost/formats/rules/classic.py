@@ -55,7 +55,7 @@ class _Value(Struct, frozen=True):
     @property
     def matches_missing(self) -> bool:
         """Classic reads a missing label as the empty string."""
-        return self.pattern is not None and bool(compile_regex(self.pattern)(""))
+        return self.pattern is not None and compile_regex(self.pattern)("")
 
 
 def parse_classic(

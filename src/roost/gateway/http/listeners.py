@@ -26,9 +26,10 @@ class Listener:
 
     def __init__(self, url: str, tls: Tls | None) -> None:
         self.url = url
+        if not url.startswith(("unix://", "tcp://")):
+            forms = "unix://PATH or tcp://HOST:PORT, as in unix:///tmp/roost.sock"
+            raise CannotListen(f"can't listen on {url}: --listen takes {forms}")
         self._address = Endpoint(url).address
-        if self._address.scheme == "ssh":
-            raise CannotListen(f"can't listen on {url}: give unix://PATH or tcp://HOST:PORT")
         self._context = _server_context(url, tls) if self._address.scheme == "tcp" else None
         self._clients: set[asyncio.Task[None]] = set()
         self._strangers: dict[Stream, None] = {}
