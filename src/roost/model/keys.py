@@ -12,6 +12,14 @@ NODE_IMAGES = "node.images"  # Several values: each stored image's ID, `repo:tag
 NODE_PLUGINS = "node.plugins"  # Several values, each `TYPE/NAME`. Absent when unknown.
 NODE_LABEL = "node.labels."
 ENGINE_LABEL = "engine.labels."
+# Each of these has a value of its own on every node.
+NODE_IDENTITIES = (
+    NODE_NAME,
+    NODE_ID,
+    NODE_HOSTNAME,
+    NODE_IP,
+    NODE_LABEL + "kubernetes.io/hostname",
+)
 
 # Workloads.
 WORKLOAD = "workload"  # `STACK/SERVICE` or `NAMESPACE/NAME`, however the workload is shown.

@@ -5,6 +5,7 @@ from enum import Enum
 
 from msgspec import Struct
 
+from roost.model.keys import NODE_IDENTITIES, NODE_IMAGES
 from roost.model.origin import NOWHERE, Origin
 from roost.model.predicates import Attributes
 
@@ -87,3 +88,12 @@ class Node(Struct, frozen=True):
     taints: tuple[Taint, ...] = ()
     state: NodeState = NodeState.READY
     origin: Origin = NOWHERE
+
+    def fresh_copy(self, name: str) -> "Node":
+        """Another machine of its kind, ready and with no images."""
+        attributes = {
+            key: name if key in NODE_IDENTITIES else value
+            for key, value in self.attributes.items()
+            if key != NODE_IMAGES
+        }
+        return Node(name, attributes, self.capacity, self.taints, origin=self.origin)

@@ -9,6 +9,8 @@ from roost.model.wording import some_of
 
 
 class Entry:
+    """One workload: where its replicas are, and what ties it to others."""
+
     __slots__ = (
         "claims",
         "groups",

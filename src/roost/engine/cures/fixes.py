@@ -18,7 +18,6 @@ from roost.model import (
     PODS,
     STORAGE,
     Node,
-    NodeState,
     On,
     Origin,
     Plan,
@@ -28,7 +27,6 @@ from roost.model import (
     Rule,
     Toleration,
     Workload,
-    keys,
 )
 from roost.model.node import HARD_EFFECTS, untolerated
 from roost.model.wording import amount_of, count_of, some_of
@@ -36,13 +34,6 @@ from roost.model.wording import amount_of, count_of, some_of
 _MOST_NEW_NODES = 1000
 _MOST_SHAPES = 200
 _MOST_TRIED = 3
-_NAMES = (
-    keys.NODE_NAME,
-    keys.NODE_ID,
-    keys.NODE_HOSTNAME,
-    keys.NODE_LABEL + "kubernetes.io/hostname",
-)
-_NOT_COPIED = (keys.NODE_IP, keys.NODE_IMAGES)
 _BYTES = (2**28, 2**24)
 _ROUND_STEPS = {CPU: (NANO // 4, NANO // 100), MEMORY: _BYTES, STORAGE: _BYTES}
 # Compose keys that imply a rule, and have no soft spelling.
@@ -127,7 +118,7 @@ class Fixes:
         shapes: dict[object, Node] = {}
         is_open = self._state.open_to(self._short.workload).tolist()
         for _, node in sorted(zip(is_open, self._problem.nodes, strict=True), key=_open_first):
-            blank = _copy(node, "")
+            blank = node.fresh_copy("")
             shape = (frozenset(blank.attributes.items()), frozenset(node.capacity.items()))
             shapes.setdefault((shape, node.taints), node)
         requests = self._short.workload.requests
@@ -235,18 +226,9 @@ def _at(origin: Origin) -> str:
     return f" at {origin.place}" if origin.place else ""
 
 
-def _copy(node: Node, name: str) -> Node:
-    attributes = {
-        key: name if key in _NAMES else value
-        for key, value in node.attributes.items()
-        if key not in _NOT_COPIED
-    }
-    return replace(node, name=name, attributes=attributes, state=NodeState.READY)
-
-
 def _with_copies(problem: Problem, models: Sequence[Node]) -> Problem:
     mark = "-new"
     while any(mark in node.name for node in problem.nodes):
         mark += "-new"
-    copies = (_copy(node, f"{node.name}{mark}-{n}") for n, node in enumerate(models, 1))
+    copies = (node.fresh_copy(f"{node.name}{mark}-{n}") for n, node in enumerate(models, 1))
     return replace(problem, nodes=(*problem.nodes, *copies))

@@ -83,9 +83,8 @@ def why_unmet(state: State, entry: Entry, wish: Check, why_stays: WhyStays | Non
     for check, mask in hard_refusals(state, entry):
         if (mask & meeting).any():
             blame = ""
-            if (
-                isinstance(check, OnCheck) or check.between_workloads
-            ):  # Others speak for themselves.
+            # Other checks speak for themselves.
+            if isinstance(check, OnCheck) or check.between_workloads:
                 place = check.origin.place
                 blame = f", against `{check.origin.text}`" + (f" at {place}" if place else "")
             parts.append(summary(state, check, mask & meeting) + blame)

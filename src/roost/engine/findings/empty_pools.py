@@ -4,7 +4,6 @@ The autoscaler's pools are unseen. So this imagines nodes that have the wanted l
 and plans again: a workload that even those would not let in has another fault.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from difflib import get_close_matches
@@ -13,7 +12,8 @@ from typing import TypeAlias
 
 from msgspec.structs import replace
 
-from roost.engine.findings.autoscaling import KARPENTER, autoscalers_of, growth, renamed
+from roost.engine.findings.autoscalers import autoscalers_of, can_give, is_pool_wide, is_serial
+from roost.engine.findings.growth import growth, renamed
 from roost.engine.findings.matching import Vocabulary
 from roost.model import (
     AllOf,
@@ -39,11 +39,6 @@ from roost.model.wording import amount_of, count_of, some_of
 _Labels: TypeAlias = tuple[tuple[str, str | None], ...]
 """Keys, each with the value that a node needs, or `None` if it must lack the key."""
 
-# The values of such labels differ by a letter or two, so a near miss is no sign of a slip.
-_SERIAL = re.compile(r"(pool|group)(-name)?$|provisioner-name$|[./]instance-|[./](zone|region)$")
-_KARPENTERS = re.compile(r"node\.labels\.karpenter\.")
-_NOT_KARPENTERS = re.compile(r"(eks\.amazonaws\.com|eksctl\.io)/nodegroup")
-_NEVER_GIVEN = re.compile(r"/(hostname|control-plane|master)$")
 _MOST_WAYS = 64
 
 
@@ -96,7 +91,7 @@ class _Cluster:
                 continue
             given = [key for key, value in labels if value is not None]
             for autoscaler in self._autoscalers:
-                if (labels or unoffered) and all(_can_give(autoscaler, key) for key in given):
+                if (labels or unoffered) and all(can_give(autoscaler, key) for key in given):
                     return autoscaler, labels
         return None
 
@@ -118,7 +113,7 @@ class _Cluster:
 
     def _is_slip(self, test: Test) -> bool:
         known = self._vocabulary.values
-        if _SERIAL.search(test.key):
+        if is_serial(test.key):
             return False
         labels = [_bare(key) for key in known]
         misspelt = test.key not in known and _misspelt(_bare(test.key), labels)
@@ -127,15 +122,6 @@ class _Cluster:
 
 def _misspelt(word: str, known: Collection[str]) -> bool:
     return bool(get_close_matches(word[:200], known, n=1, cutoff=0.92))
-
-
-def _can_give(autoscaler: str, key: str) -> bool:
-    others = _NOT_KARPENTERS if autoscaler == KARPENTER else _KARPENTERS
-    return _is_pool_wide(key) and not others.search(key)
-
-
-def _is_pool_wide(key: str) -> bool:
-    return key.startswith(keys.NODE_LABEL) and not _NEVER_GIVEN.search(key)
 
 
 def _ways(predicate: Predicate) -> list[list[Predicate]]:
@@ -160,7 +146,7 @@ def _labels(way: Sequence[Predicate]) -> _Labels | None:
         for value in (None, *values, "*"):
             if holds(parts, {} if value is None else {key: value}):
                 # A new node has a name of its own, so it passes a test that shuns another's.
-                if value is not None or _is_pool_wide(key):
+                if value is not None or is_pool_wide(key):
                     labels.append((key, value))
                 break
         else:

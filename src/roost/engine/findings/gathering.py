@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from roost.engine.compile.state import State
-from roost.engine.findings.autoscaling import autoscaler_of
+from roost.engine.findings.autoscalers import autoscaler_of
 from roost.engine.findings.local_data import data_findings
 from roost.engine.findings.losses import loss_findings
 from roost.engine.findings.matching import matching_findings

@@ -16,7 +16,8 @@ from roost.engine.construct.batches import Batch
 from roost.engine.construct.construction import Construction
 from roost.engine.demand import lacking, most_that_fit, unplaced, waits_its_turn
 from roost.engine.explanations import reasons
-from roost.engine.findings.autoscaling import Growth, autoscaler_of, growth
+from roost.engine.findings.autoscalers import autoscaler_of
+from roost.engine.findings.growth import Growth, growth
 from roost.engine.findings.settling import settled, without
 from roost.engine.findings.unplaceable import blamed, in_words
 from roost.engine.planning import fill

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from roost.engine.findings.autoscaling import autoscaler_of, growth
+from roost.engine.findings.autoscalers import autoscaler_of
 from roost.engine.findings.empty_pools import awaited_pools
+from roost.engine.findings.growth import growth
 from roost.engine.findings.settling import settled
 from roost.model import Origin, Plan, Problem, Reason
 from roost.model.findings import UNPLACEABLE, Finding

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from msgspec import Struct
 
 from roost.engine.territories.claims import Claims, Holdings, near_enough
-from roost.engine.territories.parties import NodeSets, Party, Roster, most_per_node, parties_of
+from roost.engine.territories.parties import Catalogue, NodeSets, Party, most_per_node, parties_of
 from roost.model import NODE, Apart, Mode, Problem, equals, keys
 
 
@@ -25,23 +25,23 @@ def entangled(problem: Problem, carriers: Collection[str]) -> frozenset[str]:
 
 def tied(problem: Problem, carriers: Collection[str]) -> frozenset[str]:
     """Those on either side of a carrier's hard rule that a limit per node can't keep."""
-    roster = Roster(problem)
+    catalogue = Catalogue(problem)
     found: set[str] = set()
-    for name in roster.revisions.keys() & carriers:
-        key = roster.revisions[name][0].attributes.get(keys.WORKLOAD, name)
+    for name in catalogue.revisions.keys() & carriers:
+        key = catalogue.revisions[name][0].attributes.get(keys.WORKLOAD, name)
         itself = equals(keys.WORKLOAD, str(key))
-        for rule in roster.ties(name):
+        for rule in catalogue.ties(name):
             if not (isinstance(rule, Apart) and rule.topology == NODE and rule.selector == itself):
-                found.update((name, *roster.picked(rule.selector)))
+                found.update((name, *catalogue.picked(rule.selector)))
     return frozenset(found)
 
 
 def limits_per_node(problem: Problem, names: Collection[str]) -> dict[str, int]:
     """The most replicas on one node that the orchestrator must hold each of these to, if any."""
-    roster, sets = Roster(problem), NodeSets(problem.nodes)
+    catalogue, sets = Catalogue(problem), NodeSets(problem.nodes)
     return {
         name: limit
-        for name, revisions in roster.revisions.items()
+        for name, revisions in catalogue.revisions.items()
         if name in names and revisions[0].mode is Mode.REPLICATED
         if (limit := most_per_node(revisions, sets))
     }
@@ -70,7 +70,7 @@ def territories(
     - `loose`: workloads that are not yet held to their lists, but are about to be.
     """
     sets = NodeSets(problem.nodes)
-    by_name = parties_of(Roster(problem), sets, granted)
+    by_name = parties_of(Catalogue(problem), sets, granted)
     parties = list(by_name.values())
     for name, party in by_name.items():
         party.granted = sets.of(granted.get(name, ()))

@@ -3,22 +3,23 @@
 A set of nodes is an integer here, with one bit for each node of the problem.
 """
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
+from roost.engine.arrays import Bools
+from roost.engine.compile.entries import Entry
 from roost.engine.compile.nodes import NodeTable
+from roost.engine.compile.selectors import SelectorIndex
 from roost.model import (
     NODE,
-    AllOf,
     Apart,
     Mode,
     Near,
     Node,
     On,
-    OneOf,
     Predicate,
     Problem,
     Topology,
@@ -28,7 +29,7 @@ from roost.model import (
 from roost.model.node import HARD_EFFECTS
 
 
-class Roster:
+class Catalogue:
     """A problem's workloads by name, and the names that each selector picks."""
 
     def __init__(self, problem: Problem) -> None:
@@ -36,8 +37,6 @@ class Roster:
         for workload in problem.workloads:
             if not workload.terminating:
                 self.revisions.setdefault(workload.name, []).append(workload)
-        self._by_value: dict[str, dict[str, list[str]]] = {}
-        self._picked: dict[Predicate, list[str]] = {}
 
     def ties(self, name: str) -> Iterator[Near | Apart]:
         """Its hard rules about other replicas, Spread aside."""
@@ -46,26 +45,12 @@ class Roster:
                 yield rule
 
     def picked(self, selector: Predicate) -> list[str]:
-        if selector not in self._picked:
-            self._picked[selector] = [
-                name
-                for name in self._candidates(selector)
-                if holds(selector, self.revisions[name][0].attributes)
-            ]
-        return self._picked[selector]
+        return sorted(entry.workload.name for entry in self._index.group(selector).members)
 
-    def _candidates(self, selector: Predicate) -> Iterable[str]:
-        parts = selector.parts if isinstance(selector, AllOf) else (selector,)
-        test = next((part for part in parts if isinstance(part, OneOf)), None)
-        if test is None:
-            return self.revisions
-        if test.key not in self._by_value:
-            index = self._by_value[test.key] = defaultdict(list)
-            for name, (workload, *_) in self.revisions.items():
-                value = workload.attributes.get(test.key, ())
-                for text in (value,) if isinstance(value, str) else value:
-                    index[text].append(name)
-        return sorted({name for value in test.values for name in self._by_value[test.key][value]})
+    @cached_property
+    def _index(self) -> SelectorIndex:
+        firsts = (revisions[0] for revisions in self.revisions.values())
+        return SelectorIndex([Entry(index, each, 0) for index, each in enumerate(firsts)], 0)
 
 
 class NodeSets:
@@ -107,7 +92,7 @@ class NodeSets:
         return sum(domain for domain in self.domains(topology) if domain & nodes)
 
     @staticmethod
-    def _packed(mask: "np.typing.NDArray[np.bool_]") -> int:
+    def _packed(mask: Bools) -> int:
         return int.from_bytes(np.packbits(mask, bitorder="little").tobytes(), "little")
 
 
@@ -202,15 +187,15 @@ def most_per_node(revisions: Sequence[Workload], sets: NodeSets) -> int | None:
     return min(limits, default=None)
 
 
-def parties_of(roster: Roster, sets: NodeSets, names: Collection[str]) -> dict[str, Party]:
+def parties_of(catalogue: Catalogue, sets: NodeSets, names: Collection[str]) -> dict[str, Party]:
     """These workloads, and those that their rules pick, in order of name."""
-    carriers = sorted(name for name in names if name in roster.revisions)
-    rules = [(name, rule) for name in carriers for rule in roster.ties(name)]
-    everyone = {*carriers, *(name for _, rule in rules for name in roster.picked(rule.selector))}
-    parties = {name: _party(roster.revisions[name], sets) for name in sorted(everyone)}
+    carriers = sorted(name for name in names if name in catalogue.revisions)
+    rules = [(name, rule) for name in carriers for rule in catalogue.ties(name)]
+    everyone = {*carriers, *(name for _, rule in rules for name in catalogue.picked(rule.selector))}
+    parties = {name: _party(catalogue.revisions[name], sets) for name in sorted(everyone)}
     for name, rule in rules:
         owner = parties[name]
-        picked = [parties[each] for each in roster.picked(rule.selector)]
+        picked = [parties[each] for each in catalogue.picked(rule.selector)]
         if isinstance(rule, Near):
             owner.needs.append((rule, picked))
             for peer in picked:

@@ -1,4 +1,4 @@
-"""Whether the cluster grows by itself, and by how many nodes it would have to."""
+"""By how many nodes a cluster would have to grow to let some workloads in."""
 
 from collections.abc import Collection, Sequence
 from itertools import cycle, islice
@@ -12,21 +12,6 @@ from roost.engine.planning import fill
 from roost.model import Near, Node, NodeState, On, Problem, Strategy, keys
 from roost.model.wording import count_of, some_of
 
-KARPENTER = "Karpenter"
-_WORKLOADS = {"cluster-autoscaler": "cluster-autoscaler", "karpenter": KARPENTER}
-_LABELS = {
-    f"{keys.NODE_LABEL}karpenter.sh/": KARPENTER,
-    f"{keys.NODE_LABEL}k8s.io/cluster-autoscaler": "cluster-autoscaler",
-    f"{keys.NODE_LABEL}cluster-autoscaler.kubernetes.io/": "cluster-autoscaler",
-}
-_TAINTS = ("DeletionCandidateOfClusterAutoscaler", "ToBeDeletedByClusterAutoscaler")
-_NAMES = (
-    keys.NODE_NAME,
-    keys.NODE_HOSTNAME,
-    keys.NODE_ID,
-    keys.NODE_IP,
-    f"{keys.NODE_LABEL}kubernetes.io/hostname",
-)
 _MOST_NEW_NODES = 5000
 
 
@@ -36,24 +21,6 @@ class Growth(NamedTuple):
     nodes: str
     """Such as `2 nodes like rack-1`. They serve all those workloads together."""
     added: int = 0
-
-
-def autoscaler_of(problem: Problem) -> str | None:
-    return next(iter(autoscalers_of(problem)), None)
-
-
-def autoscalers_of(problem: Problem) -> list[str]:
-    found = []
-    for workload in problem.workloads:
-        name = workload.name.rpartition("/")[2]
-        for mark, autoscaler in _WORKLOADS.items():
-            if (name == mark or name.endswith(f"-{mark}")) and workload.replicas:
-                found.append(autoscaler)
-    for key in sorted({key for node in problem.nodes for key in node.attributes}):
-        found += [autoscaler for prefix, autoscaler in _LABELS.items() if key.startswith(prefix)]
-    if any(taint.key in _TAINTS for node in problem.nodes for taint in node.taints):
-        found.append("cluster-autoscaler")
-    return list(dict.fromkeys(found))
 
 
 def growth(problem: Problem, short: Collection[str], models: Sequence[Node]) -> Growth:
@@ -92,7 +59,7 @@ def _templates(problem: Problem, short: Collection[str], models: Sequence[Node])
             for rule in workload.rules
             if not isinstance(rule, On) and rule.weight is None
             for topology in (rule.topologies if isinstance(rule, Near) else (rule.topology,))
-            if topology.key not in _NAMES
+            if topology.key not in keys.NODE_IDENTITIES
         ]
         by_domain: dict[object, Node] = {}
         for node in (ready[number] for number in largest_first if suits[number]):
@@ -102,9 +69,7 @@ def _templates(problem: Problem, short: Collection[str], models: Sequence[Node])
 
 
 def renamed(node: Node, number: int) -> Node:
-    name = f"new node {number}"  # No real node has a space in its name.
-    names = {key: name for key in _NAMES if key in node.attributes}
-    return replace(node, name=name, attributes={**node.attributes, **names})
+    return node.fresh_copy(f"new node {number}")  # No real node has a space in its name.
 
 
 def _grown(
