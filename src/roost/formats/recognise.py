@@ -9,13 +9,17 @@ from msgspec import Struct
 
 from roost.formats import snapshots
 from roost.formats.documents import Document, parse_documents
-from roost.formats.sources import Source, read_folder, read_sources
+from roost.formats.sources import STARTS_LIKE_JSON, Source, read_folder, read_sources
 from roost.formats.suggest import closest, did_you_mean
 from roost.formats.yaml_tree import Dialect
 from roost.model import InputError, Origin, Reason
 
 # kubectl and the API server start with these keys, which spares decoding a huge dump.
 _KUBERNETES_JSON = re.compile(rb'\{\s*("(apiVersion|kind)"\s*:\s*"|"items"\s*:\s*\[)')
+# Each kind of YAML has its own dialect. These lines tell which, and spare parsing it twice.
+_SERVICES_LINE = re.compile(r"^services:", re.MULTILINE)
+_NODES_LINE = re.compile(r"^nodes:", re.MULTILINE)
+_SIGN_OF_OTHERS = re.compile(r"apiVersion|^(kind|items|nodes):", re.MULTILINE)
 _COMPOSE_NAMES = ("compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml")
 COMPOSE_AS_CLUSTER = "This is a Compose file. Give it with -f, not --cluster."
 
@@ -61,6 +65,11 @@ def _documents_in(source: Source, dialect: Dialect = Dialect.KUBERNETES) -> list
     return [each for each in parse_documents(source, dialect) if not each.is_empty]
 
 
+def _has_line(source: Source, line: re.Pattern[str]) -> bool:
+    """JSON never has, and can be too large to search for nothing."""
+    return not STARTS_LIKE_JSON.match(source.text) and bool(line.search(source.text))
+
+
 def _kind_of(document: Document) -> _Kind:
     if snapshots.schema_of(document).startswith(snapshots.KUBERNETES):
         return _Kind.KUBERNETES_SNAPSHOT
@@ -97,6 +106,9 @@ def _is_kubernetes_object(data: object) -> bool:
 
 
 def _add_workload_file(source: Source, inputs: Inputs) -> None:
+    if _has_line(source, _SERVICES_LINE) and not _SIGN_OF_OTHERS.search(source.text):
+        inputs.compose.append(source)
+        return
     documents = _documents_in(source)
     kinds = set(map(_kind_of, documents))
     if _Kind.KUBERNETES in kinds and _Kind.KUBERNETES_SNAPSHOT not in kinds:
@@ -152,6 +164,11 @@ def _default_compose_files(folder: str, sources: dict[str, Source]) -> list[str]
 
 
 def _add_cluster_file(source: Source, inputs: Inputs) -> None:
+    if _has_line(source, _NODES_LINE):
+        as_written = _documents_in(source, Dialect.ROOST)
+        if all(_kind_of(document) is _Kind.CLUSTER_FILE for document in as_written):
+            inputs.cluster_files += as_written
+            return
     own: list[int] = []
     for index, document in enumerate(_documents_in(source)):
         kind = _kind_of(document)
