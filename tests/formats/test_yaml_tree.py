@@ -1,7 +1,7 @@
 import pytest
-import yaml
 
 from roost.formats import yaml_tree
+from roost.formats.yaml_python_parser import PythonParser
 from roost.formats.yaml_tree import Dialect, parse_yaml, scalar_text
 from roost.model import InputError
 
@@ -9,7 +9,7 @@ from roost.model import InputError
 @pytest.fixture(autouse=True, params=["default parser", "pure Python parser"])
 def _parser(request, monkeypatch):
     if request.param == "pure Python parser":
-        monkeypatch.setattr(yaml_tree, "_LOADER", yaml.BaseLoader)
+        monkeypatch.setattr(yaml_tree, "_LOADER", PythonParser)
 
 
 def parse(text, dialect=Dialect.COMPOSE):
@@ -118,6 +118,10 @@ ALIASES_OF_LONG_TEXT = "- &a " + "x" * 99_999 + "\n" + "- *a\n" * 3000
         ("a: &a\n  b: *a", 2, "inside the value"),
         ("a:\n  <<: 3", 2, "takes a mapping"),
         ("a: 1\nb: \x07", 2, "U+0007"),
+        ('a: 1\nb: "\\ud800"', 2, "escape code"),
+        ('a: 1\nb: "\\U00110000"', 2, "escape code"),
+        ('a: 1\nb: "\\UFFFFFFFF"', 2, "escape code"),
+        ("a: !%c0%80 b", 1, "not valid YAML"),
         pytest.param("[" * 150 + "]" * 150, 1, "nested more than", id="deep"),
         pytest.param(ALIAS_BOMB, 7, "Aliases expand", id="alias bomb"),
         pytest.param(ALIASES_IN_MANY_DOCUMENTS, 2002, "Aliases expand", id="many documents"),

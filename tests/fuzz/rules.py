@@ -2,7 +2,7 @@
 
 import re
 
-from roost.formats.rules import RuleSet, parse_expression
+from roost.formats.rules import RuleSet
 from roost.formats.rules.expression_writer import Unwritable
 from roost.formats.rules.writer import RuleWriter
 from roost.model import InputError, On, OneOf, Origin, holds, predicates
@@ -14,6 +14,8 @@ SEEDS = [
     "(node.labels.a >= 1.5 || engine.labels.b != 'x (y)') && node.ip == 10.0.0.0/24",
     'node.name == /^(?i:web)-\\d{1,2}\\/$/ && node.images != * || node.labels.a == "it\'s"',
     "node.platform.arch != amd64",
+    "node.id == /a* || node.name == 'x/'",
+    'node.ip == "fe80::1%a)b"',
     "node==~web-*",
     "container!=/^db_[0-9]+$/",
     "disk==a|b",
@@ -104,9 +106,10 @@ def check_logic(tokens):
         expected = bool(eval(" ".join(map(IN_PYTHON.get, tokens))))
     except SyntaxError:
         expected = None
+    rules = RuleSet("s", "api")
     try:
-        condition = parse_expression(" ".join(map(TOKENS.get, tokens)), HERE)
+        rules.add_entry(" ".join(map(TOKENS.get, tokens)), HERE)
     except InputError:
         assert expected is None
     else:
-        assert holds(condition.predicate, {"node.id": "a"}) == expected
+        assert holds(rules.rules[0].predicate, {"node.id": "a"}) == expected

@@ -109,7 +109,7 @@ def test_the_extra_lifts_a_limit_and_the_refusal_says_so(has_re2, pattern, text)
     if has_re2:
         assert matches(pattern, text)
     else:
-        with pytest.raises(PatternPastLimit, match=r'pip install "roost\[re2\]"'):
+        with pytest.raises(PatternPastLimit, match="pip install google-re2"):
             compile_regex(pattern)
 
 

@@ -10,6 +10,7 @@ import yaml
 
 from roost.formats.suggest import did_you_mean
 from roost.formats.yaml_errors import NO_BREAK_SPACE_HINT, TEMPLATE_HINT, syntax_error
+from roost.formats.yaml_python_parser import PythonParser
 from roost.formats.yaml_scalars import Dialect, resolve_scalar, scalar_text
 from roost.model import InputError, Origin
 
@@ -20,7 +21,7 @@ MAX_ALIASED_VALUES = 2_000_000  # In one file, once every alias is written out.
 MAX_MERGED_KEYS = 1_000_000
 _CHARACTERS_IN_A_VALUE = 100  # A long text counts as several values.
 
-_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_LOADER = getattr(yaml, "CBaseLoader", PythonParser)
 _MERGE_TAGS = ("!reset", "!override")
 # Text copied from a web page has these where spaces were, which often still parses, as nonsense.
 _MISPLACED_NO_BREAK_SPACE = re.compile(r"([\w./-]+:|-)?\xa0")

@@ -55,7 +55,7 @@ def _by_own_matcher(pattern: str) -> Callable[[str], bool]:
     try:
         return compile_matcher(pattern)
     except NeedsRe2 as error:
-        raise PatternPastLimit(f'{error}. Simplify it, or `pip install "roost[re2]"`') from None
+        raise PatternPastLimit(f"{error}. Simplify it, or `pip install google-re2`") from None
 
 
 def glob_matches(pattern: str, text: str) -> bool:

@@ -63,6 +63,7 @@ def test_meaning(text, nodes):
         ("node.name == /(/", "not a valid regex"),
         ("node.name == /web/i", "(?i)"),
         ("node.ip == home", "not an address"),
+        ("node.ip == fe80::1%eth0", "not an address"),
         ("constraint:node==a", "`environment`"),
         ("(" * 5000 + "node.name == a" + ")" * 5000, "nest more than"),
         (" ", "empty"),

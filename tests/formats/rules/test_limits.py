@@ -1,7 +1,8 @@
 import pytest
 
 from roost.formats.rules.allowance import MAX_CHARACTERS, MAX_REGEXES, MAX_RULES
-from roost.model import InputError
+from roost.formats.rules.expression_writer import Unwritable, expression, in_normal_form
+from roost.model import InputError, equals
 from tests.formats.rules.sample import HERE, new_rules
 
 SPELLINGS = {
@@ -66,3 +67,8 @@ def test_a_whole_number_may_have_a_point(weight):
     rules = new_rules()
     rules.add_entry({"colocate": "db", "weight": weight}, HERE)
     assert rules.rules[0].weight == 30
+
+
+def test_a_regex_that_could_not_be_read_again_is_not_written():
+    with pytest.raises(Unwritable, match="past a limit"):
+        expression(in_normal_form(equals("node.labels.a", "A." * 400)))

@@ -1,6 +1,5 @@
 """The rule languages of the Docker world: Swarm's, Classic Swarm's and roost's own."""
 
-from roost.formats.rules.expressions import parse_expression
 from roost.formats.rules.labels import RULES_LABEL, entries_in
 from roost.formats.rules.rule_set import RuleSet
 from roost.formats.rules.selectors import service_selector, workload_key
@@ -9,7 +8,6 @@ __all__ = [
     "RULES_LABEL",
     "RuleSet",
     "entries_in",
-    "parse_expression",
     "service_selector",
     "workload_key",
 ]

@@ -3,6 +3,7 @@
 import re
 from typing import Literal, TypeAlias
 
+from roost.formats.rules.expressions import KEY
 from roost.formats.rules.node_keys import node_key
 from roost.formats.rules.swarm import parse_stock_constraint
 from roost.model import (
@@ -21,9 +22,11 @@ from roost.model import (
     any_of,
     keys,
 )
+from roost.model.patterns import compile_regex
 
-_KEY = re.compile(r"[\w./-]+")
-_BARE = re.compile(r"\w[\w.:/@+-]*")
+_BARE = re.compile(
+    r"\w[\w.:/@+-]*(?<!/)"
+)  # A last `/` could close a regex that a glob seems to open.
 _REGEX_MARK = re.compile(r"[\\.^$*+?()\[\]{}|]")
 _WHOLE = "^[+-]?[0-9]+$"
 _Ordering: TypeAlias = Literal["<", "<=", ">", ">="]
@@ -89,7 +92,7 @@ def expression(predicate: Predicate) -> str:
 
 
 def written_key(key: str) -> str:
-    if not _KEY.fullmatch(key) or node_key(key) != key:
+    if not KEY.fullmatch(key) or node_key(key) != key:
         raise Unwritable(f"a rule has no way to name `{key}`")
     return key
 
@@ -110,6 +113,10 @@ def _value(test: Exists | SameText | Glob | Regex | InNetwork) -> str:
             escaped = re.sub(
                 r"\\.|/", lambda found: r"\/" if found[0] == "/" else found[0], pattern
             )
+            try:
+                compile_regex(escaped)
+            except ValueError as error:
+                raise Unwritable(f"it takes a regex that is past a limit: {error}") from None
             return f"/{escaped}/"
         case Glob(_, text) | InNetwork(_, text):
             return text

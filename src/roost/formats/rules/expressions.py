@@ -25,9 +25,9 @@ from roost.model import (
 )
 
 MAX_DEPTH = 32
+KEY = re.compile(r"[\w./-]+")
 
 _SPACE = re.compile(r"\s*")
-_KEY = re.compile(r"[\w./-]+")
 _OPERATOR = re.compile(r"(?:[=!]=|[<>]=?)[=~]*|[=!~<>]+")
 _QUOTED = re.compile(r"\"([^\"]*)\"|'([^']*)'")
 _SLASHED = re.compile(r"/((?:\\.|[^\\/])*)/(?=\s*(?:$|&&|\|\||\)))")
@@ -50,8 +50,8 @@ class Condition(Struct, frozen=True):
     why: str | None = None
 
 
-def parse_expression(text: str, origin: Origin, allowance: Allowance | None = None) -> Condition:
-    return _Parser(text.strip(), origin, allowance or Allowance()).parse()
+def parse_expression(text: str, origin: Origin, allowance: Allowance) -> Condition:
+    return _Parser(text.strip(), origin, allowance).parse()
 
 
 class _Parser:
@@ -121,7 +121,7 @@ class _Parser:
         return Not(test) if operator.startswith("!") else test
 
     def key(self) -> str:
-        if key := self.scan(_KEY):
+        if key := self.scan(KEY):
             if self.text.startswith(":", self.position) and key[0] in ("constraint", "affinity"):
                 raise self.error("this is Classic Swarm's form, which belongs under `environment`")
             return key[0]
@@ -133,7 +133,7 @@ class _Parser:
     def operator(self, key: str) -> str:
         match = self.scan(_OPERATOR)
         if match is None:
-            if node_key(key) and not _KEY.match(self.rest):
+            if node_key(key) and not KEY.match(self.rest):
                 raise self.error(
                     f"`{key}` is compared with nothing; `{key} == *` asks if it exists"
                 )

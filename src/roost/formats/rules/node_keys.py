@@ -96,7 +96,7 @@ def impossible_value(key: str, value: str) -> str | None:
 
 
 def is_network(value: str) -> bool:
-    """Whether this is an IP address, or a network in CIDR form."""
+    """Whether this is an IP address, or a network in CIDR form, with no `%zone`."""
     import ipaddress
 
     _, slash, length = value.partition("/")
@@ -104,4 +104,4 @@ def is_network(value: str) -> bool:
         ipaddress.ip_network(value, strict=False)
     except ValueError:
         return False
-    return not slash or length.isdigit()
+    return "%" not in value and (not slash or length.isdigit())

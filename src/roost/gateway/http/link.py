@@ -107,6 +107,9 @@ class Link:
 
         `reword` is given the body of a refusal.
         """
+        wants_upgrade = bool(request.header("upgrade"))
+        # Docker refuses a start whose body has no stated length, even `{}`.
+        length = "" if request.header("transfer-encoding") else request.header("content-length")
 
         async def exchange(body: AsyncIterable[bytes] | None) -> int:
             async with self.open(
@@ -125,9 +128,6 @@ class Link:
                     await _pass_on(answer, request)
                 return answer.status
 
-        wants_upgrade = bool(request.header("upgrade"))
-        # Docker refuses a start whose body has no stated length, even `{}`.
-        length = "" if request.header("transfer-encoding") else request.header("content-length")
         if json is None and request.has_body and not request.is_read:
             return await exchange(request.chunks())
         if wants_upgrade or request.path.endswith(("/attach", "/start")):
@@ -209,20 +209,17 @@ class Link:
     ) -> list[tuple[bytes, bytes]]:
         host = self._address.host_and_port if self._address.scheme == "tcp" else "docker"
         dropped = _OF_ONE_HOP | {b"accept-encoding", *([b"content-type"] if payload else [])}
-        return [
-            (b"Host", host.encode()),
-            *(each for each in (request.headers if request else ()) if each[0] not in dropped),
-            *(JSON if payload else ()),
-            (b"Content-Length", length.encode()) if length else (b"Transfer-Encoding", b"chunked"),
-            *(
-                [
-                    (b"Connection", b"Upgrade"),
-                    (b"Upgrade", request.header("upgrade").encode("latin-1")),
-                ]
-                if upgrade and request
-                else ()
-            ),
-        ]
+        headers = [(b"Host", host.encode())]
+        headers += [each for each in request.headers if each[0] not in dropped] if request else []
+        headers += JSON if payload else ()
+        if length:
+            headers.append((b"Content-Length", length.encode()))
+        else:
+            headers.append((b"Transfer-Encoding", b"chunked"))
+        if upgrade and request:
+            protocol = request.header("upgrade").encode("latin-1")
+            headers += [(b"Connection", b"Upgrade"), (b"Upgrade", protocol)]
+        return headers
 
     def _target(self, request: Request | None, path: str | None, query: Query | None) -> str:
         prefix = self._address.path if self._address.scheme == "tcp" else ""
