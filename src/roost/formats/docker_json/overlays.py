@@ -5,12 +5,16 @@ a fence. Specs here are the API's own JSON, so that fields which roost doesn't k
 """
 
 import copy
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import msgspec
 from msgspec import Struct
+
+from roost.formats.allow_lists import ALLOW_PREFIX as ALLOW_PREFIX
+from roost.formats.allow_lists import allow_constraint as allow_constraint
+from roost.formats.allow_lists import allow_label as allow_label
+from roost.formats.allow_lists import is_allow_constraint as is_allow_constraint
 
 Spec: TypeAlias = dict[str, Any]
 
@@ -21,11 +25,9 @@ NO_ORDER_LABEL = "roost.no-update-order"
 FORMAT = 1
 
 # Labels of nodes.
-ALLOW_PREFIX = "roost.allow."  # And a service's name: its fence lets it run here.
 NUDGE_PREFIX = "roost.node."  # And the node's own ID: sets it apart, for a spread preference.
 HELD_LABEL = "roost.held"  # roost paused this node for a moment, and owes it `active`.
 
-_ALLOW_CONSTRAINT = re.compile(rf"\s*node\.labels\.{re.escape(ALLOW_PREFIX)}\S+\s*==\s*yes\s*")
 _PATHS = {
     "Preferences": ("TaskTemplate", "Placement"),
     "MaxReplicas": ("TaskTemplate", "Placement"),
@@ -60,18 +62,6 @@ class Overlay(Struct, frozen=True, kw_only=True):
 
 class _Versioned(Struct):
     version: int
-
-
-def allow_label(service_name: str) -> str:
-    return ALLOW_PREFIX + service_name
-
-
-def allow_constraint(service_name: str) -> str:
-    return f"node.labels.{allow_label(service_name)} == yes"
-
-
-def is_allow_constraint(text: str) -> bool:
-    return _ALLOW_CONSTRAINT.fullmatch(text) is not None
 
 
 def overlay_in(labels: Mapping[str, str] | None, label: str) -> Overlay | None:

@@ -6,6 +6,7 @@ from typing import TypeAlias, TypeVar
 
 import msgspec
 
+from roost.formats.allow_lists import is_allow_constraint
 from roost.formats.docker_json import overlays
 from roost.formats.docker_json.container_facts import RULE_ENTRIES
 from roost.formats.docker_json.nodes import amounts_in
@@ -199,7 +200,7 @@ def _add_written_rules(
     placement = spec.task_template.placement or Placement()
     for index, text in enumerate(placement.constraints or ()):
         origin = at(text, (*_PLACEMENT, "Constraints", index))
-        if not overlays.is_allow_constraint(text):
+        if not is_allow_constraint(text):
             attempt(partial(rules.add_constraint, origin=origin), text)
     rules.add_preferences(
         [
