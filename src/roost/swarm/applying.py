@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from roost.swarm.board import read_board
 from roost.swarm.deciding import fencing_for, movable_now, paused_workloads, refusal
@@ -74,8 +75,6 @@ async def _close_fences(writer: Writer, observer: Observer) -> None:
         fencing = fencing_for(view, (), None, paused)
         if not fencing and not fencing.waiting:
             return
-        try:
+        with suppress(Outdated):
             await apply_fences(writer, view, fencing)
-        except Outdated:
-            continue
         await asyncio.sleep(_LOOK_EVERY)
