@@ -79,6 +79,14 @@ def test_nonsense_is_refused(gateway, data):
     assert status_of(gateway, data) == 400
 
 
+@pytest.mark.parametrize(("labels", "status"), [(10_000, 503), (10_001, 400)])
+def test_the_entries_of_a_create_are_limited(gateway, labels, status):
+    """Within the limit, it gets as far as finding that no engine is up."""
+    body = json.dumps({"Image": "x", "Labels": dict.fromkeys(map(str, range(labels)), "")})
+    head = f"POST /containers/create HTTP/1.1\r\nHost: x\r\nContent-Length: {len(body)}\r\n\r\n"
+    assert status_of(gateway, (head + body).encode()) == status
+
+
 def test_a_parsed_body_is_limited(gateway):
     body = {"Image": "x" * LARGEST_PARSED_BODY}
     assert request_at(gateway, "POST", "/containers/create", body)[0] == 413

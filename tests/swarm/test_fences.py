@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from roost.docker.swarm_lists import RawSwarm, decode_swarm
-from roost.formats.docker_json.overlays import allow_constraint
+from roost.formats.allow_lists import allow_constraint
 from roost.swarm.fences import is_open, managed, plan_fences
 from roost.swarm.native import Fence, wanted_fences
 from roost.swarm.view import View

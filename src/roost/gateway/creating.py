@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from roost.formats.docker_json.containers import ContainerFacts, facts_of_create
 from roost.gateway import needs
+from roost.gateway.bounds import insist_on_bounds
 from roost.gateway.engines import Engine
 from roost.gateway.errors import ApiError
 from roost.gateway.fleet import Fleet
@@ -20,6 +21,14 @@ from roost.runtime import Monitor, log
 
 Body: TypeAlias = dict[str, Any]
 Send: TypeAlias = Callable[[Engine, Body], Awaitable[Reply]]
+
+# Not ports, since a range of them comes as an entry for each.
+_BOUNDED = (
+    "Labels",
+    "Env",
+    "NetworkingConfig.EndpointsConfig",
+    *(f"HostConfig.{field}" for field in ("Binds", "Mounts", "Links", "VolumesFrom")),
+)
 
 
 class _HostRead(TypedDict, total=False):
@@ -85,6 +94,7 @@ class Creator:
 
     async def _facts(self, name: str, body: Body) -> ContainerFacts:
         """Containers that it refers to go by their whole IDs, as only the gateway can tell."""
+        insist_on_bounds(body, _BOUNDED)
         try:
             facts = facts_of_create(body, name)
             msgspec.convert(body, _Read)

@@ -7,7 +7,8 @@ from typing import Any
 from msgspec import Struct
 
 from roost.engine.territories import limits_per_node, tied
-from roost.formats.docker_json.overlays import allow_constraint, is_allow_constraint, squeezed
+from roost.formats.allow_lists import allow_constraint, is_allow_constraint
+from roost.formats.docker_json.overlays import squeezed
 from roost.formats.rules.swarm import parse_stock_constraint
 from roost.model import (
     AllOf,

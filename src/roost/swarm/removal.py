@@ -6,14 +6,9 @@ from collections.abc import Iterator, Mapping
 from msgspec import Struct
 
 from roost.docker import DockerClient
+from roost.formats.allow_lists import is_allow_constraint
 from roost.formats.docker_json import Service
-from roost.formats.docker_json.overlays import (
-    HELD_LABEL,
-    Spec,
-    authored,
-    is_allow_constraint,
-    placement_of,
-)
+from roost.formats.docker_json.overlays import HELD_LABEL, Spec, authored, placement_of
 from roost.formats.docker_json.schema import Placement
 from roost.swarm import history
 from roost.swarm.board import read_board, remove_board

@@ -8,6 +8,7 @@ from roost.formats.docker_json import Service
 from roost.formats.docker_json.overlays import FENCE_LABEL, STEERING_LABEL, Spec
 from roost.formats.docker_json.services import has_written_rules
 from roost.gateway import versions
+from roost.gateway.bounds import insist_on_bounds
 from roost.gateway.errors import ApiError
 from roost.gateway.http.link import Link
 from roost.gateway.http.messages import Reply, Request, json_reply
@@ -24,6 +25,11 @@ from roost.swarm.view import workload_name
 _STALE = json_reply({"message": "rpc error: code = Unknown desc = update out of sequence"}, 500)
 _ATTEMPTS = 5
 _FIRST_API_WITH_LIMITS = (1, 40)
+_BOUNDED = (
+    "Labels",
+    *(f"TaskTemplate.ContainerSpec.{field}" for field in ("Labels", "Env", "Mounts")),
+    *(f"TaskTemplate.Placement.{field}" for field in ("Constraints", "Preferences")),
+)
 
 
 class ServiceWrite:
@@ -155,6 +161,7 @@ class ServiceWrite:
 
 
 def _submission(sent: Spec, running: Spec | None = None) -> Submission:
+    insist_on_bounds(sent, _BOUNDED)
     try:
         return Submission(sent, running)
     except InputError as error:

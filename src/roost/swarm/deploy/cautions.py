@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from roost.formats.docker_json.overlays import is_allow_constraint
+from roost.formats.allow_lists import is_allow_constraint
 from roost.model import NOWHERE, Mode, Near, NodeState, Reason, Spread, Workload
 from roost.model.wording import count_of, some_of
 from roost.swarm.board import Board

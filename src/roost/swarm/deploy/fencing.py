@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from msgspec.structs import replace
 
-from roost.formats.docker_json.overlays import allow_label, is_allow_constraint
+from roost.formats.allow_lists import allow_label, is_allow_constraint
 from roost.model import Mode, Problem, Workload
 from roost.swarm.deploy.proposal import Proposal
 from roost.swarm.errors import Unsafe

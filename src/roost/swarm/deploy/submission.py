@@ -17,8 +17,7 @@ from roost.formats.docker_json.overlays import (
 from roost.formats.docker_json.schema import ContainerSpec
 from roost.formats.docker_json.services import STACK_LABEL, has_written_rules, stack_and_name
 from roost.formats.reading import Reading
-from roost.formats.rules import RULES_LABEL, RuleSet, workload_key
-from roost.formats.rules.rule_set import entries_in
+from roost.formats.rules import RULES_LABEL, RuleSet, entries_in, workload_key
 from roost.formats.rules.swarm import parse_stock_constraint
 from roost.model import NOWHERE, Apart, InputError, Near, Origin, Spread, holds
 from roost.swarm.deploy.blueprint import Extras

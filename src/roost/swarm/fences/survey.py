@@ -6,15 +6,9 @@ from datetime import datetime
 from weakref import WeakKeyDictionary
 
 from roost.engine.territories import entangled
+from roost.formats.allow_lists import ALLOW_PREFIX, allow_constraint, is_allow_constraint
 from roost.formats.docker_json import Service, Task
-from roost.formats.docker_json.overlays import (
-    ALLOW_PREFIX,
-    FENCE_LABEL,
-    allow_constraint,
-    is_allow_constraint,
-    overlay_in,
-    squeezed,
-)
+from roost.formats.docker_json.overlays import FENCE_LABEL, overlay_in, squeezed
 from roost.formats.docker_json.services import has_written_rules
 from roost.formats.docker_json.tasks import holds_resources, is_wanted
 from roost.model import keys

@@ -6,13 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from roost.formats.docker_json.overlays import (
-    FENCE_LABEL,
-    Spec,
-    allow_label,
-    with_overlay,
-    without_overlay,
-)
+from roost.formats.allow_lists import allow_label
+from roost.formats.docker_json.overlays import FENCE_LABEL, Spec, with_overlay, without_overlay
 from roost.swarm.errors import Outdated
 from roost.swarm.fences.survey import ALLOWED
 from roost.swarm.native import Fence
