@@ -13,6 +13,7 @@ Floats: TypeAlias = NDArray[np.float64]
 Numbers: TypeAlias = NDArray[Any]
 
 PLENTY = 2**31  # More replicas than any node takes, yet safe to add up over all nodes.
+_STRIDE = 11  # A prime, so as not to fall into step with zones or racks.
 
 
 def sum_by(bins: Indexes, amounts: Numbers, size: int) -> Ints:
@@ -32,7 +33,10 @@ def best(candidates: Indexes, keys: Sequence[Numbers], count: int) -> Indexes:
             if len(tied) >= wanted:
                 candidates = candidates[tied]
                 continue
-        cut = np.partition(values, wanted - 1)[wanted - 1]
+        if len(values) > wanted * _STRIDE**2:  # The cut of a sample is no lower than the true one.
+            kept = (values <= _nth_lowest(values[::_STRIDE], wanted)).nonzero()[0]
+            candidates, values = candidates[kept], values[kept]
+        cut = _nth_lowest(values, wanted)
         kept = (values <= cut).nonzero()[0]
         candidates, better = candidates[kept], values[kept] < cut
         sure.append(candidates[better])
@@ -42,3 +46,7 @@ def best(candidates: Indexes, keys: Sequence[Numbers], count: int) -> Indexes:
     if len(chosen) < 2:
         return chosen
     return chosen[np.lexsort([key[chosen] for key in reversed(keys)])]
+
+
+def _nth_lowest(values: Numbers, nth: int) -> Any:
+    return np.partition(values, nth - 1)[nth - 1]

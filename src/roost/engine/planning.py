@@ -30,8 +30,10 @@ def plan(
     """The first pass always runs to its end; `time_limit` bounds the search for a better one."""
     state = State(problem)
     found = fill(state, strategy, time.monotonic() + time_limit, progress)
+    results = outcomes(state, found.unproven, found.content)
+    state.dissolve()  # Commands pause the collector, and the verifier needs as much again.
     return Plan(
-        outcomes=outcomes(state, found.unproven, found.content),
+        outcomes=results,
         removals=tuple(found.removals),
         additions=tuple(found.additions),
         timed_out=found.timed_out,

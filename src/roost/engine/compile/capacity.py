@@ -7,7 +7,7 @@ import numpy as np
 from roost.engine.arrays import Floats, Indexes, Ints
 from roost.engine.compile.counts import Tally
 from roost.engine.compile.nodes import NodeTable
-from roost.model import CPU, MEMORY, UNLIMITED, Port, Workload
+from roost.model import CPU, MEMORY, UNLIMITED, Port, Request, Workload
 
 # Load is a node's share of CPU plus its share of memory, in whole units so that releasing
 # undoes booking exactly. Each replica also counts a hundredth, or those that request nothing
@@ -22,6 +22,7 @@ class Capacity:
         self._free: dict[str, Ints] = {}
         self._ports: dict[tuple[int, str], dict[str, Tally]] = {}
         self.load: Floats = np.zeros(table.size)
+        self._last_load: tuple[tuple[Request, ...], Floats] | None = None
         self._share: dict[str, Floats] = {}
         self.size: Floats = np.zeros(table.size)
         """Each node's CPU and memory, as shares of the most that any node has."""
@@ -57,6 +58,13 @@ class Capacity:
             if share is not None:
                 load = share[nodes] * float(request.amount) + load
         return np.full_like(self.load[nodes], load) if isinstance(load, float) else np.floor(load)
+
+    def load_with(self, workload: Workload) -> Floats:
+        """Each node's load if it took one more replica."""
+        # Batches come in order of size, so the last one often asked for the same.
+        if self._last_load is None or self._last_load[0] != workload.requests:
+            self._last_load = workload.requests, self.load_of(workload)
+        return self.load + self._last_load[1]
 
     def book(self, workload: Workload, changes: Mapping[int, int]) -> None:
         """Takes what the replicas need, or gives it back for negative counts."""

@@ -126,6 +126,14 @@ class State:
             if entry.namesakes is not entry.placed:
                 entry.namesakes.add(each)
 
+    def dissolve(self) -> None:
+        """Unties entries and groups, so that their memory is free without the cycle collector."""
+        for entry in self.entries:
+            for claim in entry.claims:
+                claim.group.claims.clear()
+            entry.groups.clear()
+            entry.claims.clear()
+
     def lift(self, entry: Entry) -> dict[int, int]:
         """Removes all its replicas, and returns where they were."""
         held = dict(entry.placed.by_node)

@@ -60,7 +60,7 @@ class Round:
         if self.packs:  # The fullest node first; of empty ones, the largest.
             self.fill = np.where(capacity.load > 0, -capacity.load, 8.0 - capacity.size)
         else:
-            self.fill = capacity.load + capacity.load_of(entry.workload)
+            self.fill = capacity.load_with(entry.workload)
         self._keys = [key for key in (self.cost, self.own, self.fill) if key is not None]
 
     def _consult(self, check: Check) -> None:
