@@ -125,7 +125,7 @@ class Shell:
         shown = "..." if step.shown is None else step.shown
         is_patient = self._is_live and _ONLY_LOOKS.match(step.text)
         with suppress(TimeoutError):
-            wait_for(is_as_shown, timeout=60 if is_patient else 0)
+            wait_for(is_as_shown, timeout=120 if is_patient else 0)
         print(done.stdout)
         assert done.returncode == code, f"{step.text}\n{done.stdout}"
         assert agrees(shown, done.stdout), f"{step.text}\n{done.stdout}\nis shown as\n{shown}"

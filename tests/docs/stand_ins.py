@@ -41,6 +41,8 @@ NAMES = {
     r"dump\.json": "nodes.json",
     r"snapshot\.json": "nodes.json --cluster k8s/web.yaml",
     r"helm template (shop )?\./chart": "cat k8s/web.yaml",
+    # Docker would watch each update for five more seconds.
+    r"docker service update ": "docker service update --detach ",
 }
 
 # In a lab, each is a busybox that waits.
@@ -54,7 +56,8 @@ EVENTS = {
 
 # What a command takes for granted, and so what is run before it.
 PRESUMED = {
-    r"roost rollback shop_api": "docker service update --detach --env-add CHANGED=1 shop_api",
+    r"roost rollback shop_api": "docker service update --env-add CHANGED=1 shop_api",
+    r'Spec\.Labels "roost\.steering"': "kill %1",
     r"--label-rm roost\.held": "docker node update --label-add roost.held=1 jetson-nano",
     r"roost plan .* -H unix:///run/roost/docker\.sock": (
         "roost gateway --listen unix:///run/roost/docker.sock --engine ssh://me@a &"
