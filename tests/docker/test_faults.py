@@ -104,6 +104,7 @@ def test_names_stay_text(converse):
         ([answer(version="1.9")], "needs 1.40"),
         ([answer(version="none")], "is not Docker"),
         ([b"SSH-2.0-OpenSSH\r\n\r\n"], "not HTTP"),
+        pytest.param([answer(extra=f"a:{' ' * 60_000}\0\r\n")], "not HTTP", id="blanks"),
         ([answer()[:-1]], "cut short"),
         ([answer(), answer(b"<html>}")], "not JSON"),
     ],

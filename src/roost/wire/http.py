@@ -6,8 +6,11 @@ from contextlib import suppress
 import h11
 
 from roost.runtime import time_limit
+from roost.wire.h11_patterns import stop_backtracking
 from roost.wire.streams import SocketStream, Stream
 from roost.wire.tls import TlsStream
+
+stop_backtracking()
 
 
 class HttpConnection:

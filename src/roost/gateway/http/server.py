@@ -7,7 +7,6 @@ import h11
 
 from roost.docker import DockerError, Unreachable
 from roost.gateway.errors import ApiError
-from roost.gateway.http.h11_patterns import stop_backtracking
 from roost.gateway.http.messages import HungUp, Reply, Request, json_reply
 from roost.gateway.ledger import LedgerTrouble
 from roost.runtime import log, time_limit
@@ -19,8 +18,6 @@ Handler = Callable[[Request], Awaitable[Reply | None]]
 LARGEST_HEAD = 256 << 10  # A build's head has the credentials of every registry.
 IDLE_SECONDS = 120
 _SECONDS_TO_DRAIN = 2
-
-stop_backtracking()
 
 
 async def serve(stream: Stream, handle: Handler, idle_seconds: float = IDLE_SECONDS) -> None:

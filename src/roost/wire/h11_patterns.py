@@ -1,7 +1,7 @@
 """Makes two of h11's patterns linear.
 
 In h11 0.16, a header or a chunk's line with a long run of blanks and then a bad byte takes
-quadratic time: one request would stall the whole gateway for minutes. h11 has no hook between
+quadratic time: one message would stall the whole process for minutes. h11 has no hook between
 finding a line and matching it, so the patterns are changed in place.
 Valid lines are read as before.
 """
