@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
+from tests.labs.waiting import wait_for
+
 Object = dict[str, Any]
 
 CLUSTER_WIDE = {
@@ -87,7 +89,20 @@ class KubeApi:
 
     def create(self, item: Object, *, dry_run: bool = False) -> Object:
         """Returns the object as the server defaulted it."""
-        return self.request("POST", _collection_of(item) + ("?dryRun=All" if dry_run else ""), item)
+        made = self.request("POST", _collection_of(item) + ("?dryRun=All" if dry_run else ""), item)
+        if item["kind"] == "PriorityClass" and not dry_run:
+            wait_for(lambda: self._admits_class(made["metadata"]["name"]), "the PriorityClass")
+        return made
+
+    def _admits_class(self, name: str) -> bool:
+        """Admission looks a class up in a cache, which lags."""
+        spec = {"priorityClassName": name, "containers": [{"name": "c", "image": "i"}]}
+        pod = {"metadata": {"generateName": "probe-"}, "spec": spec}
+        try:
+            self.request("POST", "/api/v1/namespaces/default/pods?dryRun=All", pod)
+        except ApiError as error:
+            return "no PriorityClass" not in str(error)
+        return True
 
     def create_all(self, items: Iterable[Object]) -> list[Object]:
         """Creates several at a time, in no fixed order."""
