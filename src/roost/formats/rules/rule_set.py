@@ -36,8 +36,6 @@ from roost.model import (
 )
 from roost.model.findings import MATCHES_NOTHING, NO_EFFECT
 
-__all__ = ["RULES_LABEL", "RuleSet", "entries_in"]
-
 _RESCHEDULE_POLICIES = ("off", "on-node-failure")
 
 
