@@ -15,6 +15,7 @@ from tests.engine.brute_force import wrongly_proven
 from tests.engine.problems import random_problem, tiny_problem
 
 SEEDS = range(int(os.environ.get("ROOST_TEST_SEEDS", "300")))
+AMPLE_SECONDS = 600  # Plans repeat only while no search is cut short, however busy the machine.
 
 each_strategy = pytest.mark.parametrize("strategy", Strategy)
 
@@ -22,7 +23,7 @@ each_strategy = pytest.mark.parametrize("strategy", Strategy)
 @cache
 def solved(seed: int, strategy: Strategy) -> tuple[Problem, Plan]:
     problem = random_problem(seed)
-    return problem, plan(problem, strategy)
+    return problem, plan(problem, strategy, time_limit=AMPLE_SECONDS)
 
 
 def all_solved(strategy: Strategy) -> Iterator[tuple[int, Problem, Plan]]:
@@ -73,7 +74,7 @@ def test_larger_plans_pass_the_verifier(strategy: Strategy) -> None:
 @each_strategy
 def test_the_same_input_gives_the_same_plan(strategy: Strategy) -> None:
     for seed, _, result in all_solved(strategy):
-        assert plan(random_problem(seed), strategy) == result
+        assert plan(random_problem(seed), strategy, time_limit=AMPLE_SECONDS) == result
 
 
 @each_strategy

@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -143,7 +145,7 @@ class Stepper:
             groups = (self.state.by_name[name] for name in names)
         else:
             terms = [t for t in ledger.missed if (t.weight is None) == (tier is Tier.HARD)]
-            groups = map(_concerned, sorted(terms, key=self._urgency))
+            groups = map(_concerned, sorted(terms, key=self._urgency.__getitem__) if terms else ())
         seen: set[Entry] = set()
         for group in groups:
             found = [e for e in group if e in movers and e.placed.total and e not in seen]
@@ -151,12 +153,17 @@ class Stepper:
             for start in range(0, len(found), _MOST_COMPARED):
                 yield found[start : start + _MOST_COMPARED]
 
-    def _urgency(self, term: Check) -> tuple[float, ...]:
-        # The largest leaves an overbooked node first, so that the fewest have to.
-        size = term.request.amount if isinstance(term, RequestCheck) else 0
-        entry = term.entry
-        position = self.ledger.terms[entry].index(term)
-        return -term.price, size > 0, -size, -entry.workload.priority, entry.index, position
+    @cached_property
+    def _urgency(self) -> dict[Check, int]:
+        """Each term's place in the order of mending."""
+
+        def key(term: Check) -> tuple[float, ...]:
+            # The largest leaves an overbooked node first, so that the fewest have to.
+            size = term.request.amount if isinstance(term, RequestCheck) else 0
+            return -term.price, size > 0, -size, -term.entry.workload.priority, term.entry.index
+
+        ranked = sorted(chain(*self.ledger.terms.values()), key=key)
+        return {term: place for place, term in enumerate(ranked)}
 
     def best_move(self, tier: Tier) -> Change | None:
         for entries in self.suspects(tier):

@@ -5,8 +5,9 @@ from collections.abc import Hashable, Mapping, Sequence
 from roost.engine.verify.error import VerificationError
 from roost.engine.verify.hard import describe
 from roost.engine.verify.replay import Replay
+from roost.engine.verify.selectors import Selectors
 from roost.engine.verify.skew import skew_limits
-from roost.model import Mode, Outcome, Plan, Problem, Request, Step
+from roost.model import Mode, On, Outcome, Plan, Problem, Request, Step, all_of
 
 
 def verify(problem: Problem, plan: Plan) -> None:
@@ -117,14 +118,16 @@ def missing_replicas(replay: Replay) -> list[int]:
 def _check_nothing_fits(replay: Replay, missing: Sequence[int]) -> None:
     # A full cluster leaves out thousands of workloads; most are alike, or find room nowhere.
     judged: set[Hashable] = set()
-    roomy: dict[tuple[Request, ...], list[int]] = {}
+    roomy: dict[tuple[Request, ...], frozenset[int]] = {}
+    satisfying = Selectors(replay.problem.nodes).picks
     for index, workload in enumerate(replay.problem.workloads):
         if not missing[index] or (standing := replay.standing(index)) in judged:
             continue
         judged.add(standing)
         if workload.requests not in roomy:
-            roomy[workload.requests] = replay.nodes_with_room(index)
-        for node in roomy[workload.requests]:
+            roomy[workload.requests] = frozenset(replay.nodes_with_room(index))
+        required = [r.predicate for r in workload.rules if isinstance(r, On) and r.weight is None]
+        for node in sorted(roomy[workload.requests] & satisfying(all_of(*required))):
             if replay.refusal(index, node) is None:
                 raise VerificationError(
                     f"a replica of {workload.name} is left out, "

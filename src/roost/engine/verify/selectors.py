@@ -1,18 +1,18 @@
-"""Which workloads a selector picks."""
+"""Which workloads a selector picks, or which nodes satisfy a predicate."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from roost.model import AllOf, AnyOf, Not, OneOf, Predicate, SameText, Workload
+from roost.model import AllOf, AnyOf, Node, Not, OneOf, Predicate, SameText, Workload
 from roost.model.predicates import folded
 
 
 class Selectors:
-    """Answers from an index of attribute values, so that no selector visits every workload."""
+    """Answers from an index of attribute values, so that no selector visits every subject."""
 
-    def __init__(self, workloads: Sequence[Workload]) -> None:
-        self._workloads = workloads
+    def __init__(self, subjects: Sequence[Workload | Node]) -> None:
+        self._subjects = subjects
         self._picks: dict[Predicate, frozenset[int]] = {}
         self._spellings: dict[str, dict[str, list[str]]] = {}
 
@@ -24,13 +24,13 @@ class Selectors:
 
     @cached_property
     def _everyone(self) -> frozenset[int]:
-        return frozenset(range(len(self._workloads)))
+        return frozenset(range(len(self._subjects)))
 
     @cached_property
     def _holders(self) -> dict[str, dict[str, list[int]]]:
         holders: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-        for index, workload in enumerate(self._workloads):
-            for key, value in workload.attributes.items():
+        for index, subject in enumerate(self._subjects):
+            for key, value in subject.attributes.items():
                 if isinstance(value, str):
                     holders[key][value].append(index)
                 else:
