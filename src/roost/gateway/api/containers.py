@@ -18,7 +18,8 @@ from roost.gateway.recent import Recent
 
 # Where Docker's errors quote a container as the client named it. Elsewhere they give its ID.
 _AS_NAMED = re.compile(
-    rb"((?:annot (?:kill|stop|restart) container:?|No such container:|in container) )([0-9a-f]{64})"
+    rb"((?:annot (?:kill|stop|restart) container:?|No such container:|in container) "
+    rb'|annot remove container \\")([0-9a-f]{64})'
     rb"|(Container )([0-9a-f]{64})(?= is paused, unpause the container before exec)"
 )
 _exec_engines: Recent[str] = Recent(4096)
@@ -30,7 +31,7 @@ async def inspect(gateway: Gateway, request: Request) -> Reply:
     if reply.status == 404:
         engine.note_gone(container_id)
     if reply.status != 200:
-        return _reworded(reply, request, container_id)
+        return reworded(reply, request, container_id)
     return json_reply(as_inspected(gateway.fleet, engine, reply.json()))
 
 
@@ -54,7 +55,7 @@ async def create_exec(gateway: Gateway, request: Request) -> Reply:
     path, body = f"/containers/{container_id}/exec", await request.json_object()
     reply = await engine.link.ask(request, path=path, json=body)
     if reply.status != 201:
-        return _reworded(reply, request, container_id)
+        return reworded(reply, request, container_id)
     _exec_engines.put(reply.json()["Id"], engine.name)
     return reply
 
@@ -112,7 +113,7 @@ def _rewording(request: Request, container_id: str) -> Callable[[bytes], bytes]:
     return lambda refusal: _AS_NAMED.sub(as_named, refusal)
 
 
-def _reworded(refusal: Reply, request: Request, container_id: str) -> Reply:
+def reworded(refusal: Reply, request: Request, container_id: str) -> Reply:
     return Reply(refusal.status, _rewording(request, container_id)(refusal.body), refusal.headers)
 
 

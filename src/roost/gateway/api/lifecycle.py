@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from roost.docker import DockerError, Unreachable
+from roost.gateway.api.containers import reworded
 from roost.gateway.creating import Body
 from roost.gateway.engines import Engine
 from roost.gateway.errors import ApiError
@@ -68,7 +69,7 @@ async def remove(gateway: Gateway, request: Request) -> Reply:
     reply = await engine.link.ask(request, path=f"/containers/{container.id}")
     if reply.status in (204, 404):
         engine.note_gone(container.id)
-    return reply
+    return reworded(reply, request, container.id)
 
 
 async def _insist_on_renameable(engine: Engine, container: Container) -> None:

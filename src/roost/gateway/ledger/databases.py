@@ -80,7 +80,7 @@ class _Sqlite:
                 with suppress(FileNotFoundError):
                     os.unlink(self._path + leftover)
         self._inode = _inode_of(self._path)
-        self._connection = sqlite3.connect(self._path, _LOCK_SECONDS, isolation_level=None)
+        self._connection = sqlite3.connect(self._path, timeout=_LOCK_SECONDS, isolation_level=None)
         self.run("PRAGMA journal_mode = WAL")
         self.run("PRAGMA synchronous = NORMAL")
         self.run("PRAGMA secure_delete = ON")
