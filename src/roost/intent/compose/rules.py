@@ -1,7 +1,8 @@
 """Rules with Kubernetes' meanings, said for a Swarm. What differs is refused or warned of."""
 
 from collections.abc import Collection, Iterable, Sequence
-from itertools import product
+from functools import cached_property
+from itertools import chain, product
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -21,7 +22,7 @@ _STACK_LABEL = "com.docker.stack.namespace"
 _MOST_TARGETS = 64
 
 
-class Neighbours(Struct, frozen=True):
+class Neighbours(Struct, frozen=True, dict=True):
     """The workloads of one document."""
 
     namespace: str
@@ -31,6 +32,27 @@ class Neighbours(Struct, frozen=True):
     loaded: Collection[str]
     """Those from manifests, which have no label of roost's to be known by."""
     case_twins: set[tuple[str, str]]
+
+    def picked_by(self, selector: Predicate) -> set[str]:
+        """Trying every workload for every rule would take time in the square of their number."""
+        parts = selector.parts if isinstance(selector, model.AllOf) else (selector,)
+        shortlists = (
+            [self._holders.get((part.key, value), []) for value in part.values]
+            for part in parts
+            if isinstance(part, model.OneOf)
+        )
+        shortest = min(shortlists, key=lambda lists: sum(map(len, lists)), default=None)
+        names = self.workloads if shortest is None else chain.from_iterable(shortest)
+        return {name for name in names if holds(selector, self.workloads[name].attributes)}
+
+    @cached_property
+    def _holders(self) -> dict[tuple[str, str], list[str]]:
+        holders: dict[tuple[str, str], list[str]] = {}
+        for name, workload in self.workloads.items():
+            for key, value in workload.attributes.items():
+                for each in (value,) if isinstance(value, str) else value:
+                    holders.setdefault((key, each), []).append(name)
+        return holders
 
 
 def case_twins_in(workloads: Iterable[model.Workload]) -> set[tuple[str, str]]:
@@ -105,7 +127,7 @@ class Translation:
             self.writer.add_apart(replace(rule, topology=swarm_topology(rule.topology)), target)
 
     def _spread(self, rule: model.Spread) -> None:
-        if self._picked(rule.selector) != [self._service]:
+        if self._neighbours.picked_by(rule.selector) != {self._service}:
             raise Unwritable("`spread` counts the service's own replicas, and no others")
         if rule.min_domains > 1:
             raise Unwritable("`spread` has no least number of domains")
@@ -141,15 +163,11 @@ class Translation:
         rules = self._workload.rules
         return [r.predicate for r in rules if isinstance(r, model.On) and r.weight is None]
 
-    def _picked(self, selector: Predicate) -> list[str]:
-        workloads = self._neighbours.workloads
-        return [name for name, each in workloads.items() if holds(selector, each.attributes)]
-
     def _targets(self, rule: model.Near | model.Apart) -> list[Target]:
         """No two of them pick the same replica."""
         selector, home = rule.selector, self._neighbours.namespace
         parts = selector.parts if isinstance(selector, model.AllOf) else (selector,)
-        picked = self._picked(selector)
+        picked = list(self._neighbours.picked_by(selector))
         is_local = model.equals(keys.NAMESPACE, home) in parts
         if is_local and len(picked) == 1 and picked[0] in self._neighbours.loaded:
             return [picked[0]]

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from functools import partial
 
 import yaml
 
@@ -37,7 +36,13 @@ _Dumper.add_representer(str, _text)
 
 
 def yaml_of(documents: Iterable[object]) -> str:
-    dump = partial(yaml.dump_all, list(documents), Dumper=_Dumper, sort_keys=False, width=2**30)
+    listed = list(documents)
+
+    def dump(*, allow_unicode: bool) -> str:
+        return yaml.dump_all(
+            listed, Dumper=_Dumper, sort_keys=False, allow_unicode=allow_unicode, width=2**30
+        )
+
     text = dump(allow_unicode=True)
     # PyYAML would pass on marks that steer a terminal, such as U+202E.
-    return text if text.replace("\n", "").isprintable() else dump()
+    return text if text.replace("\n", "").isprintable() else dump(allow_unicode=False)
