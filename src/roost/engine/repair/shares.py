@@ -8,7 +8,6 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.random import Generator
 
 from roost.engine.arrays import Floats, Indexes, Ints
 from roost.engine.compile.entries import Entry
@@ -131,7 +130,10 @@ def _solve(
     return result
 
 
-def _fill(room: Floats, needs: Floats, share: Ints, nodes_left: int, dice: Generator) -> Ints:
+# The type is quoted because loading `numpy.random` would slow the start of every plan.
+def _fill(
+    room: Floats, needs: Floats, share: Ints, nodes_left: int, dice: "np.random.Generator"
+) -> Ints:
     """The best of many random ways to fill one node: the fullest in what is scarcest."""
     present = share.nonzero()[0]
     sizes, tries = needs[present], np.arange(_TRIES)
