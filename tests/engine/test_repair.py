@@ -14,6 +14,7 @@ from roost.engine.compile.state import State
 from roost.engine.construct import passes
 from roost.engine.repair import exhaustive, search
 from roost.engine.repair.draft import Draft
+from roost.engine.repair.program import has_solver
 from roost.engine.repair.shares import share_out
 from roost.engine.verify import verify
 from roost.model import (
@@ -38,6 +39,8 @@ from tests.engine.problems import tiny_problem
 from tests.engine.test_rebalancing import hard_misses
 
 SEEDS = range(int(os.environ.get("ROOST_TEST_SEEDS", "300")))
+
+needs_solver = pytest.mark.skipif(not has_solver(), reason="32-bit boards have no HiGHS")
 
 
 def load_of(naive, state, n):
@@ -100,6 +103,7 @@ def test_a_plan_equals_brute_force_on_every_objective(strategy):
 
 
 @pytest.mark.parametrize("strategy", Strategy)
+@needs_solver
 def test_the_solver_alone_equals_brute_force_on_all_that_it_models(monkeypatch, strategy):
     def is_modelled(seed):
         naive = Naive(tiny_problem(seed))
@@ -118,6 +122,7 @@ def left_out(problem, **options):
     return sum(outcome.unplaced for outcome in result.outcomes)
 
 
+@needs_solver
 def test_a_full_cluster_is_filled():
     problem = TightCluster(12, 1, seed=1).problem()
     assert left_out(problem, time_limit=0)
@@ -145,6 +150,7 @@ def test_without_the_solver_more_is_still_placed(monkeypatch, seed):
     assert left_out(problem, time_limit=600) < left_out(problem, time_limit=0)
 
 
+@needs_solver
 def test_each_kind_of_node_goes_to_the_work_that_can_best_afford_it():
     """Too large for the solver to take whole, so the linear programme shares it out."""
     kinds = [(f"a{n}", 10, 10) for n in range(200)] + [(f"b{n}", 10, 4) for n in range(200)]
@@ -158,6 +164,7 @@ def test_each_kind_of_node_goes_to_the_work_that_can_best_afford_it():
     assert [entry.placed.total for entry in state.entries] == [400, 1000]
 
 
+@needs_solver
 def test_neither_a_daemon_nor_a_hard_near_rule_stands_in_the_way_of_a_proof():
     web = Workload(name="web", attributes={keys.WORKLOAD: "web"}, ports=(Port(80),))
     beside = Near(equals(keys.WORKLOAD, "web"), may_start=False)
@@ -167,6 +174,7 @@ def test_neither_a_daemon_nor_a_hard_near_rule_stands_in_the_way_of_a_proof():
     assert [(each.unplaced, each.proven) for each in outcomes] == [(0, True), (1, True), (0, True)]
 
 
+@needs_solver
 def test_wishes_are_repaired_where_the_solver_cannot_take_the_whole_problem(monkeypatch):
     def cost_with(medium):
         monkeypatch.setattr(search, "_MEDIUM", medium)
