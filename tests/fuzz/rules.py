@@ -3,6 +3,7 @@
 import re
 
 from roost.formats.rules import RuleSet
+from roost.formats.rules.allowance import MAX_CHARACTERS
 from roost.formats.rules.expression_writer import Unwritable
 from roost.formats.rules.writer import RuleWriter
 from roost.model import InputError, On, OneOf, Origin, holds, predicates
@@ -81,6 +82,8 @@ def check_round_trip(rule, text):
         writer.add_on(rule)
     except Unwritable:
         return
+    if len(str(writer.entries)) > MAX_CHARACTERS:
+        return  # One of Classic's rules is written with its key several times.
     for constraint in writer.placement.get("constraints", ()):
         again.add_constraint(constraint, HERE)
     for entry in writer.entries:
