@@ -4,6 +4,7 @@ import yaml
 from roost.formats.reading import Options
 from roost.intent.conversion.files import convert
 from roost.intent.kubernetes.as_yaml import yaml_of
+from roost.model import InputError
 
 
 @pytest.mark.parametrize(("run_as", "name"), [("stack", None), ("engines", "shop")])
@@ -20,3 +21,10 @@ def test_yaml_escapes_what_cannot_be_printed(text, is_raw):
     written = yaml_of(iter([{"note": text}]))
     assert yaml.safe_load(written) == {"note": text}
     assert (text in written) == is_raw
+
+
+def test_a_manifest_that_is_nested_too_deep_is_bad_input(tmp_path):
+    file = tmp_path / "deep.json"
+    file.write_text(f'{{"apiVersion": "v1", "kind": "Pod", "spec": {"[" * 150}{"]" * 150}}}')
+    with pytest.raises(InputError, match=r"deep\.json:1: .*nested"):
+        convert([str(file)], "kubernetes", Options())

@@ -80,7 +80,12 @@ class Found:
 
 def objects_in(document: Document) -> list[Found]:
     """A `List` gives its items."""
-    return list(_objects(plain(document.data), document, (), {}))
+    data = document.data
+    try:
+        data = plain(data)
+    except ValueError as error:
+        raise InputError(document.origin(), str(error)) from None
+    return list(_objects(data, document, (), {}))
 
 
 def _objects(value: Any, document: Document, path: Path, implied: Json) -> Iterator[Found]:
