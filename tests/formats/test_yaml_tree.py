@@ -117,6 +117,7 @@ ALIASES_OF_LONG_TEXT = "- &a " + "x" * 99_999 + "\n" + "- *a\n" * 3000
         ("a: &base 1\nb: *bsae", 2, "Did you mean `base`?"),
         ("a: &a\n  b: *a", 2, "inside the value"),
         ("a:\n  <<: 3", 2, "takes a mapping"),
+        ("a:\n  <<:\n  b: 1", 2, "takes a mapping"),
         ("a: 1\nb: \x07", 2, "U+0007"),
         ('a: 1\nb: "\\ud800"', 2, "escape code"),
         ('a: 1\nb: "\\U00110000"', 2, "escape code"),

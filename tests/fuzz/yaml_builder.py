@@ -20,7 +20,9 @@ WORDS = [
     *("<<: ", "&a ", "*a", "!reset ", "!!null ", "!!float ", "!!binary ", "!<", "%TAG ", "---\n"),
     *("\n  ", "- ", ": ", "\\U", "\\ud800", "%ff", "\xa0", "\x85", "\u2028", "\ufeff"),
 ]
-ON_PURPOSE = re.compile(r"given twice|no-break space|nested more|Aliases expand|inside the value")
+ON_PURPOSE = re.compile(
+    r"given twice|no-break space|nested more|Aliases expand|inside the value|`<<` takes a mapping"
+)
 
 
 class Reference(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
