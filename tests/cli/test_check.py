@@ -10,7 +10,7 @@ import roost as api
 from roost import engine
 from roost.engine.findings.losses import loss_findings
 from roost.engine.findings.settling import settled, without
-from roost.formats.documents import STDIN
+from roost.formats.sources import STDIN
 from roost.model import NODE, Mode, Origin, Strategy
 from roost.model.findings import Finding
 from roost.report.sarif import findings_sarif

@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from roost.formats.compose import load_project
-from roost.formats.documents import Source
 from roost.formats.reading import Options
+from roost.formats.sources import Source
 from roost.intent.lifting import compose_to_kubernetes
 from roost.model import InputError
 from tests.intent.kubectl import offline_kubectl

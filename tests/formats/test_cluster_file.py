@@ -1,7 +1,8 @@
 import pytest
 
 from roost.formats.cluster_file import read_cluster_file
-from roost.formats.documents import Source, parse_documents
+from roost.formats.documents import parse_documents
+from roost.formats.sources import Source
 from roost.formats.yaml_tree import Dialect
 from roost.model import NANO, UNLIMITED, Effect, InputError, NodeState, Taint
 

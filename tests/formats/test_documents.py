@@ -65,7 +65,7 @@ def test_yaml_that_starts_like_json_is_yaml():
     [
         ('{"a": 1,\n "b": 2\n "c": 3}', "f:3: This is not valid JSON: expected ','"),
         ('{"a": [1,\n 2,\n', "f:2: This is not valid JSON: it stops in the middle"),
-        pytest.param("[" * 100_000, "f:1: Values are nested too deep", id="deep"),
+        pytest.param("[" * 10**6, "f:1: Values are nested too deep", id="deep"),
     ],
 )
 def test_bad_json_is_refused_at_its_line(text, message):

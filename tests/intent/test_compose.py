@@ -14,10 +14,11 @@ from msgspec.structs import replace
 import roost
 from roost import Effect, Label, Namespaces, Node, Pods, Topology, Workload, engine, model
 from roost.formats.compose import read_compose
-from roost.formats.documents import Document, Source
+from roost.formats.documents import Document
 from roost.formats.kubernetes import read_kubernetes
 from roost.formats.load import load_problem
 from roost.formats.reading import Options
+from roost.formats.sources import Source
 from roost.intent.as_model import with_intent
 from roost.intent.kubernetes.writing import bare_manifest
 

@@ -9,6 +9,8 @@ from roost.model.patterns import MAX_MATCHED_LENGTH, PatternPastLimit, compile_r
 
 @pytest.fixture(autouse=True, params=["re2", "no extra"])
 def has_re2(request, monkeypatch):
+    if request.param == "re2":
+        pytest.importorskip("re2")
     monkeypatch.setattr(patterns, "has_re2", lambda: request.param == "re2")
     compile_regex.cache_clear()
     yield request.param == "re2"

@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from roost.formats.docker_json import Service, read_service
-from roost.formats.documents import Source
+from roost.formats.sources import Source
 from roost.model import InputError
 from roost.swarm.deploy import load_stack
 from roost.swarm.deploy.blueprint import Extras

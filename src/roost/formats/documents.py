@@ -8,11 +8,9 @@ from typing import TypeAlias
 import msgspec
 
 from roost.formats.json_lines import JsonSpan, skip_gap, value_length
-from roost.formats.sources import STARTS_LIKE_JSON, STDIN, Source, read_sources, read_text
+from roost.formats.sources import STARTS_LIKE_JSON, Source
 from roost.formats.yaml_tree import Dialect, YamlList, YamlMap, parse_yaml
 from roost.model import InputError, Origin
-
-__all__ = ["STDIN", "Document", "Source", "parse_documents", "read_sources", "read_text"]
 
 Path: TypeAlias = tuple[str | int, ...]
 """The keys and indexes that lead to a value."""

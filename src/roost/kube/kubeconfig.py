@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import quote, urlsplit
 
-from roost.formats.documents import read_text
+from roost.formats.sources import read_text
 from roost.formats.suggest import did_you_mean
 from roost.formats.yaml_tree import Dialect, YamlMap, parse_yaml
 from roost.kube.access import Access

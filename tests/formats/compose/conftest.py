@@ -5,8 +5,8 @@ from textwrap import dedent
 import pytest
 
 from roost.formats.compose import read_compose
-from roost.formats.documents import Source
 from roost.formats.reading import Options, Reading
+from roost.formats.sources import Source
 
 
 @pytest.fixture

@@ -14,8 +14,8 @@ import yaml
 
 from roost.formats.compose import load_project, read_project
 from roost.formats.compose.mounts import mounts_of
-from roost.formats.documents import Source, read_text
 from roost.formats.reading import Options
+from roost.formats.sources import Source, read_text
 from roost.model import NANO, Apart, InputError, Spread, Workload
 from tests.formats.compose.random_projects import RandomProject, write_project
 

@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from roost.formats.compose import read_compose
-from roost.formats.documents import Source
 from roost.formats.reading import Options
+from roost.formats.sources import Source
 from roost.model import InputError
 
 

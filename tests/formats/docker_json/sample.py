@@ -3,8 +3,9 @@
 import json
 
 from roost.formats.docker_json import read_docker
-from roost.formats.documents import Source, parse_documents
+from roost.formats.documents import parse_documents
 from roost.formats.reading import Options, Reading
+from roost.formats.sources import Source
 from roost.formats.yaml_tree import Dialect
 
 

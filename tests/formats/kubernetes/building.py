@@ -3,9 +3,10 @@
 import json
 from textwrap import dedent
 
-from roost.formats.documents import Source, parse_documents
+from roost.formats.documents import parse_documents
 from roost.formats.kubernetes import read_kubernetes
 from roost.formats.reading import Options
+from roost.formats.sources import Source
 from roost.formats.yaml_tree import Dialect
 from roost.model import On, holds, keys
 

@@ -5,7 +5,7 @@ from collections import ChainMap
 from collections.abc import Iterator, Sequence
 
 from roost.formats.compose.interpolation import Expansion, Variables, expand
-from roost.formats.documents import read_text
+from roost.formats.sources import read_text
 from roost.model import InputError, Origin
 
 _BLANK = re.compile(r"(?:\s+|#[^\n]*)*+")

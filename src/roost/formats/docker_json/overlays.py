@@ -11,11 +11,6 @@ from typing import Any, TypeAlias
 import msgspec
 from msgspec import Struct
 
-from roost.formats.allow_lists import ALLOW_PREFIX as ALLOW_PREFIX
-from roost.formats.allow_lists import allow_constraint as allow_constraint
-from roost.formats.allow_lists import allow_label as allow_label
-from roost.formats.allow_lists import is_allow_constraint as is_allow_constraint
-
 Spec: TypeAlias = dict[str, Any]
 
 FENCE_LABEL = "roost.fence"

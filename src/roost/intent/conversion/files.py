@@ -11,9 +11,10 @@ from roost.formats.compose import Project, load_project, read_project
 from roost.formats.compose.schema import RULES_KEY
 from roost.formats.compose.version_1 import upgrade
 from roost.formats.compose.writing import as_written, yaml_text
-from roost.formats.documents import STDIN, Document, Source
+from roost.formats.documents import Document
 from roost.formats.reading import Options, Reading
 from roost.formats.recognise import sort_inputs
+from roost.formats.sources import STDIN, Source
 from roost.intent.compose.writing import LEFT_OUT, compose_document, namespace_of
 from roost.intent.conversion.classic import without_classic
 from roost.intent.manifests.collection import Manifests

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from roost.formats.documents import Document, parse_documents, read_sources
+from roost.formats.documents import Document, parse_documents
+from roost.formats.sources import read_sources
 from roost.formats.suggest import did_you_mean
 from roost.formats.yaml_tree import Dialect
 from roost.intent import checks

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from roost.formats.documents import Document, Source, parse_documents
+from roost.formats.documents import Document, parse_documents
+from roost.formats.sources import Source
 from roost.formats.yaml_tree import Dialect, YamlMap
 from roost.intent.kubernetes.as_yaml import yaml_of
 from roost.intent.kubernetes.pod_spec import Json, pod_in, pod_spec_path

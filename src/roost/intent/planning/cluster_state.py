@@ -94,15 +94,14 @@ def written_at(file: str | None, line: int | None, data: Mapping[str, object]) -
 
 
 def _state_of(inputs: Inputs, start: Origin) -> ClusterState:
-    files = [read_cluster_file(document) for document in inputs.cluster_files]
+    described = read_cluster_file(*inputs.cluster_files)
     docker = load.read_docker_dumps(inputs, Options())
     kubernetes = load.read_kubernetes_objects(inputs, Options())
-    listed = [*(file.nodes for file in files), docker.nodes, kubernetes.nodes]
+    listed = [described.nodes, docker.nodes, kubernetes.nodes]
     nodes = load.nodes_by_name(node for part in listed for node in part)
     if not nodes:
         raise InputError(start, "The cluster has no node.")
-    running = tuple(entry for file in files for entry in file.running)
-    return ClusterState(inputs, tuple(nodes.values()), docker, running)
+    return ClusterState(inputs, tuple(nodes.values()), docker, tuple(described.running))
 
 
 def _plain(value: object) -> object:

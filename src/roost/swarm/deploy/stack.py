@@ -23,9 +23,9 @@ from roost.formats.docker_json.overlays import (
     Spec,
     placement_of,
 )
-from roost.formats.documents import Source
 from roost.formats.reading import Options, Reading
 from roost.formats.rules import workload_key
+from roost.formats.sources import Source
 from roost.model import Workload
 from roost.swarm.deploy.blueprint import Extras
 
