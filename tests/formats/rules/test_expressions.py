@@ -33,6 +33,7 @@ def parsed(text):
         ("node.hostname == 'web*'", ""),
         ("node.labels.disk == /mnt/a || node.hostname == /^p/", "pi"),
         ("node.ip == 10.0.1.0/24", "web-2"),
+        ("node.name == /\\\n|^pi/", "pi"),
         ("node.ip == 10.0.*", "web-1 web-2"),
         ("node.images == redis:*", "web-1"),
     ],
