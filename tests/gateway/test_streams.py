@@ -158,7 +158,9 @@ def test_logs_arrive_while_they_are_followed(gateway, tmp_path):
 
 
 def ping_over_tls(gateway, keys):
-    context = ssl.create_default_context(cafile=gateway.keys / "ca.pem")
+    # Python 3.13's default context refuses an authority with no key usage. Docker takes one.
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_verify_locations(gateway.keys / "ca.pem")
     if keys:
         context.load_cert_chain(keys / "cert.pem", keys / "key.pem")
     return ping(http.client.HTTPSConnection("127.0.0.1", gateway.port, timeout=20, context=context))
