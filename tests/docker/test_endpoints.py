@@ -65,7 +65,7 @@ def test_a_damaged_configuration_is_not_taken_for_none(tmp_path):
     ("line", "code", "words"),
     [
         ("snapshot", 3, "absent.sock: No such file or directory"),
-        ("plan", 3, "--cluster FILE"),
+        ("plan", 3, "No such file or directory. To plan without a live cluster"),
         ("snapshot --docker-context prod", 2, "no Docker context `prod`"),
         ("snapshot -H unix://none --docker-context prod", 2, "not both"),
         ("plan -H unix://none --cluster c.yml", 2, "not both"),

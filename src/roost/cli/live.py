@@ -28,9 +28,10 @@ if TYPE_CHECKING:
     from roost.formats.kubernetes.listed import Listed
     from roost.kube import Access
 
-_WITHOUT_A_CLUSTER = """\
-To plan without a live cluster, describe the nodes with --cluster FILE:
-  echo 'nodes: [{name: node, count: 3}]' > cluster.yml"""
+_WITHOUT_A_CLUSTER = (
+    "To plan without a live cluster, describe the nodes with --cluster FILE. "
+    "The file can be as short as `nodes: [{name: node, count: 3}]`."
+)
 
 
 class LiveCluster:
@@ -51,12 +52,12 @@ class LiveCluster:
         except NoCluster as error:
             if is_named or not inputs.manifests:
                 raise
-            problem = f"These are Kubernetes manifests. {error}\n{_WITHOUT_A_CLUSTER}"
+            problem = f"These are Kubernetes manifests. {error} {_WITHOUT_A_CLUSTER}"
             raise InputError(inputs.manifests[0].origin(), problem) from None
         except Unreachable as error:
             if is_named:
                 raise
-            raise Failure(ExitCode.UNREACHABLE, f"roost: {error}\n{_WITHOUT_A_CLUSTER}") from None
+            raise _out_of_reach(error) from None
 
     def is_gateway(self) -> bool:
         return isinstance(self._answer, FleetSnapshot)
@@ -81,7 +82,11 @@ class LiveCluster:
         except (Unreachable, DockerError) as error:
             if host or context:
                 return error
-            return Failure(ExitCode.UNREACHABLE, f"roost: {error}\n{_WITHOUT_A_CLUSTER}")
+            return _out_of_reach(error)
+
+
+def _out_of_reach(error: Exception) -> Failure:
+    return Failure(ExitCode.UNREACHABLE, f"roost: {str(error).rstrip('.')}. {_WITHOUT_A_CLUSTER}")
 
 
 def is_kubernetes(flags: Inputs, files: recognise.Inputs | None = None) -> bool:
