@@ -142,6 +142,19 @@ def test_a_folder_gives_what_compose_would_take_and_names_the_rest(tmp_path):
     assert [Path(each.origin.file).name for each in problem.warnings] == ["compose.prod.yml"]
 
 
+def test_only_a_broken_file_that_may_hold_workloads_stops_a_folder(tmp_path):
+    (tmp_path / "cluster.yml").write_text(NODES)
+    (tmp_path / "compose.yml").write_text(WEB)
+    (tmp_path / "tsconfig.json").write_text('{\n  // a: b\n  "strict": true /* c */\n}')
+    arguments = [str(tmp_path)], [str(tmp_path / "cluster.yml")], Options()
+    problem = load_problem(*arguments)
+    assert [Path(each.origin.file).name for each in problem.warnings] == ["tsconfig.json"]
+    for name, text in ("compose.override.yml", "web: ["), ("pod.yml", "kind: Pod\nspec: ["):
+        (tmp_path / name).write_text(text)
+        with pytest.raises(InputError, match=rf"{name}:\d+: This is not valid YAML"):
+            load_problem(*arguments)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

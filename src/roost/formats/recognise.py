@@ -20,6 +20,7 @@ _KUBERNETES_JSON = re.compile(rb'\{\s*("(apiVersion|kind)"\s*:\s*"|"items"\s*:\s
 _SERVICES_LINE = re.compile(r"^services:", re.MULTILINE)
 _NODES_LINE = re.compile(r"^nodes:", re.MULTILINE)
 _SIGN_OF_OTHERS = re.compile(r"apiVersion|^(kind|items|nodes):", re.MULTILINE)
+_SIGN_OF_WORKLOADS = re.compile(r"""\b(apiVersion|kind|services)["']?\s*:""")
 _COMPOSE_NAMES = ("compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml")
 COMPOSE_AS_CLUSTER = "This is a Compose file. Give it with -f, not --cluster."
 
@@ -130,8 +131,14 @@ def _add_folder(folder: str, inputs: Inputs) -> None:
     with_services: list[str] = []
     found = read_folder(folder)
     for source in found.sources:
-        documents = _documents_in(source)
-        kinds = set(map(_kind_of, documents))
+        try:
+            documents = _documents_in(source)
+            kinds = set(map(_kind_of, documents))
+        except InputError:
+            if _SIGN_OF_WORKLOADS.search(source.text):
+                raise
+            others[source.file] = source  # Another tool's, such as JSON with comments.
+            continue
         if _Kind.KUBERNETES_SNAPSHOT in kinds:
             continue
         if _Kind.KUBERNETES in kinds:
