@@ -202,3 +202,9 @@ def test_a_top_level_x_roost_may_hold_anchors(read):
 def test_the_route_is_noted_only_when_stock_tools_are_not_enough(read_web, text, run_as, words):
     routes = read_web(text, run_as=run_as).notes
     assert [words in route for route in routes] == ([True] if words else [])
+
+
+@pytest.mark.parametrize(("memory", "is_doubted"), [("512", True), ("512m", False), (2**30, False)])
+def test_memory_that_seems_to_lack_its_unit_gets_a_warning(read_web, memory, is_doubted):
+    warnings = read_web(f"mem_limit: {memory}").warnings
+    assert [each.origin.text for each in warnings] == ["mem_limit: 512"] * is_doubted

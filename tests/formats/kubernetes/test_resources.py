@@ -100,3 +100,9 @@ def test_a_node_from_a_typed_list():
     assert node.attributes[keys.NODE_ARCH] == "aarch64"
     assert node.state is NodeState.PAUSE
     assert [(str(taint), taint.origin.line) for taint in node.taints] == [("gpu:NoSchedule", 5)]
+
+
+@pytest.mark.parametrize(("memory", "is_doubted"), [("512m", True), ("1.1Gi", False)])
+def test_memory_in_thousandths_of_a_byte_gets_a_warning(memory, is_doubted):
+    warnings = read([pod(containers=[container(requests={"memory": memory})])]).warnings
+    assert [each.origin.text for each in warnings] == ["requests memory 512m"] * is_doubted

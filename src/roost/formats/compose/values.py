@@ -87,7 +87,10 @@ class Values:
             return int(whole[1])
 
     def memory(self, item: Item) -> int:
-        return self._amount(item, parse_bytes, "an amount of memory, such as 512m")
+        amount = self._amount(item, parse_bytes, "an amount of memory, such as 512m")
+        if 0 < amount < 2**20 and item.text[-1].isdigit():
+            self.warn(quoting(item), "with no unit it counts bytes; add `m` or `g`")
+        return amount
 
     def cpus(self, item: Item) -> int:
         return self._amount(item, parse_cpus, "a number of CPUs, such as 0.5")

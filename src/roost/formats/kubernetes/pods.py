@@ -26,6 +26,7 @@ from roost.formats.kubernetes.staying import why_stays
 from roost.formats.kubernetes.unsupported import gaps
 from roost.formats.kubernetes.volumes import EXCLUSIVE_CLAIMS, NewClaim, VolumeReader
 from roost.model import (
+    MEMORY,
     NEVER,
     PODS,
     Mode,
@@ -118,6 +119,8 @@ class PodReader:
         daemon = identity.kind == "DaemonSet"
         tolerations, ignores_pause = self._read_tolerations(spec, runtime, daemon, here, strict)
         requests = self._requests(pod, namespace, runtime, here, strict)
+        if strict:
+            warnings += _slips_of_unit(requests)
         if volumes.drivers:
             limited = self.catalogue.volume_limits
             requests += volume_requests(volumes.drivers.values(), limited, here.at("volumes"))
@@ -307,6 +310,15 @@ def _unknown_namespace_labels(rules: Sequence[Rule]) -> list[Reason]:
             and not test.key.endswith(NAMESPACE_NAME_LABEL)
             for test in tests_in(rule.selector)
         )
+    ]
+
+
+def _slips_of_unit(requests: Sequence[Request]) -> list[Reason]:
+    why = "that is next to nothing, since `m` means thousandths of a byte; write `Mi` or `Gi`"
+    return [
+        Reason(each.origin, why)
+        for each in requests
+        if each.resource == MEMORY and each.amount < 2**20 and each.origin.text.endswith("m")
     ]
 
 
