@@ -143,3 +143,10 @@ def test_merges_are_limited_with_no_alias_too(monkeypatch):
     assert parse("<<: {<<: {a: 1, b: 2}}") == {"a": 1, "b": 2}
     with pytest.raises(InputError, match=r"^f\.yml:1: `<<` copies more than 4 keys"):
         parse("<<: {<<: {<<: {a: 1, b: 2}}}")
+
+
+@pytest.mark.parametrize("dialect", [Dialect.COMPOSE, Dialect.ROOST])
+@pytest.mark.parametrize("rule", ["node.role == manager", "(engine.labels.a == b)"])
+def test_a_rule_does_not_lose_its_negation_in_silence(dialect, rule):
+    with pytest.raises(InputError, match=r"f\.yml:2: YAML drops a leading `!`"):
+        parse(f"- ! grep a b\n- ! {rule}", dialect)

@@ -1,5 +1,6 @@
 import random
 import re
+from contextlib import suppress
 
 import pytest
 
@@ -120,3 +121,8 @@ def test_a_bad_pattern_is_not_blamed_on_a_limit(pattern):
     with pytest.raises(ValueError, match=r"\w") as refusal:
         compile_regex(pattern)
     assert not isinstance(refusal.value, PatternPastLimit)
+
+
+def test_case_beside_an_escape_is_ignored_or_refused():
+    with suppress(PatternPastLimit):
+        assert matches(r"(?i)^[\wü]+$", "KÜCHE")

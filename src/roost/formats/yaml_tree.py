@@ -25,6 +25,7 @@ _LOADER = getattr(yaml, "CBaseLoader", PythonParser)
 _MERGE_TAGS = ("!reset", "!override")
 # Text copied from a web page has these where spaces were, which often still parses, as nonsense.
 _MISPLACED_NO_BREAK_SPACE = re.compile(r"([\w./-]+:|-)?\xa0")
+_RULE = re.compile(r"[( ]*(node|engine)\.")
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _TYPED_TAGS = frozenset(_STANDARD_TAG + name for name in ("int", "float", "bool", "null"))
 
@@ -139,6 +140,8 @@ class _Builder:
     def _scalar(self, event: Any) -> None:
         text: str = event.value
         line = event.start_mark.line + 1
+        if event.tag == "!" and self.dialect is not Dialect.KUBERNETES and _RULE.match(text):
+            raise self._error(line, "YAML drops a leading `!`. Write `!=`, or `avoid: RULE`.")
         tag = event.tag and self._merge_tag(event.tag, line)
         plain = not event.style and (event.tag is None or tag is not None)
         if plain and "\xa0" in text and _MISPLACED_NO_BREAK_SPACE.match(text):

@@ -147,6 +147,10 @@ class _Compiler:
             # To compile a range, `re` visits each of its first 65,536 characters.
             self._pay(sum(min(last - first, 1 << 16) for first, last in spans) >> 8)
             is_ascii = any(form is _parser.CATEGORY for form, _ in members)
+            letters = [code for form, code in members if form is _parser.LITERAL]
+            highest = max([*letters, *(last for _, last in spans)], default=0)
+            if is_ascii and flags & re.IGNORECASE and highest > 127:
+                raise NeedsRe2("it ignores case in a class with both an escape and an accent")
             state.flags = flags & (re.IGNORECASE | re.DOTALL) | (re.A if is_ascii else re.U)
             self._classes[key] = _compiler.compile(_parser.SubPattern(state, [(kind, value)]))
         return self._classes[key]
