@@ -3,7 +3,7 @@
 import asyncio
 import json
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 import pytest
 
@@ -193,22 +193,37 @@ def test_a_throttled_request_is_waited_out(access, kube_lab, tmp_path):
     limited["limitResponse"] = {"type": "Reject"}
     level = {"type": "Limited", "limited": limited}
     kube_lab.api.create(group | {"kind": "PriorityLevelConfiguration", "spec": level})
-    rule = {
-        "subjects": [{"kind": "User", "user": {"name": "eve"}}],
-        "nonResourceRules": [{"verbs": ["*"], "nonResourceURLs": ["*"]}],
-    }
+    everything = {"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"], "clusterScope": True}
+    rule = {"subjects": [{"kind": "User", "user": {"name": "eve"}}], "resourceRules": [everything]}
     schema = {"priorityLevelConfiguration": {"name": "narrow"}, "rules": [rule]}
     kube_lab.api.create(group | {"kind": "FlowSchema", "spec": schema})
     user = {"token": kube_lab.token, "as": "eve"}
     eve = find_access(str(kube_lab.write_kubeconfig(tmp_path / "eve", user)), None, {})
+    path, tries = "/apis/authentication.k8s.io/v1/selfsubjectreviews", []
+    review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
 
-    async def crowd(client, patient):
-        asked = (client.send("GET", "/openapi/v3/api/v1", patient=patient) for _ in range(8))
-        answers = await asyncio.gather(*asked, return_exceptions=True)
-        return {getattr(each, "status", type(each)) for each in answers}
+    def ask(**options):
+        return run_with_kube(eve, lambda client: client.send("POST", path, review, **options))
 
-    wait_for(lambda: 429 in run_with_kube(eve, lambda client: crowd(client, False)), timeout=30)
-    assert run_with_kube(eve, lambda client: crowd(client, True)) == {bytes}
+    def is_throttled():
+        """A request whose body never comes keeps a seat, if the server knows the level by then."""
+        headers = {"Authorization": f"Bearer {kube_lab.token}", "Impersonate-User": "eve"}
+        connection = seats.enter_context(closing(kube_lab.api.connect()))
+        connection.request("POST", path, headers=headers | {"Content-Length": "9"})
+        try:
+            return not ask(patient=False)
+        except KubeError as error:
+            return error.status == 429
+
+    def free_the_seats_for_the_second_try():
+        if tries:
+            seats.close()
+        tries.append(None)
+
+    with ExitStack() as seats:
+        wait_for(is_throttled, timeout=30)
+        assert b'"eve"' in ask(guard=free_the_seats_for_the_second_try)
+    assert len(tries) > 1
 
 
 def stand_in(tmp_path, address):

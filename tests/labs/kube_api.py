@@ -65,15 +65,15 @@ class KubeApi:
         for connection in self._connections.values():
             connection.close()
 
+    def connect(self) -> http.client.HTTPSConnection:
+        return http.client.HTTPSConnection(self._address, context=self._tls, timeout=120)
+
     def request(
         self, method: str, path: str, body: Object | None = None, media: str = "application/json"
     ) -> Object:
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": media}
         content = None if body is None else json.dumps(body).encode()
-        connection = self._connections.setdefault(
-            threading.get_ident(),
-            http.client.HTTPSConnection(self._address, context=self._tls, timeout=120),
-        )
+        connection = self._connections.setdefault(threading.get_ident(), self.connect())
         try:
             connection.request(method, path, content, headers)
             response = connection.getresponse()

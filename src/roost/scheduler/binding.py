@@ -20,6 +20,7 @@ from roost.scheduler.seating import Cohort
 from roost.wire.errors import Unreachable
 
 _AT_ONCE = 64
+_SECONDS_FOR_NEW_DOUBTS = 3
 _decode_pod = msgspec.json.Decoder(Pod).decode
 
 
@@ -49,6 +50,7 @@ class Binder:
         self._reports, self._monitor = reports, monitor
         self._turns = asyncio.Semaphore(_AT_ONCE)
         self._doubts = asyncio.Queue[tuple[Known, str, bool]]()
+        self._has_new_doubts = False
         self.in_flight = 0
         self.is_stopping = False
 
@@ -111,6 +113,7 @@ class Binder:
             if not await self._find_out(pod, version, may_yet_land=status >= 500):
                 self._cluster.pods.doubt(pod)
                 self._doubts.put_nowait((pod, version, status >= 500))
+                self._has_new_doubts = True
             if pod.is_in_doubt or pod.node != node:
                 return False
         finally:
@@ -141,11 +144,18 @@ class Binder:
                 trials.create_task(try_one(pod, node))
         return refused
 
+    async def wait_for_new_doubts(self) -> None:
+        """Most end with the outage. Planned meanwhile, some pods would take others' room."""
+        deadline = time.monotonic() + _SECONDS_FOR_NEW_DOUBTS * self._has_new_doubts
+        self._has_new_doubts = False
+        while self._cluster.pods.in_doubt and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+
     async def clear_doubts(self) -> None:
         """Runs beside the rounds, so that a pod that can't be written to holds up no others."""
 
         async def clear(pod: Known, version: str, may_yet_land: bool) -> None:
-            backoff = Backoff(0.1, 2)
+            backoff = Backoff(0.1, 1)
             while not await self._find_out(pod, version, may_yet_land=may_yet_land):
                 await backoff.wait()
 

@@ -103,6 +103,8 @@ class Scheduler:
         was_current = False
         while True:
             await crew.queue.wait(_SECONDS_BETWEEN_LOOKS)
+            if not cluster.unseen:
+                await crew.binder.wait_for_new_doubts()
             unseen = ", ".join(sorted(cluster.unseen))
             monitor.set_health(f"not following {unseen}" if unseen else None)
             if not unseen:

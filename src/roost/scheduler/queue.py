@@ -43,6 +43,8 @@ class Queue:
         # Or room that was freed during its pause would go to a pod of lower priority.
         lowest = min(pod.priority for pod in due)
         due |= {pod: None for pod in pending if pod.priority > lowest and self._has_news(pod)}
+        # A server that has just started refuses for a moment, and the rest would take their room.
+        due |= {pod: None for pod in pending if _was_refused_once(pod)}
         if groups := {group_of(pod) for pod in due} - {None}:
             due |= {pod: None for pod in pending if group_of(pod) in groups}
         return sorted(due, key=lambda pod: (-pod.priority, pod.created, pod.name))
@@ -83,3 +85,7 @@ class Queue:
             if end <= time.monotonic():
                 return
             await asyncio.sleep(end - time.monotonic())
+
+
+def _was_refused_once(pod: Known) -> bool:
+    return pod.attempts is not None and pod.attempts.count == 1 and bool(pod.attempts.refused_on)
