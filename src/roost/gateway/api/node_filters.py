@@ -6,6 +6,7 @@ import msgspec
 
 from roost.gateway.errors import ApiError
 from roost.gateway.http.messages import Request
+from roost.wire.errors import UNREADABLE
 
 NODE_LABEL = "roost.node"
 
@@ -19,7 +20,7 @@ def filters_of(request: Request) -> Filters:
             request.query.get("filters") or "{}",
             type=dict[str, list[str] | dict[str, bool] | None] | None,
         )
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+    except UNREADABLE as error:
         raise ApiError(400, f"invalid filter: {error}") from None
     return {name: list(values) for name, values in (given or {}).items() if values}
 

@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from roost.gateway.errors import ApiError
 from roost.runtime import time_limit
+from roost.wire.errors import UNREADABLE
 from roost.wire.http import HttpConnection
 
 Headers: TypeAlias = Sequence[tuple[bytes, bytes]]
@@ -41,7 +42,7 @@ class Reply(Struct, frozen=True):
     def json(self) -> Any:
         try:
             return msgspec.json.decode(self.body)
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
+        except UNREADABLE:
             raise ApiError(502, "an engine's answer is not JSON") from None
 
 
