@@ -53,10 +53,12 @@ def _bring_up(lab: DockerLab, labs: ExitStack) -> DockerLab:
 
 @pytest.fixture(scope="module")
 def swarm_lab(request: pytest.FixtureRequest) -> Iterator[DockerLab]:
-    """A Swarm of the test file's `NODES`, with its `SPARE_NODES` running beside it."""
+    """A Swarm of the test file's `NODES` and `MANAGERS`, with its `SPARE_NODES` beside it."""
     names = getattr(request.module, "NODES", DEFAULT_NODES)
+    spare = getattr(request.module, "SPARE_NODES", ())
+    managers = getattr(request.module, "MANAGERS", 1)
     with ExitStack() as labs:
-        yield _bring_up(DockerLab(names, spare=getattr(request.module, "SPARE_NODES", ())), labs)
+        yield _bring_up(DockerLab(names, spare=spare, managers=managers), labs)
 
 
 @pytest.fixture

@@ -3,17 +3,19 @@
 import http.client
 import json
 import os
+import re
 import shutil
 import signal
 import socket
 import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from tests.labs.programs import LabUnavailable, require_commands, require_linux, run
 from tests.labs.waiting import wait_for
@@ -22,6 +24,15 @@ SCRIPT = Path(__file__).parents[2] / "lab" / "docker-lab"
 ROOST = (sys.executable, "-m", "roost")
 IMAGE = "lab/busybox"
 _SERVICE_NAME = "com.docker.swarm.service.name"
+_SERVICE_ID = "com.docker.swarm.service.id"
+_NO_LEADER = re.compile(
+    "does not have a leader|DeadlineExceeded|deadline exceeded|code = (Unavailable|Canceled)"
+    "|lost leader|no longer the leader|not a swarm manager"
+)
+_READING = {"ls", "ps", "inspect", "services"}
+_LONGEST_ELECTION = 60
+
+T = TypeVar("T")
 
 
 class Spawned(subprocess.Popen):
@@ -42,14 +53,20 @@ class Spawned(subprocess.Popen):
 
 
 class DockerLab:
-    """Engines for the length of a `with` block. The first manages the Swarm, if there is one.
+    """Engines for the length of a `with` block. The first `managers` manage the Swarm, if any.
 
+    Tests and roost talk to the very first, `manager`. With several managers, reads through `api`
+    and `docker` wait out an election; writes are sent once, since one that failed may have landed.
     `spare` engines run too, but outside the Swarm until they `join`. All have the image `IMAGE`.
     """
 
-    def __init__(self, names: Sequence[str], swarm: bool = True, spare: Sequence[str] = ()) -> None:
+    def __init__(
+        self, names: Sequence[str], swarm: bool = True, spare: Sequence[str] = (), managers: int = 1
+    ) -> None:
+        if not 1 <= managers <= len(names):
+            raise ValueError(f"{len(names)} nodes can't have {managers} managers")
         self.names, self.spare, self.is_swarm = tuple(names), tuple(spare), swarm
-        self.manager = self.names[0]
+        self.manager, self.managers = self.names[0], self.names[:managers]
         self._members: set[str] = set()
         self._stopped: set[str] = set()
         self._spawned: list[Spawned] = []
@@ -98,7 +115,11 @@ class DockerLab:
         self, *args: object, node: str | None = None, check: bool = True, input: str | None = None
     ) -> str:
         """What the real `docker` command prints, with no white space around it."""
-        return _run(["docker", *args], self.environ(node), check, input).stdout.strip()
+
+        def call() -> str:
+            return _run(["docker", *args], self.environ(node), check, input).stdout.strip()
+
+        return self._despite_election(call) if _READING & set(map(str, args[:2])) else call()
 
     def roost(
         self,
@@ -131,16 +152,45 @@ class DockerLab:
         self, path: str, *, node: str | None = None, method: str = "GET", body: object = None
     ) -> Any:
         """A plain request that shares no code with roost's own client."""
-        status, answer = request_at(self.socket_path(node), method, path, body)
-        if status >= 300:
-            raise RuntimeError(f"{method} {path} gave {status}: {answer.decode()}")
-        return json.loads(answer) if answer.strip() else None
+
+        def call() -> Any:
+            status, answer = request_at(self.socket_path(node or self._asked()), method, path, body)
+            if status >= 300:
+                raise RuntimeError(f"{method} {path} gave {status}: {answer.decode()}")
+            return json.loads(answer) if answer.strip() else None
+
+        return self._despite_election(call) if method == "GET" else call()
+
+    def leader(self) -> str:
+        """Its name. During an election, the winner's."""
+        return self.wait_for_leader()
+
+    def wait_for_leader(self) -> str:
+        """Until every running manager names the same leader, and that one runs."""
+
+        def agreed() -> str | None:
+            running = [name for name in self.managers if name not in self._stopped]
+            named = {self._leader_according_to(name) for name in running}
+            return named.pop() if len(named) == 1 and not named & self._stopped else None
+
+        return wait_for(agreed, "a leader")
+
+    def lead_elsewhere(self) -> str:
+        """Leaves `manager` a follower, and names the leader. Call it before roost starts."""
+        if len(self.managers) < 2:
+            raise ValueError("no other manager could lead")
+        while (leader := self.leader()) == self.manager:
+            # A demoted leader hands over at once, where a stopped one would lose its tasks.
+            self._give_role(self.manager, "worker")
+            self._give_role(self.manager, "manager")
+        wait_for(lambda: "unknown" not in self._states().values(), "the nodes to find the leader")
+        return leader
 
     def running_nodes(self) -> list[str]:
         return [name for name in (*self.names, *self.spare) if name not in self._stopped]
 
     def stop(self, name: str) -> None:
-        """Pulls the plug. The manager takes about three seconds to notice."""
+        """Pulls the plug. A lone manager notices in about 3 s, and several in about 15."""
         self._stopped.add(name)
         run(SCRIPT, "stop", self._engines, name)
 
@@ -167,12 +217,15 @@ class DockerLab:
     def join(self, name: str) -> None:
         """Returns once the node is ready."""
         token = self.api("/swarm")["JoinTokens"]["Worker"]
-        self.docker("swarm", "join", "--token", token, "192.168.77.1:2377", node=name)
+        address = f"192.168.77.{self.names.index(self._asked()) + 1}:2377"
+        self.docker("swarm", "join", "--token", token, address, node=name)
         self._members.add(name)
         wait_for(lambda: self._states().get(name) == "ready", f"{name} to be ready")
 
     def leave(self, name: str) -> None:
         """Takes the node out of the Swarm and off its list."""
+        if name in self.managers[1:]:
+            self._give_role(name, "worker")
         self.docker("swarm", "leave", "--force", node=name)
         self._members.discard(name)
         if name in self._states():
@@ -188,6 +241,28 @@ class DockerLab:
         """The tasks that `running` counts."""
         return {task["ID"] for task in self._running_tasks(service)}
 
+    def healthy(self, service: str) -> Counter[str]:
+        """By node name, the containers that run and pass their health check, if they have one.
+
+        The engines say so, not the managers: after an election a `running` task may be neither.
+        """
+
+        def count() -> Counter[str]:
+            return Counter(
+                node
+                for node in self.running_nodes()
+                for each in self.api("/containers/json", node=node)
+                if service in map((each["Labels"] or {}).get, (_SERVICE_NAME, _SERVICE_ID))
+                and each["State"] == "running"
+                and not each["Status"].endswith(("(health: starting)", "(unhealthy)"))
+            )
+
+        # The engines are asked in turn, so one round could miss both ends of a handover.
+        counted = count()
+        while (again := count()) != counted:
+            counted = again
+        return counted
+
     def containers(self, node: str) -> list[str]:
         """The service of each container that really runs there, sorted. None on a stopped node."""
         if node in self._stopped:
@@ -196,12 +271,13 @@ class DockerLab:
         return sorted(each[_SERVICE_NAME] for each in labels if _SERVICE_NAME in each)
 
     def reset(self) -> None:
-        """Back to how the lab came up, but for images and volumes."""
+        """Back to how the lab came up, but for images, and for volumes where there is no Swarm."""
         self._end_spawned()
         for name in sorted(self._stopped):
             self.start(name)
         if self.is_swarm:
             wait_for(lambda: self._succeeds("/nodes"), "the manager")
+            self._seat_managers()
             for kind in ("services", "configs", "secrets"):
                 for each in self.api(f"/{kind}") or ():
                     self._succeeds(f"/{kind}/{each['ID']}", method="DELETE")
@@ -209,16 +285,81 @@ class DockerLab:
                 self.leave(name)
             for name in set(self.names) - self._members:
                 self.join(name)
+                self._seat_managers()
         wait_for(self._sweep, "the lab to be clean")
 
     def _form_swarm(self) -> None:
-        heartbeat = os.environ.get("ROOST_LAB_HEARTBEAT", "1s")
+        # A new leader gives nodes six heartbeats to find it. At 1s it takes live ones for dead.
+        heartbeat = os.environ.get("ROOST_LAB_HEARTBEAT", "5s" if self.managers[1:] else "1s")
         self.docker(
             "swarm", "init", "--advertise-addr=192.168.77.1", f"--dispatcher-heartbeat={heartbeat}"
         )
         self._members.add(self.manager)
         for name in self.names[1:]:
             self.join(name)
+        self._seat_managers()
+
+    def _seat_managers(self) -> None:
+        """One at a time, since each new member changes the quorum."""
+        if len(self.managers) > 1:
+            for name in self.managers:
+                if name in self._members:
+                    self._give_role(name, "manager")
+
+    def _give_role(self, name: str, role: str) -> None:
+        """Returns once both the Swarm and the node itself have taken it in."""
+        manages = role == "manager"
+        through = next((n for n in self.managers if n != name and self._manages(n)), name)
+
+        def has_it() -> bool:
+            node = self.api(f"/nodes/{name}", node=through)
+            if node["Spec"]["Role"] != role:
+                path = f"/nodes/{node['ID']}/update?version={node['Version']['Index']}"
+                self._succeeds(
+                    path, node=through, method="POST", body=node["Spec"] | {"Role": role}
+                )
+                return False
+            reach = node.get("ManagerStatus", {}).get("Reachability")
+            return (
+                reach == ("reachable" if manages else None)
+                and node["Status"]["State"] == "ready"
+                and self._manages(name) == manages
+                and (not manages or self._leader_according_to(name) is not None)
+            )
+
+        wait_for(has_it, f"{name} to be a {role}")
+
+    def _manages(self, name: str) -> bool:
+        return (
+            name not in self._stopped and self.api("/info", node=name)["Swarm"]["ControlAvailable"]
+        )
+
+    def _asked(self) -> str:
+        """`manager`, or while that is stopped the next that runs."""
+        return next((name for name in self.managers if name not in self._stopped), self.manager)
+
+    def _leader_according_to(self, name: str) -> str | None:
+        with suppress(OSError):
+            status, answer = request_at(self.socket_path(name), "GET", "/nodes")
+            for node in json.loads(answer) if status == 200 else ():
+                if node.get("ManagerStatus", {}).get("Leader"):
+                    return _hostname(node)
+        return None
+
+    def _despite_election(self, read: Callable[[], T]) -> T:
+        deadline = time.monotonic() + _LONGEST_ELECTION
+
+        def attempt() -> tuple[T] | None:
+            try:
+                return (read(),)
+            except RuntimeError as error:
+                voters = len(set(self.managers) - self._stopped)
+                can_elect = voters > max(1, len(self.managers) / 2) and time.monotonic() < deadline
+                if can_elect and _NO_LEADER.search(str(error)):
+                    return None
+                raise
+
+        return wait_for(attempt, "a leader")[0]
 
     def _sweep(self) -> bool:
         """Removes what it can, and says whether there was nothing left to do."""
@@ -230,12 +371,17 @@ class DockerLab:
         ]
         if self.is_swarm:
             chores += [
+                {"path": f"/volumes/{each['Name']}", "node": node, "method": "DELETE"}
+                for node in (*self.names, *self.spare)
+                for each in self.api("/volumes", node=node)["Volumes"] or ()
+            ]
+            chores += [
                 {"path": f"/networks/{each['Id']}", "method": "DELETE"}
                 for each in self.api("/networks")
                 if each["Scope"] == "swarm" and not each["Ingress"]
             ]
             for node in self.api("/nodes"):
-                role = "manager" if _hostname(node) == self.manager else "worker"
+                role = "manager" if _hostname(node) in self.managers else "worker"
                 clean = {"Labels": {}, "Role": role, "Availability": "active"}
                 if node["Spec"] != clean:
                     path = f"/nodes/{node['ID']}/update?version={node['Version']['Index']}"
