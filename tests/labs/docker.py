@@ -17,12 +17,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from tests.labs import registry
 from tests.labs.programs import LabUnavailable, require_commands, require_linux, run
 from tests.labs.waiting import wait_for
 
 SCRIPT = Path(__file__).parents[2] / "lab" / "docker-lab"
 ROOST = (sys.executable, "-m", "roost")
 IMAGE = "lab/busybox"
+_HUB = "192.168.77.254"
 _SERVICE_NAME = "com.docker.swarm.service.name"
 _SERVICE_ID = "com.docker.swarm.service.id"
 _NO_LEADER = re.compile(
@@ -70,6 +72,7 @@ class DockerLab:
         self._members: set[str] = set()
         self._stopped: set[str] = set()
         self._spawned: list[Spawned] = []
+        self._has_had_registry = False
 
     def __enter__(self) -> Self:
         require_linux()
@@ -231,6 +234,35 @@ class DockerLab:
         if name in self._states():
             self.docker("node", "rm", "--force", name)
 
+    @contextmanager
+    def registry(self, password: str, port: int = registry.PORT) -> Iterator[str]:
+        """Gives its address. With a `login`, any node can pull busybox as `ADDRESS/ANY/NAME`."""
+        address, rootfs = f"{_HUB}:{port}", _cache() / "busybox.tar"
+        command = (SCRIPT, "hub", self._engines, sys.executable, "-I", registry.__file__)
+        log = self.folder / f"registry-{port}.log"
+        process = Spawned([*map(str, command), str(rootfs), password, address], log)
+        self._has_had_registry = True
+
+        def is_ready() -> bool:
+            if process.poll() is not None:
+                raise RuntimeError(f"the registry did not start:\n{process.output()}")
+            return process.output().startswith("ready")
+
+        try:
+            wait_for(is_ready, "the registry")
+            yield address
+        finally:
+            process.end()
+
+    def login(self, address: str, password: str) -> None:
+        """For `docker` and `roost` in this lab. The password isn't tried, so it may be wrong."""
+        with self._logins() as logins:
+            logins[address] = {"auth": registry.auth_for(password)}
+
+    def logout(self, address: str) -> None:
+        with self._logins() as logins:
+            logins.pop(address, None)
+
     def running(self, service: str) -> Counter[str]:
         """By node name, the tasks that both run and are meant to. `service` is Docker's name."""
         tasks = self._running_tasks(service)
@@ -271,7 +303,7 @@ class DockerLab:
         return sorted(each[_SERVICE_NAME] for each in labels if _SERVICE_NAME in each)
 
     def reset(self) -> None:
-        """Back to how the lab came up, but for images, and for volumes where there is no Swarm."""
+        """Back to how it came up, but for images that tests made, and volumes with no Swarm."""
         self._end_spawned()
         for name in sorted(self._stopped):
             self.start(name)
@@ -287,6 +319,25 @@ class DockerLab:
                 self.join(name)
                 self._seat_managers()
         wait_for(self._sweep, "the lab to be clean")
+        if self._has_had_registry:
+            self._forget_registries()
+
+    @contextmanager
+    def _logins(self) -> Iterator[dict[str, Any]]:
+        path = self.folder / "config" / "config.json"
+        config = json.loads(path.read_text()) if path.exists() else {}
+        yield config.setdefault("auths", {})
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(json.dumps(config))
+
+    def _forget_registries(self) -> None:
+        """A node that kept an image would run it with no login."""
+        with self._logins() as logins:
+            logins.clear()
+        for node in self.running_nodes():
+            if images := self.docker("images", "-q", "-f", "label=lab.registry", node=node):
+                self.docker("rmi", "--force", *set(images.split()), node=node)
+        self._has_had_registry = False
 
     def _form_swarm(self) -> None:
         # A new leader gives nodes six heartbeats to find it. At 1s it takes live ones for dead.
@@ -438,8 +489,12 @@ def _hostname(node: dict[str, Any]) -> str:
 
 def _unpacked_programs() -> Path:
     """Where lab/docker-lab keeps a `docker` command, for a machine that has none."""
+    return _cache() / "root/usr/bin"
+
+
+def _cache() -> Path:
     caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("ROOST_LAB_CACHE") or caches / "roost-lab") / "root/usr/bin"
+    return Path(os.environ.get("ROOST_LAB_CACHE") or caches / "roost-lab")
 
 
 def _run(

@@ -1,14 +1,20 @@
-"""A registry of one image, behind a password. Run as `python registry.py ROOTFS_TAR PASSWORD`."""
+"""A registry of one image, behind a password. It answers to every name, with the tag `latest`.
+
+Run as `python registry.py ROOTFS_TAR PASSWORD [HOST:PORT]`.
+"""
 
 import base64
 import gzip
 import hashlib
 import json
+import platform
 import sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 PORT = 5000
+USER = "user"
+_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm"}
 _TYPE = "application/vnd.docker."
 
 
@@ -16,12 +22,25 @@ def _digest(data: bytes) -> str:
     return f"sha256:{hashlib.sha256(data).hexdigest()}"
 
 
-def serve(rootfs: bytes, password: str) -> None:
+def auth_for(password: str) -> str:
+    """As both HTTP and Docker's config.json spell a login."""
+    return base64.b64encode(f"{USER}:{password}".encode()).decode()
+
+
+def serve(rootfs: bytes, password: str, address: str = f"127.0.0.1:{PORT}") -> None:
     def described(kind: str, data: bytes) -> dict[str, object]:
         return {"mediaType": _TYPE + kind, "size": len(data), "digest": _digest(data)}
 
     layers = {"type": "layers", "diff_ids": [_digest(rootfs)]}
-    config = json.dumps({"os": "linux", "config": {}, "rootfs": layers}).encode()
+    config = json.dumps(
+        {
+            "os": "linux",
+            "architecture": _ARCHITECTURES.get(platform.machine(), platform.machine()),
+            # The label gives each registry's image an ID of its own.
+            "config": {"Env": ["PATH=/bin"], "Cmd": ["sh"], "Labels": {"lab.registry": address}},
+            "rootfs": layers,
+        }
+    ).encode()
     layer, manifest_type = gzip.compress(rootfs, 1, mtime=0), "distribution.manifest.v2+json"
     manifest = json.dumps(
         {
@@ -32,7 +51,8 @@ def serve(rootfs: bytes, password: str) -> None:
         }
     ).encode()
     files = {_digest(each): each for each in (config, layer, manifest)} | {"latest": manifest}
-    credentials = "Basic " + base64.b64encode(f"user:{password}".encode()).decode()
+    files[""] = b"{}"  # `docker login` asks for /v2/.
+    credentials = f"Basic {auth_for(password)}"
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
@@ -49,10 +69,11 @@ def serve(rootfs: bytes, password: str) -> None:
 
         do_HEAD = do_GET
 
-    server = ThreadingHTTPServer(("127.0.0.1", PORT), Handler)
+    host, _, port = address.partition(":")
+    server = ThreadingHTTPServer((host, int(port)), Handler)
     print("ready", flush=True)
     server.serve_forever()
 
 
 if __name__ == "__main__":
-    serve(Path(sys.argv[1]).read_bytes(), sys.argv[2])
+    serve(Path(sys.argv[1]).read_bytes(), *sys.argv[2:])
