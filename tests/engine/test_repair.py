@@ -143,6 +143,14 @@ def test_the_solver_proves_what_no_bound_shows():
     assert short.proven
 
 
+def test_more_workloads_than_an_array_has_axes_are_searched():
+    work = [sized(f"w{i}", 6) for i in range(3)]
+    work += [Workload(name=f"lost{i}", rules=(On(NEVER),)) for i in range(70)]
+    outcomes = plan(Problem(nodes(10, 10), tuple(work)), time_limit=600).outcomes
+    assert sum(each.unplaced for each in outcomes) == 71
+    assert all(each.proven for each in outcomes)
+
+
 @pytest.mark.parametrize("seed", [2, 3])
 def test_without_the_solver_more_is_still_placed(monkeypatch, seed):
     monkeypatch.setattr(search, "has_solver", lambda: False)

@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from roost.engine.arrays import Bools, Floats, Ints
+from roost.engine.arrays import Bools, Floats, Indexes, Ints
 from roost.engine.checks import Check, wishes
 from roost.engine.checks.apart import ApartCheck
 from roost.engine.checks.near import NearCheck
@@ -68,6 +68,12 @@ def book_row(state: State, entry: Entry, row: Ints) -> None:
     state.book([entry], [{node: count for node, count in enumerate(row.tolist()) if count}])
 
 
+def _every_pick(sizes: Sequence[int]) -> list[Indexes]:
+    """Their product, by column. `np.indices` takes an axis for each, and NumPy 1 has only 32."""
+    ends = np.arange(prod(sizes), dtype=np.intp)
+    return [ends // prod(sizes[at + 1 :]) % size for at, size in enumerate(sizes)]
+
+
 class Ends:
     """The state is as it was before the plan. A score is a row in which lower is better.
 
@@ -79,7 +85,7 @@ class Ends:
         self._state, self._packs = state, strategy is Strategy.PACK
         self.entries = list(choices)
         self.priorities = sorted({entry.workload.priority for entry in choices}, reverse=True)
-        picks = np.indices([len(rows) for rows in choices.values()]).reshape(len(choices), -1)
+        picks = _every_pick([len(rows) for rows in choices.values()])
         changes = np.stack([rows[p] for rows, p in zip(choices.values(), picks, strict=True)], 1)
         fitting = self._fit(changes)
         self.changes: Ints = changes[fitting]

@@ -166,7 +166,7 @@ class _Walk:
         self._hopeful &= _beat(self._ends.hopes, score)
         nodes = np.arange(self._state.table.size)
         removals = [
-            Step(entry.index, nodes.repeat(-row).tolist())
+            Step(entry.index, nodes.repeat(-row.astype(np.intp)).tolist())
             for entry, row in zip(self._entries, self._removal, strict=True)
             if row.any()
         ]
