@@ -20,6 +20,7 @@ from roost.engine.verify import verify
 from roost.model import (
     CPU,
     MEMORY,
+    NEVER,
     UNLIMITED,
     Mode,
     Near,
