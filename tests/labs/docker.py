@@ -308,7 +308,7 @@ class DockerLab:
         for name in sorted(self._stopped):
             self.start(name)
         if self.is_swarm:
-            wait_for(lambda: self._succeeds("/nodes"), "the manager")
+            wait_for(self._takes_writes, "the managers", timeout=240)
             self._seat_managers()
             for kind in ("services", "configs", "secrets"):
                 for each in self.api(f"/{kind}") or ():
@@ -350,6 +350,19 @@ class DockerLab:
             self.join(name)
         self._seat_managers()
 
+    def _takes_writes(self) -> bool:
+        """Reads prove no quorum: a leader that has lost it answers them for a while."""
+        if not self.managers[1:]:
+            return self._succeeds("/nodes")
+        with suppress(RuntimeError):
+            node = self.api(f"/nodes/{self.manager}")
+            return self._update_node(node, node["Spec"])
+        return False
+
+    def _update_node(self, node: dict[str, Any], spec: object, through: str | None = None) -> bool:
+        path = f"/nodes/{node['ID']}/update?version={node['Version']['Index']}"
+        return self._succeeds(path, node=through, method="POST", body=spec)
+
     def _seat_managers(self) -> None:
         """One at a time, since each new member changes the quorum."""
         if len(self.managers) > 1:
@@ -365,10 +378,7 @@ class DockerLab:
         def has_it() -> bool:
             node = self.api(f"/nodes/{name}", node=through)
             if node["Spec"]["Role"] != role:
-                path = f"/nodes/{node['ID']}/update?version={node['Version']['Index']}"
-                self._succeeds(
-                    path, node=through, method="POST", body=node["Spec"] | {"Role": role}
-                )
+                self._update_node(node, node["Spec"] | {"Role": role}, through)
                 return False
             reach = node.get("ManagerStatus", {}).get("Reachability")
             return (
