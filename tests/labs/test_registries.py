@@ -21,8 +21,9 @@ def test_each_registry_wants_its_own_password(swarm):
         swarm.login(first, "one")
         swarm.login(second, "one")
         swarm.docker("pull", f"{first}/some/name", node="m2")
+        # Not `pull`, which would ask for another password when Engine 28 refuses.
         with pytest.raises(RuntimeError, match=r"(?i)unauthorized"):
-            swarm.docker("pull", f"{second}/some/name", node="m2")
+            swarm.docker("create", f"{second}/some/name", node="m2")
         swarm.login(second, "two")
         swarm.docker("pull", f"{second}/some/name", node="m2")
         swarm.logout(first)
