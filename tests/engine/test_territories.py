@@ -1,5 +1,6 @@
 """Allow-lists, against an orchestrator that does as it likes within them."""
 
+import os
 import random
 from collections import Counter
 
@@ -26,6 +27,7 @@ from roost.model import (
     keys,
 )
 
+SEEDS = range(int(os.environ.get("ROOST_TEST_SEEDS", "300")) * 2 // 5)
 ZONE = Topology("node.labels.zone", pooled=True)
 
 
@@ -274,7 +276,7 @@ class World:
         raise AssertionError("the lists keep changing")
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_whatever_happens_within_the_lists_no_separation_breaks(seed):
     world = World(seed, at_most=[0, 0, 1, 2])
     dice = world.dice
@@ -299,7 +301,7 @@ def test_whatever_happens_within_the_lists_no_separation_breaks(seed):
         assert world.round().allowed == lists
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_where_the_plan_sends_a_replica_is_granted_in_the_end(seed):
     world = World(seed, at_most=[0])
     for _ in range(5):

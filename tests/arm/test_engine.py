@@ -1,0 +1,60 @@
+"""The engine on 32-bit ARM, where NumPy's indexes and default integers are half as wide.
+
+`ROOST_ARM_SEEDS` says how many random problems to try.
+"""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.labs.arm import ROOT, run_on_arm
+
+pytestmark = [pytest.mark.lab, pytest.mark.usefixtures("arm_programs")]
+
+SEEDS = int(os.environ.get("ROOST_ARM_SEEDS", "8"))
+# Each needs more random problems than there is time to emulate. The comparisons cover their code.
+TOO_LONG = (
+    "test_a_conflict_keeps_the_replica_out_and_needs_each_of_its_rules",
+    "test_a_cure_is_repeatable_and_changes_only_the_advice",
+    "test_each_fix_places_the_replicas_at_no_cost_to_others",
+    "test_indexes_never_hide_a_match",
+    "test_memory_does_not_grow_with_churn",
+    "test_the_short_cut_hides_no_loss",
+    "test_tiny_problems_nearly_always_get_the_best_end_in_the_fewest_moves",
+)
+
+
+def test_the_lab_is_like_a_board():
+    facts = "platform.machine(), numpy.dtype(numpy.intp), importlib.util.find_spec('highspy')"
+    done = run_on_arm("-c", f"import importlib.util, numpy, platform; print({facts})")
+    assert done.stdout.split() == ["armv7l", "int32", "None"], done.stderr
+
+
+@pytest.mark.parametrize("inputs", [["examples"], ["random", str(SEEDS)]], ids=lambda each: each[0])
+def test_it_answers_as_this_machine_does(inputs):
+    command = "-m", "tests.arm.answers", *inputs
+    here = subprocess.run([sys.executable, *command], cwd=ROOT, capture_output=True, text=True)
+    assert here.returncode == 0, here.stderr
+    there = run_on_arm(*command)
+    assert there.returncode == 0, there.stderr
+    ours, theirs = (dict(map(json.loads, each.stdout.splitlines())) for each in (here, there))
+    assert len(ours) >= 8
+    assert list(theirs) == list(ours)
+    for question, answer in ours.items():
+        assert theirs[question] == answer, question
+
+
+def test_the_engines_own_tests_pass(tmp_path):
+    done = run_on_arm(
+        *("-m", "pytest", "tests/engine", "-q", "--tb=short", f"--basetemp={tmp_path}"),
+        *("-m", "not lab", "-k", f"not ({' or '.join(TOO_LONG)})"),
+        *("-p", "no:cacheprovider", "-p", "tests.arm.slow_clock"),
+        CI="",  # The solver's tests are rightly skipped there.
+        PYTEST_ADDOPTS="",
+        PYTEST_DISABLE_PLUGIN_AUTOLOAD="1",
+        ROOST_TEST_SEEDS=str(max(SEEDS, 20)),  # With fewer, some tests meet no case of their kind.
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
