@@ -41,7 +41,7 @@ def time_passes(recorded: RecordedSwarm, runs: int) -> tuple[float, float]:
         started = time.process_time()
         agenda = decide(observer.view_of(raw, 0), Circumstances())
         times.append(time.process_time() - started)
-        if agenda.trip or agenda.fencing:
+        if agenda.trips or agenda.fencing:
             raise RuntimeError(f"the recorded Swarm is not settled: {agenda}")
     return times[0], statistics.median(times[1:])
 

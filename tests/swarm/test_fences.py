@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from roost.docker.swarm_lists import RawSwarm, decode_swarm
-from roost.formats.allow_lists import allow_constraint
+from roost.formats.node_labels import allow_constraint
 from roost.swarm.fences import is_open, managed, plan_fences
 from roost.swarm.native import Fence, wanted_fences
 from roost.swarm.view import View
@@ -179,6 +179,7 @@ def test_a_service_that_must_be_left_alone_keeps_its_nodes(paper, state):
     paper.add("b", on=["n2"])
     paper.settle(incoming=[("a", "n3")])
     service["UpdateStatus"] = {"State": "paused" if state == "updating" else "completed"}
+    paper.tasks[0]["Spec"] = {"ContainerSpec": {"Image": "an-earlier-one"}}
     service["Spec"]["Labels"] |= {
         "steered": {"roost.steering": '{"version": 1}'},
         "damaged": {"roost.fence": "{"},

@@ -11,12 +11,13 @@ from roost.cli.inputs import Inputs
 from roost.cli.moves import show_moves_to_approve
 from roost.docker import DockerClient, find_endpoint
 from roost.model import Strategy
+from roost.model.results import in_steps
 from roost.model.wording import count_of
-from roost.swarm.applying import carry_out
 from roost.swarm.board import read_board
 from roost.swarm.deciding import Circumstances, movable_now, paused_workloads, rebalanced, trip_of
 from roost.swarm.lease import Lease
-from roost.swarm.moving import Ending, Result
+from roost.swarm.moves.applying import Applier
+from roost.swarm.moves.trips import Ending, Result
 from roost.swarm.view import Observer, View
 from roost.swarm.writer import Writer
 
@@ -31,8 +32,7 @@ def apply_to_swarm(
 
     async def apply(client: DockerClient) -> Result:
         lease = Lease(client, "rebalance")
-        async with lease.held(tell_of_wait):
-            return await carry_out(Writer(client, lease, _report), trips)
+        return await Applier(lease, Writer(client, lease, _report), tell_of_wait).carry_out(steps)
 
     endpoint = find_endpoint(inputs.host, inputs.docker_context, os.environ)
     view, paused, swarm_id = run_with_client(endpoint, look)
@@ -45,10 +45,14 @@ def apply_to_swarm(
         if view.services[name].spec.mode.replicated:
             why = "roost is paused for it" if name in paused else "it is not at rest"
             remark(f"Not moved: {name}, since {why}.")
-    trips = [trip_of(view, change) for change in found.changes if change.is_move]
-    if not trips:
+    steps = [
+        [trip_of(view, move) for move in step]
+        for step in in_steps(found.changes)
+        if step[0].is_move
+    ]
+    if not steps:
         return
-    moves = f"{count_of(len(trips), 'move')} in the Swarm {swarm_id} at {endpoint}"
+    moves = f"{count_of(sum(map(len, steps)), 'move')} in the Swarm {swarm_id} at {endpoint}"
     insist_on_yes(f"Make {moves}?", yes=yes)
     result = run_with_client(endpoint, apply)
     if result.ending is not Ending.ARRIVED:

@@ -45,9 +45,9 @@ def with_kube(run: Callable[..., None]) -> Callable[..., None]:
 def run_with_client(
     endpoint: "Endpoint", work: Callable[["DockerClient"], Awaitable[_Result]]
 ) -> _Result:
-    from roost.docker import DockerClient
+    from roost.docker import ELECTION, DockerClient
 
-    return _run(lambda: DockerClient(endpoint), work)
+    return _run(lambda: DockerClient(endpoint, patience=ELECTION), work)
 
 
 def run_with_kube(access: "Access", work: Callable[["KubeClient"], Awaitable[_Result]]) -> _Result:
@@ -60,7 +60,7 @@ def _run(
     open_client: Callable[[], AbstractAsyncContextManager[_Client]],
     work: Callable[[_Client], Awaitable[_Result]],
 ) -> _Result:
-    """SIGINT or SIGTERM cancels `work`, and raises `KeyboardInterrupt` once it has cleaned up."""
+    """A signal to stop cancels `work`, and raises `KeyboardInterrupt` once it has cleaned up."""
     import asyncio
 
     from roost.runtime import cancelled_by_signals

@@ -4,7 +4,7 @@ import click
 
 from roost.cli import options
 from roost.cli.connection import with_docker
-from roost.docker import DockerClient, Endpoint
+from roost.docker import ELECTION, DockerClient, Endpoint
 
 
 @click.command("controller")
@@ -50,7 +50,7 @@ def command(
         dry_run=dry_run,
     )
     serve(
-        lambda: DockerClient(endpoint),
+        lambda: DockerClient(endpoint, patience=ELECTION),
         lambda client, monitor: Controller(client, settings, monitor).run(),
         metrics,
     )

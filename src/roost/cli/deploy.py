@@ -4,6 +4,7 @@ import math
 import os
 import re
 import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
@@ -98,11 +99,14 @@ def command(
       roost deploy -c compose.yml shop
       roost deploy -c compose.yml -c prod.yml --prune --dry-run -H ssh://me@pi shop
     """
+    from msgspec.structs import replace
+
     from roost.cli.dialogue import remark
     from roost.engine.verify import VerificationError
     from roost.formats.sources import Source, read_sources, read_text
     from roost.swarm.board import read_board
-    from roost.swarm.deploy import Crew, Deployment, Proposal, Stock, StockFailure, load_stack
+    from roost.swarm.deploy import Deployment, Proposal, Session, Stock, StockFailure, load_stack
+    from roost.swarm.deploy.watchdog import Watchdog
     from roost.swarm.view import Observer
 
     paths = [
@@ -120,10 +124,12 @@ def command(
 
     def say(line: str) -> None:
         if not quiet:
-            remark(line)
+            with suppress(OSError):  # The deploy must get to its end with no terminal too.
+                remark(line)
 
     def warn(line: str) -> None:
-        remark(f"warning: {line}")
+        with suppress(OSError):
+            remark(f"warning: {line}")
 
     async def work(client: "DockerClient") -> list[str]:
         proposal = Proposal(stack, await Observer(client).look(), prune=prune)
@@ -138,14 +144,21 @@ def command(
         approve(proposal)
         if dry_run:
             return []
-        deployment = Deployment(
-            Crew(client, "deploy"),
-            proposal,
-            lambda extras: stock.deploy(name, stack.render(extras), say),
-            say=say,
-            warn=warn,
-        )
-        return await deployment.run(approve, detach=detach, timeout=timeout or math.inf)
+        session = Session(client, "deploy")
+        with Watchdog(endpoint, session.lease.holder) as watchdog:
+            watched = replace(stock, inherits=(watchdog.pipe,))
+            deployment = Deployment(
+                session,
+                proposal,
+                lambda extras: watched.deploy(client, stack, extras, say),
+                say=say,
+                warn=warn,
+            )
+            try:
+                return await deployment.run(approve, detach=detach, timeout=timeout or math.inf)
+            finally:
+                if deployment.is_tidy:
+                    watchdog.dismiss()
 
     try:
         failures = run_with_client(endpoint, work)
@@ -163,12 +176,14 @@ def _show(proposal: "Proposal", board: "Board", *, with_plan: bool) -> None:
     from roost.cli.terminal import page_for, warn_of, write_page
     from roost.report.changes import outcomes_to_show
     from roost.report.plan_table import write_plan
-    from roost.swarm.deploy.cautions import cautions
+    from roost.swarm.deploy.cautions import cautions, data_notes
 
     problem, plan = proposal.problem, proposal.plan
     if with_plan:
         page = page_for(sys.stdout, complete=True)
         write_plan(page, problem, plan, outcomes_to_show(problem, plan))
+        for note in data_notes(proposal):
+            page.say(note)
         write_page(page)
     warnings = [*problem.warnings, *cautions(proposal, board)]
     if with_plan and warnings:

@@ -89,16 +89,16 @@ def _as_failure(error: Exception) -> Failure:
     if isinstance(error, MemoryError):
         return Failure(ExitCode.OWN_FAULT, "roost: this input needs more memory than there is.")
 
-    from roost.docker import BadEndpoint, DockerError, Unreachable
+    from roost.docker import BadEndpoint
     from roost.kube import KubeError
     from roost.runtime import CannotListen
-    from roost.swarm.errors import LeaseLost, Outdated, Unsafe
+    from roost.swarm.errors import TROUBLES
 
     if isinstance(error, ExceptionGroup):
         return _as_failure(error.exceptions[0])
     if isinstance(error, BadEndpoint | CannotListen):
         return Failure(ExitCode.BAD_INPUT, f"roost: {error}")
-    if isinstance(error, Unreachable | DockerError | LeaseLost | Outdated | Unsafe):
+    if isinstance(error, TROUBLES):
         return Failure(ExitCode.UNREACHABLE, f"roost: {' '.join(str(error).split())}")
     if isinstance(error, KubeError):
         said = "it doesn't accept these credentials" if error.status == 401 else error

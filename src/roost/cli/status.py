@@ -17,7 +17,8 @@ from roost.docker import Endpoint
 def command(endpoint: Endpoint, output: str, complete: bool) -> None:
     """Show a Swarm's rules, met and unmet, its pins, and whether a controller is alive.
 
-    Exits with 1 if a service that has rules lacks replicas, or breaks a hard rule.
+    Exits with 1 if a service that roost looks after lacks running tasks, breaks a hard rule, or
+    has lost its rules.
 
     \b
     Example:
@@ -25,7 +26,7 @@ def command(endpoint: Endpoint, output: str, complete: bool) -> None:
     """
     from roost.cli.terminal import page_for, warn_of, write_bytes, write_page
     from roost.report.standing import standing_json, write_standing
-    from roost.swarm.standing import read_standing
+    from roost.swarm.status import read_standing
 
     standing = run_with_client(endpoint, read_standing)
     warn_of(standing.warnings, complete=complete)

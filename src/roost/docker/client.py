@@ -3,33 +3,41 @@
 import asyncio
 import re
 import time
-from collections.abc import AsyncGenerator, Mapping
-from typing import Any, Self, TypeAlias
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
+from typing import Any, Self, TypeAlias, TypeVar
 from urllib.parse import quote, urlencode
 
 import msgspec
 
 from roost.docker.clock import ServerClock
 from roost.docker.endpoint import Endpoint
-from roost.docker.errors import refusal
+from roost.docker.errors import NO_QUORUM, DockerError, refusal
 from roost.docker.transport import connect
 from roost.wire.caller import Answer, Call, Caller
 from roost.wire.errors import UNREADABLE, Unreachable
 from roost.wire.pool import Pool
 
 Params: TypeAlias = Mapping[str, object] | None
+Headers: TypeAlias = Sequence[tuple[str, str]]
+_Result = TypeVar("_Result")
 
 _OLDEST_API = (1, 40)
+# A request that is sent during an election fails after 20 s, and the next one is answered.
+ELECTION = 25
 
 
 class DockerClient:
     """Connects when it is first used. Tasks may share it, and be cancelled at any point.
 
-    Raises `DockerError` or `Unreachable`. `timeout` is the longest silence, in seconds.
+    Raises `DockerError` or `Unreachable`. `timeout` is the longest silence, in seconds. A read is
+    made again for up to `patience` seconds while a Swarm has no leader.
     """
 
-    def __init__(self, endpoint: Endpoint, timeout: float = 30) -> None:
+    def __init__(self, endpoint: Endpoint, timeout: float = 30, patience: float = 0) -> None:
         self.endpoint = endpoint
+        self.outages = 0
+        """How often the server, or a Swarm's leader, has been out of reach."""
+        self._patience = patience
         self.api_version = ""
         """The server's own, once known. An older one would drop fields from a spec written back."""
         self._clock = ServerClock()
@@ -58,16 +66,34 @@ class DockerClient:
     async def get(self, path: str, params: Params = None) -> Any:
         return self._decoded(await self.get_raw(path, params))
 
-    async def get_raw(self, path: str, params: Params = None) -> bytes:
-        spoken = await self._negotiate()
-        answer = await self._read(_target(spoken, path, params))
-        if self._adopt(answer) != spoken:  # The engine was replaced by another version.
-            answer = await self._read(_target(self.api_version, path, params))
-        return self._accepted(answer)
+    async def get_raw(self, path: str, params: Params = None, headers: Headers = ()) -> bytes:
+        async def read() -> bytes:
+            spoken = await self._negotiate()
+            answer = await self._read(_target(spoken, path, params), headers)
+            if self._adopt(answer) != spoken:  # The engine was replaced by another version.
+                answer = await self._read(_target(self.api_version, path, params), headers)
+            return self._accepted(answer)
 
-    async def post(self, path: str, params: Params = None, body: object = None) -> Any:
+        return await self.patiently(read)
+
+    async def patiently(self, request: Callable[[], Awaitable[_Result]]) -> _Result:
+        """Rides out an election. The request must be safe to make twice."""
+        deadline = time.monotonic() + self._patience
+        while True:
+            try:
+                return await request()
+            except DockerError as error:
+                if not error.is_leaderless or not self._patience:
+                    raise
+                if time.monotonic() > deadline:
+                    raise DockerError(error.status, NO_QUORUM) from None
+            await asyncio.sleep(0.5)
+
+    async def post(
+        self, path: str, params: Params = None, body: object = None, headers: Headers = ()
+    ) -> Any:
         payload = b"" if body is None else msgspec.json.encode(body)
-        return await self._write("POST", path, params, payload)
+        return await self._write("POST", path, params, payload, headers)
 
     async def delete(self, path: str, params: Params = None) -> Any:
         return await self._write("DELETE", path, params, b"")
@@ -102,18 +128,29 @@ class DockerClient:
             self.api_version = offered
         return self.api_version
 
-    async def _read(self, target: str) -> Answer:
-        return await self._caller.exchange(Call("GET", target))
+    async def _read(self, target: str, headers: Headers = ()) -> Answer:
+        return await self._exchange(Call("GET", target, headers))
 
-    async def _write(self, method: str, path: str, params: Params, payload: bytes) -> Any:
-        call = Call(method, _target(await self._negotiate(), path, params), payload=payload)
-        return self._decoded(self._accepted(await self._caller.exchange(call)))
+    async def _write(
+        self, method: str, path: str, params: Params, payload: bytes, headers: Headers = ()
+    ) -> Any:
+        call = Call(method, _target(await self._negotiate(), path, params), headers, payload)
+        return self._decoded(self._accepted(await self._exchange(call)))
+
+    async def _exchange(self, call: Call) -> Answer:
+        try:
+            return await self._caller.exchange(call)
+        except Unreachable:
+            self.outages += 1
+            raise
 
     def _accepted(self, answer: Answer) -> bytes:
         if answer.status == 400:  # As from an upgraded engine that has dropped the version in use.
             self._adopt(answer)
         if answer.status >= 300:
-            raise refusal(self.endpoint, answer)
+            error = refusal(self.endpoint, answer)
+            self.outages += error.is_leaderless
+            raise error
         return answer.body
 
     def _decoded(self, body: bytes) -> Any:

@@ -1,4 +1,4 @@
-"""The server's clock, so that processes on different machines agree on when a lease ends."""
+"""The server's clock, against which the times in its answers are read."""
 
 import time
 from email.utils import mktime_tz, parsedate_tz

@@ -6,6 +6,19 @@ from roost.docker.endpoint import Endpoint
 from roost.wire.caller import Answer
 
 _RPC_PREFIX = re.compile(r"rpc error: code = \w+ desc = ")
+_LEADERLESS = re.compile(
+    "context deadline exceeded|stream terminated by RST_STREAM|does not have a leader"
+    "|lost leader status|no elected cluster leader|transport is closing|error reading from server"
+)
+NO_QUORUM = (
+    "the Swarm has no leader, so its managers have probably lost their quorum. More than half of "
+    "them must be up and in touch; running tasks go on meanwhile"
+)
+
+
+def is_leaderless(message: str) -> bool:
+    """Whether this is how a manager fails during an election, or with no quorum."""
+    return message == NO_QUORUM or _LEADERLESS.search(message) is not None
 
 
 class DockerError(Exception):
@@ -23,6 +36,11 @@ class DockerError(Exception):
     def is_stale(self) -> bool:
         """Whether someone else wrote the object first. Docker says so with a 500, not a 409."""
         return "update out of sequence" in self.message
+
+    @property
+    def is_leaderless(self) -> bool:
+        """A write that fails so may still be made, when there is a leader again."""
+        return self.status >= 500 and is_leaderless(self.message)
 
 
 def refusal(endpoint: Endpoint, answer: Answer) -> DockerError:

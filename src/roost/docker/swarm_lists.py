@@ -1,13 +1,14 @@
 """The three lists that describe a Swarm."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
 from roost.docker.client import DockerClient
 from roost.docker.errors import DockerError
 from roost.formats.docker_json import Service, SwarmNode, Task
+from roost.formats.docker_json.paused_updates import with_spent_pauses
 from roost.wire.errors import UNREADABLE, Unreachable
 
 _Listed = TypeVar("_Listed")
@@ -39,9 +40,20 @@ async def fetch_swarm(client: DockerClient) -> RawSwarm:
 
 
 def decode_swarm(raw: RawSwarm) -> SwarmLists:
-    return SwarmLists(
-        _decode(_NODES, raw.nodes), _decode(_SERVICES, raw.services), _decode(_TASKS, raw.tasks)
-    )
+    services = _decode(_SERVICES, raw.services)
+    if any(service.has_paused_update for service in services):
+        services = with_spent_pauses(services, raw.services, raw.tasks)
+    return SwarmLists(_decode(_NODES, raw.nodes), services, _decode(_TASKS, raw.tasks))
+
+
+async def inspect_service(client: DockerClient, service_id: str) -> tuple[dict[str, Any], Service]:
+    """As Docker has it, and as roost reads it. With `insertDefaults`, a write restarts tasks."""
+    found = await client.get(f"/services/{service_id}")
+    service = msgspec.convert(found, Service)
+    if service.has_paused_update:
+        tasks = await client.get_raw("/tasks", {"filters": {"service": [service.id]}})
+        (service,) = with_spent_pauses([service], msgspec.json.encode([found]), tasks)
+    return found, service
 
 
 async def list_tasks(client: DockerClient, service_id: str) -> list[Task]:

@@ -13,6 +13,7 @@ from roost.formats.reading import Options, Reading
 from roost.formats.recognise import Inputs, sort_inputs
 from roost.formats.sources import STDIN
 from roost.formats.topologies import unknown_topologies
+from roost.formats.volume_homes import with_homes
 from roost.model import InputError, Node, Origin, Problem
 
 if TYPE_CHECKING:
@@ -107,6 +108,7 @@ def load(
         settled = {workload.name for workload in kubernetes.workloads}
         reconcile.apply_scale(workloads, options.scale, settled)
         reconcile.check_replicas_in_all(workloads, len(nodes))
+        workloads = with_homes(nodes.values(), workloads)
         warnings += unknown_topologies(workloads, nodes.values())
         if inputs.docker_dumps:
             from roost.formats.docker_json.snapshot import withheld_labels

@@ -13,6 +13,7 @@ from roost.model import (
     NOWHERE,
     InputError,
     Mode,
+    Move,
     Node,
     NodeState,
     On,
@@ -20,6 +21,7 @@ from roost.model import (
     Workload,
     holds,
 )
+from roost.model.volumes import at_home
 from roost.model.wording import count_of, some_of
 
 
@@ -37,8 +39,24 @@ def replace_namesakes(compose: Reading, running: Sequence[Workload]) -> list[Wor
         if old.name in compose.uncounted and old.mode is Mode.REPLICATED:
             counts[old.name] += old.replicas
             new = replace(new, replicas=counts[old.name])
-        workloads[indexes[old.name]] = new
+        workloads[indexes[old.name]] = _with_data_of(old, new)
     return workloads
+
+
+def _with_data_of(old: Workload, new: Workload) -> Workload:
+    if new.volumes is None:
+        return new
+    if old.volumes is None:
+        # One whose `move` let it leave its data has that where it runs now.
+        return at_home(new) if old.local_data and old.move is not Move.NEVER else new
+    if set(old.volumes.names).isdisjoint(new.volumes.names):
+        return new
+    # The limit on one node is worked out again for another count.
+    per_node = old.volumes.per_node if new.replicas <= old.volumes.serves else 0
+    known = replace(
+        new.volumes, homes=old.volumes.homes, serves=old.volumes.serves, per_node=per_node
+    )
+    return replace(new, volumes=known)
 
 
 def add_running(
@@ -59,7 +77,7 @@ def add_running(
         indexes = parts[name]
         shares = _share_out([workloads[index] for index in indexes], +by_node, nodes)
         for index, share in zip(indexes, shares, strict=True):
-            workloads[index] = replace(workloads[index], running=dict(share))
+            workloads[index] = at_home(replace(workloads[index], running=dict(share)))
         if name in uncounted and len(indexes) == 1 and shares[0]:
             count = max(shares[0].total(), workloads[indexes[0]].replicas)
             workloads[indexes[0]] = replace(workloads[indexes[0]], replicas=count)

@@ -1,19 +1,29 @@
 """What Docker's mounts and drivers mean for where a replica may run, and how it may move."""
 
+import re
 from collections.abc import Iterable
 from enum import Enum
 from functools import lru_cache
+from typing import NamedTuple
 
-from roost.model import Exists, Glob, Move, Not, On, OneOf, Origin, Predicate, any_of, keys
+from roost.model import Exists, Glob, Move, Not, On, OneOf, Origin, Predicate, Volumes, any_of, keys
 
 _NETWORK_FILESYSTEMS = ("nfs", "cifs", "smb", "ceph", "glusterfs", "lustre")
 _DOCKER_SOCKETS = ("docker.sock", "docker_engine")
+_ONE_FOR_EACH_TASK = re.compile(r"\{\{[^}]*\.Task\.(ID|Name)\b")
 
 
 class Storage(Enum):
     NONE = "none"
     LOCAL = "local"
     SHARED = "shared"
+
+
+class Mounted(NamedTuple):
+    storage: Storage
+    origin: Origin
+    volume: str = ""
+    """Docker's name for it, if it is a named volume."""
 
 
 def storage_kind(kind: str, source: str, read_only: bool, driver: str, filesystem: str) -> Storage:
@@ -29,16 +39,31 @@ def storage_kind(kind: str, source: str, read_only: bool, driver: str, filesyste
     return Storage.NONE if filesystem.lower() == "tmpfs" else Storage.LOCAL
 
 
-def default_move(
-    mounts: Iterable[tuple[Storage, Origin]], update_order: str | None
-) -> tuple[Move, Origin | None]:
+def default_move(mounts: Iterable[Mounted], update_order: str | None) -> tuple[Move, Origin | None]:
     """How a replica moves unless told, and the mount whose data a move would leave behind."""
     shared = False
-    for storage, origin in mounts:
+    for storage, origin, _ in mounts:
         if storage is Storage.LOCAL:
             return Move.NEVER, origin
         shared |= storage is Storage.SHARED
     return Move.STOP_FIRST if shared or update_order == "stop-first" else Move.START_FIRST, None
+
+
+def lasting_volumes(
+    mounts: Iterable[Mounted], written: Move | None, orders: Iterable[str | None]
+) -> Volumes | None:
+    """Those that a service must stay with. `orders` are those of its updates and rollbacks."""
+    named = [
+        mount
+        for mount in mounts
+        if mount.storage is Storage.LOCAL
+        and mount.volume
+        and not _ONE_FOR_EACH_TASK.search(mount.volume)
+    ]
+    if not named or written not in (None, Move.NEVER):
+        return None
+    names = tuple(sorted({mount.volume for mount in named}))
+    return Volumes(names=names, origin=named[0].origin, may_share="start-first" in orders)
 
 
 def plugin_rule(kind: str, name: str, origin: Origin) -> On:

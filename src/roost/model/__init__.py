@@ -38,7 +38,7 @@ from roost.model.predicates import (
 )
 from roost.model.results import Change, Outcome, Plan, Rebalancing, Step, Verdict
 from roost.model.rules import NODE, Apart, Counted, Near, On, Rule, Spread, Topology
-from roost.model.workload import Mode, Move, Port, Problem, Request, Strategy, Workload
+from roost.model.workload import Mode, Move, Port, Problem, Request, Strategy, Volumes, Workload
 
 __all__ = [
     "ALWAYS",
@@ -91,6 +91,7 @@ __all__ = [
     "Topology",
     "Value",
     "Verdict",
+    "Volumes",
     "Workload",
     "all_of",
     "any_of",

@@ -76,10 +76,24 @@ class Change(Struct, frozen=True):
     source: int | None
     target: int | None
     why: str = ""
+    with_previous: bool = False
+    """A move that is made in one step with the one before it, since neither may be made alone.
+    The new replicas of such a step all start before the old ones stop."""
 
     @property
     def is_move(self) -> bool:
         return self.source is not None and self.target is not None
+
+
+def in_steps(changes: Sequence[Change]) -> list[list[Change]]:
+    """Each change alone, but for moves that are made together."""
+    steps: list[list[Change]] = []
+    for change in changes:
+        if change.with_previous and steps:
+            steps[-1].append(change)
+        else:
+            steps.append([change])
+    return steps
 
 
 class Rebalancing(Struct, frozen=True, kw_only=True):

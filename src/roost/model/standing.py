@@ -12,6 +12,8 @@ class RuleStanding(Struct, frozen=True):
     hard: bool
     met: bool
     why: str = ""
+    checked: bool = True
+    """False where no task runs, so that it is neither met nor missed."""
 
 
 class ServiceStanding(Struct, frozen=True, kw_only=True):
@@ -19,18 +21,24 @@ class ServiceStanding(Struct, frozen=True, kw_only=True):
     service: str
     """The orchestrator's own name for it."""
     wanted: int
+    running: int
+    """The tasks that have started, and passed their health check."""
     nodes: Mapping[str, int]
+    """Where those are."""
     rules: tuple[RuleStanding, ...]
     paused: bool
     updating: bool
     pin: str | None
     """What its steering is for, if it has any."""
-    remarks: tuple[str, ...]
+    waiting: str | None = None
+    """What it is waiting for."""
+    lost_rules: bool = False
+    remarks: tuple[str, ...] = ()
 
     @property
     def is_sound(self) -> bool:
-        is_whole = sum(self.nodes.values()) >= self.wanted
-        return is_whole and all(rule.met for rule in self.rules if rule.hard)
+        is_broken = any(rule.hard and rule.checked and not rule.met for rule in self.rules)
+        return self.running >= self.wanted and not is_broken and not self.lost_rules
 
 
 class Standing(Struct, frozen=True, kw_only=True):

@@ -51,6 +51,23 @@ class Strategy(Enum):
     PACK = "pack"
 
 
+class Volumes(Struct, frozen=True, kw_only=True):
+    """The named local volumes of a service that may not leave them. Each node has its own copy."""
+
+    names: tuple[str, ...]
+    origin: Origin = NOWHERE
+    is_held: bool = True
+    """False for a service that roost neither deploys nor looks after, and so can't hold."""
+    homes: frozenset[str] | None = None
+    """The nodes that have the data. `None` while there is none, and empty if they have left."""
+    serves: int = 0
+    """How many replicas those copies were made for."""
+    per_node: int = 0
+    """The most replicas on one copy, where that is settled already."""
+    may_share: bool = False
+    """Whether its updates start a replica beside the old one, which rules out such a limit."""
+
+
 class Workload(Struct, frozen=True, kw_only=True):
     """Replicas that are alike in everything that bears on placement.
 
@@ -82,6 +99,10 @@ class Workload(Struct, frozen=True, kw_only=True):
     """Why `move` is `NEVER`, where the reader worked that out: "it is a static pod"."""
     local_data: Origin | None = None
     """The mount, if any, whose data stays behind when a replica starts on another node."""
+    volumes: Volumes | None = None
+    """`held_to_data` turns these into rules."""
+    moves_with_peers: bool = False
+    """Whether its orchestrator can move it in one step with those that it must be near."""
     rollout: Rollout | None = None
     """How its replicas are replaced by a new revision, if an orchestrator does that."""
     given: bool = True

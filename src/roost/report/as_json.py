@@ -46,6 +46,7 @@ def rebalance_json(
             "from": None if change.source is None else problem.nodes[change.source].name,
             "to": None if change.target is None else problem.nodes[change.target].name,
             "why": change.why,
+            **({"with_previous": True} if change.with_previous else {}),
         }
         for change in rebalancing.changes
     ]

@@ -34,27 +34,31 @@ def write_standing(page: Page, standing: Standing) -> None:
 
 
 def _write_service(page: Page, service: ServiceStanding) -> None:
-    running = sum(service.nodes.values())
+    running = service.running
     nodes = name_list(page, counted_names(service.nodes), _MOST_NODES)
     states = ["paused"] * service.paused + ["updating"] * service.updating
     page.heading(
         f"{service.service}: {running:,}/{service.wanted:,}"
         + (f" on {nodes}" if nodes else "")
         + (f" ({', '.join(states)})" if states else ""),
-        Style.BAD if running < service.wanted else Style.BOLD,
+        Style.BOLD if service.is_sound else Style.BAD,
     )
     for rule in service.rules:
         word, style = _verdict(rule)
         page.say(f"{word:<7}{rule.rule}", 2, style, hang=7)
-        if rule.why:
+        if rule.why and rule.checked:
             page.say(rule.why, 11)
     if service.pin:
         page.say(f"pinned {service.pin}", 2, Style.DOUBTFUL, hang=7)
+    if service.waiting:
+        page.say(f"Waiting for {service.waiting}.", 2, Style.DOUBTFUL)
     for remark in service.remarks:
         page.say(remark, 2)
 
 
 def _verdict(rule: RuleStanding) -> tuple[str, Style]:
+    if not rule.checked:
+        return "idle", Style.DOUBTFUL
     if rule.met:
         return "met", Style.PLAIN
     return ("broken", Style.BAD) if rule.hard else ("unmet", Style.DOUBTFUL)

@@ -1,4 +1,4 @@
-"""Turns SIGINT and SIGTERM into cancellation, so that `finally` blocks get to run."""
+"""Turns SIGINT, SIGTERM and SIGHUP into cancellation, so that `finally` blocks get to run."""
 
 import asyncio
 import signal
@@ -16,12 +16,16 @@ def cancelled_by_signals(task: asyncio.Task[Any]) -> Iterator[list[int]]:
     received: list[int] = []
 
     def cancel(number: int, _: object) -> None:
+        if received and number == signal.SIGHUP:
+            return  # A terminal that closes sends one, and its shell another.
         received.append(number)
         task.get_loop().call_soon_threadsafe(task.cancel)
 
     # The loop's own handlers don't nest: removing one would not bring back the one before.
     gets_signals = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if gets_signals else ()
+    numbers = [signal.SIGINT, signal.SIGTERM] if gets_signals else []
+    if gets_signals and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # As by `nohup`.
+        numbers.append(signal.SIGHUP)
     before = {number: signal.signal(number, cancel) for number in numbers}
     try:
         yield received

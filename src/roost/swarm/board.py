@@ -20,13 +20,16 @@ FORMAT = 1
 EVERYTHING = "*"
 _NOTE = b"roost keeps its lease, pauses and failed moves in this config's labels.\n"
 _ATTEMPTS = 20
+_LONGEST_HEARTBEAT = 300
 
 
 class Claim(Struct, frozen=True):
-    """Times on the board are by the manager's clock, in seconds since the epoch."""
+    """Times on the board are by the writer's manager's clock, in seconds since the epoch."""
 
     holder: str
     until: float
+    """Managers' clocks differ, so a lease goes by whether this changes, and not by what it says."""
+    services: tuple[str, ...] = ()
 
 
 class Failure(Struct, frozen=True):
@@ -48,8 +51,14 @@ class Board(Struct, frozen=True, kw_only=True):
 
     version: int = FORMAT
     lease: Claim | None = None
+    claims: tuple[Claim, ...] = ()
+    """Of the processes that are deploying or moving services."""
     controller: Claim | None = None
     """The latest heartbeat of any controller."""
+    settling: tuple[str, ...] = ()
+    """The nodes that the controller moves nothing to yet, by name."""
+    ruled: dict[str, bool] = {}
+    """By a service's ID, whether it should have rules. A stock deploy drops those in `x-roost`."""
     paused: tuple[str, ...] = ()
     """Names of services as Docker has them, or `EVERYTHING`."""
     failures: tuple[Failure, ...] = ()
@@ -58,7 +67,8 @@ class Board(Struct, frozen=True, kw_only=True):
         return EVERYTHING in self.paused or service_name in self.paused
 
     def has_controller(self, now: float) -> bool:
-        return self.controller is not None and now < self.controller.until
+        # A heartbeat far in the future was made before the manager's clock was set back.
+        return self.controller is not None and 0 < self.controller.until - now < _LONGEST_HEARTBEAT
 
 
 async def read_board(client: DockerClient) -> Board:
@@ -83,7 +93,7 @@ async def change_board(client: DockerClient, edit: Callable[[Board], Board]) -> 
                 path, version = f"/configs/{config['ID']}/update", config["Version"]["Index"]
                 await client.post(path, {"version": version}, {**config["Spec"], "Labels": labels})
         except DockerError as error:
-            if not error.is_stale and error.status not in (404, 409):
+            if not (error.is_stale or error.is_leaderless or error.status in (404, 409)):
                 raise
         else:
             return after

@@ -10,21 +10,27 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from roost.docker import DockerClient, DockerError, Unreachable
+from roost.formats.node_labels import DENY_PREFIX, deny_label
 from roost.model import NodeState, Strategy
 from roost.model.wording import some_of
 from roost.runtime import Backoff, Monitor, log, time_limit
 from roost.runtime.faults import why_failed
 from roost.swarm.board import Board, Claim, change_board, read_board
-from roost.swarm.deciding import Agenda, Circumstances, decide, paused_workloads
-from roost.swarm.errors import TROUBLES, Outdated
-from roost.swarm.failures import current_failures
+from roost.swarm.deciding import Agenda, Circumstances, circumstances, decide
+from roost.swarm.errors import TROUBLES, LeaseLost, Outdated
 from roost.swarm.fences import apply_fences, managed
 from roost.swarm.lease import Lease
-from roost.swarm.moving import DEFAULT_TIMEOUT, Trip
-from roost.swarm.pilot import Pilot
+from roost.swarm.lost_rules import lost_rules, with_ruled
+from roost.swarm.metrics import measure
+from roost.swarm.moves.failures import current_failures
+from roost.swarm.moves.runner import MoveRunner
+from roost.swarm.moves.trips import DEFAULT_TIMEOUT, Trip
+from roost.swarm.rollback import OwedRollbacks
+from roost.swarm.scaling import requeue_pending
 from roost.swarm.steadiness import Steadiness
-from roost.swarm.upkeep import discard_orphaned_history, tidy
-from roost.swarm.view import Observer, View
+from roost.swarm.upkeep import discard_orphaned_history, find_leftovers, tidy
+from roost.swarm.view import View
+from roost.swarm.waits import waits
 from roost.swarm.writer import Writer
 
 # Swarm has no events for tasks, so they are polled. All times are in seconds.
@@ -36,6 +42,9 @@ _HEARTBEAT = 30
 # A move must stay the right one for this long, so that none answers a passing state.
 _SECOND_THOUGHT = 0.4
 _SECOND_THOUGHT_IF_EARLY = 3.0
+# A task that is pending for this long beside an open node is one that Swarm has given up.
+_GIVEN_UP = 5
+_BETWEEN_RENEWALS = 300
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -50,20 +59,26 @@ class Controller:
     def __init__(self, client: DockerClient, settings: Settings, monitor: Monitor) -> None:
         self._client, self._settings, self._monitor = client, settings, monitor
         self._woken = asyncio.Event()
-        self._observer = Observer(client)
         self._lease = Lease(client, "controller")
         self._writer = Writer(client, self._lease, self._report)
-        self._pilot = Pilot(self._writer, settings.move_timeout, self._woken.set)
+        self._moves = MoveRunner(self._writer, self._lease, settings.move_timeout, self._woken.set)
         self._steadiness = Steadiness(settings.settle)
         self._decided: tuple[View, Circumstances, Agenda] | None = None
-        self._proposed: tuple[Trip | None, float] = (None, 0)
+        self._proposed: tuple[tuple[Trip, ...], float] = ((), 0)
+        self._unplaced_since: dict[str, float] = {}
+        self._renewed_at: dict[str, float] = {}
+        self._rollbacks = OwedRollbacks(self._writer)
         self._said: set[str] = set()
         self._service_ids: set[str] | None = None
 
     async def run(self) -> None:
         """Until it is cancelled. It then leaves no steering behind."""
         self._monitor.set_health("the Swarm has not been read yet")
-        await self._observer.look()  # A wrong address or a worker is an error, not a wait.
+        try:
+            await self._writer.look()
+        except DockerError as error:  # A wrong address or a worker is an error, not a wait.
+            if not error.is_leaderless:
+                raise
         log("start", settle=f"{self._settings.settle:g}s", dry_run=self._settings.dry_run)
         listening = asyncio.create_task(self._listen())
         try:
@@ -78,11 +93,11 @@ class Controller:
             self._woken.clear()
             try:
                 pause = await self._step()
-            except Outdated:
+            except (Outdated, LeaseLost):
                 pause = _BUSY_PAUSE
             except Exception as error:
                 # Even a fault of roost's own: stopping would leave pairs with no failover.
-                await self._on_trouble(error)
+                self._on_trouble(error)
                 await backoff.wait()
                 continue
             backoff.reset()
@@ -94,81 +109,116 @@ class Controller:
 
     async def _step(self) -> float:
         """Returns how long to wait for the next, if no event comes first."""
-        await self._pilot.land()
+        await self._moves.land()
         started = time.monotonic()
         view, agenda = await self._survey()
         rest = min((time.monotonic() - started) * _REST_PER_SECOND_OF_LOOKING, _LONGEST_PAUSE)
-        trip = self._ripe_trip(agenda)
-        has_work = agenda.leftovers or agenda.fencing or (trip and not agenda.awaits_handover)
-        self._say_once(view, agenda)
         if self._settings.dry_run:
             return max(_IDLE_PAUSE, rest)
-        if has_work and not self._lease.is_held:
-            # What was seen without the lease may have been another roost's work in hand.
-            return 0 if await self._lease.take() else max(2 * _BUSY_PAUSE, rest)
-        if has_work:
-            await self._act(view, agenda)
-            return _BUSY_PAUSE if agenda.leftovers else 0
-        if self._pilot.flight is None:
-            await self._lease.release()
-        if agenda.trip or agenda.fencing.waiting:
+        if self._has_work(view, agenda):
+            async with self._lease.held(patience=2 * _BUSY_PAUSE):
+                # What was seen without the lease may have been another roost's work in hand.
+                has_acted = await self._act(*await self._survey())
+            return 0 if has_acted else max(_BUSY_PAUSE, rest)
+        if agenda.trips or agenda.fencing.waiting or agenda.is_alert:
             return _BUSY_PAUSE
         return min(max(_IDLE_PAUSE, rest), self._steadiness.seconds_to_next(time.monotonic()))
 
     async def _survey(self) -> tuple[View, Agenda]:
-        view = await self._observer.look()
+        view = await self._writer.look()
         self._steadiness.note(view, time.monotonic())
-        await self._pilot.check_arrivals(view, self._steadiness)
+        await self._moves.check_arrivals(view, self._steadiness)
         board = await read_board(self._client)
         await self._do_chores(view, board)
-        flight, paused = self._pilot.flight, paused_workloads(view, board)
-        if flight and flight.trip.workload in paused:
-            self._pilot.call_off()
-        given = Circumstances(
+        given = circumstances(view, board, self._lease)
+        self._moves.call_off_if_in_the_way(view, given.paused)
+        given = replace(
+            given,
             strategy=self._settings.strategy,
             moves_all=self._settings.moves_all,
-            paused=paused,
             unsettled=self._steadiness.unsettled(view, time.monotonic()),
             barred=frozenset(await current_failures(self._writer, view, board)),
-            under_way=flight.trip if flight else None,
-            in_use=frozenset((flight.service.id, *flight.holding) if flight else ()),
+            under_way=self._moves.trips,
+            may_move=self._moves.has_room,
+            stays=True,
         )
         last = self._decided
-        if not last or last[0] is not view or last[1] != given or last[2].fencing.waiting:
+        if not last or last[0] is not view or last[1] != given or last[2].is_timed:
             self._decided = last = None  # Frees the earlier view before the engine needs memory.
             # In a thread, so that the lease is renewed and health is answered meanwhile.
             self._decided = last = view, given, await asyncio.to_thread(decide, view, given)
-        self._measure(view, given)
-        return view, last[2]
+        agenda, now = last[2], time.monotonic()
+        self._unplaced_since = {t: self._unplaced_since.get(t, now) for t in agenda.unplaced}
+        await self._rollbacks.note(view, but_for={*given.claimed, *board.paused})
+        lost = lost_rules(view, board)
+        measure(self._monitor, view, given, agenda, lost)
+        self._say_once(view, given, agenda, lost)
+        return view, agenda
 
-    def _ripe_trip(self, agenda: Agenda) -> Trip | None:
-        now = time.monotonic()
-        if agenda.trip != self._proposed[0]:
-            self._proposed = agenda.trip, now
-        needed = _SECOND_THOUGHT_IF_EARLY if agenda.is_early else _SECOND_THOUGHT
-        return agenda.trip if now - self._proposed[1] >= needed else None
+    def _has_work(self, view: View, agenda: Agenda) -> bool:
+        is_ripe = self._ripe_trips(agenda) and not agenda.awaits_handover
+        chores = self._rollbacks.due or self._given_up(view)
+        return bool(agenda.leftovers or agenda.fencing or is_ripe or chores)
 
-    async def _act(self, view: View, agenda: Agenda) -> None:
-        if agenda.leftovers:
-            await tidy(self._writer, view, agenda.leftovers)
-            if agenda.leftovers.steered:
-                return
-        if agenda.fencing:
-            await apply_fences(self._writer, view, agenda.fencing)
-        elif agenda.leftovers or (trip := self._ripe_trip(agenda)) is None:
-            return
-        elif agenda.is_open:
-            await self._pilot.begin(view, trip)
+    async def _act(self, view: View, agenda: Agenda) -> bool:
+        """Makes the first of the writes that are due, and says whether to look again at once."""
+        writer = self._writer
+        if self._rollbacks.due:
+            await self._rollbacks.make_one(view)
+        elif await tidy(writer, view, agenda.leftovers):
+            return False
+        elif agenda.fencing:
+            await apply_fences(writer, view, agenda.fencing)
+            return not any(write.strays for write in agenda.fencing.services)
+        elif name := self._given_up(view):
+            self._renewed_at[name], service = time.monotonic(), view.services[name]
+            await requeue_pending(writer, service.id)
+            self._report(
+                "renew", service=service.spec.name, why="Swarm had given a pending task up"
+            )
+        elif not self._ripe_trips(agenda) or agenda.awaits_handover:
+            return False
+        elif agenda.shut is None:
+            await self._moves.begin(view, agenda.trips)
         else:
             why = next(iter(agenda.fencing.obstacles), "its fence can't be opened to that node")
-            await self._pilot.give_up(view, trip, why)
+            await self._moves.give_up(view, agenda.shut, why)
+        return True
+
+    def _ripe_trips(self, agenda: Agenda) -> tuple[Trip, ...]:
+        now = time.monotonic()
+        if agenda.trips != self._proposed[0]:
+            self._proposed = agenda.trips, now
+        needed = _SECOND_THOUGHT_IF_EARLY if agenda.is_early else _SECOND_THOUGHT
+        return agenda.trips if now - self._proposed[1] >= needed else ()
+
+    def _given_up(self, view: View) -> str | None:
+        """A service whose pending task is older than a write to it, and so is never tried again."""
+        now = time.monotonic()
+        self._renewed_at = {
+            k: at for k, at in self._renewed_at.items() if now - at < _BETWEEN_RENEWALS
+        }
+        old = {task for task, since in self._unplaced_since.items() if now - since > _GIVEN_UP}
+        services = view.services.items() if old else ()
+        names = (name for name, each in services if any(t.id in old for t in view.tasks_of(each)))
+        return next((name for name in names if name not in self._renewed_at), None)
 
     async def _do_chores(self, view: View, board: Board) -> None:
         if self._settings.dry_run:
             return
-        if not board.has_controller(view.now + _HEARTBEAT * 2 / 3):
-            beat = Claim(self._lease.holder, view.now + _HEARTBEAT)
-            await change_board(self._client, lambda board: replace(board, controller=beat))
+
+        def noted(board: Board) -> Board:
+            is_due = not board.has_controller(view.now + _HEARTBEAT * 2 / 3)
+            if is_due:
+                board = replace(board, controller=Claim(self._lease.holder, view.now + _HEARTBEAT))
+            if board.controller and board.controller.holder == self._lease.holder:
+                board = replace(board, settling=settling)
+            # A deploy's own note may be newer than this view.
+            return board if board.claims else with_ruled(board, view, {})
+
+        settling = tuple(self._steadiness.settling(view, time.monotonic()))
+        if noted(board) != board:
+            await change_board(self._client, noted)
         service_ids = {service.id for service in view.services.values()}
         if self._service_ids is None or not self._service_ids <= service_ids:
             await discard_orphaned_history(self._client)
@@ -186,67 +236,91 @@ class Controller:
                     self._woken.set()
             await backoff.wait()
 
-    async def _on_trouble(self, error: Exception) -> None:
+    def _on_trouble(self, error: Exception) -> None:
         why = why_failed(error, TROUBLES)
         log("error", why=why)
         self._monitor.count("roost_controller_errors_total", "Passes that ended in an error.")
         self._monitor.set_health(why)
         if isinstance(error, Unreachable):
             self._steadiness.forget()
-        if self._pilot.flight is None:
-            await self._lease.release()
 
     async def _stop(self) -> None:
         def without_heartbeat(board: Board) -> Board:
             is_mine = board.controller is not None and board.controller.holder == self._lease.holder
-            return replace(board, controller=None) if is_mine else board
+            return replace(board, controller=None, settling=()) if is_mine else board
 
-        self._pilot.call_off()
+        for flight in self._moves.flights:
+            flight.call_off()
         with suppress(*TROUBLES):
-            await self._pilot.land(wait=True)
-            if self._lease.is_held:  # The stop may have cut a step short.
-                await tidy(self._writer, await self._observer.look())
-        await self._lease.release()
+            await self._moves.land(wait=True)
         with suppress(*TROUBLES):
-            await change_board(self._client, without_heartbeat)
+            if not self._settings.dry_run:
+                await self._leave_nothing_behind()
+                await change_board(self._client, without_heartbeat)
         log("stop")
+
+    async def _leave_nothing_behind(self) -> None:
+        """The stop may have cut a step short, and nobody may be there to reopen a denied node."""
+        writer, lease = self._writer, self._lease
+        view = await writer.look()
+        if not find_leftovers(view, ()) and not view.labelled(DENY_PREFIX):
+            return
+        async with lease.held(patience=_BUSY_PAUSE):
+            view, claimed = (
+                await writer.look(),
+                lease.claims_of_others(await read_board(self._client)),
+            )
+            await tidy(writer, view, find_leftovers(view, claimed))
+            for name, nodes in view.labelled(DENY_PREFIX).items():
+                for node in () if name in claimed else nodes:
+                    reopened = {deny_label(name): None}
+                    await writer.change_node(view, view.node_ids[node], reopened, exact=False)
 
     def _report(self, event: str, /, **fields: Any) -> None:
         log(event, **fields)
         self._monitor.count("roost_controller_actions_total", "Actions taken.", action=event)
 
-    def _say_once(self, view: View, agenda: Agenda) -> None:
+    def _say_once(
+        self, view: View, given: Circumstances, agenda: Agenda, lost: frozenset[str]
+    ) -> None:
         """Logs what holds over many passes when it begins to hold."""
-        lines = {repr(line): line for line in self._standing_lines(view, agenda)}
+        lines = {repr(line): line for line in self._standing_lines(view, given, agenda, lost)}
         for key, (event, fields) in lines.items():
             if key not in self._said:
                 log(event, **fields)
         self._said = set(lines)
 
-    def _standing_lines(self, view: View, agenda: Agenda) -> Iterator[tuple[str, dict[str, Any]]]:
+    def _standing_lines(
+        self, view: View, given: Circumstances, agenda: Agenda, lost: frozenset[str]
+    ) -> Iterator[tuple[str, dict[str, Any]]]:
         for warning in view.problem.warnings:
             yield "warning", {"about": warning.origin.text, "why": warning.why}
+        for name in sorted(lost):
+            why = "a stock deploy has dropped its rules; `roost deploy` puts them back"
+            yield "warning", {"service": view.services[name].spec.name, "why": why}
         for node in view.problem.nodes:
             if node.state is NodeState.DOWN:
                 yield "node-down", {"node": node.name}
         if settling := self._steadiness.settling(view, time.monotonic()):
             yield "settling", {"nodes": some_of(settling), "for": f"{self._settings.settle:g}s"}
+        waiting = waits(
+            view,
+            agenda.outcomes,
+            managed(view) - {trip.workload for trip in given.under_way},
+            claimed=given.claimed,
+            paused=given.paused,
+            settling=settling,
+        )
+        if agenda.shut and agenda.awaits_handover:
+            waiting[agenda.shut.workload] = f"another service to be gone from {agenda.shut.target}"
+        for name, what in waiting.items():
+            yield "wait", {"service": view.services[name].spec.name, "for": what}
+        if self._lease.rival and self._has_work(view, agenda):
+            yield "wait", {"for": f"the lease, which the {self._lease.rival} has"}
         for obstacle in agenda.fencing.obstacles:
             yield "warning", {"why": obstacle}
         if self._settings.dry_run:
             for event, fields in (*agenda.leftovers.describe(view), *agenda.fencing.describe()):
                 yield f"would-{event}", dict(fields)
-            if agenda.trip:
-                yield "would-move", {**agenda.trip.fields(view), "why": agenda.trip.why}
-
-    def _measure(self, view: View, given: Circumstances) -> None:
-        monitor = self._monitor
-        monitor.count("roost_controller_passes_total", "Times that the Swarm was read.")
-        for name, meaning, value in (
-            ("services", "Services that have rules.", len(managed(view))),
-            ("paused_services", "Services that roost is paused for.", len(given.paused)),
-            ("unsettled_nodes", "Nodes that take no moves yet.", len(given.unsettled)),
-            ("barred_moves", "Failed moves that are not retried yet.", len(given.barred)),
-            ("moves_under_way", "Moves under way.", int(given.under_way is not None)),
-        ):
-            monitor.gauge(f"roost_controller_{name}", meaning, value)
+            for trip in agenda.trips:
+                yield "would-move", {**trip.fields(view), "why": trip.why}

@@ -11,9 +11,13 @@ class Unsafe(Exception):
     """The write would cost a running task, or worse. The message says why."""
 
 
+class Inexact(Exception):
+    """Swarm did not do as it was steered to."""
+
+
 class LeaseLost(Exception):
     """Another roost may be acting now, so this one must not."""
 
 
-TROUBLES = (DockerError, Unreachable, LeaseLost, Outdated, Unsafe)
+TROUBLES = (DockerError, Unreachable, Inexact, LeaseLost, Outdated, Unsafe)
 """All that a step may end in without a fault of roost's."""

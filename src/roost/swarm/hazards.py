@@ -36,12 +36,14 @@ def casualties(
         yield "its reservations, with those of finished jobs, add up to more than it has"
 
 
-def unmet_constraint(service: Service, attributes: Attributes) -> str | None:
+def unmet_constraint(
+    service: Service, attributes: Attributes, but_for: Collection[str] = ()
+) -> str | None:
     """The first of the constraints that Swarm sees, roost's own included, that a node fails."""
     placement = service.spec.task_template.placement
     for text in (placement and placement.constraints) or ():
         condition = parse_stock_constraint(text)
-        if condition and not holds(condition.predicate, attributes):
+        if condition and text not in but_for and not holds(condition.predicate, attributes):
             return text
     return None
 

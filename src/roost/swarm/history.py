@@ -22,7 +22,7 @@ from roost.formats.docker_json.overlays import (
 from roost.swarm.stored import decode_stored
 
 SAVED_LABEL = "roost.previous"  # Its value is the service's ID.
-# On a spec that is only a step of roost's, and so nothing to roll back to.
+# Format 1 has it on a spec that was only a step of roost's, and so is nothing to roll back to.
 INTERIM_LABEL = "roost.interim"
 FORMAT = 1
 
@@ -61,7 +61,11 @@ async def save(client: DockerClient, service_id: str, previous: Spec, current: S
     if all(config["Spec"]["Name"] != name for config in older):
         data = base64.b64encode(msgspec.json.encode(saved)).decode()
         spec = {"Name": name, "Labels": {SAVED_LABEL: service_id}, "Data": data}
-        await client.post("/configs/create", body=spec)
+        try:
+            await client.patiently(lambda: client.post("/configs/create", body=spec))
+        except DockerError as error:
+            if error.status != 409:  # The name says what it holds.
+                raise
     for config in older:
         if config["Spec"]["Name"] != name:
             await discard(client, config["ID"])
@@ -69,8 +73,13 @@ async def save(client: DockerClient, service_id: str, previous: Spec, current: S
 
 async def previous_spec(client: DockerClient, service: dict[str, Any]) -> Spec | None:
     """What the user had before the current spec, if that is known."""
-    if previous := own_previous(service):
-        return previous
+    own, saved = own_previous(service), await _saved_spec(client, service)
+    # A deploy removes surplus tasks first, so Swarm's own has the count that came after.
+    is_same = own and saved and same_to_user({**own, "Mode": saved.get("Mode")}, saved)
+    return saved if is_same else own or saved
+
+
+async def _saved_spec(client: DockerClient, service: dict[str, Any]) -> Spec | None:
     current = digest(essence(service["Spec"]))
     configs = await saved_configs(client, service["ID"])
     for config in sorted(configs, key=lambda each: -each["Version"]["Index"]):
@@ -90,9 +99,15 @@ async def saved_configs(client: DockerClient, service_id: str = "") -> list[dict
     return list(await client.get("/configs", {"filters": {"label": [label]}}) or ())
 
 
+async def forget(client: DockerClient, service_id: str = "") -> None:
+    """What is saved of one service, or of all."""
+    for config in await saved_configs(client, service_id):
+        await discard(client, config["ID"])
+
+
 async def discard(client: DockerClient, config_id: str) -> None:
     try:
-        await client.delete(f"/configs/{config_id}")
+        await client.patiently(lambda: client.delete(f"/configs/{config_id}"))
     except DockerError as error:
         if error.status != 404:
             raise

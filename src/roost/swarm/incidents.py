@@ -5,12 +5,14 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from roost.docker import DockerClient
-from roost.formats.docker_json.overlays import HELD_LABEL
+from roost.formats.docker_json.services import has_written_rules
+from roost.formats.node_labels import DENY_PREFIX, HELD_LABEL, deny_label
 from roost.model import NOWHERE, InputError
 from roost.swarm.board import EVERYTHING, Board, change_board, read_board
 from roost.swarm.errors import Unsafe
-from roost.swarm.steering import let_go, release
-from roost.swarm.upkeep import has_paused_update
+from roost.swarm.lost_rules import with_ruled
+from roost.swarm.scaling import unwind
+from roost.swarm.steering import reactivate
 from roost.swarm.view import Observer, is_damaged, is_steered
 from roost.swarm.writer import Writer
 
@@ -24,7 +26,10 @@ async def pause(client: DockerClient, word: str | None) -> str:
 
 
 async def resume(client: DockerClient, word: str | None) -> str:
-    """Also forgets failed moves, since whoever resumes may have mended their cause."""
+    """Also forgets failed moves, since whoever resumes may have mended their cause.
+
+    Of a service that is named, it forgets that it once had rules.
+    """
     view, board = await Observer(client).look(), await read_board(client)
     if word is None:
         await change_board(client, lambda board: replace(board, paused=(), failures=()))
@@ -32,7 +37,8 @@ async def resume(client: DockerClient, word: str | None) -> str:
     # A service that was removed while paused can still be named.
     service = None if word in board.paused else view.services[view.resolve(word, "resume")]
     name = service.spec.name if service else word
-    ids = {each.id for each in view.services.values() if each.spec.name == name}
+    named = [each for each in view.services.values() if each.spec.name == name]
+    ids = {each.id for each in named}
     if EVERYTHING in board.paused:
         problem = "roost is paused for every service, so resume them all: `roost resume`."
         raise InputError(NOWHERE, problem)
@@ -40,7 +46,8 @@ async def resume(client: DockerClient, word: str | None) -> str:
     def resumed(board: Board) -> Board:
         paused = tuple(each for each in board.paused if each != name)
         failures = tuple(each for each in board.failures if each.service not in ids)
-        return replace(board, paused=paused, failures=failures)
+        stated = {each.id: has_written_rules(each.spec) for each in named}
+        return with_ruled(replace(board, paused=paused, failures=failures), view, stated)
 
     await change_board(client, resumed)
     return name
@@ -48,19 +55,26 @@ async def resume(client: DockerClient, word: str | None) -> str:
 
 async def unpin(client: DockerClient, word: str | None) -> list[str]:
     """Undoes steering, whoever's it is, and says what it did. It only loosens, so can't wait."""
-    observer, writer, done = Observer(client), Writer(client, None), []
-    view = await observer.look()
-    for name in view.services if word is None else [view.resolve(word, "unpin")]:
-        service = view.services[name]
+    writer, done = Writer(client, None), []
+    view = await writer.look()
+    chosen = view.services if word is None else [view.resolve(word, "unpin")]
+    for service in (view.services[name] for name in chosen):
         if is_steered(service) and is_damaged(service):
             raise Unsafe(f"roost can't read its own labels on {service.spec.name}; undo it by hand")
-        if is_steered(service) and await release(writer, service.id):
-            resumed = " Its paused update has resumed." if has_paused_update(service) else ""
+        if is_steered(service) and await unwind(writer, service.id):
+            resumed = " Its paused update has resumed." if service.has_paused_update else ""
             done.append(f"Unpinned {service.spec.name}.{resumed}")
-    view = await observer.look()
-    for node in view.nodes.values():
-        if HELD_LABEL in (node.spec.labels or ()):
+    view = await writer.look()
+    own = {view.services[name].spec.name for name in chosen if name in view.services}
+    for name, nodes in view.labelled(DENY_PREFIX).items():
+        for node in sorted(nodes) if word is None or name in own else ():
+            await writer.change_node(
+                view, view.node_ids[node], {deny_label(name): None}, exact=False
+            )
+            done.append(f"Opened {node} to {name} again.")
+    for held in view.nodes.values():
+        if HELD_LABEL in (held.spec.labels or ()):
             with suppress(Unsafe):  # Then it is held for a service that is still pinned.
-                await let_go(writer, view, [node.id])
-                done.append(f"Made {view.node_name(node.id)} active again.")
+                await reactivate(writer, view, held.id)
+                done.append(f"Made {view.node_name(held.id)} active again.")
     return done

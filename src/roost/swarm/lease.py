@@ -1,23 +1,31 @@
-"""The right to write to a Swarm, which one roost process has at a time, and only while it works."""
+"""How roost's processes take turns on one Swarm.
+
+The *lease* is the right to write. One process has it at a time, for a few writes. A *claim* marks
+the services that a process is deploying or moving, however long that takes, so that others leave
+its steering alone. Both are renewed, and lapse for whoever has watched them stand still for
+`SECONDS` by a clock of its own. No two machines' clocks are compared.
+"""
 
 import asyncio
+import math
 import os
 import secrets
 import socket
-from collections.abc import AsyncIterator, Callable
+import time
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager, suppress
 
 from msgspec.structs import replace
 
 from roost.docker import DockerClient
+from roost.runtime import time_limit
 from roost.runtime.deadlines import Deadline
 from roost.swarm.board import Board, Claim, change_board
 from roost.swarm.errors import TROUBLES, LeaseLost
 
 SECONDS = 10
 _RENEW_EVERY = 2
-# Each process knows the manager's clock to about a second.
-_MARGIN = 3
+_MARGIN = 3  # For a write that is on its way when the term ends.
 _ASK_EVERY = 0.1
 
 
@@ -27,81 +35,124 @@ class Lease:
     def __init__(self, client: DockerClient, role: str) -> None:
         self.holder = f"{role} on {socket.gethostname()} ({os.getpid()}-{secrets.token_hex(2)})"
         self.rival: str | None = None
-        """Who had it at the last attempt that failed."""
+        """Who had the lease at the last attempt, if that failed."""
+        self.claimed: frozenset[str] = frozenset()
+        """This process's services, by Docker's names. Another may take one over."""
         self._client = client
         self._term = Deadline(0)
+        self._wants_lease = False
+        self._turn, self._writing = asyncio.Lock(), asyncio.Lock()
         self._renewal: asyncio.Task[None] | None = None
-
-    @property
-    def is_held(self) -> bool:
-        return not self._term.has_passed
-
-    def check(self) -> None:
-        if not self.is_held:
-            raise LeaseLost("the lease on the Swarm has run out")
-
-    async def take(self) -> bool:
-        """Whether this process has it now. It is then renewed until `release`."""
-        if self.is_held:
-            return True
-        await self._stop_renewing()
-        if not await self._claim(lambda other: not self._is_current(other)):
-            return False
-        self._renewal = asyncio.create_task(self._keep())
-        return True
-
-    async def release(self) -> None:
-        def cleared(board: Board) -> Board:
-            is_mine = board.lease is not None and board.lease.holder == self.holder
-            return replace(board, lease=None) if is_mine else board
-
-        if self._renewal is None:
-            return
-        self._term = Deadline(0)
-        await self._stop_renewing()
-        with suppress(*TROUBLES):  # It runs out by itself.
-            await change_board(self._client, cleared)
+        self._first_seen: dict[tuple[Claim, int], float] = {}
 
     @asynccontextmanager
-    async def held(self, waiting: Callable[[str], None] | None = None) -> AsyncIterator[None]:
-        """Waits its turn. `waiting` is told once of each process that is in the way."""
-        told = None
-        while not await self.take():
-            if waiting and self.rival and self.rival != told:
-                waiting(told := self.rival)
-            await asyncio.sleep(_ASK_EVERY)
-        try:
-            yield
-        finally:
-            await self.release()
+    async def held(
+        self, waiting: Callable[[str], None] | None = None, patience: float = math.inf
+    ) -> AsyncIterator[None]:
+        """Waits its turn, within this process too. `waiting` is told of each other in the way."""
+        async with self._turn:
+            try:
+                deadline, told = time.monotonic() + patience, None
+                while not await self._write(takes_lease=True):
+                    if time.monotonic() > deadline:
+                        raise LeaseLost(f"the {self.rival} is still at work on this Swarm")
+                    if waiting and self.rival and self.rival != told:
+                        waiting(told := self.rival)
+                    await asyncio.sleep(_ASK_EVERY)
+                yield
+            finally:
+                was_wanted, self._wants_lease, self._term = self._wants_lease, False, Deadline(0)
+                if was_wanted:
+                    await self._write_if_possible()
 
-    def _is_current(self, claim: Claim | None) -> bool:
-        # A claim far in the future was made before the manager's clock was set back.
-        return claim is not None and 0 < claim.until - self._client.now() < 3 * SECONDS
+    async def insist(self) -> None:
+        """Before each write. A term that ran out, as in an election, goes on if nobody took it."""
+        if self._term.has_passed and self._wants_lease:
+            await self._write()
+        if self._term.has_passed:
+            raise LeaseLost("the lease on the Swarm has run out")
 
-    async def _claim(self, may_replace: Callable[[Claim | None], bool]) -> bool:
-        def claimed(board: Board) -> Board:
-            is_mine = board.lease is not None and board.lease.holder == self.holder
-            if not is_mine and not may_replace(board.lease):
+    async def claim(self, services: Collection[str]) -> None:
+        """Takes them over from whoever has them. The caller holds the lease."""
+        await self._write(adding=frozenset(services))
+
+    async def disclaim(self, services: Collection[str]) -> None:
+        if not self.claimed.isdisjoint(services):
+            async with self._writing:
+                self.claimed -= frozenset(services)
+            await self._write_if_possible()
+
+    def claims_of_others(self, board: Board) -> dict[str, str]:
+        """The holder of each service that a live process has claimed."""
+        self._note(board)
+        others = (c for c in board.claims if c.holder != self.holder and self._is_current(c))
+        return {service: claim.holder for claim in others for service in claim.services}
+
+    def _note(self, board: Board) -> None:
+        """What stood still while the Swarm was out of reach could not have been renewed."""
+        now, outages = time.monotonic(), self._client.outages
+        keys = [(claim, outages) for claim in (board.lease, *board.claims) if claim]
+        self._first_seen = {key: self._first_seen.get(key, now) for key in keys}
+
+    def _is_current(self, claim: Claim) -> bool:
+        seen = self._first_seen.get((claim, self._client.outages), math.inf)
+        return time.monotonic() - seen < SECONDS
+
+    async def _write(
+        self, *, takes_lease: bool = False, adding: frozenset[str] = frozenset()
+    ) -> bool:
+        """Brings the board up to date with this process, and says whether it has the lease."""
+        term = Deadline(0)
+
+        def renewed(board: Board) -> Board:
+            nonlocal term
+            self._note(board)
+            term, own = (
+                Deadline(SECONDS - _MARGIN),
+                Claim(self.holder, self._client.now() + SECONDS),
+            )
+            lease = board.lease
+            if lease and lease.holder == self.holder:
+                lease = own if self._wants_lease or takes_lease else None
+            elif takes_lease and lease and self._is_current(lease):
                 return board
-            return replace(board, lease=Claim(self.holder, self._client.now() + SECONDS))
+            elif takes_lease:
+                lease = own
+            others = [c for c in board.claims if c.holder != self.holder and self._is_current(c)]
+            services = self.claimed.difference(*(each.services for each in others)) | adding
+            for listed in (each for each in board.claims if each.holder == self.holder):
+                services &= {*listed.services, *adding}
+            claims = [
+                replace(each, services=tuple(s for s in each.services if s not in adding))
+                for each in others
+            ]
+            claims += [replace(own, services=tuple(sorted(services)))] if services else []
+            return replace(board, lease=lease, claims=tuple(claims))
 
-        term = Deadline(SECONDS - _MARGIN)
-        claim = (await change_board(self._client, claimed)).lease
-        if claim is None or claim.holder != self.holder:
-            self.rival, self._term = claim.holder if claim else None, Deadline(0)
-            return False
-        self._term = term
-        return True
+        async with self._writing:
+            self._wants_lease |= takes_lease  # The write may be made, and its answer lost.
+            board = await change_board(self._client, renewed)
+            is_mine = board.lease is not None and board.lease.holder == self.holder
+            if is_mine or not takes_lease:
+                mine = (each.services for each in board.claims if each.holder == self.holder)
+                self.claimed = frozenset(next(mine, ()))
+            self.rival = board.lease.holder if board.lease and not is_mine else None
+            self._wants_lease &= is_mine
+            self._term = term if self._wants_lease else Deadline(0)
+        if (is_mine or self.claimed) and (self._renewal is None or self._renewal.done()):
+            self._renewal = asyncio.create_task(self._keep())
+        return is_mine
+
+    async def _write_if_possible(self) -> None:
+        """What can't be given up now lapses by itself."""
+        with suppress(*TROUBLES, TimeoutError):
+            async with time_limit(SECONDS):
+                await self._write()
 
     async def _keep(self) -> None:
-        while self.is_held:
+        while True:
             await asyncio.sleep(_RENEW_EVERY)
+            if not self._wants_lease and not self.claimed:
+                return
             with suppress(*TROUBLES):  # The next attempt may still be in time.
-                await self._claim(lambda _: False)
-
-    async def _stop_renewing(self) -> None:
-        renewal, self._renewal = self._renewal, None
-        if renewal is not None:
-            renewal.cancel()
-            await asyncio.wait([renewal])
+                await self._write()

@@ -7,8 +7,8 @@ from typing import Any
 from msgspec import Struct
 
 from roost.engine.territories import limits_per_node, tied
-from roost.formats.allow_lists import allow_constraint, is_allow_constraint
 from roost.formats.docker_json.overlays import squeezed
+from roost.formats.node_labels import allow_constraint, data_constraint, deny_constraint
 from roost.formats.rules.swarm import parse_stock_constraint
 from roost.model import (
     AllOf,
@@ -26,6 +26,8 @@ from roost.model import (
     keys,
 )
 from roost.model.node import HARD_EFFECTS, untolerated
+from roost.model.volumes import is_data_rule
+from roost.swarm.view import held_volumes
 
 # How the readers word the rules that stand for what Swarm does by itself.
 _SWARMS_OWN_ORIGINS = ("image built for ", "one task on each node")
@@ -52,7 +54,8 @@ def wanted_fences(
     constraints that each spec holds anyway; they are left out.
     """
     bound = tied(problem, carriers)
-    managed = names.keys() & {*carriers, *bound}
+    held = {workload.name for workload in problem.workloads if held_volumes(workload)}
+    managed = names.keys() & {*carriers, *bound, *held}
     limits = limits_per_node(problem, managed)
     nodes = {node.name: node for node in problem.nodes}
     tainted = [node for node in problem.nodes if node.taints]
@@ -68,6 +71,9 @@ def wanted_fences(
         constraints, is_whole = _native(workload, problem.nodes, used, own)
         if name in bound or not is_whole or _meets_taint(workload, tainted):
             constraints.append(allow_constraint(names[name]))
+        if (volumes := held_volumes(workload)) and volumes.homes is not None:
+            constraints += [data_constraint(names[name], volume) for volume in volumes.names]
+            constraints.append(deny_constraint(names[name]))
         has = set(map(squeezed, own))
         added = tuple(text for text in dict.fromkeys(constraints) if squeezed(text) not in has)
         limit = limits.get(name)
@@ -111,7 +117,7 @@ def _hard_on_rules(workload: Workload) -> Iterator[On]:
             isinstance(rule, On)
             and rule.weight is None
             and not is_swarms_own(rule)
-            and not is_allow_constraint(rule.origin.text)
+            and not is_data_rule(rule)
         ):
             yield rule
 
@@ -156,8 +162,10 @@ def _by_hostname(predicate: Predicate, nodes: Sequence[Node]) -> str | None:
 
 def _meets_taint(workload: Workload, tainted: Sequence[Node]) -> bool:
     """Whether only a taint keeps it off some node."""
+    homes = (volumes := held_volumes(workload)) and volumes.homes
     return any(
         untolerated(node.taints, workload.tolerations, HARD_EFFECTS)
+        and (not homes or node.name in homes)
         and all(holds(rule.predicate, node.attributes) for rule in _hard_on_rules(workload))
         for node in tainted
     )

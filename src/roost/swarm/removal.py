@@ -6,15 +6,15 @@ from collections.abc import Iterator, Mapping
 from msgspec import Struct
 
 from roost.docker import DockerClient
-from roost.formats.allow_lists import is_allow_constraint
 from roost.formats.docker_json import Service
-from roost.formats.docker_json.overlays import HELD_LABEL, Spec, authored, placement_of
+from roost.formats.docker_json.overlays import Spec, authored, placement_of
 from roost.formats.docker_json.schema import Placement
+from roost.formats.node_labels import HELD_LABEL, is_fence_constraint
 from roost.swarm import history
 from roost.swarm.board import read_board, remove_board
 from roost.swarm.errors import Outdated, Unsafe
-from roost.swarm.steering import let_go, release
-from roost.swarm.upkeep import has_paused_update
+from roost.swarm.scaling import unwind
+from roost.swarm.steering import reactivate
 from roost.swarm.view import Observer, View, is_damaged, is_steered
 from roost.swarm.writer import Writer
 
@@ -66,7 +66,7 @@ async def clean_up(writer: Writer) -> list[str]:
     observer, failed = Observer(writer.client), []
     for service in find_traces(await observer.look()).services:
         try:
-            await release(writer, service.id)
+            await unwind(writer, service.id)
             await writer.change_service(service.id, _without_roost)
             await writer.disarm_rollback(service.id)  # Its constraint would find no label.
         except Outdated as error:
@@ -75,7 +75,8 @@ async def clean_up(writer: Writer) -> list[str]:
     traces = find_traces(view)
     for node_id, labels in () if traces.services else traces.node_labels.items():
         try:
-            await let_go(writer, view, [node_id] if HELD_LABEL in labels else [])
+            if HELD_LABEL in labels:
+                await reactivate(writer, view, node_id)
             await writer.change_node(view, node_id, dict.fromkeys(labels), exact=False)
         except (Outdated, Unsafe) as error:
             failed.append(str(error))
@@ -83,15 +84,14 @@ async def clean_up(writer: Writer) -> list[str]:
 
 
 async def remove_configs(client: DockerClient) -> None:
-    for config in await history.saved_configs(client):
-        await history.discard(client, config["ID"])
+    await history.forget(client)
     await remove_board(client)
 
 
 def _has_traces(service: Service) -> bool:
     placement = service.spec.task_template.placement or Placement()
     return any(label.startswith(_PREFIX) for label in service.spec.labels or ()) or any(
-        map(is_allow_constraint, placement.constraints or ())
+        map(is_fence_constraint, placement.constraints or ())
     )
 
 
@@ -100,7 +100,7 @@ def _obstacle(service: Service) -> str | None:
         return "is a job, which any write would run again"
     if is_damaged(service):
         return "has a label of roost's that can't be read"
-    if has_paused_update(service):
+    if service.has_paused_update:
         return "has a paused update, which any write would resume"
     return "is being updated" if service.is_updating and not is_steered(service) else None
 
@@ -108,7 +108,7 @@ def _obstacle(service: Service) -> str | None:
 def _node_tests(service: Service, *, with_roosts: bool) -> Iterator[str]:
     placement = service.spec.task_template.placement or Placement()
     for text in placement.constraints or ():
-        if with_roosts or not is_allow_constraint(text):
+        if with_roosts or not is_fence_constraint(text):
             yield text.replace("!=", "==").partition("==")[0].strip()
 
 
@@ -118,5 +118,5 @@ def _without_roost(spec: Spec) -> Spec:
     spec["Labels"] = {name: text for name, text in labels if not name.startswith(_PREFIX)}
     placement = placement_of(spec)
     if constraints := placement.get("Constraints"):
-        placement["Constraints"] = [text for text in constraints if not is_allow_constraint(text)]
+        placement["Constraints"] = [text for text in constraints if not is_fence_constraint(text)]
     return spec

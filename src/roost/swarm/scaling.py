@@ -1,28 +1,28 @@
 """Changes a service's count so that the chosen nodes gain or lose, and no other task restarts.
 
-The caller holds the lease. Nodes go by ID. Whatever ends a call, steering is undone and the service
-has the count that was asked for.
+The caller holds the lease. Nodes go by ID. The steering label always says what the count is to be,
+so that whoever clears up after a crash ends with that.
 """
 
 import asyncio
 import time
-from collections import Counter
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import Any, TypeAlias
 
-import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from roost.docker.swarm_lists import list_tasks
 from roost.formats.docker_json import Service, Task
-from roost.formats.docker_json.overlays import STEERING_LABEL, Spec, authored, same_to_user
-from roost.formats.docker_json.tasks import is_wanted
-from roost.swarm import history
-from roost.swarm.errors import Outdated, Unsafe
+from roost.formats.docker_json.overlays import STEERING_LABEL, essence, overlay_in
+from roost.formats.docker_json.tasks import is_running, is_wanted
+from roost.swarm.errors import Inexact, Outdated, Unsafe
 from roost.swarm.steering import (
     NO_PLATFORM,
     Steering,
+    hold,
     let_go,
     mark_for_nudges,
     nudge_towards,
@@ -31,12 +31,16 @@ from roost.swarm.steering import (
     release,
     steer,
 )
-from roost.swarm.view import View, counts_by_node
+from roost.swarm.view import View, counts_by_node, replicas_of
 from roost.swarm.writer import Writer
+
+Slots: TypeAlias = Mapping[int, Sequence[Task]]
 
 _SECONDS_TO_ASSIGN = 10
 _SECONDS_TO_SCHEDULE = 0.5
 _LOOK_EVERY = 0.05
+# Swarm draws one of a node's tasks for a twin; among up to eight, each at least one time in eight.
+_MOST_DRAWS = 200
 
 
 class Wave(Struct, frozen=True):
@@ -82,11 +86,12 @@ async def grow(
     try:
         async with _scaling(writer, service, replicas):
             if any(additions.values()):
-                count, tasks = await _without_pending(writer, view, service)
+                count, tasks = await _without_pending(writer, view, service, replicas)
                 for wave in waves(counts_by_node(tasks), additions):
                     count += wave.tasks
-                    await _fill(writer, view, service, wave, count)
-    except _Inexact as trouble:
+                    steering = Steering(why="adding tasks", fields={"Replicas": count})
+                    await fill(writer, view, service, wave, steering, owed=replicas)
+    except Inexact as trouble:
         return str(trouble)
     return None
 
@@ -102,121 +107,39 @@ async def shrink(
         async with _scaling(writer, service, replicas):
             have = counts_by_node(view.tasks_of(service))
             if replicas and len(have) > 1 and any(removals.values()):
-                count, _ = await _without_pending(writer, view, service)
+                count, _ = await _without_pending(writer, view, service, replicas)
                 emptied = [node for node in have if removals.get(node, 0) >= have[node]]
                 # Swarm picks among all the tasks on closed nodes, so the others go one by one.
                 thinned = [[node] for node in have if 0 < removals.get(node, 0) < have[node]]
                 for nodes in filter(None, [emptied, *thinned]):
                     victims = min(sum(removals[node] for node in nodes), count - replicas)
                     if victims > 0:
+                        await _remove(writer, service, nodes, victims, count, replicas)
                         count -= victims
-                        await _remove(writer, view, service, nodes, victims, count)
-    except _Inexact as trouble:
+    except Inexact as trouble:
         return str(trouble)
     return None
 
 
-async def set_rollback_target(writer: Writer, service_id: str, target: Spec | None) -> None:
-    """Makes `target` what `roost rollback` brings back, in place of some step on the way here."""
-    found = await writer.inspect(service_id)
-    own = history.own_previous(found)
-    is_armed = STEERING_LABEL in ((found.get("PreviousSpec") or {}).get("Labels") or ())
-    if own and target and same_to_user(own, target) and not is_armed:
-        return
-    if own or is_armed:
-        with suppress(Outdated):  # A rollout is under way, and may need `PreviousSpec`.
-            await writer.disarm_rollback(service_id)
-    if target is not None:
-        await history.save(writer.client, service_id, target, found["Spec"])
-    else:
-        for config in await history.saved_configs(writer.client, service_id):
-            await history.discard(writer.client, config["ID"])
-
-
-async def requeue_pending(writer: Writer, service_id: str) -> None:
-    """Makes the tasks that no node takes afresh. It must be the last write to the service.
-
-    Swarm never again tries a pending task that is older than the latest write, even a no-op.
-    """
-    await asyncio.sleep(_SECONDS_TO_SCHEDULE)  # Nothing shows that Swarm has given such a task up.
-    found = await writer.inspect(service_id)
-    service = msgspec.convert(found, Service)
-    pending = len(_pending(await list_tasks(writer.client, service_id)))
-    if service.is_updating or not 0 < pending <= replicas_of(service):
-        return
-    target = await history.previous_spec(writer.client, found)
-
-    def lowered(spec: Spec) -> Spec:
-        spec["Labels"] = {**(spec.get("Labels") or {}), history.INTERIM_LABEL: "yes"}
-        spec["Mode"]["Replicated"]["Replicas"] -= pending
-        return spec
-
-    def restored(spec: Spec) -> Spec:
-        if (spec.get("Labels") or {}).pop(history.INTERIM_LABEL, None):
-            spec["Mode"] = found["Spec"]["Mode"]
-        return spec
-
-    try:
-        await writer.change_service(service_id, lowered, version=service.version.index)
-        with suppress(_Inexact):
-            await _until(writer, service, lambda tasks: not _pending(tasks))
-    finally:
-        if await writer.change_service(service_id, restored, during_update=True):
-            await set_rollback_target(writer, service_id, target)
-
-
-def replicas_of(service: Service) -> int:
-    replicated = service.spec.mode.replicated
-    return (replicated and replicated.replicas) or 0
-
-
-class _Inexact(Exception):
-    pass
-
-
-@asynccontextmanager
-async def _scaling(writer: Writer, service: Service, replicas: int) -> AsyncIterator[None]:
-    name = service.spec.name
-    found = await writer.inspect(service.id)
-    if service.spec.mode.replicated is None:
-        raise Unsafe(f"{name} has no count of replicas")
-    if service.is_updating or found["Version"]["Index"] != service.version.index:
-        raise Outdated(f"{name} has changed, or is being updated")
-    try:
-        yield
-    finally:
-        await release(writer, service.id, replicas=replicas)
-        if replicas != replicas_of(service):
-            await set_rollback_target(writer, service.id, authored(found["Spec"]))
-
-
-async def _without_pending(
-    writer: Writer, view: View, service: Service
-) -> tuple[int, Sequence[Task]]:
-    """Any steering puts a task with no node out of date. Scaling down drops those first."""
-    count, tasks = replicas_of(service), view.tasks_of(service)
-    if pending := _pending(tasks):
-        count = max(count - len(pending), 0)
-        await release(writer, service.id, replicas=count)
-        tasks = await _until(writer, service, lambda tasks: not _pending(tasks))
-    return count, tasks
-
-
-async def _fill(writer: Writer, view: View, service: Service, wave: Wave, replicas: int) -> None:
+async def fill(
+    writer: Writer,
+    view: View,
+    service: Service,
+    wave: Wave,
+    steering: Steering,
+    *,
+    owed: int | None = None,
+    expect: Any = None,
+) -> None:
+    """`steering` has the new count. Returns once the tasks have their nodes, with a pin left on."""
     # With the limit, a task waits for a target that is briefly full, and doesn't go elsewhere.
     placement = service.spec.task_template.placement
     limit = min(wave.level, (placement and placement.max_replicas) or wave.level)
-    fields: dict[str, Any] = {"Preferences": None, "MaxReplicas": limit}
-    holding = tuple(
-        node
-        for node in wave.rivals
-        if node in view.nodes and view.nodes[node].spec.availability == "active"
-    )
-    if holding and wave.can_nudge and await mark_for_nudges(writer, view, wave.targets[0]):
-        fields["Preferences"], holding = nudge_towards(wave.targets[0]), ()
-    steering = Steering(
-        why="adding tasks", constraints=only_on(view, wave.allowed), fields=fields, holding=holding
-    )
+    fields: dict[str, Any] = {**steering.fields, "Preferences": None, "MaxReplicas": limit}
+    rivals = [node for node in wave.rivals if node in view.nodes]
+    if rivals and wave.can_nudge and await mark_for_nudges(writer, view, wave.targets[0]):
+        fields["Preferences"], rivals = nudge_towards(wave.targets[0]), []
+    steering = replace(steering, constraints=only_on(view, wave.allowed), fields=fields)
     earlier = await list_tasks(writer.client, service.id)
     known, taken = {task.id for task in earlier}, {task.slot for task in earlier if is_wanted(task)}
 
@@ -225,30 +148,212 @@ async def _fill(writer: Writer, view: View, service: Service, wave: Wave, replic
         return len(slots - taken) >= wave.tasks
 
     try:
-        await steer(writer, view, service.id, steering, replicas=replicas)
+        await hold(writer, view, rivals, service)
+        await steer(writer, service.id, steering, owed=owed, expect=expect)
         await _until(writer, service, are_assigned)
     except Unsafe as error:
-        raise _Inexact(str(error)) from None
+        raise Inexact(str(error)) from None
     finally:
-        await let_go(writer, view, holding)
+        await let_go(writer, service, rivals)
+
+
+async def remove_one(
+    writer: Writer,
+    service: Service,
+    steering: Steering,
+    victims: Callable[[Slots], Collection[int]],
+) -> Steering:
+    """Takes away one of the slots that `victims` names, and no other.
+
+    `steering` forbids nothing and has the present count. Returns the one that is in force then.
+    """
+    count, expect = steering.fields["Replicas"], essence((await writer.inspect(service.id))["Spec"])
+    lowered = replace(steering, fields={"Replicas": count - 1})
+    held: set[str] = set()
+    has_twin = False
+    try:
+        for _ in range(_MOST_DRAWS):
+            outages = writer.client.outages
+            slots = slots_of(await list_tasks(writer.client, service.id), count)
+            chosen = victims(slots)
+            if not chosen:
+                raise Outdated("its tasks changed meanwhile")
+            if _first_to_go(slots).issubset(chosen):
+                await _lower(writer, service, lowered, expect, outages)
+                has_twin = False
+                return lowered
+            if has_twin:
+                await _drop_twins(writer, service, steering, expect)
+                has_twin = False
+                continue
+            node_id = slots[min(chosen)][0].node_id
+            if node_id and node_id not in held:
+                held.add(node_id)
+                with suppress(Unsafe):  # Then any write to that node kills tasks anyway.
+                    await hold(writer, await writer.look(), [node_id], service)
+            has_twin = True
+            await steer(writer, service.id, _with_twins(steering, [node_id], 1), expect=expect)
+            await _until(writer, service, lambda tasks: bool(_pending(tasks)))
+        raise Inexact("Swarm kept choosing other tasks to remove")
+    finally:
+        if has_twin:
+            await _drop_twins(writer, service, steering, None)
+        await let_go(writer, service, held)
+
+
+async def unwind(writer: Writer, service_id: str) -> bool:
+    """Undoes any steering, and says whether there was some. A move's added tasks go first."""
+    service = (await writer.read(service_id))[1]
+    overlay = overlay_in(service.spec.labels, STEERING_LABEL)
+    if overlay is None:
+        return False
+    owed, count = overlay.fields.get("Replicas", (0, 0))
+    if overlay.slots and count == replicas_of(service):
+        steering = Steering(why=overlay.why, slots=overlay.slots, fields={"Replicas": count})
+        if "Platforms" in overlay.fields:
+            await _drop_twins(writer, service, steering, None)
+        for _ in range(count - owed):
+            steering = await remove_one(
+                writer, service, steering, lambda slots: _least_useful(slots, overlay.slots)
+            )
+    await release(writer, service_id)
+    await let_go(writer, service)
+    await requeue_pending(writer, service_id)
+    return True
+
+
+async def requeue_pending(writer: Writer, service_id: str) -> None:
+    """Makes the tasks that no node takes afresh. It must be the last write to the service.
+
+    Swarm never again tries a pending task that is older than the latest write, even a no-op.
+    """
+    if not _pending(await list_tasks(writer.client, service_id)):
+        return
+    await asyncio.sleep(_SECONDS_TO_SCHEDULE)  # Nothing shows that Swarm has given such a task up.
+    found, service = await writer.read(service_id)
+    pending = len(_pending(await list_tasks(writer.client, service_id)))
+    if service.is_updating or not 0 < pending <= replicas_of(service):
+        return
+    fields = {"Replicas": replicas_of(service) - pending}
+    lowered = Steering(why="renewing pending tasks", fields=fields)
+    try:
+        await steer(writer, service_id, lowered, expect=essence(found["Spec"]))
+        with suppress(Inexact):
+            await _until(writer, service, lambda tasks: not _pending(tasks))
+    finally:
+        await release(writer, service_id)
+
+
+def slots_of(tasks: Sequence[Task], count: int) -> Slots:
+    """The tasks that stand for each replica. One that Swarm won't restart keeps its slot."""
+    slots: dict[int, list[Task]] = defaultdict(list)
+    for task in filter(is_wanted, tasks):
+        slots[task.slot].append(task)
+    removed = {task.slot for task in tasks if task.desired_state == "remove"}
+    for task in sorted(tasks, key=lambda each: -each.version.index):
+        if len(slots) < count and task.slot not in slots and task.slot not in removed:
+            slots[task.slot].append(task)
+    return dict(slots)
+
+
+def _first_to_go(slots: Slots) -> set[int]:
+    """Those that Swarm may take if the count falls by one.
+
+    It takes a slot with two tasks or with no node; else, on a fullest node, one that doesn't run.
+    """
+    if odd := {slot for slot, tasks in slots.items() if len(tasks) > 1 or not tasks[0].node_id}:
+        return odd
+    by_node = defaultdict(list)
+    for task, *_ in slots.values():
+        by_node[task.node_id].append(task)
+    most = max(map(len, by_node.values()), default=0)
+    return {
+        task.slot
+        for tasks in by_node.values()
+        if len(tasks) == most
+        for task in [each for each in tasks if each.status.state != "running"] or tasks
+    }
+
+
+def _least_useful(slots: Slots, added: Collection[int]) -> Collection[int]:
+    """The added task, unless another has stopped meanwhile and the added one runs."""
+    idle = {slot for slot, tasks in slots.items() if not any(map(is_running, tasks))}
+    return idle or slots.keys() & added or slots.keys()
+
+
+async def _lower(
+    writer: Writer, service: Service, lowered: Steering, expect: Any, outages: int
+) -> None:
+    def written(spec: dict[str, Any]) -> dict[str, Any]:
+        # An election since the tasks were read may have changed which of them would go.
+        if writer.client.outages != outages or essence(spec) != expect:
+            raise Outdated("the Swarm changed meanwhile")
+        return lowered.laid_over(spec)
+
+    await writer.change_service(service.id, written, during_update=True)
+    count = lowered.fields["Replicas"]
+    await _until(writer, service, lambda tasks: sum(map(is_wanted, tasks)) <= count)
+
+
+def _with_twins(steering: Steering, nodes: Sequence[str], twins: int) -> Steering:
+    """Gives tasks on those nodes a twin that no node can take, which marks them for removal."""
+    updating = one_at_a_time("start-first", tasks=twins)
+    return replace(
+        steering,
+        constraints=tuple(f"node.id != {node}" for node in nodes if node),
+        fields={**steering.fields, "Platforms": NO_PLATFORM, "UpdateConfig": updating},
+    )
+
+
+async def _drop_twins(writer: Writer, service: Service, steering: Steering, expect: Any) -> None:
+    def are_single(tasks: Sequence[Task]) -> bool:
+        wanted = [task.slot for task in tasks if is_wanted(task)]
+        return len(wanted) == len(set(wanted))
+
+    await steer(writer, service.id, steering, expect=expect)
+    with suppress(Inexact):  # Then a rollout has two tasks in a slot.
+        await _until(writer, service, are_single)
+
+
+@asynccontextmanager
+async def _scaling(writer: Writer, service: Service, replicas: int) -> AsyncIterator[None]:
+    name, now = service.spec.name, (await writer.read(service.id))[1]
+    if service.spec.mode.replicated is None:
+        raise Unsafe(f"{name} has no count of replicas")
+    if service.is_updating or now.version != service.version:
+        raise Outdated(f"{name} has changed, or is being updated")
+    try:
+        yield
+    finally:
+        await release(writer, service.id, replicas=replicas)
+        await let_go(writer, service)
+
+
+async def _without_pending(
+    writer: Writer, view: View, service: Service, owed: int
+) -> tuple[int, Sequence[Task]]:
+    """Any steering puts a task with no node out of date. Scaling down drops those first."""
+    count, tasks = replicas_of(service), view.tasks_of(service)
+    if pending := _pending(tasks):
+        count = max(count - len(pending), 0)
+        lowered = Steering(why="renewing pending tasks", fields={"Replicas": count})
+        await steer(writer, service.id, lowered, owed=owed)
+        tasks = await _until(writer, service, lambda tasks: not _pending(tasks))
+    return count, tasks
 
 
 async def _remove(
-    writer: Writer, view: View, service: Service, nodes: Sequence[str], victims: int, replicas: int
+    writer: Writer, service: Service, nodes: Sequence[str], victims: int, count: int, owed: int
 ) -> None:
-    """Gives each victim a twin that no node can take. Swarm removes slots with two tasks first."""
-    steering = Steering(
-        why="removing tasks",
-        constraints=tuple(f"node.id != {node}" for node in nodes),
-        fields={
-            "Platforms": NO_PLATFORM,
-            "UpdateConfig": one_at_a_time("start-first", tasks=victims),
-        },
-    )
-    await steer(writer, view, service.id, steering)
+    steering = Steering(why="removing tasks", fields={"Replicas": count})
+    with suppress(Unsafe):
+        await hold(writer, await writer.look(), nodes, service)
+    await steer(writer, service.id, _with_twins(steering, nodes, victims), owed=owed)
     await _until(writer, service, lambda tasks: len(_pending(tasks)) >= victims)
-    await release(writer, service.id, replicas=replicas)
-    await _until(writer, service, lambda tasks: sum(map(is_wanted, tasks)) <= replicas)
+    left = count - victims
+    await steer(writer, service.id, replace(steering, fields={"Replicas": left}), owed=owed)
+    await _until(writer, service, lambda tasks: sum(map(is_wanted, tasks)) <= left)
+    await let_go(writer, service, nodes)
 
 
 def _pending(tasks: Sequence[Task]) -> list[Task]:
@@ -258,10 +363,12 @@ def _pending(tasks: Sequence[Task]) -> list[Task]:
 async def _until(
     writer: Writer, service: Service, holds: Callable[[Sequence[Task]], bool]
 ) -> Sequence[Task]:
-    deadline = time.monotonic() + _SECONDS_TO_ASSIGN
+    deadline, outages = time.monotonic() + _SECONDS_TO_ASSIGN, writer.client.outages
     while not holds(tasks := await list_tasks(writer.client, service.id)):
+        if outages != writer.client.outages:  # After an election, nodes take some time to report.
+            deadline, outages = time.monotonic() + 2 * _SECONDS_TO_ASSIGN, writer.client.outages
         if time.monotonic() > deadline:
             errors = (task.status.err for task in _pending(tasks) if task.status.err)
-            raise _Inexact(next(errors, f"Swarm didn't respond in {_SECONDS_TO_ASSIGN} s"))
+            raise Inexact(next(errors, f"Swarm didn't respond in {_SECONDS_TO_ASSIGN} s"))
         await asyncio.sleep(_LOOK_EVERY)
     return tasks

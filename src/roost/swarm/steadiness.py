@@ -1,7 +1,7 @@
 """How long each node has been up and open, so that work never moves to one that flaps."""
 
 from roost.formats.docker_json import SwarmNode
-from roost.formats.docker_json.overlays import HELD_LABEL
+from roost.formats.node_labels import HELD_LABEL
 from roost.swarm.view import View
 
 

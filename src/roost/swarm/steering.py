@@ -14,18 +14,18 @@ from typing import Any
 from msgspec import Struct
 
 from roost.docker.swarm_lists import list_tasks
-from roost.formats.docker_json import Task
+from roost.formats.docker_json import Service, Task
 from roost.formats.docker_json.overlays import (
-    HELD_LABEL,
-    NUDGE_PREFIX,
     STEERING_LABEL,
     Spec,
+    essence,
     overlay_in,
     same_to_user,
     with_overlay,
     without_overlay,
 )
 from roost.formats.docker_json.tasks import is_wanted
+from roost.formats.node_labels import HELD_LABEL, NUDGE_PREFIX, YES
 from roost.swarm.errors import Outdated, Unsafe
 from roost.swarm.view import View, has_unplaced_replica
 from roost.swarm.writer import Writer
@@ -34,17 +34,27 @@ from roost.swarm.writer import Writer
 NO_PLATFORM = [{"OS": "none", "Architecture": "none"}]
 _SECOND = 10**9
 _SECONDS_TO_WITHDRAW = 10
+_SECONDS_TO_PLACE = 1
 
 
 class Steering(Struct, frozen=True, kw_only=True):
     why: str
     target: str = ""
+    slots: tuple[int, ...] = ()
     constraints: tuple[str, ...] = ()
     fields: Mapping[str, Any] = {}
     """As `with_overlay` takes them."""
-    holding: tuple[str, ...] = ()
-    """IDs of nodes that must be paused until the new task has its node. Constraints can't close
-    them, since the service's tasks there are to stay."""
+
+    def laid_over(self, spec: Spec) -> Spec:
+        return with_overlay(
+            spec,
+            STEERING_LABEL,
+            constraints=self.constraints,
+            fields=self.fields,
+            why=self.why,
+            target=self.target,
+            slots=self.slots,
+        )
 
 
 def nudge_towards(node_id: str) -> list[dict[str, Any]]:
@@ -79,7 +89,7 @@ async def mark_for_nudges(writer: Writer, view: View, node_id: str) -> bool:
     label = NUDGE_PREFIX + node_id
     if label not in (view.nodes[node_id].spec.labels or ()):
         try:
-            await writer.change_node(view, node_id, {label: "yes"}, exact=False)
+            await writer.change_node(view, node_id, {label: YES}, exact=False)
         except Unsafe:
             return False
     return True
@@ -87,49 +97,59 @@ async def mark_for_nudges(writer: Writer, view: View, node_id: str) -> bool:
 
 async def steer(
     writer: Writer,
-    view: View,
     service_id: str,
     steering: Steering,
     *,
-    version: int | None = None,
-    replicas: int | None = None,
+    owed: int | None = None,
+    expect: Any = None,
 ) -> None:
-    """Takes the place of any earlier steering. The caller owes `let_go` and `release`.
+    """Takes the place of any earlier steering. The caller owes a `release`.
 
-    Without `version` it writes during an update too, taking that to be the caller's own.
+    That brings the count to `owed`, or back to what it was. It writes during an update too, taking
+    that to be the caller's own: `expect` is the `essence` that the spec must still have.
     """
 
     def steered(spec: Spec) -> Spec:
-        spec = with_overlay(
-            spec,
-            STEERING_LABEL,
-            constraints=steering.constraints,
-            fields=steering.fields,
-            why=steering.why,
-            target=steering.target,
-        )
-        return _scaled(spec, replicas)
+        if expect is not None and essence(spec) != expect:
+            raise Outdated("the service was changed meanwhile")
+        return steering.laid_over(_scaled(without_overlay(spec, STEERING_LABEL), owed))
 
-    for node_id in steering.holding:
-        await writer.change_node(
-            view, node_id, {HELD_LABEL: "yes"}, availability="pause", exact=False
-        )
-    await writer.change_service(service_id, steered, version=version, during_update=version is None)
+    await writer.change_service(service_id, steered, during_update=True)
 
 
-async def let_go(writer: Writer, view: View, node_ids: Sequence[str]) -> None:
-    """Ends the pause of held nodes. One that its user has drained meanwhile stays drained."""
+async def hold(writer: Writer, view: View, node_ids: Collection[str], service: Service) -> None:
+    """Pauses nodes. The caller owes `let_go`.
+
+    That keeps new tasks off one whose running tasks are to stay. It also spares those that a
+    constraint excludes, which any update of an active node would kill.
+    """
     for node_id in node_ids:
-        spec = (await writer.client.get(f"/nodes/{node_id}"))["Spec"]
-        if HELD_LABEL in (spec.get("Labels") or ()):
-            availability = "active" if spec["Availability"] == "pause" else None
-            await writer.change_node(
-                view, node_id, {HELD_LABEL: None}, availability=availability, exact=False
-            )
+        label = {HELD_LABEL: service.spec.name}
+        await writer.change_node(view, node_id, label, switch=("active", "pause"), exact=False)
+
+
+async def let_go(writer: Writer, service: Service, node_ids: Collection[str] | None = None) -> None:
+    """Ends the pause of the nodes that are held for the service, or of some of them."""
+    if node_ids is not None and not node_ids:
+        return
+    view = await writer.look()
+    for node in view.nodes.values():
+        is_meant = node_ids is None or node.id in node_ids
+        if is_meant and (node.spec.labels or {}).get(HELD_LABEL) == service.spec.name:
+            await reactivate(writer, view, node.id)
+
+
+async def reactivate(writer: Writer, view: View, node_id: str) -> None:
+    """A node that its user has drained meanwhile stays drained."""
+    label = {HELD_LABEL: None}
+    await writer.change_node(view, node_id, label, switch=("pause", "active"), exact=False)
 
 
 async def release(writer: Writer, service_id: str, *, replicas: int | None = None) -> bool:
-    """Undoes the steering, if there is any. A move that is not yet complete is dropped."""
+    """Undoes the steering, if there is any. A replacement that is not yet complete is dropped.
+
+    Swarm would choose which tasks to remove, so added ones need `scaling.unwind`.
+    """
     tasks = await _withdraw(writer, service_id)
     written: list[Spec] = []
 
@@ -146,11 +166,25 @@ async def release(writer: Writer, service_id: str, *, replicas: int | None = Non
     if not await writer.change_service(service_id, released, during_update=True):
         return False
     # One more write takes the steering out of `PreviousSpec`. If it fails, a controller makes it.
-    if replicas is None and has_unplaced_replica(tasks):
+    # Not while a task waits for a node, which that would strand.
+    if await _has_waiting_task(writer, service_id, written[-1]):
         return True
     with suppress(Outdated):
         await writer.change_service(service_id, unchanged, during_update=True, even_if_same=True)
     return True
+
+
+async def _has_waiting_task(writer: Writer, service_id: str, spec: Spec) -> bool:
+    """Gives Swarm a moment to act on the count, and to place what it can."""
+    count = (spec.get("Mode", {}).get("Replicated") or {}).get("Replicas")
+    deadline = time.monotonic() + _SECONDS_TO_PLACE
+    while True:
+        tasks = await list_tasks(writer.client, service_id)
+        slots = {task.slot for task in tasks if is_wanted(task)}
+        is_waiting = has_unplaced_replica(tasks)
+        if (count in (None, len(slots)) and not is_waiting) or time.monotonic() > deadline:
+            return is_waiting
+        await asyncio.sleep(0.05)
 
 
 async def _withdraw(writer: Writer, service_id: str) -> list[Task]:

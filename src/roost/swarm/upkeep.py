@@ -8,19 +8,25 @@ from msgspec import Struct
 
 from roost.docker import DockerClient
 from roost.formats.docker_json import Service
-from roost.formats.docker_json.overlays import HELD_LABEL, STEERING_LABEL
+from roost.formats.docker_json.overlays import STEERING_LABEL, overlay_in
+from roost.formats.node_labels import HELD_LABEL
 from roost.swarm import history
-from roost.swarm.errors import Outdated, Unsafe
-from roost.swarm.steering import let_go, release
+from roost.swarm.errors import Inexact, Outdated, Unsafe
+from roost.swarm.scaling import unwind
+from roost.swarm.steering import reactivate
 from roost.swarm.view import View, has_unplaced_replica, is_damaged, is_steered
 from roost.swarm.writer import Writer
 
 
 class Leftovers(Struct, frozen=True):
+    """False when none can be cleared up now."""
+
     steered: tuple[Service, ...] = ()
     held_nodes: tuple[str, ...] = ()
     armed: tuple[Service, ...] = ()
     """A stock rollback of these would bring steering back."""
+    deferred: tuple[Service, ...] = ()
+    """Steered, but a write would resume or upset a user's rollout."""
 
     def __bool__(self) -> bool:
         return bool(self.steered or self.held_nodes or self.armed)
@@ -32,51 +38,64 @@ class Leftovers(Struct, frozen=True):
             yield _steered(service)
 
 
-def has_paused_update(service: Service) -> bool:
-    return service.update_status is not None and "paused" in service.update_status.state
+def awaits_its_rollout(service: Service) -> bool:
+    """Whether its steering had better stay until a user's update is over.
+
+    roost's own updates never pause. A count alone forbids nothing, and so can wait.
+    """
+    overlay = overlay_in(service.spec.labels, STEERING_LABEL)
+    is_harmless = overlay and not overlay.constraints and overlay.fields.keys() <= {"Replicas"}
+    return service.has_paused_update or (service.is_updating and bool(is_harmless))
 
 
-def find_leftovers(view: View, in_use: Collection[str] = ()) -> Leftovers:
-    """`in_use` has the IDs of the services and nodes that the caller itself is steering."""
-    steered, armed = [], []
+def find_leftovers(view: View, claimed: Collection[str]) -> Leftovers:
+    """`claimed` has Docker's names of the services that a live roost is at work on."""
+    steered, armed, deferred = list[Service](), list[Service](), list[Service]()
     for service in view.services.values():
-        previous = (service.previous_spec and service.previous_spec.labels) or ()
-        if not is_steered(service) and STEERING_LABEL not in previous:
+        if not is_steered(service) and STEERING_LABEL not in service.previous_labels:
             continue
-        if service.id in in_use or service.is_job or is_damaged(service):
+        if service.spec.name in claimed or service.is_job or is_damaged(service):
             continue
-        # roost's own updates never pause. To write to a user's would resume a failing rollout.
-        if is_steered(service) and not has_paused_update(service):
-            steered.append(service)
+        if is_steered(service):
+            (deferred if awaits_its_rollout(service) else steered).append(service)
         elif not service.is_updating and not has_unplaced_replica(view.tasks_of(service)):
             armed.append(service)
     held = [
         node.id
         for node in view.nodes.values()
-        if HELD_LABEL in (node.spec.labels or ()) and node.id not in in_use
+        if (holder := (node.spec.labels or {}).get(HELD_LABEL)) is not None
+        and holder not in claimed
+        and all(holder != service.spec.name for service in deferred)
     ]
-    return Leftovers(tuple(steered), tuple(held), tuple(armed))
+    return Leftovers(tuple(steered), tuple(held), tuple(armed), tuple(deferred))
 
 
-async def tidy(writer: Writer, view: View, leftovers: Leftovers | None = None) -> bool:
-    """Says whether there was anything to clear up. If so, the view is out of date."""
-    leftovers = find_leftovers(view) if leftovers is None else leftovers
+async def tidy(writer: Writer, view: View, leftovers: Leftovers) -> bool:
+    """Says whether it cleared any up, after which the view is out of date."""
+    is_changed = False
     for service in leftovers.steered:
-        if await release(writer, service.id):
-            event, fields = _steered(service)
-            writer.report(event, **fields)
+        try:
+            if await unwind(writer, service.id):
+                is_changed = True
+                event, fields = _steered(service)
+                writer.report(event, **fields)
+        except (Inexact, Outdated, Unsafe) as error:  # One service must not hold up the others.
+            writer.report("warning", service=service.spec.name, why=str(error))
     for service in leftovers.armed:
         with suppress(Outdated):
             await writer.disarm_rollback(service.id)
+            is_changed = True
             why = "a stock rollback would have brought steering back"
             writer.report("disarm", service=service.spec.name, why=why)
     for node_id in leftovers.held_nodes:
-        # While steering that was only just released is in the view, this may seem unsafe.
-        with suppress(Unsafe):
-            await let_go(writer, view, [node_id])
+        # While steering still excludes the node's tasks, that would kill them.
+        with suppress(Unsafe, Outdated):
+            if HELD_LABEL in ((now := await writer.look()).nodes[node_id].spec.labels or ()):
+                await reactivate(writer, now, node_id)
+            is_changed = True
             event, fields = _held(view, node_id)
             writer.report(event, **fields)
-    return bool(leftovers)
+    return is_changed
 
 
 async def discard_orphaned_history(client: DockerClient) -> None:
@@ -96,5 +115,5 @@ def _steered(service: Service) -> tuple[str, dict[str, Any]]:
 
 
 def _held(view: View, node_id: str) -> tuple[str, dict[str, Any]]:
-    why = "it was paused for a move, and left so"
+    why = "roost had paused it, and left it so"
     return "reactivate", {"node": view.node_name(node_id), "why": why}

@@ -14,10 +14,12 @@ from roost.formats.docker_json.overlays import (
     overlay_in,
 )
 from roost.formats.docker_json.services import has_written_rules, stack_and_name
-from roost.formats.docker_json.tasks import holds_resources, is_wanted
+from roost.formats.docker_json.tasks import holds_resources, is_running, is_wanted
 from roost.formats.names import WorkloadNames
+from roost.formats.node_labels import YES
 from roost.formats.rules import workload_key
-from roost.model import NOWHERE, Node, Problem, Reason, Workload, keys
+from roost.formats.volume_homes import with_homes
+from roost.model import NOWHERE, Node, Problem, Reason, Volumes, Workload, keys
 
 _Read = tuple[Workload, list[Reason]]
 
@@ -35,15 +37,15 @@ class View:
         """By workload name."""
         self.tasks: Sequence[Task] = lists.tasks
         reading = read_swarm(lists.nodes, lists.services, lists.tasks, read=read)
-        self.problem = Problem(
-            tuple(reading.nodes), tuple(reading.workloads), tuple(reading.warnings)
-        )
+        workloads = with_homes(reading.nodes, reading.workloads)
+        self.problem = Problem(tuple(reading.nodes), tuple(workloads), tuple(reading.warnings))
         self.node_ids = {node.name: str(node.attributes[keys.NODE_ID]) for node in reading.nodes}
         """By node name."""
         self.model_nodes: Mapping[str, Node] = {
             self.node_ids[node.name]: node for node in reading.nodes
         }
         """By ID."""
+        self._labelled: dict[str, Mapping[str, set[str]]] = {}
 
     @cached_property
     def workloads(self) -> Mapping[str, Workload]:
@@ -52,12 +54,30 @@ class View:
 
     @cached_property
     def with_rules(self) -> frozenset[str]:
-        """The services that carry rules or a fence of roost's. Jobs among them, too."""
+        """The services that have rules, a fence or data that roost holds. Jobs among them, too."""
         return frozenset(
             name
             for name, service in self.services.items()
-            if has_written_rules(service.spec) or FENCE_LABEL in (service.spec.labels or ())
+            if has_written_rules(service.spec)
+            or FENCE_LABEL in (service.spec.labels or ())
+            or held_volumes(self.workloads[name])
         )
+
+    def labelled(self, prefix: str) -> Mapping[str, set[str]]:
+        """The names of the nodes that have each label of this kind, by the rest of its name."""
+        if prefix not in self._labelled:
+            self._labelled[prefix] = {
+                label.removeprefix(prefix): set(nodes)
+                for label, nodes in self._nodes_by_label.items()
+                if label.startswith(prefix)
+            }
+        return self._labelled[prefix]
+
+    def running_on(self, service: Service) -> Counter[str]:
+        """By node name, the tasks that have started and passed their health check."""
+        running = (task.node_id for task in self.tasks_of(service) if is_running(task))
+        nodes = (self.model_nodes.get(node_id) for node_id in running)
+        return Counter(node.name for node in nodes if node and node.state.is_live)
 
     def resolve(self, word: str, where: str) -> str:
         """The workload that a user means by Docker's name or ID for it, or by roost's name."""
@@ -75,6 +95,16 @@ class View:
     def node_name(self, node_id: str) -> str:
         node = self.model_nodes.get(node_id)
         return node.name if node else node_id
+
+    @cached_property
+    def _nodes_by_label(self) -> Mapping[str, list[str]]:
+        grouped = defaultdict(list)
+        for node_id, node in self.nodes.items():
+            name = self.node_name(node_id)
+            for label, value in (node.spec.labels or {}).items():
+                if value == YES or value.lower() == YES:  # Swarm ignores a value's case.
+                    grouped[label].append(name)
+        return grouped
 
     @cached_property
     def _tasks_by_service(self) -> Mapping[str, list[Task]]:
@@ -123,6 +153,16 @@ class Observer:
 
 def workload_name(service: Service) -> str:
     return workload_key(*stack_and_name(service))
+
+
+def held_volumes(workload: Workload) -> Volumes | None:
+    return workload.volumes if workload.volumes and workload.volumes.is_held else None
+
+
+def replicas_of(service: Service) -> int:
+    """As Swarm has it now, which steering may have changed."""
+    replicated = service.spec.mode.replicated
+    return (replicated and replicated.replicas) or 0
 
 
 def is_steered(service: Service) -> bool:

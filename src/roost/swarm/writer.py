@@ -1,19 +1,21 @@
 """Every write that roost makes to a service or a node, and the guards that each must pass."""
 
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, Protocol
+from contextlib import AbstractAsyncContextManager, nullcontext
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
 from roost.docker import DockerClient, DockerError
-from roost.docker.swarm_lists import list_tasks
+from roost.docker.client import Headers
+from roost.docker.swarm_lists import inspect_service, list_tasks
 from roost.formats.docker_json import Service
 from roost.formats.docker_json.overlays import Spec, placement_of, same_to_user
 from roost.swarm import history
 from roost.swarm.errors import Outdated, Unsafe
 from roost.swarm.hazards import casualties
 from roost.swarm.lease import Lease
-from roost.swarm.view import View, has_unplaced_replica
+from roost.swarm.view import Observer, View, has_unplaced_replica
 
 _ATTEMPTS = 10
 
@@ -28,6 +30,13 @@ def _silent(event: str, /, **fields: Any) -> None:
     pass
 
 
+class Pull(NamedTuple):
+    """Which registry login a write leaves with the service. By default, the one that it has."""
+
+    query: Mapping[str, str] = {}
+    headers: Headers = ()
+
+
 class Writer:
     """Writes only while the lease is held. Raises `Outdated`, `Unsafe` or `LeaseLost` instead.
 
@@ -38,16 +47,19 @@ class Writer:
         self.client = client
         self.lease = lease
         self.report = report
+        self.look = Observer(client).look
 
     async def inspect(self, service_id: str) -> dict[str, Any]:
-        """The service as Docker has it. With `insertDefaults`, writing it back restarts tasks."""
+        return (await self.read(service_id))[0]
+
+    async def read(self, service_id: str) -> tuple[dict[str, Any], Service]:
+        """The service as Docker has it, and as roost reads it."""
         try:
-            found: dict[str, Any] = await self.client.get(f"/services/{service_id}")
+            return await inspect_service(self.client, service_id)
         except DockerError as error:
             if error.status == 404:
                 raise Outdated(f"the service {service_id} is gone") from None
             raise
-        return found
 
     async def change_service(
         self,
@@ -57,6 +69,7 @@ class Writer:
         version: int | None = None,
         during_update: bool = False,
         even_if_same: bool = False,
+        pull: Pull | None = None,
     ) -> bool:
         """Writes what `edit` makes of the spec, and says whether there was anything to write.
 
@@ -65,8 +78,7 @@ class Writer:
         `during_update` to write while one is paused or under way.
         """
         for _ in range(_ATTEMPTS):
-            found = await self.inspect(service_id)
-            service = msgspec.convert(found, Service)
+            found, service = await self.read(service_id)
             name = service.spec.name
             if version not in (None, service.version.index):
                 raise Outdated(f"{name} has changed")
@@ -85,9 +97,15 @@ class Writer:
                 if await self._post(service, bare):
                     version = None
                 continue
-            if await self._post(service, spec):
+            if await self._post(service, spec, pull):
+                if (status := service.update_status) and status.is_spent:
+                    self.report("clear-pause", service=name, was=status.message)
                 return True
         raise Outdated(f"others kept writing to the service {service_id}")
+
+    def turn(self) -> AbstractAsyncContextManager[None]:
+        """For a few writes. What was read before it may have been another roost's work in hand."""
+        return self.lease.held() if self.lease else nullcontext()
 
     async def disarm_rollback(self, service_id: str) -> None:
         """Makes `PreviousSpec` the current spec, so that a stock rollback changes nothing.
@@ -103,14 +121,15 @@ class Writer:
         node_id: str,
         labels: Mapping[str, str | None],
         *,
-        availability: str | None = None,
+        switch: tuple[str, str] | None = None,
         evicting: Collection[str] = (),
         exact: bool = True,
     ) -> None:
         """Sets labels, or removes them for `None`, unless that would kill a task.
 
         `view` must be recent. `evicting` has the IDs of services whose tasks are meant to go.
-        With `exact`, the node must be as the view has it.
+        With `exact`, the node must be as the view has it. `switch` changes its availability from
+        the first to the second; if its user has set another, a pause is not made at all.
         """
         name = view.node_name(node_id)
         for _ in range(_ATTEMPTS):
@@ -121,14 +140,20 @@ class Writer:
                     raise Outdated(f"the node {name} is gone") from None
                 raise
             version = found["Version"]["Index"]
-            if exact and version != view.nodes[node_id].version.index:
+            if node_id not in view.nodes or (
+                exact and version != view.nodes[node_id].version.index
+            ):
                 raise Outdated(f"the node {name} has changed")
+            availability = found["Spec"]["Availability"]
+            if switch and availability == switch[0]:
+                availability = switch[1]
+            elif switch and switch[1] == "pause":
+                return
             merged = {**(found["Spec"].get("Labels") or {}), **labels}
             kept = {label: value for label, value in merged.items() if value is not None}
             if harm := next(casualties(view, node_id, kept, evicting), None):
                 raise Unsafe(f"a write to the node {name} would kill a task: {harm}")
-            spec = {**found["Spec"], "Labels": kept}
-            spec["Availability"] = availability or spec["Availability"]
+            spec = {**found["Spec"], "Labels": kept, "Availability": availability}
             if await self._update(f"/nodes/{node_id}", version, spec):
                 return
         raise Outdated(f"others kept writing to the node {name}")
@@ -140,18 +165,19 @@ class Writer:
         if previous is not None:
             await history.save(self.client, service["ID"], previous, new)
 
-    async def _post(self, service: Service, spec: Spec) -> bool:
+    async def _post(self, service: Service, spec: Spec, pull: Pull | None = None) -> bool:
         placement_of(spec)
-        return await self._update(f"/services/{service.id}", service.version.index, spec)
+        return await self._update(f"/services/{service.id}", service.version.index, spec, pull)
 
-    async def _update(self, path: str, version: int, spec: Spec) -> bool:
-        """False if someone else wrote first."""
+    async def _update(self, path: str, version: int, spec: Spec, pull: Pull | None = None) -> bool:
+        """False if someone else wrote first, or an election came between: read it again."""
         if self.lease:
-            self.lease.check()
+            await self.lease.insist()
+        query, headers = pull or Pull()
         try:
-            await self.client.post(f"{path}/update", {"version": version}, spec)
+            await self.client.post(f"{path}/update", {**query, "version": version}, spec, headers)
         except DockerError as error:
-            if error.is_stale or error.status == 404:
+            if error.is_stale or error.is_leaderless or error.status == 404:
                 return False
             raise
         return True

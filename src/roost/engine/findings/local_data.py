@@ -19,6 +19,8 @@ def data_findings(state: State) -> Iterator[Finding]:
         # Only Swarm's services have a rollout, and only they are started elsewhere unasked.
         if entry.per_node or workload.terminating or workload.rollout is None:
             continue
+        if workload.volumes and workload.volumes.is_held:
+            continue
         homes = _homes(state, entry)
         if not workload.replicas or len(homes) <= _nodes_always_held(entry):
             continue
@@ -30,6 +32,8 @@ def data_findings(state: State) -> Iterator[Finding]:
         pin = f"add the constraint `node.hostname == {home}`"
         if workload.replicas > 1:
             pin = "give each replica a service of its own, held to one node"
+        if workload.volumes:
+            pin = f"deploy it with `roost deploy`, which holds it to its data; or {pin}"
         fix = f"{pin}; or use shared storage"
         yield Finding(DATA_LEFT_BEHIND, "warning", workload.name, workload.local_data, why, fix)
 

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from roost.model import NodeState, Plan, Problem
+from roost.model.volumes import at_home, held_to_data
 
 
 def settled(problem: Problem, plan: Plan, *, keep_wanting: bool) -> Problem:
@@ -24,7 +25,7 @@ def settled(problem: Problem, plan: Plan, *, keep_wanting: bool) -> Problem:
         for each, held in zip(problem.workloads, running, strict=True)
         if not each.terminating
     ]
-    return Problem(problem.nodes, tuple(workloads))
+    return Problem(problem.nodes, tuple(held_to_data(problem.nodes, list(map(at_home, workloads)))))
 
 
 def without(problem: Problem, lost: Collection[int]) -> Problem:

@@ -80,13 +80,7 @@ def is_safe(ledger: Ledger, change: Change) -> bool:
     if source is None:
         return not refusing(checks, target)
     # Admission keeps every other kind of rule, and a replica's leaving can't break one.
-    guards = [
-        term
-        for term in dict.fromkeys([*ledger.terms[entry], *ledger.watching(entry)])
-        if term.weight is None
-        and isinstance(term, NearCheck | HardSpreadCheck)
-        and term.entry.placed.total
-    ]
+    guards = _guards(ledger, [entry])
     halves = [(target, 1), (source, -1)]
     if entry.workload.move is Move.STOP_FIRST:
         halves.reverse()
@@ -106,6 +100,44 @@ def is_safe(ledger: Ledger, change: Change) -> bool:
     for node, count in reversed(done):
         state.book([entry], [{node: -count}])
     return safe
+
+
+def is_safe_together(ledger: Ledger, moves: Sequence[Change]) -> bool:
+    """Whether each new replica is admitted beside all the others, and the end breaks no more."""
+    state = ledger.state
+    trips = [(state.entries[move.workload], move.source, move.target) for move in moves]
+    guards = _guards(ledger, [entry for entry, _, _ in trips])
+    before = _breaches(guards)
+
+    def book(entry: Entry, nodes: Iterable[int | None], count: int) -> None:
+        state.book([entry], [{node: count for node in nodes if node is not None}])
+
+    for entry, _, target in trips:
+        book(entry, [target], 1)
+    safe = True
+    for entry, source, target in trips:
+        absent = [target, source if entry.workload.move is Move.STOP_FIRST else None]
+        book(entry, absent, -1)
+        safe = safe and target is not None and not refusing(changing_checks(state, entry), target)
+        book(entry, absent, 1)
+    for entry, source, _ in trips:
+        book(entry, [source], -1)
+    safe = safe and all(now <= then for now, then in zip(_breaches(guards), before, strict=True))
+    for entry, source, target in trips:
+        book(entry, [source], 1)
+        book(entry, [target], -1)
+    return safe
+
+
+def _guards(ledger: Ledger, entries: Iterable[Entry]) -> list[NearCheck | HardSpreadCheck]:
+    terms = (term for each in entries for term in (*ledger.terms[each], *ledger.watching(each)))
+    return [
+        term
+        for term in dict.fromkeys(terms)
+        if term.weight is None
+        and isinstance(term, NearCheck | HardSpreadCheck)
+        and term.entry.placed.total
+    ]
 
 
 def _breaches(guards: Sequence[NearCheck | HardSpreadCheck]) -> list[set[int]]:

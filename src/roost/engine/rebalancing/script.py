@@ -16,7 +16,8 @@ class Script:
         self._ledger = ledger
         self.changes: list[Change] = []
         self.moves = 0
-        self._placed: set[tuple[int, int | None]] = set()
+        self.placed: set[tuple[int, int | None]] = set()
+        """Pairs of a workload and a node where the script has placed a missing replica."""
 
     def extend(self, changes: Sequence[Change], most_moves: float) -> bool:
         """Takes all the changes, which the state must hold, or none if they make too many moves."""
@@ -30,7 +31,7 @@ class Script:
                 continue
             replica = (change.workload, change.source)
             shorter = None
-            if replica in self._placed or replica in placed:
+            if replica in self.placed or replica in placed:
                 shorter = self._fold(script, len(script) - len(changes) + position)
             if shorter is None:
                 moves += 1
@@ -41,7 +42,7 @@ class Script:
             del self.changes[kept:]
             return False
         self.changes, self.moves = script, moves
-        self._placed |= placed
+        self.placed |= placed
         return True
 
     def _fold(self, script: list[Change], at: int) -> list[Change] | None:

@@ -10,6 +10,7 @@ from roost.engine.checks import all_checks
 from roost.engine.checks.near import NearCheck
 from roost.engine.checks.on import OnCheck, TaintCheck
 from roost.engine.rebalancing.chains import Openings
+from roost.engine.rebalancing.joint import joint_move
 from roost.engine.rebalancing.ledger import Tier
 from roost.engine.rebalancing.packing import evacuation
 from roost.engine.rebalancing.script import Script
@@ -134,6 +135,9 @@ class Search:
             if tier not in self._exhausted and self._moves_left > (tier is not Tier.PLACED):
                 if any(self._follow(opening, tier) for opening in Openings(stepper, tier)):
                     return True
+                if moves := joint_move(stepper, tier, self._moves_left, self.script.placed):
+                    stepper.commit(moves)
+                    return self._accept()
                 self._exhausted.add(tier)
         if self._ledger.packs and (moves := evacuation(stepper, self._moves_left)):
             stepper.commit(moves)

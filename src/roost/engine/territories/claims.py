@@ -104,6 +104,20 @@ class Claims:
                     if bit & near_enough(party, self._sets, self.anchors) and self._win(party, bit):
                         self.anchors[party] |= bit
                         progress = True
+        self._admit_mutual(parties)
+
+    def _admit_mutual(self, parties: Sequence[Party]) -> None:
+        """Those that need each other come in all together, or not at all."""
+        coming = {p: p.incoming & p.eligible & ~self.anchors[p] if p.needs else 0 for p in parties}
+        hoped = {party: self.anchors[party] | coming[party] for party in parties}
+        goal, anchors = dict(self.goal), dict(self.anchors)
+        for party in parties:
+            for bit in bits(coming[party]):
+                if not (bit & near_enough(party, self._sets, hoped) and self._win(party, bit)):
+                    self.goal.update(goal)
+                    self.anchors.update(anchors)
+                    return
+                self.anchors[party] |= bit
 
     def _win(self, party: Party, bit: int) -> bool:
         """Takes the node, if need be from workloads that run on every node."""

@@ -56,6 +56,7 @@ def territories(
     evictions: Iterable[tuple[str, str]] = (),
     fixed: Collection[str] = (),
     loose: Collection[str] = (),
+    reserved: Mapping[str, Collection[str]] | None = None,
 ) -> Territories:
     """The next lists of the workloads in `granted`, which has their present ones.
 
@@ -68,6 +69,7 @@ def territories(
       runs on every node makes way for an incoming replica.
     - `fixed`: workloads that lose no node, and gain only incoming ones.
     - `loose`: workloads that are not yet held to their lists, but are about to be.
+    - `reserved`: nodes that a workload keeps once it has them, since no other would do.
     """
     sets = NodeSets(problem.nodes)
     by_name = parties_of(Catalogue(problem), sets, granted)
@@ -81,6 +83,9 @@ def territories(
         if name in by_name and name in granted:
             by_name[name].incoming |= sets.bit.get(node, 0)
     pinned = {party: party.running | (party.granted if party.is_fixed else 0) for party in parties}
+    for name, nodes in (reserved or {}).items():
+        if (owner := by_name.get(name)) and owner.replicas:
+            pinned[owner] |= sets.of(nodes) & owner.granted & owner.eligible
     for name, node in evictions:
         if (leaver := by_name.get(name)) and not leaver.is_fixed:
             bit = sets.bit.get(node, 0)

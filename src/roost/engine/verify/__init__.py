@@ -4,8 +4,8 @@ It imports nothing but `roost.model`, so that a mistake in the planner can't be 
 """
 
 from roost.engine.verify.error import VerificationError
-from roost.engine.verify.moves import verify_rebalancing
+from roost.engine.verify.moves import move_together, verify_rebalancing
 from roost.engine.verify.plans import verify
 from roost.engine.verify.replay import Replay
 
-__all__ = ["Replay", "VerificationError", "verify", "verify_rebalancing"]
+__all__ = ["Replay", "VerificationError", "move_together", "verify", "verify_rebalancing"]

@@ -1,6 +1,7 @@
 """Replays a rebalancing's changes, and compares what it reports with where they lead."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 from roost.engine.verify.error import VerificationError
 from roost.engine.verify.hard import describe
@@ -16,8 +17,10 @@ from roost.model import (
     Problem,
     Rebalancing,
     Spread,
+    Workload,
     holds,
 )
+from roost.model.results import in_steps
 
 Carried = tuple[int, Near | Spread]
 
@@ -36,9 +39,12 @@ def verify_rebalancing(problem: Problem, rebalancing: Rebalancing) -> None:
     replay = Replay(problem)
     before = [dict(placed) for placed in replay.census.placed]
     bearing = _rules_by_picked(replay)
-    for change in rebalancing.changes:
-        _check_indexes(replay, change)
-        if change.source is not None and change.target is not None:
+    for change, *company in in_steps(rebalancing.changes):
+        for each in (change, *company):
+            _check_indexes(replay, each)
+        if company:
+            move_together(replay, [change, *company])
+        elif change.source is not None and change.target is not None:
             _move(replay, change.workload, change.source, change.target, bearing[change.workload])
         elif change.source is not None:
             _remove(replay, change.workload, change.source)
@@ -107,15 +113,48 @@ def _remove(replay: Replay, index: int, node: int) -> None:
         raise VerificationError(f"{workload.name} is removed from {site.name}, which is open to it")
 
 
-def _move(replay: Replay, index: int, source: int, target: int, rules: list[Carried]) -> None:
-    workloads = replay.problem.workloads
-    workload = workloads[index]
+def move_together(replay: Replay, moves: Sequence[Change]) -> None:
+    """Each new replica must be admitted beside all the others, and the end break nothing more."""
+    workloads, bearing = replay.problem.workloads, _rules_by_picked(replay)
+    ends = [(m.workload, m.source, m.target) for m in moves if m.source is not None]
+    trips = [(index, source, target) for index, source, target in ends if target is not None]
+    if len(trips) < len(moves):
+        raise VerificationError("only moves can be made together")
+    for (index, source), count in Counter(trip[:2] for trip in trips).items():
+        _check_movable(workloads[index])
+        if not workloads[index].moves_with_peers or replay.placed(index).get(source, 0) < count:
+            raise VerificationError(f"{workloads[index].name} can't make that move with others")
+    rules = [each for index, _, _ in trips for each in bearing[index] if replay.placed(each[0])]
+    before = [_breach(replay, *each) for each in rules]
+    for index, _, target in trips:
+        replay.add(index, target)
+    for index, source, target in trips:
+        stops_first = workloads[index].move is Move.STOP_FIRST
+        for node in (target, source) if stops_first else (target,):
+            replay.remove(index, node)
+        _admit(replay, index, target)
+        if stops_first:
+            replay.add(index, source)
+    for index, source, _ in trips:
+        replay.remove(index, source)
+    for (owner, rule), earlier in zip(rules, before, strict=True):
+        if not _breach(replay, owner, rule) <= earlier:
+            raise VerificationError(f"the moves break {describe(rule)} of {workloads[owner].name}")
+
+
+def _check_movable(workload: Workload) -> None:
     if (
         workload.move is Move.NEVER
         or workload.mode is not Mode.REPLICATED
         or workload.kind.lower() in ("job", "cronjob")
     ):
         raise VerificationError(f"{workload.name} may not be moved")
+
+
+def _move(replay: Replay, index: int, source: int, target: int, rules: list[Carried]) -> None:
+    workloads = replay.problem.workloads
+    workload = workloads[index]
+    _check_movable(workload)
     rules = [(owner, rule) for owner, rule in rules if replay.placed(owner)]
     before = [_breach(replay, *each) for each in rules]
     for starting in (True, False) if workload.move is Move.START_FIRST else (False, True):

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from roost.formats.compose.tree import Item
-from roost.formats.storage import Storage, storage_kind
+from roost.formats.storage import Mounted, storage_kind
 from roost.model import Origin
 
 # A Windows drive letter's colon separates nothing.
 _SHORT_FORM = re.compile(r"((?:[A-Za-z]:(?=\\|/[^:]*:/))?[^:]*):((?:[A-Za-z]:(?=\\))?[^:]*):?(.*)")
 _HOST_PATH = re.compile(r"[./~\\]|[A-Za-z]:|$")
+_TRUE = ("true", "yes", "y", "on")
 
 
 class Mount(Struct, frozen=True):
@@ -26,7 +27,7 @@ def parse_mount(item: Item) -> Mount:
     if isinstance(item.value, dict):
         source, target = item.at("source"), item.at("target")
         words = ":".join(filter(None, (source.written, target.written)))
-        read_only = item.at("read_only").text.lower() in ("true", "yes", "y", "on")
+        read_only = item.at("read_only").text.lower() in _TRUE
         origin = item.origin.saying(f"volumes: {words}")
         return Mount(item.at("type").text or "volume", source.text, target.text, read_only, origin)
     origin = item.origin.saying(f"volumes: {item.written}")
@@ -51,9 +52,18 @@ def volume_driver(mount: Mount, service: Item, volumes: Item) -> Item:
     return declared if declared.text else service.at("volume_driver")
 
 
-def storage_of(service: Item, volumes: Item) -> Iterator[tuple[Storage, Origin]]:
+def storage_of(service: Item, volumes: Item, project: str) -> Iterator[Mounted]:
     for mount in mounts_of(service):
         driver = volume_driver(mount, service, volumes).text
         filesystem = volumes.at(mount.source, "driver_opts", "type").text
         kind = storage_kind(mount.kind, mount.source, mount.read_only, driver, filesystem)
-        yield kind, mount.origin
+        is_named = mount.kind == "volume" and mount.source
+        name = _docker_name(mount.source, volumes.at(mount.source), project) if is_named else ""
+        yield Mounted(kind, mount.origin, name)
+
+
+def _docker_name(key: str, declared: Item, project: str) -> str:
+    external = declared.at("external")
+    is_external = isinstance(external.value, dict) or external.text.lower() in _TRUE
+    usual = key if is_external else f"{project}_{key}"
+    return external.at("name").text or declared.at("name").text or usual

@@ -12,9 +12,9 @@ from roost.formats.compose.values import Values
 from roost.formats.compose.written_rules import WrittenRules
 from roost.formats.reading import MAX_REPLICAS
 from roost.formats.rules import service_selector, workload_key
-from roost.formats.storage import default_move
+from roost.formats.storage import Mounted, default_move, lasting_volumes
 from roost.formats.swarm_updates import swarm_rollout
-from roost.model import Mode, Move, Origin, Predicate, Rule, Value, Workload, keys
+from roost.model import Mode, Predicate, Rule, Value, Volumes, Workload, keys
 from roost.model.rollout import Rollout
 
 _MODES = ("replicated", "global", "replicated-job", "global-job")
@@ -41,7 +41,10 @@ class ServiceReader:
         itself = service_selector(self._project.name, self._name)
         ports, caps = read_ports(service, values, itself, is_stack=self._is_stack)
         replicas = 1 if self.count is None else self.count
-        move, local_data = self._mobility()
+        mounts = self._mounts()
+        update_order = service.at("deploy", "update_config", "order")
+        order = values.choice(update_order, ("start-first", "stop-first"))
+        move, local_data = default_move(mounts, order)
         return Workload(
             name=self._name,
             kind="job" if self._is_job else "service",
@@ -55,6 +58,8 @@ class ServiceReader:
             priority=rule_set.priority,
             move=rule_set.move or move,
             local_data=local_data,
+            volumes=self._volumes(mounts, order),
+            moves_with_peers=self._is_stack,
             rollout=self._rollout(itself),
             origin=service.origin,
         )
@@ -145,13 +150,17 @@ class ServiceReader:
         numbers = range(1, min(max(replicas, 1), _MOST_NAMED) + 1)
         return tuple(f"{stem}{number}" for stem in stems for number in numbers)
 
-    def _mobility(self) -> tuple[Move, Origin | None]:
-        """The default way to move a replica, and the mount whose data a move leaves behind."""
-        update_order = self._service.at("deploy", "update_config", "order")
-        order = self._values.choice(update_order, ("start-first", "stop-first"))
-        volumes = self._project.root.at("volumes")
-        sources = _with_volume_sources(self._name, self._project.services)
-        return default_move((each for s in sources for each in storage_of(s, volumes)), order)
+    def _mounts(self) -> list[Mounted]:
+        project = self._project
+        volumes = project.root.at("volumes")
+        sources = _with_volume_sources(self._name, project.services)
+        return [each for source in sources for each in storage_of(source, volumes, project.name)]
+
+    def _volumes(self, mounts: list[Mounted], update_order: str | None) -> Volumes | None:
+        if not self._is_stack or self.is_global:
+            return None
+        orders = (update_order, self._service.at("deploy", "rollback_config", "order").text)
+        return lasting_volumes(mounts, self.written.rule_set.move, orders)
 
 
 def _with_volume_sources(name: str, services: Mapping[str, Item]) -> list[Item]:

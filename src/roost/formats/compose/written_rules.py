@@ -4,13 +4,13 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 
-from roost.formats.allow_lists import is_allow_constraint
 from roost.formats.compose.dotenv import parse_dotenv
 from roost.formats.compose.project import Project
 from roost.formats.compose.routes import Form
 from roost.formats.compose.schema import RULES_KEY
 from roost.formats.compose.tree import Item, assignments
 from roost.formats.compose.values import Values
+from roost.formats.node_labels import is_allow_constraint
 from roost.formats.reading import MAX_REPLICAS
 from roost.formats.rules import RULES_LABEL, RuleSet
 from roost.formats.rules.classic import KINDS_BY_LABEL, LABELS_BY_KIND

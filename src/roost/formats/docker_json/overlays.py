@@ -19,16 +19,13 @@ STEERING_LABEL = "roost.steering"
 NO_ORDER_LABEL = "roost.no-update-order"
 FORMAT = 1
 
-# Labels of nodes.
-NUDGE_PREFIX = "roost.node."  # And the node's own ID: sets it apart, for a spread preference.
-HELD_LABEL = "roost.held"  # roost paused this node for a moment, and owes it `active`.
-
 _PATHS = {
     "Preferences": ("TaskTemplate", "Placement"),
     "MaxReplicas": ("TaskTemplate", "Placement"),
     "Platforms": ("TaskTemplate", "Placement"),
     "ForceUpdate": ("TaskTemplate",),
     "UpdateConfig": (),
+    "Replicas": ("Mode", "Replicated"),
 }
 DEFAULT_UPDATE_CONFIG = {
     "Parallelism": 1,
@@ -49,6 +46,8 @@ class Overlay(Struct, frozen=True, kw_only=True):
     why: str = ""
     target: str = ""
     """For a move, the ID of the node that the new task is sent to."""
+    slots: tuple[int, ...] = ()
+    """For a move that adds tasks before it removes any, the slots of the added ones."""
     constraints: tuple[str, ...] = ()
     """Those that roost added."""
     fields: dict[str, tuple[Any, Any]] = {}
@@ -87,6 +86,7 @@ def with_overlay(
     fields: Mapping[str, Any] | None = None,
     why: str = "",
     target: str = "",
+    slots: Sequence[int] = (),
 ) -> Spec:
     """A copy with these additions in place of the label's earlier ones. `None` unsets a field."""
     spec = without_overlay(spec, label)
@@ -100,7 +100,14 @@ def with_overlay(
         if not _same(part.get(name), value):
             changed[name] = (part.get(name), value)
             _set(part, name, copy.deepcopy(value))
-    overlay = Overlay(version=FORMAT, why=why, target=target, constraints=added, fields=changed)
+    overlay = Overlay(
+        version=FORMAT,
+        why=why,
+        target=target,
+        slots=tuple(slots),
+        constraints=added,
+        fields=changed,
+    )
     _part(spec, ("Labels",))[label] = msgspec.json.encode(overlay).decode()
     return spec
 
@@ -141,7 +148,7 @@ def essence(spec: Spec) -> Any:
     """The authored spec without `ForceUpdate` or empty values, for comparing."""
     spec = authored(spec)
     _part(spec, ("TaskTemplate",)).pop("ForceUpdate", None)
-    return _pruned(spec)
+    return pruned(spec)
 
 
 def _restored(name: str, current: Any, before: Any, after: Any) -> Any:
@@ -166,22 +173,22 @@ def _part(spec: Spec, path: Sequence[str]) -> Spec:
 
 
 def _set(part: Spec, name: str, value: Any) -> None:
-    if value:
+    if value or (name == "Replicas" and value == 0):
         part[name] = value
     else:
         part.pop(name, None)
 
 
 def _same(one: Any, other: Any) -> bool:
-    return bool(_pruned(one) == _pruned(other))
+    return bool(pruned(one) == pruned(other))
 
 
-def _pruned(value: Any) -> Any:
+def pruned(value: Any) -> Any:
     """Docker leaves out some empty values and fills in others."""
     if isinstance(value, dict):
-        value = {key: kept for key, each in value.items() if (kept := _pruned(each)) is not None}
+        value = {key: kept for key, each in value.items() if (kept := pruned(each)) is not None}
     elif isinstance(value, list | tuple):
-        value = [_pruned(each) for each in value]
+        value = [pruned(each) for each in value]
     return value or None
 
 

@@ -15,12 +15,7 @@ from roost.formats.docker_json.container_facts import (
     TASK_LABEL,
     ContainerFacts,
 )
-from roost.formats.docker_json.overlays import (
-    FENCE_LABEL,
-    NO_ORDER_LABEL,
-    NUDGE_PREFIX,
-    STEERING_LABEL,
-)
+from roost.formats.docker_json.overlays import FENCE_LABEL, NO_ORDER_LABEL, STEERING_LABEL
 from roost.formats.docker_json.schema import (
     ContainerSpec,
     Driver,
@@ -31,6 +26,7 @@ from roost.formats.docker_json.schema import (
     VolumeOptions,
 )
 from roost.formats.docker_json.services import STACK_LABEL
+from roost.formats.node_labels import DATA_PREFIX, NUDGE_PREFIX
 from roost.formats.rules import RULES_LABEL
 from roost.formats.rules.classic import KINDS_BY_LABEL
 from roost.formats.taints import TAINT_LABEL
@@ -121,7 +117,7 @@ class Redactor:
             return False
         if value.lower() in (spelled_out or ()):
             return True
-        if name.startswith((TAINT_LABEL, NUDGE_PREFIX)):
+        if name.startswith((TAINT_LABEL, NUDGE_PREFIX, DATA_PREFIX)):
             return True
         return not looks_like_credential(name, value)
 

@@ -3,7 +3,7 @@
 Go writes an empty list or map as `null` at times, so those may be `None`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from msgspec import Struct, field
@@ -206,6 +206,7 @@ class ServiceSpec(_Object, frozen=True):
     task_template: TaskTemplate = TaskTemplate()
     mode: ServiceMode = ServiceMode()
     update_config: UpdateConfig | None = None
+    rollback_config: UpdateConfig | None = None
     endpoint_spec: Ports | None = None
 
 
@@ -216,10 +217,17 @@ class JobStatus(_Object, frozen=True):
 class UpdateStatus(_Object, frozen=True):
     state: str = ""
     message: str = ""
+    is_spent: bool = False
+    """Not Docker's: it is paused, but has no task left to replace."""
 
 
-class Labelled(_Object, frozen=True):
+class Placed(_Object, frozen=True):
+    placement: Placement | None = None
+
+
+class PreviousSpec(_Object, frozen=True):
     labels: dict[str, str] | None = None
+    task_template: Placed = Placed()
 
 
 class Service(_Object, frozen=True):
@@ -227,7 +235,7 @@ class Service(_Object, frozen=True):
     version: Version = Version()
     spec: ServiceSpec = ServiceSpec()
     job_status: JobStatus | None = None
-    previous_spec: Labelled | None = None
+    previous_spec: PreviousSpec | None = None
     update_status: UpdateStatus | None = None
 
     @property
@@ -236,9 +244,22 @@ class Service(_Object, frozen=True):
 
     @property
     def is_updating(self) -> bool:
-        """Whether an update or a rollback is under way, or paused."""
-        state = self.update_status.state if self.update_status else ""
-        return state not in ("", "completed", "rollback_completed")
+        """Whether an update or a rollback is under way, or paused with tasks left to replace."""
+        is_over = self.update_state in ("", "completed", "rollback_completed")
+        return not is_over and not (self.update_status and self.update_status.is_spent)
+
+    @property
+    def previous_labels(self) -> Mapping[str, str]:
+        return (self.previous_spec.labels if self.previous_spec else None) or {}
+
+    @property
+    def update_state(self) -> str:
+        return self.update_status.state if self.update_status else ""
+
+    @property
+    def has_paused_update(self) -> bool:
+        """Whether any write would resume a rollout that Swarm has stopped."""
+        return self.is_updating and "paused" in self.update_state
 
 
 class TaskSpec(_Object, frozen=True):

@@ -6,7 +6,6 @@ from typing import TypeAlias, TypeVar
 
 import msgspec
 
-from roost.formats.allow_lists import is_allow_constraint
 from roost.formats.docker_json import overlays
 from roost.formats.docker_json.container_facts import RULE_ENTRIES
 from roost.formats.docker_json.nodes import amounts_in
@@ -22,10 +21,18 @@ from roost.formats.docker_json.schema import (
     reservations_of,
     unlocated,
 )
+from roost.formats.node_labels import is_data_constraint, is_fence_constraint
 from roost.formats.reading import MAX_REPLICAS
 from roost.formats.rules import RULES_LABEL, RuleSet, service_selector, workload_key
 from roost.formats.rules.classic import KINDS_BY_LABEL
-from roost.formats.storage import Storage, default_move, plugin_rule, storage_kind
+from roost.formats.storage import (
+    Mounted,
+    Storage,
+    default_move,
+    lasting_volumes,
+    plugin_rule,
+    storage_kind,
+)
 from roost.formats.swarm_updates import swarm_rollout
 from roost.model import (
     CPU,
@@ -43,6 +50,7 @@ from roost.model import (
     Reason,
     Request,
     Value,
+    Volumes,
     Workload,
     all_of,
     any_of,
@@ -94,7 +102,8 @@ def read_service(
     mounts = []
     for index, mount in enumerate(container.mounts or ()):
         place = at(f"mount {mount.source}:{mount.target}", (*_CONTAINER, "Mounts", index))
-        mounts.append((_storage(mount), place))
+        volume = mount.source if mount.type == "volume" else ""
+        mounts.append(Mounted(_storage(mount), place, volume))
         if mount.type == "cluster":
             why = f"{name} is planned as if every node could reach this cluster volume"
             rules.warnings.append(Reason(place, why))
@@ -118,12 +127,15 @@ def read_service(
         at("", ("Spec", "UpdateConfig", "Order")) if order else origin,
         is_global=bool(spec.mode.global_service),
     )
+    is_global = spec.mode.global_service or spec.mode.global_job
+    orders = (order, spec.rollback_config.order if spec.rollback_config else None)
+    volumes = None if is_global else lasting_volumes(mounts, rules.move, orders)
     workload = Workload(
         name=name,
         kind="job" if service.is_job else "service",
         attributes=_attributes(spec, container, own_stack, short_name),
         replicas=min(max(replicas, 0), MAX_REPLICAS),
-        mode=Mode.GLOBAL if spec.mode.global_service or spec.mode.global_job else Mode.REPLICATED,
+        mode=Mode.GLOBAL if is_global else Mode.REPLICATED,
         requests=requests_for(reservations_of(spec.task_template), reserved_at),
         ports=_host_ports(spec, at),
         rules=tuple(rules.rules),
@@ -131,6 +143,8 @@ def read_service(
         priority=rules.priority,
         move=rules.move or move,
         local_data=local_data,
+        volumes=volumes and _as_fenced(volumes, service),
+        moves_with_peers=True,
         rollout=None if service.is_job else rollout,
         given=False,
         origin=origin,
@@ -162,6 +176,25 @@ def _authored(spec: ServiceSpec) -> tuple[ServiceSpec, str | None]:
         return spec, str(error)
     except (TypeError, ValueError, AttributeError) as error:
         return spec, f"a label of roost's is damaged: {error}"
+
+
+def _as_fenced(volumes: Volumes, service: Service) -> Volumes:
+    """A fence that tests for the data shows that there was some. A stock deploy wipes it."""
+
+    def tests_for_data(placement: Placement | None) -> bool:
+        return any(map(is_data_constraint, (placement and placement.constraints) or ()))
+
+    spec, labels = service.spec, service.spec.labels or {}
+    earlier = service.previous_spec.task_template.placement if service.previous_spec else None
+    had_data = tests_for_data(spec.task_template.placement)
+    fenced = spec.task_template.placement if had_data else earlier
+    is_settled = tests_for_data(fenced) and overlays.STEERING_LABEL not in labels
+    return msgspec.structs.replace(
+        volumes,
+        is_held=had_data or has_written_rules(spec) or overlays.FENCE_LABEL in labels,
+        homes=frozenset() if had_data else None,
+        per_node=fenced.max_replicas if fenced and is_settled else 0,
+    )
 
 
 def requests_for(reservations: Resources, origin: Origin) -> tuple[Request, ...]:
@@ -200,7 +233,7 @@ def _add_written_rules(
     placement = spec.task_template.placement or Placement()
     for index, text in enumerate(placement.constraints or ()):
         origin = at(text, (*_PLACEMENT, "Constraints", index))
-        if not is_allow_constraint(text):
+        if not is_fence_constraint(text):
             attempt(partial(rules.add_constraint, origin=origin), text)
     rules.add_preferences(
         [

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from roost.formats.docker_json.schema import Resources, Service, Task, reservations_of
 from roost.formats.docker_json.services import host_port, requests_for
 from roost.formats.storage import plugin_rule
-from roost.model import Mode, Node, Not, On, OneOf, Origin, Workload, keys
+from roost.model import Mode, Node, Not, On, OneOf, Origin, Volumes, Workload, keys
 
 # A pending task of a global service names its node already, but holds nothing there.
 _HOLDING = frozenset({"assigned", "accepted", "preparing", "ready", "starting", "running"})
@@ -30,6 +30,11 @@ def holds_resources(task: Task) -> bool:
 
 def is_wanted(task: Task) -> bool:
     return task.desired_state not in _DISMISSED
+
+
+def is_running(task: Task) -> bool:
+    """A dead node's task still says `running`, but is no longer wanted."""
+    return task.status.state == "running" and is_wanted(task)
 
 
 def with_tasks(
@@ -73,6 +78,8 @@ def with_tasks(
         rules=(*workload.rules, *_network_rules(tasks, workload.origin)),
         running=dict(active.pop(current, {})),
     )
+    if workload.volumes:
+        workload = replace(workload, volumes=_as_used(workload.volumes, workload, tasks, nodes))
     if workload.kind == "job":
         workload = _less_completed(workload, service, tasks, nodes)
     return [*_revisions(workload, active), *_holders(workload.name, stopping, workload.origin)]
@@ -88,6 +95,28 @@ def without_service(
         if node and node.state.is_live and holds_resources(task):
             placed[_footprint(task, frozenset(), frozenset())][node.name] += 1
     return list(_holders(name, placed, origin))
+
+
+def _as_used(
+    volumes: Volumes, workload: Workload, tasks: Sequence[Task], nodes: Mapping[str, Node]
+) -> Volumes:
+    """Its data is where each replica last ran. The labels on nodes, if any, know better."""
+
+    def standing(task: Task) -> tuple[bool, bool, int]:
+        started = task.status.container_status and task.status.container_status.container_id
+        return is_running(task), bool(started) and task.status.state != "ready", task.version.index
+
+    # Where a fence's nodes have all left, what is left of its history may be a stray's.
+    counts = is_running if volumes.homes is not None else _has_had_a_place
+    last = {t.slot: t for t in sorted(tasks, key=standing) if t.node_id in nodes and counts(t)}
+    homes = frozenset(nodes[task.node_id].name for task in last.values())
+    if workload.kind == "job":
+        homes = frozenset()
+    return replace(volumes, homes=homes or volumes.homes, serves=workload.replicas)
+
+
+def _has_had_a_place(task: Task) -> bool:
+    return task.desired_state != "remove" and task.status.state not in ("pending", "rejected")
 
 
 def _footprint(task: Task, usual_ports: _PortSet, unfixed: _PortSet) -> _Footprint:

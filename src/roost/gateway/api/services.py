@@ -74,7 +74,7 @@ def _manager(gateway: Gateway) -> Engine:
 def _desk(gateway: Gateway, manager: Engine) -> Desk:
     desks = _desks.setdefault(gateway, {})
     desk = desks.get(manager.name)
-    if desk is None or desk.crew.client.endpoint != manager.endpoint:
+    if desk is None or desk.session.client.endpoint != manager.endpoint:
         desk = desks[manager.name] = Desk(manager.endpoint)
     return desk
 

@@ -5,12 +5,12 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from roost.docker import DockerClient, Endpoint
+from roost.docker import ELECTION, DockerClient, Endpoint
 from roost.formats.docker_json.overlays import Spec, UnreadableOverlay, essence
 from roost.gateway.recent import Recent
 from roost.gateway.services.errands import SECONDS_TO_ROLL_OUT, Errand
 from roost.runtime import log
-from roost.swarm.deploy import Crew
+from roost.swarm.deploy import Session
 from roost.swarm.errors import TROUBLES
 from roost.swarm.history import digest
 
@@ -23,14 +23,13 @@ class Desk:
 
     def __init__(self, endpoint: Endpoint) -> None:
         # A client of its own, which outlasts the fleet's.
-        self.crew = Crew(DockerClient(endpoint), "gateway")
+        self.session = Session(DockerClient(endpoint, patience=ELECTION), "gateway")
         self.admission = asyncio.Lock()
         """Held from the check of a client's version until its spec is written."""
         self._errands: dict[str, Errand] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._shown: Recent[str] = Recent(_MOST_VERSIONS_REMEMBERED)
         """Fingerprints, by a service's ID and version."""
-        self._pauses: dict[str, tuple[str, int | None]] = {}
         self._catching_up: asyncio.Task[None] | None = None
         self._catch_up_until = 0.0
         self._is_behind = False
@@ -42,19 +41,14 @@ class Desk:
         """Returns once the manager has answered its spec."""
         self._tasks.add(errand.task)
         errand.task.add_done_callback(lambda _: self._end(errand))
-        if await errand.written():
-            self._pauses.pop(errand.name, None)
-            if not errand.task.done():
-                self._errands[errand.name] = errand
+        if await errand.written() and not errand.task.done():
+            self._errands[errand.name] = errand
 
     def show(self, service: dict[str, Any], *, remember: bool = True) -> None:
         """Makes it say what was promised, or a client that waits would be done too soon."""
         name, version = service["Spec"].get("Name", ""), service["Version"]["Index"]
         status, errand = service.get("UpdateStatus") or {}, self._errands.get(name)
-        pause = errand.deployment.pause if errand else self._pause_of(name, version)
-        if pause:
-            service["UpdateStatus"] = {**status, "State": "paused", "Message": pause}
-        elif errand and status.get("State") == "completed":
+        if errand and status.get("State") == "completed":
             service["UpdateStatus"] = {**status, "State": "updating"}
         if errand and errand.replicas is not None:
             service["Spec"]["Mode"] = {"Replicated": {"Replicas": errand.replicas}}
@@ -77,20 +71,10 @@ class Desk:
         if self._catching_up is None or self._catching_up.done():
             self._catching_up = asyncio.create_task(self._keep_catching_up())
 
-    def _pause_of(self, name: str, version: int) -> str | None:
-        """It holds for the first version that is seen after the errand."""
-        why, seen = self._pauses.pop(name, (None, None))
-        if why is None or seen not in (None, version):
-            return None
-        self._pauses[name] = why, version
-        return why
-
     def _end(self, errand: Errand) -> None:
         self._tasks.discard(errand.task)
         if self._errands.get(errand.name) is errand:
             del self._errands[errand.name]
-            if why := errand.deployment.pause:
-                self._pauses[errand.name] = why, None
         if not errand.task.cancelled():
             self.catch_up()
 
@@ -100,7 +84,7 @@ class Desk:
             await asyncio.sleep(pause)
             self._is_behind, pause = False, min(pause * 1.5, _LONGEST_PAUSE)
             try:
-                if await self.crew.catch_up():
+                if await self.session.catch_up():
                     self._is_behind = True
             except TROUBLES as error:
                 self._is_behind = True

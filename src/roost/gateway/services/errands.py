@@ -12,9 +12,9 @@ from roost.model.wording import count_of
 from roost.runtime import log
 from roost.runtime.faults import why_failed
 from roost.swarm.board import Board
-from roost.swarm.deploy import Crew, Deployment, Proposal, Submission
+from roost.swarm.deploy import Deployment, Proposal, Session, Submission
 from roost.swarm.deploy.blueprint import Declined, Extras
-from roost.swarm.deploy.cautions import cautions
+from roost.swarm.deploy.cautions import cautions, data_notes
 from roost.swarm.errors import TROUBLES, LeaseLost, Outdated, Unsafe
 from roost.swarm.view import View
 
@@ -29,13 +29,13 @@ class Errand:
     """Begins at once. `send` writes the spec with the client's credentials, and is then dropped."""
 
     def __init__(
-        self, crew: Crew, submission: Submission, view: View, board: Board, send: Send
+        self, session: Session, submission: Submission, view: View, board: Board, send: Send
     ) -> None:
         self.name: str = submission.spec["Name"]
         workload = submission.reading.workloads[0]
         has_count = workload.mode is Mode.REPLICATED and workload.kind != "job"
         self.replicas = workload.replicas if has_count else None
-        self._submission, self._board, self._crew = submission, board, crew
+        self._submission, self._board, self._session = submission, board, session
         self._send: Send | None = send
         self._reply: Reply | None = None
         self._error: Exception | None = None
@@ -43,7 +43,7 @@ class Errand:
         self._is_sent = asyncio.Event()
         self._proposal = Proposal(submission, view, prune=False)
         self.deployment = Deployment(
-            crew, self._proposal, self._submit, say=lambda _: None, warn=self._warn
+            session, self._proposal, self._submit, say=lambda _: None, warn=self._warn
         )
         self.task = asyncio.create_task(self._run())
 
@@ -51,7 +51,7 @@ class Errand:
         """Waits for the manager's answer to the spec, and says whether it took it."""
         if not await self._until(self._is_sent, SECONDS_TO_BEGIN):
             self.task.cancel()
-            rival = self._crew.lease.rival
+            rival = self._session.lease.rival
             why = f"the {rival} is still at work on this Swarm" if rival else "the Swarm is slow"
             raise ApiError(503, f"roost gave up on {self.name} after {SECONDS_TO_BEGIN} s: {why}")
         return self._reply is not None and self._reply.status < 300
@@ -124,6 +124,7 @@ class Errand:
             ).removesuffix(": ")
         yield from map(worded, reading.warnings)
         yield from map(worded, unknown_topologies(reading.workloads, proposal.problem.nodes))
+        yield from data_notes(proposal)
         yield from map(worded, cautions(proposal, self._board))
 
     def _warn(self, text: str) -> None:

@@ -20,7 +20,9 @@ from roost.swarm import history
 from roost.swarm.board import read_board
 from roost.swarm.deploy import Submission
 from roost.swarm.errors import Outdated, Unsafe
+from roost.swarm.rollback import login_for
 from roost.swarm.view import workload_name
+from roost.swarm.writer import Pull
 
 _STALE = json_reply({"message": "rpc error: code = Unknown desc = update out of sequence"}, 500)
 _ATTEMPTS = 5
@@ -37,7 +39,8 @@ class ServiceWrite:
 
     def __init__(self, desk: Desk, link: Link, request: Request) -> None:
         self._desk, self._link, self._request = desk, link, request
-        self._client = desk.crew.client
+        self._client = desk.session.client
+        self._pull = Pull()
 
     async def create(self, sent: Spec) -> Reply:
         # A fence needs the name before Docker would make one up.
@@ -58,6 +61,7 @@ class ServiceWrite:
                 _insist_on_safe_rollback(found)
                 return await self._ask(sent)
             sent, is_ours = await self._previous(found), True
+            await self._choose_login(found, sent)
         submission = _submission({"Name": found["Spec"]["Name"], **sent}, found["Spec"])
         if not is_ours and not await self._is_concerned(submission, found["ID"]):
             if not self._desk.is_current(found, version):
@@ -77,7 +81,7 @@ class ServiceWrite:
         self, submission: Submission, found: dict[str, Any] | None, send: Send
     ) -> Errand | None:
         """`None` if Docker is sure to refuse the spec, and so nothing may be done for it."""
-        view, name = await self._desk.crew.look(), submission.spec["Name"]
+        view, name = await self._desk.session.look(), submission.spec["Name"]
         key = submission.key(submission.short_name)
         if found is None:
             if any(each.spec.name.lower() == name.lower() for each in view.services.values()):
@@ -93,7 +97,7 @@ class ServiceWrite:
             board = await read_board(self._client)
         except Unsafe as error:
             raise ApiError(409, str(error)) from None
-        errand = Errand(self._desk.crew, submission, view, board, send)
+        errand = Errand(self._desk.session, submission, view, board, send)
         await self._desk.begin(errand)
         return errand
 
@@ -105,10 +109,12 @@ class ServiceWrite:
                 break
             if not _has_placement(found["Spec"]) and "Job" not in _mode(spec):
                 # Keeps out of `PreviousSpec` a spec that would crash the manager in a rollback.
-                await self._desk.crew.writer.change_service(
+                await self._desk.session.writer.change_service(
                     found["ID"], lambda same: same, during_update=True, even_if_same=True
                 )
                 continue
+            if self._request.query.get("rollback") == "previous":
+                await self._choose_login(found, spec)  # Scaling down may have cost Swarm the login.
             reply = await self._ask_with_extras(spec, found)
             if reply.status < 300 or b"update out of sequence" not in reply.body:
                 return reply
@@ -126,12 +132,15 @@ class ServiceWrite:
         query = {**self._request.query, "version": str(found["Version"]["Index"])}
         if query.get("rollback") == "previous":
             del query["rollback"]  # The spec is the earlier one already.
+            query = {**query, "registryAuthFrom": "spec", **self._pull.query}
+            added = [(name.lower().encode(), value.encode()) for name, value in self._pull.headers]
+            self._request.headers = [*self._request.headers, *added]
         path = f"/services/{found['ID']}/update"
         return await self._link.ask(self._request, path=path, query=query, json=spec)
 
     async def _find(self, reference: str) -> dict[str, Any] | None:
         try:
-            return await self._desk.crew.writer.inspect(reference)
+            return await self._desk.session.writer.inspect(reference)
         except Outdated:
             return None
 
@@ -147,6 +156,14 @@ class ServiceWrite:
         forced = found["Spec"]["TaskTemplate"].get("ForceUpdate", 0)
         previous["TaskTemplate"]["ForceUpdate"] = forced
         return previous
+
+    async def _choose_login(self, found: dict[str, Any], previous: Spec) -> None:
+        """Swarm would pull the earlier image with the present login, which may be another's."""
+        try:
+            if not self._request.header("x-registry-auth"):
+                self._pull = await login_for(self._client, found, previous, None)
+        except Unsafe as error:
+            raise ApiError(409, str(error)) from None
 
     def _is_ours(self, found: dict[str, Any]) -> bool:
         spec = msgspec.convert(found, Service).spec

@@ -3,7 +3,6 @@
 import re
 from typing import Any
 
-from roost.formats.allow_lists import allow_constraint, is_allow_constraint
 from roost.formats.compose import Item, Project
 from roost.formats.compose.routes import Form
 from roost.formats.compose.schema import RULES_KEY
@@ -18,6 +17,7 @@ from roost.formats.compose.writing import (
     yaml_text,
 )
 from roost.formats.compose.written_rules import WrittenRules
+from roost.formats.node_labels import allow_constraint, is_allow_constraint
 from roost.formats.reading import Reading
 from roost.formats.rules import RULES_LABEL, entries_in
 from roost.formats.rules.expression_writer import expression

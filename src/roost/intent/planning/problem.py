@@ -16,6 +16,7 @@ from roost.formats.kubernetes import read_kubernetes
 from roost.formats.kubernetes.tolerations import CORDON
 from roost.formats.reading import Options, Reading
 from roost.formats.topologies import unknown_topologies
+from roost.formats.volume_homes import with_homes
 from roost.intent import on_swarm
 from roost.intent.as_model import with_intent
 from roost.intent.container import GPU
@@ -65,6 +66,7 @@ def pose(
     else:
         placed = _after(state.settled, [w for w in placed if w.given], nodes, read.uncounted)
     reconcile.take_down(nodes, sorted(state.lost))
+    placed = with_homes(nodes.values(), placed)
     warnings += unknown_topologies(placed, state.nodes)
     if inputs.docker_dumps:
         from roost.formats.docker_json.snapshot import withheld_labels

@@ -1,4 +1,8 @@
-"""One service's way from the plan to running: the writes around the stock deploy."""
+"""One service's way from the plan to running: the writes around the stock deploy.
+
+Where it can, the stock deploy's write is the last, so that the rollout and its rollback are Swarm's
+own. Only new tasks that Swarm would place otherwise than the plan are added by later writes.
+"""
 
 from collections import Counter
 from collections.abc import Callable
@@ -15,18 +19,29 @@ from roost.formats.docker_json.overlays import (
     without_overlay,
 )
 from roost.formats.docker_json.tasks import is_wanted
-from roost.model import Mode, NodeState
+from roost.formats.node_labels import deny_constraint, is_allow_constraint
+from roost.formats.rules.swarm import parse_stock_constraint
+from roost.model import Mode, NodeState, holds
+from roost.model.volumes import is_data_rule
 from roost.swarm import history, scaling
+from roost.swarm.deciding import checked_plan
 from roost.swarm.deploy.blueprint import Extras
-from roost.swarm.deploy.pinning import minds_its_place, rollout_pin
-from roost.swarm.deploy.proposal import FIRST_PLACEMENT, Proposal, checked_plan, suits
+from roost.swarm.deploy.proposal import FIRST_PLACEMENT, Proposal
+from roost.swarm.deploy.rollouts import minds_its_place, nodes_to_deny
 from roost.swarm.deploy.watching import Watch
-from roost.swarm.fences import is_open
+from roost.swarm.fences import is_open, suits
+from roost.swarm.holding import deny_nodes
 from roost.swarm.native import Fence
-from roost.swarm.scaling import replicas_of
-from roost.swarm.steering import Steering, release
-from roost.swarm.upkeep import has_paused_update
-from roost.swarm.view import View, counts_by_node, is_damaged, is_steered
+from roost.swarm.steering import Steering, only_on, release
+from roost.swarm.upkeep import awaits_its_rollout
+from roost.swarm.view import (
+    View,
+    counts_by_node,
+    held_volumes,
+    is_damaged,
+    is_steered,
+    replicas_of,
+)
 from roost.swarm.writer import Writer
 
 
@@ -35,14 +50,14 @@ class Arrival:
         self, proposal: Proposal, name: str, writer: Writer, warn: Callable[[str], None]
     ) -> None:
         self.name, self.key = name, proposal.stack.key(name)
+        self.docker_name = proposal.stack.docker_name(name)
         self.workload = proposal.workloads[name]
         self.planned = Counter(proposal.outcomes[name].nodes)
         """By node name."""
         self.has_count = self.workload.mode is Mode.REPLICATED and self.workload.kind != "job"
         self.is_evicted = name in proposal.evicted
-        self.pin: Steering | None = None
-        self.owes_writes = False
-        """Whether it needs a write once its rollout is over."""
+        self.denied: set[str] = set()
+        """The nodes that are labelled to keep its rollout and its new tasks off."""
         self.may_drift = False
         """Whether a rollout may leave its tasks worse placed than the plan has them."""
         self.is_settled = False
@@ -50,39 +65,67 @@ class Arrival:
         old = proposal.running(name)
         self.watch = Watch(proposal.view.tasks_of(old) if old else ())
         self._proposal, self._writer, self._warn = proposal, writer, warn
+        self._minds = self.has_count and minds_its_place(proposal, name)
+        # One that books nothing and has no rules may as well be placed by Swarm.
+        self._cares = bool(
+            self._minds
+            or self.workload.requests
+            or self.workload.ports
+            or name in proposal.stack.carriers
+            or (old and self.key in proposal.view.with_rules)
+        )
         self._before: Spec | None = None
         self._before_that: Spec | None = None
-        self._version: int | None = None
-        self._is_in_file = False
+        self._is_in_file = self._is_steered = False
 
-    async def make_room(self, view: View) -> None:
-        """Notes what a rollback should bring back, and removes the plan's surplus tasks."""
+    async def make_room(self, view: View, *, is_needed: bool) -> bool:
+        """Notes what a rollback should bring back, and removes the plan's surplus tasks.
+
+        `is_needed` says that other services have tasks to add. Returns whether it wrote.
+        """
         service = view.services.get(self.key)
         if service is None or service.is_job or is_damaged(service):
-            return
+            return False
         found = await self._writer.inspect(service.id)
         self._before = without_overlay(found["Spec"], STEERING_LABEL)
         self._before_that = await history.previous_spec(self._writer.client, found)
-        self.owes_writes = is_steered(service)
         is_surplus = self.has_count and 0 < self.workload.replicas < replicas_of(service)
-        if is_surplus and not service.is_updating:
-            self.owes_writes = True
+        level = max(self.planned.values(), default=0)
+        # Swarm thins out the fullest nodes.
+        is_alike = {node: min(n, level) for node, n in self.placed(view).items()} == self.planned
+        if is_surplus and self._cares and not service.is_updating and (is_needed or not is_alike):
             await self.scale(view, service)
+            return True
+        return False
 
-    def extras(self, view: View, fence: Fence | None) -> Extras:
-        """New tasks come later, one wave at a time, so the file adds none."""
-        service = view.services.get(self.key)
-        self._version, self._is_in_file = service.version.index if service else None, True
+    def extras(self, view: View, fence: Fence | None, *, must_wait: bool) -> Extras:
+        """`must_wait` says that its new tasks need something to arrive or to leave first."""
+        service, wanted = view.services.get(self.key), self.workload.replicas
+        self._is_in_file = True
         if not self.has_count:
             return Extras(fence=fence)
-        count = replicas_of(service) if service and self.workload.replicas else 0
-        if count and minds_its_place(self._proposal, self.name):
-            self.pin = rollout_pin(self._proposal, self.name, fence)
-        steering = self.pin
-        if not count and self.workload.replicas:
-            steering = Steering(why=FIRST_PLACEMENT)
-        self.owes_writes |= steering is not None or count != self.workload.replicas
-        return Extras(replicas=count, fence=fence, steering=steering)
+        count = replicas_of(service) if service else 0
+        is_whole = self.planned.total() == wanted
+        is_ready = not must_wait and not self.is_evicted and self._admits(view, fence)
+        waves = scaling.waves(self.placed(view), self.additions(view))
+        is_one_wave = is_whole and is_ready and len(waves) == 1 and not waves[0].rivals
+        steering = None
+        if service is None and wanted and is_one_wave:
+            nodes = only_on(view, [view.node_ids[node] for node in self.planned])
+            fields = {"MaxReplicas": waves[0].level}
+            steering = Steering(why=FIRST_PLACEMENT, constraints=nodes, fields=fields)
+        elif wanted > count and (service is None or (self._cares and not is_one_wave)):
+            why = "adding tasks" if service else FIRST_PLACEMENT
+            steering = Steering(why=why, fields={"Replicas": count})
+        is_growing = self._cares and wanted > count and steering is None
+        if service and wanted and is_whole and (self._minds or is_growing):
+            # Tasks that are added later are not part of the rollout.
+            stay = self.placed(view) if steering and not self.is_evicted else self.planned
+            counts = {node: n for node, n in self.planned.items() if node in stay}
+            self.denied = nodes_to_deny(self._proposal, self.name, counts)
+        self._is_steered = steering is not None
+        fence = self._completed(view, fence, tests_deny=self._minds or is_growing)
+        return Extras(replicas=wanted, fence=fence, steering=steering)
 
     async def note_deploy(self, earlier: View, view: View) -> None:
         old, service = earlier.services.get(self.key), view.services.get(self.key)
@@ -93,7 +136,7 @@ class Arrival:
         has_tasks = any(map(is_wanted, earlier.tasks_of(old))) and self.workload.replicas > 0
         if has_tasks and (is_changed or self.is_evicted or old.is_updating):
             self.watch.expect_rollout()
-            self.may_drift = self.has_count and minds_its_place(self._proposal, self.name)
+            self.may_drift = self._minds
 
     def placed(self, view: View) -> Counter[str]:
         """By node name."""
@@ -104,6 +147,13 @@ class Arrival:
     def additions(self, view: View) -> Counter[str]:
         return self.planned - self.placed(view)
 
+    def is_being_placed(self, view: View, service: Service) -> bool:
+        """Whether Swarm has yet to make its new tasks, or to try the nodes for them."""
+        wanted = [task for task in view.tasks_of(service) if is_wanted(task)]
+        is_untried = any(not task.node_id and not task.status.err for task in wanted)
+        is_short = len({task.slot for task in wanted}) < replicas_of(service)
+        return self.has_count and (is_untried or is_short) and self.watch.is_early
+
     def lost_node(self, view: View) -> str | None:
         for name in self.planned:
             node = view.model_nodes.get(view.node_ids.get(name, ""))
@@ -113,15 +163,14 @@ class Arrival:
 
     def replan_if_overtaken(self, view: View) -> bool:
         """A node may have gone, and only the service tells which platforms its image is for."""
-        live = view.workloads[self.key]
+        live = known = view.workloads[self.key]
+        if (volumes := held_volumes(self.workload)) and volumes.homes is None:
+            # Its data is not there yet, whatever the labels say.
+            live = replace(live, rules=tuple(r for r in live.rules if not is_data_rule(r)))
         fit = {n.name for n in view.problem.nodes if n.state is NodeState.READY and suits(n, live)}
         if self.additions(view).keys() <= fit:
             return False
-        more = self.workload.replicas - replicas_of(view.services[self.key])
-        workloads = tuple(
-            replace(w, replicas=w.replicas + more) if w is live else w
-            for w in view.problem.workloads
-        )
+        workloads = tuple(live if w is known else w for w in view.problem.workloads)
         plan = checked_plan(replace(view.problem, workloads=workloads))
         outcome = next(each for each in plan.outcomes if each.name == self.key)
         unfit = ", ".join(sorted(self.additions(view).keys() - fit))
@@ -139,67 +188,76 @@ class Arrival:
             trouble = await scaling.shrink(self._writer, view, service, by_id, wanted)
         else:
             pending = sum(is_wanted(task) and not task.node_id for task in view.tasks_of(service))
-            nodes = [n for n in self.additions(view).elements() if is_open(view, self.key, n)]
+            nodes = [n for n in self.additions(view).elements() if self.is_open(view, n)]
             by_id = Counter(view.node_ids[node] for node in nodes[: wanted - count + pending])
             trouble = await scaling.grow(self._writer, view, service, by_id, wanted)
         if trouble:
             self._warn(f"Swarm, not the plan, chose for some tasks of {self.name}: {trouble}")
 
-    async def unpin(self, service: Service) -> None:
-        await release(self._writer, service.id)
-        self.pin = None
+    def is_open(self, view: View, node: str) -> bool:
+        """By its fence. The pin of a first placement doesn't count."""
+        return is_open(view, self.key, node, but_for_steering=True)
 
-    async def settle(self, service: Service) -> None:
+    async def reopen_nodes(self) -> None:
+        for trouble in await deny_nodes(self._writer, {self.docker_name: ()}):
+            self._warn(f"{self.name} stays shut out of a node: {trouble}")
+        self.denied = set()
+
+    async def settle(self, view: View, service: Service) -> None:
         """Leaves `roost rollback` the spec from before the last deploy that changed something."""
         if not service.is_job and not is_damaged(service):
-            spec = (await self._writer.inspect(service.id))["Spec"]
-            is_same = self._before is not None and same_to_user(self._before, spec)
-            target = self._before_that if is_same else self._before
-            await scaling.set_rollback_target(self._writer, service.id, target)
-            if self.has_count and self.planned.total() < self.workload.replicas:
+            client, found = self._writer.client, await self._writer.inspect(service.id)
+            is_same = self._before is not None and same_to_user(self._before, found["Spec"])
+            target, own = (
+                self._before_that if is_same else self._before,
+                history.own_previous(found),
+            )
+            if target and not (own and same_to_user(own, target)):
+                await history.save(client, service.id, target, found["Spec"])
+            else:
+                await history.forget(client, service.id)
+            pending = {t.id for t in view.tasks_of(service) if is_wanted(t) and not t.node_id}
+            if self.has_count and pending and (self._is_steered or pending & self.watch.earlier):
                 await scaling.requeue_pending(self._writer, service.id)
         self.is_settled = True
 
-    async def abandon(self, view: View) -> None:
-        """Ends the steering and sets the count, leaving the rest to Swarm."""
+    async def abandon(self, view: View) -> bool:
+        """Ends the steering, leaving the rest to Swarm. False if the count is still owed."""
         service = view.services.get(self.key)
         # Until the file is made, nothing is owed: scaling down sees to its own steering.
         if service is None or not self._is_in_file:
-            return
-        state = service.update_status.state if service.update_status else ""
-        is_deployed = service.version.index != self._version and not state.startswith("rollback")
-        if has_paused_update(service):
-            await self._unpin_paused(view, service)
-        elif self.has_count and is_deployed and (is_steered(service) or not service.is_updating):
-            await release(self._writer, service.id, replicas=self.workload.replicas)
-        elif self.has_count and is_deployed and replicas_of(service) != self.workload.replicas:
-            self._warn(f"{self.name} keeps its old count, since its rollout is not over")
-        self.pin = None
-        await self.settle(service)
-
-    async def _unpin_paused(self, view: View, service: Service) -> None:
-        """Any write resumes the rollout, which then stops an old task, even under start-first."""
-        if not is_steered(service):
-            return
-        running = [
-            t for t in view.tasks_of(service) if is_wanted(t) and t.status.state == "running"
-        ]
-        old_slots = {task.slot for task in running if task.id in self.watch.earlier}
-        if not old_slots:
+            return True
+        if self.denied:
+            await self.reopen_nodes()
+        is_owed = is_steered(service) and not is_damaged(service) and awaits_its_rollout(service)
+        if is_owed:
+            self._warn(f"{self.name} keeps its old count until its rollout is over")
+        elif is_steered(service):
             await release(self._writer, service.id)
-        elif len(old_slots) == replicas_of(service) and (before := self._before):
-            # Every old task still runs, so going back stops none. The second write disarms.
-            for _ in range(2):
-                await self._writer.change_service(
-                    service.id, lambda _: before, during_update=True, even_if_same=True
-                )
-            self._warn(f"{self.name} is back to its earlier spec, whose tasks all still run")
-        else:
-            name = service.spec.name
-            self._warn(
-                f"{self.name} stays pinned to its nodes, since any write would resume the rollout "
-                f"and cost a healthy task. `roost rollback {name}` or another deploy ends that"
-            )
+        await self.settle(view, service)
+        return not is_owed or service.has_paused_update
+
+    def _admits(self, view: View, fence: Fence | None) -> bool:
+        """Whether the new fence is open on the nodes of its new tasks."""
+        tests = filter(None, map(parse_stock_constraint, fence.constraints if fence else ()))
+        nodes = [view.model_nodes[view.node_ids[node]] for node in self.additions(view)]
+        return all(holds(test.predicate, node.attributes) for test in tests for node in nodes)
+
+    def _completed(self, view: View, fence: Fence | None, *, tests_deny: bool) -> Fence | None:
+        """With what only a deploy knows."""
+        constraints, fields = (fence.constraints, dict(fence.fields)) if fence else ((), {})
+        if any(map(is_allow_constraint, constraints)):
+            # The list keeps a node while a task runs there, so it would start no rollout.
+            shut_out = self._proposal.evicted.get(self.name, ())
+            constraints += tuple(f"node.id != {view.node_ids[node]}" for node in shut_out)
+        if tests_deny:
+            constraints += (deny_constraint(self.docker_name),)
+        if (volumes := held_volumes(self.workload)) and not volumes.may_share:
+            # So that a replica waits for its own copy of the data, and doesn't join another's.
+            is_whole = self.planned.total() == self.workload.replicas
+            most = max(self.planned.values(), default=1)
+            fields["MaxReplicas"] = most if is_whole else fields.get("MaxReplicas", most)
+        return Fence(tuple(dict.fromkeys(constraints)), fields) if constraints or fields else None
 
 
 def _restarting_parts(spec: Spec) -> tuple[Any, Any, Any]:

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from roost.formats.docker_json.overlays import FENCE_LABEL, STEERING_LABEL, Spec, with_overlay
+from roost.formats.docker_json.overlays import FENCE_LABEL, Spec, with_overlay
 from roost.formats.reading import Reading
 from roost.swarm.native import Fence
 from roost.swarm.steering import Steering
@@ -44,21 +44,18 @@ class Extras(Struct, frozen=True, kw_only=True):
     """What roost writes into one service."""
 
     replicas: int | None = None
+    """What it is to have in the end. The steering may have it start with fewer."""
     fence: Fence | None = None
     steering: Steering | None = None
 
     def laid_over(self, spec: Spec) -> Spec:
+        if self.replicas is not None:
+            spec = {**spec, "Mode": {"Replicated": {"Replicas": self.replicas}}}
         if fence := self.fence:
             spec = with_overlay(
                 spec, FENCE_LABEL, constraints=fence.constraints, fields=fence.fields
             )
-        if pin := self.steering:
-            spec = with_overlay(
-                spec, STEERING_LABEL, constraints=pin.constraints, fields=pin.fields, why=pin.why
-            )
-        if self.replicas is not None:
-            spec = {**spec, "Mode": {"Replicated": {"Replicas": self.replicas}}}
-        return spec
+        return self.steering.laid_over(spec) if self.steering else spec
 
 
 class Declined(Exception):

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
-from roost.formats.allow_lists import is_allow_constraint
-from roost.model import NOWHERE, Mode, Near, NodeState, Reason, Spread, Workload
+from roost.formats.node_labels import data_label, is_allow_constraint
+from roost.model import NOWHERE, Mode, Move, Near, NodeState, Reason, Spread, Workload
 from roost.model.wording import count_of, some_of
 from roost.swarm.board import Board
 from roost.swarm.deploy.fencing import fences_of
-from roost.swarm.deploy.proposal import Proposal, suits
+from roost.swarm.deploy.proposal import Proposal
+from roost.swarm.fences import suits
+from roost.swarm.view import held_volumes
 
 
 def cautions(proposal: Proposal, board: Board) -> Iterator[Reason]:
@@ -36,9 +38,27 @@ def cautions(proposal: Proposal, board: Board) -> Iterator[Reason]:
         yield Reason(NOWHERE, why)
 
 
+def data_notes(proposal: Proposal) -> Iterator[str]:
+    for name, workload in proposal.workloads.items():
+        volumes = held_volumes(workload)
+        if volumes and (nodes := sorted({*(volumes.homes or ()), *proposal.outcomes[name].nodes})):
+            yield (
+                f"{name} stays with its volume {some_of(volumes.names)} on {some_of(nodes)}, and "
+                "waits if its node is away. `move: stop-first` would let it leave the data."
+            )
+        elif volumes and volumes.homes is not None:
+            label = data_label(proposal.stack.docker_name(name), volumes.names[0])
+            yield (
+                f"{name} waits for its data, whose node has left the Swarm. To name another: "
+                f"`docker node update --label-add {label}=yes NODE`"
+            )
+
+
 def _data_left_behind(proposal: Proposal, workload: Workload) -> Iterator[Reason]:
-    if workload.local_data is None or workload.mode is not Mode.REPLICATED:
+    if not workload.local_data or workload.mode is not Mode.REPLICATED or held_volumes(workload):
         return
+    if workload.move is not Move.NEVER:
+        return  # Whoever wrote its `move` knows that the data may be left.
     eligible = [node for node in proposal.problem.nodes if suits(node, workload)]
     if len(eligible) > 1 and workload.replicas:
         ready = [node.name for node in eligible if node.state is NodeState.READY]
@@ -58,6 +78,7 @@ def _without_controller(proposal: Proposal, ruled: list[str]) -> Iterator[str]:
             for name in ruled
             for rules in [proposal.workloads[name].rules]
             if any(isinstance(r, kind) and (r.weight is not None) == soft for r in rules)
+            if not (soft and proposal.workloads[name].move is Move.NEVER)
         ]
 
     if names := having(object, soft=True):

@@ -3,36 +3,55 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 
+from roost.docker import Unreachable
 from roost.formats.docker_json import Service
+from roost.formats.node_labels import DATA_PREFIX
 from roost.model import Near, holds
-from roost.swarm.board import read_board
+from roost.swarm.board import change_board, read_board
+from roost.swarm.deciding import paused_workloads
 from roost.swarm.deploy.arrival import Arrival
 from roost.swarm.deploy.blueprint import Declined, Extras
-from roost.swarm.deploy.crew import Crew
-from roost.swarm.deploy.fencing import check_labels, fences_of, next_fencing
+from roost.swarm.deploy.fencing import (
+    check_labels,
+    fences_of,
+    first_homes,
+    next_fencing,
+    unused_homes,
+)
 from roost.swarm.deploy.mending import way_back
 from roost.swarm.deploy.proposal import Proposal
+from roost.swarm.deploy.session import Session
 from roost.swarm.deploy.watching import is_clearing
-from roost.swarm.errors import TROUBLES, LeaseLost, Outdated, Unsafe
-from roost.swarm.fences import Fencing, apply_fences, is_open, plan_fences
-from roost.swarm.moving import Ending, Flight
-from roost.swarm.scaling import replicas_of
-from roost.swarm.upkeep import discard_orphaned_history, tidy
-from roost.swarm.view import View, is_steered
+from roost.swarm.errors import TROUBLES, LeaseLost, Outdated
+from roost.swarm.fences import Fencing, apply_fences, plan_fences
+from roost.swarm.holding import deny_nodes
+from roost.swarm.lost_rules import with_ruled
+from roost.swarm.moves.flight import Flight
+from roost.swarm.moves.trips import Ending
+from roost.swarm.steering import release
+from roost.swarm.upkeep import discard_orphaned_history, find_leftovers, tidy
+from roost.swarm.view import View, is_steered, replicas_of
 
 _LOOK_EVERY = 0.2
 _MOST_ROUNDS = 20
+_SECONDS_FOR_A_TURN = 2
+_SECONDS_OUT_OF_REACH = 30
 _SECONDS_TO_CLEAN_UP = 30
+
+_Step = Callable[[], Awaitable[object]]
 
 
 class Deployment:
-    """`submit` writes the services' specs, each with its extras."""
+    """`submit` writes the services' specs, each with its extras.
+
+    It claims its services until it is done with each, and takes the lease only for its writes.
+    """
 
     def __init__(
         self,
-        crew: Crew,
+        session: Session,
         proposal: Proposal,
         submit: Callable[[Mapping[str, Extras]], Awaitable[None]],
         *,
@@ -41,120 +60,164 @@ class Deployment:
     ) -> None:
         self.is_rolling = asyncio.Event()
         """Set once the specs are written, if all that is left must wait for a rollout."""
-        self._crew, self._proposal, self._submit = crew, proposal, submit
+        self.is_tidy = True
+        """Whether it has left nothing for another to finish."""
+        self._session, self._proposal, self._submit = session, proposal, submit
         self._say, self._warn = say, warn
-        self._client, self._writer, self._look = crew.client, crew.writer, crew.look
+        self._client, self._writer, self._look = session.client, session.writer, session.look
         self._flight: tuple[Arrival, Flight] | None = None
         self._arrivals: list[Arrival] = []
-        self._paused: set[str] = set()
+        self._superseded: list[str] = []
+        self._paused: frozenset[str] = frozenset()
+        self._claimed: set[str] = set()
+        self._earlier_homes: Mapping[str, set[str]] = {}
         self._said: dict[str, str] = {}
-        self._is_handing_over = False
+        self._earlier_owners: dict[str, object] = {}
+        self._is_handing_over = self._is_owing = False
         self._deadline = 0.0
-
-    @property
-    def pause(self) -> str | None:
-        """Why Swarm paused a rollout. Ending the steering wipes Swarm's own note of that."""
-        return next((each.failure for each in self._arrivals if each.watch.was_paused), None)
 
     async def run(
         self, approve: Callable[[Proposal], None], *, detach: bool, timeout: float
     ) -> list[str]:
         """A sentence for each service that failed. `approve` sees the plan if it has changed."""
-        self._deadline = time.monotonic() + timeout
-        is_begun = False
+        self._deadline = time.monotonic() + max(timeout, _SECONDS_TO_CLEAN_UP)
         try:
-            async with self._crew.turn:
+            async with self._turn():
                 await self._prepare(approve)
-                is_begun = True
+                self.is_tidy = False
                 await self._deploy()
             self._deadline = time.monotonic() + timeout
             await self._see_through(detach=detach, timeout=timeout)
         finally:
-            async with self._crew.turn:
-                try:
-                    if is_begun:
-                        await self._clean_up()
-                finally:
-                    self._crew.owners = {
-                        k: v for k, v in self._crew.owners.items() if v is not self
-                    }
-                    await self._crew.give_up_lease(self)
-        return [f"{each.name}: {each.failure}" for each in self._arrivals if each.failure]
+            try:
+                if not self.is_tidy:
+                    await self._clean_up()
+            finally:
+                await self._disown(list(self._session.owners))
+        failures = [f"{each.name}: {each.failure}" for each in self._arrivals if each.failure]
+        return [*failures, *self._superseded]
 
     async def _prepare(self, approve: Callable[[Proposal], None]) -> None:
-        await self._hold()
+        stack, session = self._proposal.stack, self._session
+        names = {stack.docker_name(name) for name in stack.services}
+        self._earlier_owners = {k: v for k, v in session.owners.items() if k in names}
+        session.owners.update(dict.fromkeys(names, self))
+        await session.lease.claim(names)
         view = await self._look()
-        if await tidy(self._writer, view, self._crew.leftovers(view)):
+        if await tidy(self._writer, view, find_leftovers(view, await session.claimed() - names)):
             view = await self._look()
         shown, self._proposal = self._proposal, self._proposal.afresh(view)
         if _gist(self._proposal) != _gist(shown):
             self._say("The Swarm has changed meanwhile, and so has the plan.")
             approve(self._proposal)
-        board = await read_board(self._client)
-        self._paused = {key for key, s in view.services.items() if board.is_paused(s.spec.name)}
+        self._earlier_homes = view.labelled(DATA_PREFIX)
         for name in self._proposal.workloads:
             self._arrivals.append(Arrival(self._proposal, name, self._writer, self._warn))
 
     async def _deploy(self) -> None:
         view = await self._look()
+        is_needed = any(arrival.additions(view) for arrival in self._arrivals)
         for arrival in self._arrivals:
-            await arrival.make_room(view)
-            if arrival.owes_writes:
+            if await arrival.make_room(view, is_needed=is_needed):
                 view = await self._look()
         view = await self._fence(self._stack_fencing)
         current = self._proposal.afresh(view)
         fences = fences_of(current)
         check_labels(current, fences)
-        extras = {each.name: each.extras(view, fences.get(each.name)) for each in self._arrivals}
-        owners = dict(self._crew.owners)
-        self._crew.owners.update(dict.fromkeys((each.key for each in self._arrivals), self))
+        extras = {
+            each.name: each.extras(view, fences.get(each.name), must_wait=self._waits(view, each))
+            for each in self._arrivals
+        }
+        await deny_nodes(self._writer, {each.docker_name: each.denied for each in self._arrivals})
         try:
             await self._submit(extras)
         except Declined:
-            self._crew.owners, self._arrivals = owners, []
+            self._session.owners.update(self._earlier_owners)
+            self._arrivals = []
             raise
         deployed = await self._look()
         for arrival in self._arrivals:
+            arrival.watch.begin()
             await arrival.note_deploy(view, deployed)
+        await self._note_rules(deployed)
         if all(arrival.watch.is_rolling for arrival in self._arrivals):
             self.is_rolling.set()
 
+    async def _note_rules(self, view: View) -> None:
+        """So that `roost status` can tell when a stock deploy has dropped them."""
+        carriers = self._proposal.stack.carriers
+        ours = {
+            view.services[each.key].id: each.name in carriers
+            for each in self._arrivals
+            if each.key in view.services
+        }
+
+        await change_board(self._client, lambda board: with_ruled(board, view, ours))
+
     async def _see_through(self, *, detach: bool, timeout: float) -> None:
-        while time.monotonic() < self._deadline:
-            async with self._crew.turn:
-                pause = await self._round(detach=detach)
-            if pause is None:
-                return
-            with suppress(Outdated):
+        answered = time.monotonic()
+        while True:
+            try:
+                if await self._round(detach=detach):
+                    return
                 await self._land()
-            await asyncio.sleep(pause)
+                answered = time.monotonic()
+            except (Outdated, LeaseLost):
+                pass
+            except Unreachable:  # The manager may be restarting.
+                if time.monotonic() > answered + _SECONDS_OUT_OF_REACH:
+                    raise
+            if time.monotonic() > self._deadline:
+                break
+            await asyncio.sleep(_LOOK_EVERY)
         for arrival in self._going():
             if not (arrival.is_settled and arrival.watch.is_converged):
                 arrival.failure = f"not done after {timeout:g} s: {arrival.watch.progress}"
 
-    async def _round(self, *, detach: bool) -> float | None:
-        """Looks, and makes one service's writes. Says how long to wait, or `None` at the end."""
+    async def _round(self, *, detach: bool) -> bool:
+        """Looks, and makes the writes that are due. Says whether the deploy is over."""
+        view = await self._judged()
+        if self._next_step(view, detach=detach):
+            async with self._turn():
+                end = time.monotonic() + _SECONDS_FOR_A_TURN
+                while time.monotonic() < end and not self._flight:
+                    view = await self._judged()
+                    if (step := self._next_step(view, detach=detach)) is None:
+                        break
+                    await step()
+                else:
+                    return False
+        done = (each for each in self._arrivals if each.is_settled and not each.may_drift)
+        await self._disown([each.docker_name for each in done])
+        is_awaited = any(self._is_awaited(view, each, detach=detach) for each in self._going())
+        return not is_awaited and not self._is_handing_over
+
+    async def _judged(self) -> View:
         self._drop_superseded()
-        if not self._arrivals:
-            return None
         view = await self._look()
+        await self._read_board(view)
         for arrival in self._going():
             self._judge(view, arrival)
-        with suppress(Outdated):
-            if await self._step(view):
-                return 0
-            if not any(self._is_awaited(view, each, detach=detach) for each in self._going()):
-                if await self._mend(view):
-                    return 0
-                if not self._is_handing_over:
-                    return None
-        if not any(self._is_steered(view, arrival) for arrival in self._going()):
-            await self._crew.give_up_lease(self)
-        return _LOOK_EVERY
+        return view
 
     def _drop_superseded(self) -> None:
         """Whoever has written a later spec sees to that service now."""
-        self._arrivals = [a for a in self._arrivals if self._crew.owners.get(a.key) is self]
+        owners, claimed = self._session.owners, self._session.lease.claimed
+        for arrival in list(self._arrivals):
+            owner = owners.get(arrival.docker_name)
+            if owner is self and arrival.docker_name not in claimed:
+                self._superseded.append(f"{arrival.name}: another deploy has taken it over")
+                del owners[arrival.docker_name]
+            elif owner is self or (arrival.is_settled and not arrival.may_drift):
+                continue
+            self._arrivals.remove(arrival)
+
+    async def _disown(self, names: list[str]) -> None:
+        owners = self._session.owners
+        mine = [name for name in names if owners.get(name) is self]
+        for name in mine:
+            del owners[name]
+        await self._session.lease.disclaim(mine)
 
     def _going(self) -> list[Arrival]:
         return [arrival for arrival in self._arrivals if not arrival.failure]
@@ -166,7 +229,7 @@ class Deployment:
             return
         watch.look(view, service, arrival.planned)
         arrival.failure = watch.failure
-        if watch.stuck and not arrival.pin and not self._is_handing_over:
+        if watch.stuck and not (arrival.denied or is_steered(service) or self._is_handing_over):
             arrival.failure = arrival.failure or f"a task is pending: {watch.stuck}"
         is_telling = arrival.is_settled or watch.is_rolling
         if is_telling and self._said.get(arrival.name) != watch.progress:
@@ -182,116 +245,128 @@ class Deployment:
             return not watch.is_converged or is_clearing(view, arrival.additions(view))
         return arrival.may_drift and watch.is_rolling
 
-    async def _step(self, view: View) -> bool:
-        """Says whether it wrote, after which the view is out of date."""
+    def _next_step(self, view: View, *, detach: bool) -> _Step | None:
+        """The write that is due. It only decides, so that the lease is taken only for a write."""
         for arrival in self._arrivals:
             service = view.services.get(arrival.key)
-            if service and not arrival.is_settled and await self._advance(view, arrival, service):
-                return True
+            if (
+                service
+                and not arrival.is_settled
+                and (step := self._advance(view, arrival, service))
+            ):
+                return step
         if len(self._going()) < len(self._arrivals):
             self._is_handing_over = False  # The files may no longer say what is deployed.
         elif self._is_handing_over and (fencing := self._stack_fencing(view)):
-            await self._hold()
-            await apply_fences(self._writer, view, fencing)
-            return True
-        return False
+            return lambda: apply_fences(self._writer, view, fencing)
+        if any(self._is_awaited(view, each, detach=detach) for each in self._going()):
+            return None
+        return self._mend(view)
 
-    async def _advance(self, view: View, arrival: Arrival, service: Service) -> bool:
-        watch = arrival.watch
-        lost = arrival.lost_node(view)
+    def _advance(self, view: View, arrival: Arrival, service: Service) -> _Step | None:
+        watch, lost = arrival.watch, arrival.lost_node(view)
         trouble = f"{lost} is gone" if lost else not self._is_handing_over and watch.stuck
         if arrival.failure:
-            await self._hold()
-            await arrival.abandon(view)
-        elif arrival.pin and (trouble or not watch.is_rolling):
-            await self._hold()
-            await arrival.unpin(service)
-            if watch.is_rolling:
-                self._warn(f"Swarm places the rest of {arrival.name}'s rollout: {trouble}")
-                watch.expect_rollout()
-        elif watch.is_rolling and arrival.owes_writes:
-            return False  # A write would cost Swarm the spec that it rolls back to on failure.
-        elif arrival.has_count and replicas_of(service) != arrival.workload.replicas:
-            if arrival.replan_if_overtaken(view):
-                self._is_handing_over = True
-            elif self._must_wait(view, arrival):
-                return False
-            else:
-                await self._hold()
-                await arrival.scale(view, service)
-        else:
-            await self._hold()
-            await arrival.settle(service)
-        return True
+            return lambda: self._abandon(view, arrival)
+        if arrival.denied and trouble:
+            return lambda: self._let_swarm_place(arrival, str(trouble))
+        if watch.is_rolling and (arrival.denied or is_steered(service)):
+            return None
+        if arrival.is_being_placed(view, service):
+            return None
+        if arrival.denied:
+            return arrival.reopen_nodes
+        if not is_steered(service):
+            return lambda: arrival.settle(view, service)
+        if replicas_of(service) == arrival.workload.replicas and not arrival.additions(view):
+            return lambda: release(self._writer, service.id)
+        if arrival.replan_if_overtaken(view):
+            self._is_handing_over = True
+            return None
+        return None if self._must_wait(view, arrival) else lambda: arrival.scale(view, service)
 
-    def _must_wait(self, view: View, arrival: Arrival) -> bool:
-        """Whether its new tasks need something to arrive or to leave first."""
-        workload = arrival.workload
+    async def _abandon(self, view: View, arrival: Arrival) -> None:
+        if not await arrival.abandon(view):
+            self._is_owing = True
+
+    async def _let_swarm_place(self, arrival: Arrival, trouble: str) -> None:
+        await arrival.reopen_nodes()
+        self._warn(f"Swarm places the rest of {arrival.name}'s tasks: {trouble}")
+        arrival.watch.begin()
+
+    def _waits(self, view: View, arrival: Arrival) -> bool:
+        """Whether its new tasks need another service's to arrive or to leave first."""
+        workload, additions = arrival.workload, arrival.additions(view)
         peers = [rule.selector for rule in workload.rules if isinstance(rule, Near)]
         needs_room = bool(workload.requests or workload.ports)
         for other in self._going():
             is_earlier = self._arrivals.index(other) < self._arrivals.index(arrival)
             is_peer = is_earlier and any(holds(each, other.workload.attributes) for each in peers)
-            is_leaving = needs_room and other.is_evicted and other.watch.is_rolling
-            if is_leaving or (is_peer and not other.is_settled):
+            is_unsettled = not other.is_settled and (other.is_evicted or other.additions(view))
+            if is_unsettled and (
+                is_peer or (needs_room and other.is_evicted and other is not arrival)
+            ):
                 return True
-        if not all(is_open(view, arrival.key, node) for node in arrival.additions(view)):
-            if len(self._going()) == len(self._arrivals):
-                self._is_handing_over |= bool(self._stack_fencing(view))
-            return self._is_handing_over
-        is_crowded = is_clearing(view, arrival.additions(view))
+        is_pruning = any(key in view.services for key in self._proposal.pruned)
+        is_crowded = is_pruning or is_clearing(view, additions)
         return is_crowded and (needs_room or bool(self._proposal.pruned))
 
-    async def _mend(self, view: View) -> bool:
+    def _must_wait(self, view: View, arrival: Arrival) -> bool:
+        if self._waits(view, arrival):
+            return True
+        if all(arrival.is_open(view, node) for node in arrival.additions(view)):
+            return False
+        if len(self._going()) == len(self._arrivals):
+            self._is_handing_over |= bool(self._stack_fencing(view))
+        return self._is_handing_over
+
+    def _mend(self, view: View) -> _Step | None:
         movable = [a for a in self._going() if a.may_drift and a.key not in self._paused]
         if (found := way_back(view, movable, self._proposal.plan)) is None:
-            return False
+            return None
         arrival, trip = found
-        if not self._crew.has_lease(self):
-            await self._hold()
-            return True  # The controller may have made the move meanwhile.
-        self._say(f"{arrival.name}: moving a task from {trip.source} back to {trip.target}")
-        flight = Flight(self._writer, view, trip)
-        try:
-            await flight.begin()
-        except Unsafe as error:
-            self._leave_astray(arrival, flight, str(error))
-        else:
-            self._flight = arrival, flight
-        return True
+
+        async def begin() -> None:
+            self._say(f"{arrival.name}: moving a task from {trip.source} back to {trip.target}")
+            self._flight = arrival, Flight(self._writer, view, [trip])
+
+        return begin
 
     async def _land(self) -> None:
         """Out of turn, since a move may take minutes."""
         if self._flight:
             (arrival, flight), self._flight = self._flight, None
-            result = await flight.finish(self._deadline - time.monotonic())
-            if result.ending is not Ending.ARRIVED:
-                self._leave_astray(arrival, flight, result.why)
-
-    def _leave_astray(self, arrival: Arrival, flight: Flight, why: str) -> None:
-        arrival.may_drift = False
-        self._warn(f"{arrival.name} stays on {flight.trip.source}: {why}")
+            result = await flight.run(self._deadline - time.monotonic())
+            if result.ending in (Ending.FAILED, Ending.DROPPED):
+                arrival.may_drift = False
+                self._warn(f"{arrival.name} stays on {flight.trips[0].source}: {result.why}")
+            self._once(self._say, f"{arrival.name}: to undo this deploy, use `roost rollback`")
 
     def _stack_fencing(self, view: View) -> Fencing:
         incoming = [(each.name, node) for each in self._going() for node in each.additions(view)]
-        fencing = next_fencing(self._proposal.afresh(view), incoming, self._paused)
+        current = self._proposal.afresh(view)
+        incoming += first_homes(current)
+        fencing = next_fencing(current, incoming, self._claimed, self._paused)
         is_vacating = any(each.is_evicted and not each.is_settled for each in self._going())
         is_shut = any(
-            not is_open(view, each.key, node) for each in self._going() for node in each.planned
+            not each.is_open(view, node) for each in self._going() for node in each.planned
         )
         self._is_handing_over = is_shut and (bool(fencing) or fencing.waiting or is_vacating)
         return fencing
 
+    async def _read_board(self, view: View) -> None:
+        board, lease = await read_board(self._client), self._session.lease
+        self._paused = paused_workloads(view, board)
+        self._claimed = {*lease.claims_of_others(board), *lease.claimed}
+
     async def _fence(self, next_round: Callable[[View], Fencing]) -> View:
         for _ in range(_MOST_ROUNDS):
             view = await self._look()
+            await self._read_board(view)
             if not (fencing := next_round(view)):
                 for obstacle in fencing.obstacles:
-                    if self._said.get(obstacle) is None:
-                        self._said[obstacle] = obstacle
-                        self._warn(obstacle)
+                    self._once(self._warn, obstacle)
                 return view
-            await self._hold()
             with suppress(Outdated):
                 await apply_fences(self._writer, view, fencing)
         raise Outdated("the nodes kept changing while roost labelled them")
@@ -299,33 +374,37 @@ class Deployment:
     async def _clean_up(self) -> None:
         """Runs however the deploy ends. One service's trouble must not leave another steered."""
         self._deadline = time.monotonic() + _SECONDS_TO_CLEAN_UP
-        self._drop_superseded()
-        frozen = self._paused | {k for k, owner in self._crew.owners.items() if owner is not self}
-        for arrival in self._arrivals:
-            try:
-                if not arrival.is_settled:
-                    await self._hold()
-                    await arrival.abandon(await self._look())
-            except (*TROUBLES, TimeoutError) as error:
-                self._warn(f"{arrival.name} may be left steered or short; deploy again: {error}")
         try:
-            await self._fence(lambda view: plan_fences(view, frozen=frozen))
+            async with self._turn():
+                self._drop_superseded()
+                for arrival in self._arrivals:
+                    try:
+                        if not arrival.is_settled:
+                            await self._abandon(await self._look(), arrival)
+                    except TROUBLES as error:
+                        self._is_owing = True
+                        self._warn(f"{arrival.name} may be left steered or short: {error}")
+                await self._disown(list(self._session.owners))
+                await self._fence(self._last_fencing)
             await discard_orphaned_history(self._client)
-        except (*TROUBLES, TimeoutError) as error:
-            self._warn(f"labels that no fence needs may be left on nodes: {error}")
+            self.is_tidy = not self._is_owing
+        except TROUBLES as error:
+            self._warn(f"steering, or labels that no fence needs, may be left behind: {error}")
 
-    def _is_steered(self, view: View, arrival: Arrival) -> bool:
-        return arrival.key in view.services and is_steered(view.services[arrival.key])
+    def _last_fencing(self, view: View) -> Fencing:
+        unused = unused_homes(view, self._proposal.stack, self._earlier_homes, self._claimed)
+        return unused or plan_fences(view, claimed=self._claimed, paused=self._paused)
 
-    async def _hold(self) -> None:
-        while not await self._crew.take_lease(self):
-            waiting = f"Waiting for the {self._crew.lease.rival}."
-            if time.monotonic() > self._deadline:
-                raise LeaseLost(f"the {self._crew.lease.rival} is still at work on this Swarm")
-            if self._crew.lease.rival and waiting not in self._said:
-                self._said[waiting] = waiting
-                self._say(waiting)
-            await asyncio.sleep(_LOOK_EVERY / 2)
+    def _turn(self) -> AbstractAsyncContextManager[None]:
+        return self._session.lease.held(
+            lambda rival: self._once(self._say, f"Waiting for the {rival}."),
+            max(self._deadline - time.monotonic(), 0),
+        )
+
+    def _once(self, tell: Callable[[str], None], line: str) -> None:
+        if line not in self._said:
+            self._said[line] = line
+            tell(line)
 
 
 def _gist(proposal: Proposal) -> object:

@@ -1,16 +1,16 @@
 """Brings back the tasks that a rollout has left worse placed than the plan had them.
 
-A pin only closes nodes. Among several open ones, or with no room for a pin, Swarm chooses.
+A rollout is only kept off nodes. Among several open ones, or with no room there, Swarm chooses.
 """
 
 from collections.abc import Iterable
 
 from roost.model import Move, NodeState, Plan
+from roost.swarm.deciding import checked_plan
 from roost.swarm.deploy.arrival import Arrival
-from roost.swarm.deploy.pinning import has_room
-from roost.swarm.deploy.proposal import checked_plan
+from roost.swarm.deploy.rollouts import has_room
 from roost.swarm.fences import is_open
-from roost.swarm.moving import Trip, is_at_rest
+from roost.swarm.moves.trips import Trip, is_at_rest
 from roost.swarm.view import View
 
 

@@ -5,17 +5,17 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from roost import engine
-from roost.engine.verify import verify
 from roost.formats.docker_json import Service, read_service, read_swarm
 from roost.formats.docker_json.overlays import STEERING_LABEL, UnreadableOverlay, overlay_in
 from roost.formats.docker_json.services import stack_and_name
 from roost.formats.reconcile import replace_namesakes
 from roost.formats.topologies import unknown_topologies
-from roost.model import Node, On, Outcome, Plan, Problem, Workload, holds
+from roost.formats.volume_homes import with_homes
+from roost.model import Node, Outcome, Plan, Problem, Workload
+from roost.swarm.deciding import checked_plan
 from roost.swarm.deploy.blueprint import Blueprint
-from roost.swarm.scaling import replicas_of
-from roost.swarm.view import View
+from roost.swarm.fences import suits
+from roost.swarm.view import View, replicas_of
 
 FIRST_PLACEMENT = "waiting for its first placement"
 
@@ -85,7 +85,15 @@ class Proposal:
         reading = replace(stack.reading, uncounted=stack.reading.uncounted - set(self._unborn))
         nodes = {node.name: node for node in swarm.nodes}
         workloads = []
-        for workload in replace_namesakes(reading, swarm.workloads):
+        # A service that is being moved has a task more than it wants, which is not free room.
+        others = [
+            each
+            if each.name in stack.services
+            else replace(each, replicas=max(each.replicas, running))
+            for each in swarm.workloads
+            for running in [sum(each.running.values())]
+        ]
+        for workload in with_homes(swarm.nodes, replace_namesakes(reading, others)):
             if workload.given and (lost := _shut_out(workload, nodes)):
                 self.evicted[workload.name] = lost
                 kept = {node: n for node, n in workload.running.items() if node not in lost}
@@ -107,7 +115,7 @@ class Proposal:
 
 
 def _unborn_services(stack: Blueprint, view: View) -> frozenset[str]:
-    """Those that a deploy made with no replicas, and was killed before it could grow."""
+    """Those that a killed deploy left with no replicas, and no note of the count that is owed."""
     return frozenset(
         name
         for name in stack.services
@@ -115,24 +123,13 @@ def _unborn_services(stack: Blueprint, view: View) -> frozenset[str]:
     )
 
 
-def checked_plan(problem: Problem) -> Plan:
-    plan = engine.plan(problem)
-    verify(problem, plan)
-    return plan
-
-
-def suits(node: Node, workload: Workload) -> bool:
-    """Whether it meets the workload's hard rules on nodes."""
-    hard = (rule for rule in workload.rules if isinstance(rule, On) and rule.weight is None)
-    return all(holds(rule.predicate, node.attributes) for rule in hard)
-
-
 def _is_unborn(service: Service) -> bool:
     try:
         steering = overlay_in(service.spec.labels, STEERING_LABEL)
     except UnreadableOverlay:
         return False
-    return steering is not None and steering.why == FIRST_PLACEMENT and not replicas_of(service)
+    is_waiting = steering and steering.why == FIRST_PLACEMENT and "Replicas" not in steering.fields
+    return bool(is_waiting) and not replicas_of(service)
 
 
 def _shut_out(workload: Workload, nodes: Mapping[str, Node]) -> dict[str, int]:

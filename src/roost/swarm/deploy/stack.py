@@ -68,11 +68,13 @@ class Stack(Struct, frozen=True):
         most = self.project.services[service].at("deploy", "placement", "max_replicas_per_node")
         return int(float(most.text or 0))
 
-    def render(self, extras: Mapping[str, Extras]) -> bytes:
+    def render(self, extras: Mapping[str, Extras], without: Collection[str] = ()) -> bytes:
         """JSON, which every YAML reader takes alike. It holds the environment's values."""
         root = self.project.root
         document = {key: _for_docker(root.at(key)) for key in _SECTIONS if root.at(key).given}
         document["version"] = _version(root.at("version").text)
+        for name in without:
+            del document["services"][name]
         for name, service in document["services"].items():
             for key in [key for key in service if key.startswith("x-") or key in _SPENT_KEYS]:
                 del service[key]
@@ -84,11 +86,11 @@ class Stack(Struct, frozen=True):
 
     def _add(self, name: str, service: dict[str, Any], extras: Extras) -> None:
         deploy = service["deploy"] = service.get("deploy") or {}
-        if extras.replicas is not None:
-            deploy["replicas"] = extras.replicas
         limit = self.limit_per_node(name) or None
         own = {"Constraints": self.constraints(name), "MaxReplicas": limit}
         spec: Spec = extras.laid_over({"TaskTemplate": {"Placement": own}})
+        if extras.replicas is not None:
+            deploy["replicas"] = spec["Mode"]["Replicated"]["Replicas"]
         updating = self.project.services[name].at("deploy", "update_config")
         if updating.given and not updating.at("order").given:
             spec.setdefault("Labels", {})[NO_ORDER_LABEL] = "yes"

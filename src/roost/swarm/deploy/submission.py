@@ -22,7 +22,6 @@ from roost.formats.rules.swarm import parse_stock_constraint
 from roost.model import NOWHERE, Apart, InputError, Near, Origin, Spread, holds
 from roost.swarm.deploy.blueprint import Extras
 from roost.swarm.fences import constraints_of, has_allow_constraint
-from roost.swarm.history import INTERIM_LABEL
 
 _MODES = {mode.lower(): mode for mode in ("Replicated", "Global", "ReplicatedJob", "GlobalJob")}
 
@@ -46,7 +45,8 @@ class Submission:
         )
         self.carriers = self.services if has_rules else ()
         workload, warnings = read_service(service, self.name)
-        workload = replace(with_tasks(workload, service, (), {})[0], given=True)
+        volumes = workload.volumes and replace(workload.volumes, is_held=True)
+        workload = replace(with_tasks(workload, service, (), {})[0], given=True, volumes=volumes)
         self.reading = Reading(workloads=[workload], warnings=warnings, stack=self.name)
 
     def key(self, service: str) -> str:
@@ -91,7 +91,6 @@ def _as_authored(sent: Spec) -> Spec:
         raise InputError(NOWHERE, f"{error}; remove it") from None
     except RecursionError:
         raise InputError(NOWHERE, "the service's spec is nested too deeply") from None
-    spec.get("Labels", {}).pop(INTERIM_LABEL, None)
     placement_of(spec)
     return spec
 

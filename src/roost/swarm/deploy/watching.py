@@ -6,8 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from roost.formats.docker_json import Service, Task
 from roost.formats.docker_json.tasks import holds_resources, is_wanted
-from roost.swarm.scaling import replicas_of
-from roost.swarm.view import View
+from roost.swarm.view import View, replicas_of
 
 _MOST_FAILURES = 3
 _SECONDS_TO_BEGIN = 3  # Swarm starts a rollout a moment after the write.
@@ -37,18 +36,25 @@ class Watch:
         self.stuck: str | None = None
         """Why a task has had no node for some time."""
         self.failure: str | None = None
-        self.was_paused = False
         self.progress = ""
         self.earlier = {task.id for task in earlier}
-        self._expected_until = 0.0
+        self._expected_until = self._early_until = 0.0
         self._failures: defaultdict[object, set[str]] = defaultdict(set)
         self._steady, self._pending = _Spell(), _Spell()
         self._running: set[str] = set()
 
+    @property
+    def is_early(self) -> bool:
+        """Whether Swarm may not have acted on the latest write yet."""
+        return time.monotonic() < self._early_until
+
+    def begin(self) -> None:
+        """After a write that gives its tasks a new chance."""
+        self._early_until, self._pending = time.monotonic() + _SECONDS_TO_BEGIN, _Spell()
+
     def expect_rollout(self) -> None:
         self.is_rolling = True
         self._expected_until = time.monotonic() + _SECONDS_TO_BEGIN
-        self._pending = _Spell()
 
     def look(self, view: View, service: Service, planned: Mapping[str, int]) -> None:
         """`planned` has the plan's tasks, by node name. Those left out are not waited for."""
@@ -78,7 +84,9 @@ class Watch:
         # A pending task stays in its slot until one that has found a node takes over.
         served = {_slot(t) for t in wanted if holds_resources(t) and t.id not in self.earlier}
         waiting = [t for t in wanted if t.status.state == "pending" and _slot(t) not in served]
-        is_stuck = bool(waiting) and not is_up and not is_clearing(view, planned)
+        # For some seconds after an election, Swarm has heard from no node and places nothing.
+        is_unsure = any(node.status.state == "unknown" for node in view.nodes.values())
+        is_stuck = bool(waiting) and not (is_up or is_unsure or is_clearing(view, planned))
         self.stuck = None
         if self._pending.lasts(is_stuck, _SECONDS_PENDING):
             self.stuck = waiting[0].status.err or "no node takes it"
@@ -92,9 +100,11 @@ class Watch:
         cause = ""
         if failed:
             cause = f" on {view.node_name(failed[-1].node_id)}: {failed[-1].status.err}"
-        state = service.update_status.state if service.update_status else ""
+        state = service.update_state
+        if state == "rollback_started":
+            self.progress += ", rolling back"
+            return None  # Its tasks are still to be held to their nodes.
         if state == "paused":
-            self.was_paused = True
             return f"Swarm paused the update, since a task failed{cause}"
         if state.startswith("rollback"):
             return f"Swarm rolled the update back, since a task failed{cause}"

@@ -4,6 +4,7 @@ Look, `plan_fences`, `apply_fences`, and again until the plan is false.
 """
 
 from roost.swarm.fences.planning import plan_fences
+from roost.swarm.fences.strays import suits
 from roost.swarm.fences.survey import (
     carriers_in,
     constraints_of,
@@ -22,4 +23,5 @@ __all__ = [
     "is_open",
     "managed",
     "plan_fences",
+    "suits",
 ]

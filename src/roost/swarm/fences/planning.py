@@ -1,19 +1,23 @@
 """Works out which writes to labels and constraints are safe now."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+
+from msgspec.structs import replace
 
 from roost.engine.territories import Territories, territories, tied
 from roost.formats.docker_json import Service
 from roost.formats.docker_json.overlays import FENCE_LABEL, overlay_in, squeezed
 from roost.formats.docker_json.services import has_unreadable_rule
+from roost.formats.node_labels import ALLOW_PREFIX, YES, allow_label, is_deny_constraint
 from roost.formats.rules.swarm import parse_stock_constraint
-from roost.model import Problem, holds
+from roost.model import Problem, Volumes, holds
 from roost.swarm.fences import survey
+from roost.swarm.fences.data import Mark, deny_marks, eviction_marks, home_marks, node_writes
+from roost.swarm.fences.strays import find_strays, suits, without_strays
 from roost.swarm.fences.writes import Fencing, NodeWrite, ServiceWrite
 from roost.swarm.hazards import casualties
 from roost.swarm.native import Fence, wanted_fences
-from roost.swarm.view import View, counts_by_node, is_damaged, is_steered
+from roost.swarm.view import View, counts_by_node, held_volumes, is_damaged, is_steered
 
 _Pair = tuple[str, str]
 
@@ -24,6 +28,9 @@ def plan_fences(
     incoming: Iterable[_Pair] = (),
     evictions: Iterable[_Pair] = (),
     frozen: Collection[str] = (),
+    claimed: Collection[str] = (),
+    paused: Collection[str] = (),
+    stays: bool = False,
     problem: Problem | None = None,
     names: Mapping[str, str] | None = None,
     carriers: Collection[str] | None = None,
@@ -32,20 +39,43 @@ def plan_fences(
     """The writes that are safe now. Pairs are (workload name, node name).
 
     `incoming` is where replicas are about to go, and `evictions` whose tasks may be stopped.
-    Nothing changes for the `frozen`. A service that is steered or being updated loses no node, and
-    gains only incoming ones.
+    Nothing changes for the `frozen`. A service that is steered, being updated or `claimed` (by
+    Docker's name) loses no node, and gains only incoming ones. No task of the `paused` is called
+    back. `stays` says that the caller will be there to reopen a node that is denied for a while.
 
     A deploy gives the `problem` as it will be, and for its own workloads Docker's `names`, which
     of them are `carriers` of rules, and the constraints `written` in its files. Those workloads
     get only labels, since it writes their specs itself.
     """
-    scene = _Scene(view, problem or view.problem, names or {}, carriers, written or {}, frozen)
-    incoming, evictions = list(incoming), list(evictions)
+    names, incoming, evictions = names or {}, list(incoming), list(evictions)
+    busy = {name for name, service in view.services.items() if service.spec.name in claimed}
+    strays = find_strays(view, survey.managed(view) - {*frozen, *busy, *paused, *names})
+    problem = without_strays(problem or view.problem, strays)
+    scene = _Scene(view, problem, names, carriers, written or {}, frozen, claimed, strays)
+    # Fences test these labels, so they come first.
+    marks = [*scene.home_marks(incoming), *deny_marks(view, claimed, strays, stays=stays)]
+    labelling, obstacles = _safe(view, node_writes(marks or list(eviction_marks(view, strays))))
+    if labelling:
+        return Fencing(tuple(labelling))
     fencing = scene.round(incoming, evictions, scene.loose)
     if not fencing and scene.loose:
         # Those can't be fenced for now, and must not hold up everyone else's failover.
-        return scene.round(incoming, evictions, ())
-    return fencing
+        fencing = scene.round(incoming, evictions, ())
+    return replace(fencing, obstacles=(*obstacles, *fencing.obstacles))
+
+
+def _safe(view: View, writes: Iterable[NodeWrite]) -> tuple[list[NodeWrite], list[str]]:
+    """Those that kill no task, and a sentence for each other."""
+    safe, obstacles = [], []
+    for write in writes:
+        node_id = view.node_ids[write.node]
+        labels = {**(view.nodes[node_id].spec.labels or {}), **write.labels}
+        kept = {label: value for label, value in labels.items() if value is not None}
+        if harm := next(casualties(view, node_id, kept, write.evicting), None):
+            obstacles.append(f"a write to the node {write.node} would kill a task: {harm}")
+        else:
+            safe.append(write)
+    return safe, obstacles
 
 
 class _Scene:
@@ -57,14 +87,18 @@ class _Scene:
         carriers: Collection[str] | None,
         written: Mapping[str, Sequence[str]],
         frozen: Collection[str],
+        claimed: Collection[str],
+        strays: Mapping[str, set[str]],
     ) -> None:
         self.view, self.problem, self.deployed = view, problem, deployed
+        self.claimed, self.strays = claimed, strays
         self.workloads = {w.name: w for w in reversed(problem.workloads) if not w.terminating}
         self.names = {**{name: s.spec.name for name, s in view.services.items()}, **deployed}
         self.carriers = survey.carriers_in(view)
         if carriers is not None:
             self.carriers = {*(self.carriers - deployed.keys()), *carriers}
         self.carriers |= {n for n in written if self._lists_itself(n, written[n])}
+        self.carriers |= {n for n in deployed if n in self.workloads and self._data_of(n)}
         self.carriers &= self.workloads.keys()
         self.tied = tied(problem, self.carriers)
         concerned = self.carriers | self.tied | view.with_rules | deployed.keys()
@@ -76,7 +110,7 @@ class _Scene:
         }
         constraints = {**self.own, **written}
         self.fences = wanted_fences(problem, self.names, self.carriers, constraints)
-        self.lists = survey.allow_lists(view)
+        self.lists = view.labelled(ALLOW_PREFIX)
         self.listed = self.tied | {
             name
             for name in concerned
@@ -89,10 +123,22 @@ class _Scene:
         self.fixed = self.untouchable | {
             name
             for name, service in view.services.items()
-            if name not in deployed and (service.is_updating or is_steered(service))
+            if name not in deployed
+            and (service.is_updating or is_steered(service) or service.spec.name in claimed)
+            and (name not in strays or is_steered(service))
         }
         self.stale = [name for name in self.own if name not in self.fixed and self._is_stale(name)]
         self.loose = {name for name in self.stale if name in self.listed and self._tightens(name)}
+
+    def home_marks(self, incoming: Sequence[_Pair]) -> Iterator[Mark]:
+        for name, workload in self.workloads.items():
+            if workload.local_data and name not in self.untouchable - self.jobs:
+                nodes = [node for each, node in incoming if each == name]
+                is_deployed = name in self.deployed
+                if is_deployed or self.names[name] not in self.claimed:
+                    yield from home_marks(
+                        self.view, workload, self.names[name], nodes, is_deployed=is_deployed
+                    )
 
     def round(
         self, incoming: Sequence[_Pair], evictions: Sequence[_Pair], loose: Collection[str]
@@ -106,66 +152,51 @@ class _Scene:
             evictions=[pair for pair in evictions if self._is_held_to_list(pair[0])],
             fixed=self.fixed,
             loose=loose,
+            reserved={n: v.homes or () for n in self.listed if (v := self._data_of(n))},
         )
-        obstacles = list(self._warnings(lands))
-        nodes = []
-        for write in self._node_writes(lands, incoming):
-            node_id = self.view.node_ids[write.node]
-            labels = {**(self.view.nodes[node_id].spec.labels or {}), **write.labels}
-            kept = {label: value for label, value in labels.items() if value is not None}
-            if harm := next(casualties(self.view, node_id, kept, write.evicting), None):
-                obstacles.append(f"a write to the node {write.node} would kill a task: {harm}")
-            else:
-                nodes.append(write)
-        nodes.sort(key=lambda write: (bool(write.grants), not write.revocations, write.node))
-        relabelled = {name for write in nodes for name in (*write.grants, *write.revocations)}
+        nodes, obstacles = _safe(self.view, self._node_writes(lands, incoming))
+        obstacles[:0] = self._warnings(lands)
+        nodes.sort(key=lambda write: (any(write.labels.values()), all(write.labels.values())))
+        relabelled = {label for write in nodes for label in write.labels}
         services = []
         for name in self.stale:
-            if name in self.listed and self.names[name] in relabelled:
+            if name in self.listed and allow_label(self.names[name]) in relabelled:
                 continue
             if restart := self._restart_by_fence(name):
                 obstacles.append(restart)
             else:
-                services.append(ServiceWrite(name, self.names[name], self.fences.get(name)))
+                strays = tuple(sorted(self.strays.get(name, ())))
+                services.append(ServiceWrite(name, self.names[name], self._renewed(name), strays))
         return Fencing(
             tuple(nodes), tuple(services), tuple(obstacles), lands.waiting, lands.refused
         )
 
-    def _node_writes(self, lands: Territories, incoming: Sequence[_Pair]) -> Iterator[NodeWrite]:
-        grants: dict[str, dict[str, str]] = defaultdict(dict)
-        revocations: dict[str, dict[str, str]] = defaultdict(dict)
-        evicting = defaultdict(list)
+    def _node_writes(self, lands: Territories, incoming: Sequence[_Pair]) -> list[NodeWrite]:
+        marks = []
         for name, allowed in lands.allowed.items():
-            label = self.names[name]
-            labelled = self.lists.get(label, set())
+            owner = self.names[name]
+            label, labelled = allow_label(owner), self.lists.get(owner, set())
             if allowed == labelled:
                 continue
             service = self.view.services.get(name)
             used = set(map(self.view.node_name, self._nodes_used(service)))
             for node in allowed - labelled:
                 why = "is about to start there" if (name, node) in incoming else "may run there"
-                grants[node][label] = "runs there" if node in used else why
+                why = "runs there" if node in used else why
+                marks.append(Mark(node, label, YES, f"{owner} {why}"))
             for node in labelled - allowed:
                 if service is None or node not in used:
-                    revocations[node][label] = "may no longer start there"
+                    marks.append(Mark(node, label, None, f"{owner} may no longer start there"))
                 elif self._counts(name, node):
-                    revocations[node][label] = "must leave"
-                    evicting[node].append(service.id)
-        for label in self._lists_unused():
-            for node in self.lists[label]:
-                revocations[node][label] = "has no fence"
-        for node in sorted(grants.keys() | revocations.keys()):
-            reasons = sorted({**grants[node], **revocations[node]}.items())
-            yield NodeWrite(
-                node,
-                tuple(sorted(grants[node])),
-                tuple(sorted(revocations[node])),
-                tuple(evicting[node]),
-                "; ".join(f"{label} {why}" for label, why in reasons),
-            )
+                    marks.append(Mark(node, label, None, f"{owner} must leave", service.id))
+        for owner in self._lists_unused():
+            why = f"{owner} has no fence"
+            marks += [Mark(node, allow_label(owner), None, why) for node in self.lists[owner]]
+        return node_writes(sorted(marks, key=lambda mark: mark.label))
 
     def _lists_unused(self) -> set[str]:
         unused = self.lists.keys() - {self.names.get(name) for name in self.listed | self.fixed}
+        unused.difference_update(self.claimed)
         for service in self.view.services.values() if unused else ():
             unused.difference_update(survey.lists_followed(service))
         return unused
@@ -182,7 +213,7 @@ class _Scene:
         constraints = (*self.own[name], *self.fences.get(name, Fence()).constraints)
         for node_id in self._nodes_used(self.running[name]):
             node = self.view.model_nodes[node_id]
-            for text in constraints:
+            for text in () if node.name in self.strays.get(name, ()) else constraints:
                 condition = parse_stock_constraint(text)
                 if condition and not holds(condition.predicate, node.attributes):
                     return f"a new fence would restart {name} on {node.name}, which fails `{text}`"
@@ -199,17 +230,42 @@ class _Scene:
 
     def _is_stale(self, name: str) -> bool:
         """Whether the service's spec says other than its fence should."""
-        service, fence = self.running[name], self.fences.get(name)
+        service, fence = self.running[name], self.fences.get(name, Fence())
         has = overlay_in(service.spec.labels, FENCE_LABEL)
-        if has is None or fence is None:
-            # A deploy may leave a label that adds nothing, and that is not worth a write.
-            is_idle = has is None or (name in self.carriers and not (has.constraints or has.fields))
-            return fence is not None or not is_idle
-        wanted = {*map(squeezed, self.own[name]), *map(squeezed, fence.constraints)}
+        if has is None:
+            return name in self.fences
+        if name not in self.carriers | self.tied and not self._needless(name):
+            return True
+        # A write costs the service its `PreviousSpec`, so what does no harm may stay.
+        wanted = set(map(squeezed, (*self.own[name], *fence.constraints)))
+        present = set(map(squeezed, survey.constraints_of(service)))
         limit = fence.fields.get("MaxReplicas")
-        return wanted != set(map(squeezed, survey.constraints_of(service))) or (
-            limit != _limit_of(service) if limit else "MaxReplicas" in has.fields
+        return (
+            not wanted <= present <= wanted | set(map(squeezed, self._needless(name)))
+            or (limit != _limit_of(service) if limit else "MaxReplicas" in has.fields)
+            or ("UpdateConfig" in has.fields and not service.is_updating)
         )
+
+    def _needless(self, name: str) -> list[str]:
+        """What a deploy added to steer a rollout, and which closes no node that the rules open."""
+
+        def is_needless(text: str) -> bool:
+            node = self.view.model_nodes.get(squeezed(text).removeprefix("node.id!="))
+            return not suits(node, self.workloads[name]) if node else is_deny_constraint(text)
+
+        added = (t for t in survey.constraints_of(self.running[name]) if t not in self.own[name])
+        return list(filter(is_needless, added))
+
+    def _renewed(self, name: str) -> Fence | None:
+        """It keeps the test of the deny label, for the next rollout."""
+        fence = self.fences.get(name)
+        kept = filter(is_deny_constraint, self._needless(name))
+        return fence and replace(
+            fence, constraints=tuple(dict.fromkeys([*fence.constraints, *kept]))
+        )
+
+    def _data_of(self, name: str) -> Volumes | None:
+        return held_volumes(self.workloads[name]) if name in self.workloads else None
 
     def _tightens(self, name: str) -> bool:
         limit = self.fences.get(name, Fence()).fields.get("MaxReplicas")

@@ -6,16 +6,21 @@ from datetime import datetime
 from weakref import WeakKeyDictionary
 
 from roost.engine.territories import entangled
-from roost.formats.allow_lists import ALLOW_PREFIX, allow_constraint, is_allow_constraint
 from roost.formats.docker_json import Service, Task
-from roost.formats.docker_json.overlays import FENCE_LABEL, overlay_in, squeezed
+from roost.formats.docker_json.overlays import FENCE_LABEL, STEERING_LABEL, overlay_in, squeezed
 from roost.formats.docker_json.services import has_written_rules
 from roost.formats.docker_json.tasks import holds_resources, is_wanted
+from roost.formats.node_labels import (
+    ALLOW_PREFIX,
+    DATA_PREFIX,
+    allow_constraint,
+    data_label,
+    is_allow_constraint,
+)
 from roost.model import keys
 from roost.swarm.hazards import unmet_constraint
-from roost.swarm.view import View, is_damaged
+from roost.swarm.view import View, held_volumes, is_damaged
 
-ALLOWED = "yes"
 DEFAULT_GRACE = 10
 # For the node to hear of it, to kill the container, and for the clocks to differ.
 MARGIN = 3
@@ -32,20 +37,23 @@ def managed(view: View) -> frozenset[str]:
     return _managed[view]
 
 
-def is_open(view: View, workload: str, node: str) -> bool:
+def is_open(view: View, workload: str, node: str, *, but_for_steering: bool = False) -> bool:
     """Whether the constraints that the service has now admit the node."""
     if workload not in view.services or node not in view.node_ids:
         return False
-    attributes = view.model_nodes[view.node_ids[node]].attributes
-    return unmet_constraint(view.services[workload], attributes) is None
+    service, attributes = view.services[workload], view.model_nodes[view.node_ids[node]].attributes
+    is_exempt = but_for_steering and not is_damaged(service)
+    steering = overlay_in(service.spec.labels, STEERING_LABEL) if is_exempt else None
+    return unmet_constraint(service, attributes, steering.constraints if steering else ()) is None
 
 
 def carriers_in(view: View) -> set[str]:
-    """The services whose users gave them rules, or wrote the allow constraint themselves."""
+    """The services that have rules or data to hold, or whose users wrote the allow constraint."""
     return {
         name
         for name, service in view.services.items()
         if has_written_rules(service.spec)
+        or held_volumes(view.workloads[name])
         or (
             has_allow_constraint(constraints_of(service), service.spec.name)
             and has_allow_constraint(own_constraints(service), service.spec.name)
@@ -80,19 +88,14 @@ def lists_followed(service: Service) -> list[str]:
     ]
 
 
-def allow_lists(view: View) -> dict[str, set[str]]:
-    """The names of the labelled nodes, by Docker's name for the service."""
-    by_label = defaultdict(set)
-    for node_id, node in view.nodes.items():
-        name = view.node_name(node_id)
-        for label, value in (node.spec.labels or {}).items():
-            if value == ALLOWED or value.lower() == ALLOWED:  # Swarm ignores a value's case.
-                by_label[label].add(name)
-    return {
-        label.removeprefix(ALLOW_PREFIX): nodes
-        for label, nodes in by_label.items()
-        if label.startswith(ALLOW_PREFIX)
-    }
+def labelled_homes(view: View, workload: str) -> set[str]:
+    """The nodes that are labelled as having its data. None, until roost has noted where it is."""
+    volumes, name = held_volumes(view.workloads[workload]), view.services[workload].spec.name
+    if volumes is None:
+        return set()
+    labelled = view.labelled(DATA_PREFIX)
+    is_noted = any(data_label(name, v).removeprefix(DATA_PREFIX) in labelled for v in volumes.names)
+    return set(volumes.homes or ()) if is_noted else set()
 
 
 def lingering(view: View, names: Collection[str]) -> dict[str, set[str]]:

@@ -1,40 +1,43 @@
-"""One round of writes to nodes' allow labels and services' fences."""
+"""One round of writes to nodes' labels and services' fences."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct
 
-from roost.formats.allow_lists import allow_label
 from roost.formats.docker_json.overlays import FENCE_LABEL, Spec, with_overlay, without_overlay
+from roost.formats.node_labels import ALLOW_PREFIX, DATA_PREFIX, DENY_PREFIX
 from roost.swarm.errors import Outdated
-from roost.swarm.fences.survey import ALLOWED
 from roost.swarm.native import Fence
 from roost.swarm.view import View
 from roost.swarm.writer import Writer
 
 Event = tuple[str, dict[str, Any]]
+RECALL = "calling back tasks that a stock deploy let stray"
+_WORDS = {
+    ALLOW_PREFIX: ("allow", "revoke"),
+    DATA_PREFIX: ("data", "no_data"),
+    DENY_PREFIX: ("deny", "reopen"),
+}
 
 
 class NodeWrite(Struct, frozen=True):
-    """Services go by Docker's names."""
-
     node: str
-    grants: tuple[str, ...]
-    revocations: tuple[str, ...]
-    evicting: tuple[str, ...]
-    """IDs of the services whose tasks there are meant to stop."""
+    labels: Mapping[str, str | None]
+    """`None` removes one."""
     why: str
-
-    @property
-    def labels(self) -> Mapping[str, str | None]:
-        removed = {allow_label(name): None for name in self.revocations}
-        return {**removed, **{allow_label(name): ALLOWED for name in self.grants}}
+    evicting: tuple[str, ...] = ()
+    """IDs of the services whose tasks there are meant to stop."""
 
     def describe(self) -> Event:
-        lists = {"allow": self.grants, "revoke": self.revocations}
-        fields = {key: ",".join(names) for key, names in lists.items() if names}
+        lists = defaultdict(list)
+        for prefix, (added, removed) in _WORDS.items():
+            for label, value in sorted(self.labels.items()):
+                if label.startswith(prefix):
+                    lists[added if value else removed].append(label.removeprefix(prefix))
+        fields = {word: ",".join(names) for word, names in lists.items()}
         return "label", {"node": self.node, **fields, "why": self.why}
 
 
@@ -42,19 +45,29 @@ class ServiceWrite(Struct, frozen=True):
     workload: str
     service: str
     fence: Fence | None
+    strays: tuple[str, ...] = ()
+    """Nodes that it is to be taken off at once, even in the middle of a user's rollout."""
 
     def edited(self, spec: Spec) -> Spec:
         if self.fence is None:
             return without_overlay(spec, FENCE_LABEL)
         constraints, fields = self.fence.constraints, self.fence.fields
-        return with_overlay(spec, FENCE_LABEL, constraints=constraints, fields=fields)
+        updating = spec.get("UpdateConfig") or {}
+        if self.strays and updating.get("FailureAction") == "rollback":
+            # After this write Swarm would go back to the spec with no fence, so roost rolls back.
+            fields = {**fields, "UpdateConfig": {**updating, "FailureAction": "pause"}}
+        why = RECALL if self.strays else ""
+        return with_overlay(spec, FENCE_LABEL, constraints=constraints, fields=fields, why=why)
 
     def describe(self) -> Event:
         if self.fence is None:
             return "unfence", {"service": self.service, "why": "no hard rule needs its fence"}
         parts = [*self.fence.constraints, *(f"{k}={v}" for k, v in self.fence.fields.items())]
-        why = "so that Swarm keeps its hard rules by itself"
-        return "fence", {"service": self.service, "fence": "; ".join(parts), "why": why}
+        fields = {"service": self.service, "fence": "; ".join(parts)}
+        if self.strays:
+            why = "a stock deploy let it start against its hard rules, or away from its data"
+            return "recall", {**fields, "from": ",".join(self.strays), "why": why}
+        return "fence", {**fields, "why": "so that Swarm keeps its hard rules by itself"}
 
 
 class Fencing(Struct, frozen=True):
@@ -86,9 +99,16 @@ async def apply_fences(writer: Writer, view: View, fencing: Fencing) -> None:
         writer.report(event, **fields)
     for write in fencing.services:
         service = view.services[write.workload]
-        if await writer.change_service(service.id, write.edited, version=service.version.index):
-            event, fields = write.describe()
-            writer.report(event, **fields)
+        if not await writer.change_service(
+            service.id,
+            write.edited,
+            version=service.version.index,
+            during_update=bool(write.strays),
+        ):
+            continue
+        event, fields = write.describe()
+        writer.report(event, **fields)
+        if not write.strays:
             # Swarm replaces pending tasks by an update, and that must not be written into.
             with suppress(Outdated):
                 await writer.disarm_rollback(service.id)

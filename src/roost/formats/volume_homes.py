@@ -1,0 +1,81 @@
+"""Finds the nodes that have each Swarm service's local volumes, and holds the service to them."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from roost.formats.node_labels import DATA_PREFIX, YES, data_label
+from roost.model import Node, On, Workload, holds, keys
+from roost.model.volumes import held_to_data, is_data_rule
+
+_SERVICE_NAME = keys.LABEL + "com.docker.swarm.service.name"
+
+
+def with_homes(nodes: Collection[Node], workloads: Sequence[Workload]) -> list[Workload]:
+    """A service's own labels on nodes count first, then where it is known to have run.
+
+    A volume that is new to the service is looked for where other services have it, or had it.
+    """
+    if not any(workload.volumes for workload in workloads):
+        return list(workloads)
+    labelled = data_labels(nodes)
+    known = [_by_labels(workload, labelled) for workload in workloads]
+    others: dict[str, set[str]] = defaultdict(set)
+    for label, names in labelled.items():
+        others[_volume_in(label)] |= names
+    for workload in known:
+        if volumes := workload.volumes:
+            for name in volumes.names:
+                others[_volume_in(data_label("", name))] |= volumes.homes or set()
+    return held_to_data(list(nodes), [_by_others(each, nodes, others) for each in known])
+
+
+def data_labels(nodes: Collection[Node]) -> dict[str, set[str]]:
+    """The names of the nodes that have each."""
+    prefix, found = keys.NODE_LABEL + DATA_PREFIX, defaultdict(set)
+    for node in nodes:
+        for key, value in node.attributes.items():
+            if key.startswith(prefix) and str(value).lower() == YES:
+                found[key.removeprefix(keys.NODE_LABEL)].add(node.name)
+    return dict(found)
+
+
+def _by_labels(workload: Workload, labelled: Mapping[str, set[str]]) -> Workload:
+    if (volumes := workload.volumes) is None:
+        return workload
+    labels = (data_label(str(workload.attributes[_SERVICE_NAME]), name) for name in volumes.names)
+    if not (own := [labelled[label] for label in labels if label in labelled]):
+        return workload
+    homes = frozenset(set.intersection(*own))
+    return replace(workload, volumes=replace(volumes, homes=homes, is_held=True))
+
+
+def _by_others(
+    workload: Workload, nodes: Collection[Node], others: Mapping[str, set[str]]
+) -> Workload:
+    volumes = workload.volumes
+    if volumes is None or volumes.homes is not None:
+        return workload
+    # A template names other volumes for each service.
+    plain = (name for name in volumes.names if "{{" not in name)
+    if not (found := [others[name] for name in plain if others.get(name)]):
+        return workload
+    required = [
+        rule.predicate
+        for rule in workload.rules
+        if isinstance(rule, On) and rule.weight is None and not is_data_rule(rule)
+    ]
+    # Whoever sends a new service to other nodes wants it to have a volume of its own.
+    homes = frozenset(
+        node.name
+        for node in nodes
+        if all(node.name in each for each in found)
+        and all(holds(predicate, node.attributes) for predicate in required)
+    )
+    borrowed = replace(volumes, homes=homes, serves=workload.replicas)
+    return replace(workload, volumes=borrowed) if homes else workload
+
+
+def _volume_in(label: str) -> str:
+    return label.removeprefix(DATA_PREFIX).partition(".")[2]

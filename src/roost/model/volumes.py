@@ -1,0 +1,91 @@
+"""The rules that keep a service on the nodes that have its local volumes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from roost.model import keys
+from roost.model.node import Node
+from roost.model.predicates import OneOf, equals
+from roost.model.rules import Apart, Near, On, Rule
+from roost.model.wording import some_of
+from roost.model.workload import Volumes, Workload
+
+_WORDS = "local volume "
+_HEAVIEST = 100
+
+
+def is_data_rule(rule: Rule) -> bool:
+    """Whether `held_to_data` made it."""
+    return rule.origin.text.startswith(_WORDS)
+
+
+def held_to_data(nodes: Sequence[Node], workloads: Sequence[Workload]) -> list[Workload]:
+    """The same workloads, with the rules that their `volumes` call for in place of earlier ones."""
+    revisions = defaultdict(list)
+    for workload in workloads:
+        if workload.volumes and workload.volumes.is_held:
+            revisions[workload.name].append(workload)
+    if not revisions:
+        return list(workloads)
+    live = {node.name for node in nodes if node.state.is_live}
+    first_users: dict[str, Workload] = {}
+    added = {name: tuple(_rules(each, live, first_users)) for name, each in revisions.items()}
+    return [
+        replace(each, rules=(*(r for r in each.rules if not is_data_rule(r)), *added[each.name]))
+        if each.volumes and each.name in added
+        else each
+        for each in workloads
+    ]
+
+
+def at_home(workload: Workload) -> Workload:
+    """As it is once its replicas have run where they are, and so have made their volumes."""
+    volumes = workload.volumes
+    if volumes is None or not workload.running:
+        return workload
+    homes = frozenset({*(volumes.homes or ()), *workload.running})
+    serves = max(volumes.serves, sum(workload.running.values()))
+    return replace(workload, volumes=replace(volumes, homes=homes, serves=serves))
+
+
+def _rules(
+    revisions: Sequence[Workload], live: set[str], first_users: dict[str, Workload]
+) -> Iterator[Rule]:
+    workload = revisions[0]
+    volumes = workload.volumes
+    assert volumes is not None
+    origin = volumes.origin.saying(_WORDS + some_of(volumes.names))
+    if volumes.homes is None:
+        for name in volumes.names:
+            if (first := first_users.setdefault(name, workload)) is not workload:
+                same = equals(keys.WORKLOAD, str(first.attributes[keys.WORKLOAD]))
+                shared = origin.saying(f"{_WORDS}{name}, which {first.name} has too")
+                yield Near(same, weight=_HEAVIEST, origin=shared)
+        return
+    running = sum((Counter(each.running) for each in revisions), Counter[str]())
+    wanted, homes = sum(each.replicas for each in revisions), volumes.homes
+    there = OneOf(keys.NODE_NAME, homes)
+    # Replicas beyond those that the volumes were made for have no data yet, and may go anywhere.
+    room = volumes.per_node * len(homes) or max(volumes.serves, len(homes))
+    is_growing = bool(homes) and homes <= live and wanted > room
+    if not is_growing:
+        yield On(there, origin=origin, why=_why_not_elsewhere(volumes))
+    elif not homes <= running.keys():
+        yield On(there, _HEAVIEST, origin, "the node would start a new copy of the data")
+    limit = volumes.per_node
+    if homes and not limit and not is_growing:
+        limit = -(-min(wanted, max(volumes.serves, 1)) // len(homes))
+    if limit and not volumes.may_share:
+        limit = max([limit, *(running[node] for node in homes)])
+        itself = equals(keys.WORKLOAD, str(workload.attributes[keys.WORKLOAD]))
+        yield Apart(
+            itself, at_most=limit - 1, origin=origin.saying(f"{origin.text}: {limit} a node")
+        )
+
+
+def _why_not_elsewhere(volumes: Volumes) -> str:
+    if volumes.homes:
+        return f"the data is on {some_of(sorted(volumes.homes))}"
+    return "the node that had the data has left the cluster"

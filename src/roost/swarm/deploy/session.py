@@ -1,0 +1,69 @@
+"""The deployments of one process, which share its lease on a Swarm and its claims."""
+
+from contextlib import suppress
+
+from roost.docker import DockerClient
+from roost.swarm.board import read_board
+from roost.swarm.deciding import checked_plan, paused_workloads
+from roost.swarm.errors import Outdated
+from roost.swarm.fences import Fencing, apply_fences, managed, plan_fences
+from roost.swarm.lease import Lease
+from roost.swarm.upkeep import Leftovers, discard_orphaned_history, find_leftovers, tidy
+from roost.swarm.view import View
+from roost.swarm.writer import Writer
+
+
+class Session:
+    """`role` is the lease's."""
+
+    def __init__(self, client: DockerClient, role: str) -> None:
+        self.client = client
+        self.lease = Lease(client, role)
+        self.writer = Writer(client, self.lease)
+        self.look = self.writer.look
+        self.owners: dict[str, object] = {}
+        """By Docker's name for a service, the deployment that last wrote it and is not done."""
+
+    async def claimed(self) -> set[str]:
+        """The services that this or any other live process is at work on."""
+        board = await read_board(self.client)
+        return {*self.lease.claims_of_others(board), *self.lease.claimed}
+
+    async def catch_up(self, *, follows_rollouts: bool = True) -> bool:
+        """One round of what deployments can leave undone. Says whether more may be needed.
+
+        A service can't be fenced while it is updated, and a replica that waited for a peer needs
+        its fence opened.
+        """
+        await discard_orphaned_history(self.client)
+        view, leftovers, fencing = await self._undone()
+        if leftovers or fencing:
+            async with self.lease.held():
+                view, leftovers, fencing = await self._undone()
+                with suppress(Outdated):
+                    if await tidy(self.writer, view, leftovers):
+                        return True
+                    await apply_fences(self.writer, view, fencing)
+        awaited = [view.services[name] for name in managed(view)] if follows_rollouts else []
+        return (
+            bool(fencing)
+            or fencing.waiting
+            or any(
+                s.is_updating and not s.has_paused_update for s in (*awaited, *leftovers.deferred)
+            )
+        )
+
+    async def _undone(self) -> tuple[View, Leftovers, Fencing]:
+        view, board = await self.look(), await read_board(self.client)
+        claimed = {*self.lease.claims_of_others(board), *self.lease.claimed}
+        problem = view.problem
+        free = {name for name in managed(view) if view.services[name].spec.name not in claimed}
+        incoming = [
+            (name, problem.nodes[node].name)
+            for step in (checked_plan(problem).additions if free else ())
+            if (name := problem.workloads[step.workload].name) in free
+            for node in dict.fromkeys(step.nodes)
+        ]
+        paused = paused_workloads(view, board)
+        fencing = plan_fences(view, incoming=incoming, claimed=claimed, paused=paused)
+        return view, find_leftovers(view, claimed), fencing

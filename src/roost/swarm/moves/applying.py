@@ -1,0 +1,102 @@
+"""Carries out moves that a person has agreed to, and no others."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from roost.swarm.board import read_board
+from roost.swarm.deciding import Circumstances, circumstances, fencing_for, movable_now, refusal
+from roost.swarm.errors import Outdated
+from roost.swarm.fences import apply_fences, is_open
+from roost.swarm.lease import Lease
+from roost.swarm.moves.flight import Flight
+from roost.swarm.moves.trips import DEFAULT_TIMEOUT, Ending, Result, Trip
+from roost.swarm.upkeep import find_leftovers, tidy
+from roost.swarm.view import View
+from roost.swarm.writer import Writer
+
+_SECONDS_TO_GET_READY = 90
+_LOOK_EVERY = 0.25
+_MOST_ELECTIONS = 3
+
+
+class Applier:
+    """`waiting` is told of each other roost that is in the way."""
+
+    def __init__(self, lease: Lease, writer: Writer, waiting: Callable[[str], None]) -> None:
+        self._lease, self._writer, self._waiting = lease, writer, waiting
+
+    async def carry_out(self, steps: Sequence[Sequence[Trip]]) -> Result:
+        """Stops at the first that doesn't arrive, since later ones may rest on it."""
+        result = Result(Ending.ARRIVED)
+        for trips in steps:
+            for _ in range(_MOST_ELECTIONS):
+                if (result := await self._make(trips)).ending is not Ending.INTERRUPTED:
+                    break
+            if result.ending is not Ending.ARRIVED:
+                break
+        await self._close_fences()
+        return result
+
+    async def _make(self, trips: Sequence[Trip]) -> Result:
+        """Waits for what the last move stopped to be gone, and for the fences to open."""
+        deadline = time.monotonic() + _SECONDS_TO_GET_READY
+        try:
+            while True:
+                async with self._lease.held(self._waiting):
+                    view, given = await self._look()
+                    if any(trip.workload in given.paused for trip in trips):
+                        return Result(Ending.DROPPED, "roost was paused for it")
+                    try:
+                        obstacle = await self._get_ready(view, given, trips)
+                    except Outdated as error:
+                        obstacle = str(error)
+                if obstacle is None:
+                    result = await Flight(self._writer, view, trips).run(DEFAULT_TIMEOUT)
+                    for trip, _ in result.arrivals:
+                        self._writer.report("moved", **trip.fields(view))
+                    return result
+                if time.monotonic() > deadline:
+                    return Result(Ending.DROPPED, obstacle)
+                await asyncio.sleep(_LOOK_EVERY)
+        finally:
+            await self._lease.disclaim(self._lease.claimed)
+
+    async def _get_ready(
+        self, view: View, given: Circumstances, trips: Sequence[Trip]
+    ) -> str | None:
+        names, services = frozenset(trip.workload for trip in trips), view.services
+        if await tidy(self._writer, view, find_leftovers(view, given.claimed)):
+            return "steering that was left behind is being undone"
+        if obstacle := refusal(view, trips):
+            return obstacle
+        if any(services[name].spec.name in given.claimed for name in names):
+            return "another roost is at work on it"
+        # From here on, a controller doesn't close the target again.
+        await self._lease.claim([services[name].spec.name for name in names])
+        if movable_now(view, names) != names:
+            return "its tasks are not all running, or it is being updated"
+        fencing = fencing_for(view, (), trips, given)
+        if fencing:
+            await apply_fences(self._writer, view, fencing)
+        elif all(is_open(view, trip.workload, trip.target) for trip in trips):
+            return None
+        return next(iter(fencing.obstacles), f"its fence could not be opened to {trips[0].target}")
+
+    async def _close_fences(self) -> None:
+        """With no controller, a node that was left would otherwise stay open to the service."""
+        deadline = time.monotonic() + _SECONDS_TO_GET_READY
+        while time.monotonic() < deadline:
+            async with self._lease.held(self._waiting):
+                view, given = await self._look()
+                fencing = fencing_for(view, (), (), given)
+                if not fencing and not fencing.waiting:
+                    return
+                with suppress(Outdated):
+                    await apply_fences(self._writer, view, fencing)
+            await asyncio.sleep(_LOOK_EVERY)
+
+    async def _look(self) -> tuple[View, Circumstances]:
+        view, board = await self._writer.look(), await read_board(self._writer.client)
+        return view, circumstances(view, board, self._lease)
