@@ -9,8 +9,9 @@ import pytest
 from tests.labs import wait_for
 from tests.labs.docker import IMAGE
 from tests.labs.gateway import LabGateway
-from tests.swarm.live import settles, spec_of, steering_in, tasks_of, wait_for_state
-from tests.swarm.test_deploy_live import rollback_target, service
+from tests.swarm.live import denied, settles, spec_of, steering_in, tasks_of, wait_for_state
+from tests.swarm.stacks import service
+from tests.swarm.test_deploy_live import rollback_target
 
 ON_JETSON = "node.hostname ==~ jetson-nano"
 QUICK = ("--no-resolve-image", "--stop-grace-period=10ms", "--update-monitor=100ms")
@@ -62,7 +63,7 @@ def update(gateway, name, *flags, check=True):
 def comes_to_rest(swarm):
     def is_leased():
         board = swarm.api("/configs/roost-board")["Spec"]["Labels"]["roost.board"]
-        return json.loads(board)["lease"]
+        return json.loads(board)["lease"] or json.loads(board)["claims"]
 
     wait_for(lambda: not steering_in(swarm) and not is_leased(), "no steering and no lease")
 
@@ -101,7 +102,10 @@ def test_service_create_scale_update_and_rollback_follow_the_plan(swarm, gateway
     assert swarm.running("web") == {"nuc": 1}
     spec, first = spec_of(swarm, "web"), swarm.task_ids("web")
     assert json.loads(spec["Labels"]["roost.rules"]) == wishes
-    assert spec["TaskTemplate"]["Placement"]["Constraints"] == ["node.platform.os==linux"]
+    assert spec["TaskTemplate"]["Placement"]["Constraints"] == [
+        "node.platform.os==linux",
+        "node.labels.roost.deny.web != yes",
+    ]
 
     gateway.docker("service", "scale", "web=5")
     assert swarm.running("web") == {"nuc": 2, "jetson-nano": 2, "pi": 1}
@@ -157,17 +161,17 @@ def test_rules_between_services_hold_in_whichever_order_they_arrive(swarm, gatew
     assert swarm.task_ids("s_a") == untouched
 
 
-def test_a_pinned_rollout_blocks_nobody_and_is_undone_when_the_gateway_stops(swarm, gateway):
+def test_a_held_rollout_blocks_nobody_and_is_undone_when_the_gateway_stops(swarm, gateway):
     create(gateway, "web", f"--constraint={ON_JETSON}", "--update-order=start-first")
     # With no healthy task, this rollout has no end.
     update(gateway, "web", "-d", "--health-cmd=false", "--health-start-period=1h", "--replicas=2")
-    assert "roost.steering" in spec_of(swarm, "web")["Labels"]
+    assert denied(swarm, "web") == {"pi", "nuc"}
     assert gateway.request("GET", "/services/web")[1]["Spec"]["Mode"]["Replicated"]["Replicas"] == 2
 
     create(gateway, "other", "--constraint=node.hostname ==~ nuc")
     assert swarm.running("other") == {"nuc": 1}
     update(gateway, "web", "-d", "--env-add=LATER=yes")
-    assert "roost.steering" in spec_of(swarm, "web")["Labels"]
+    assert denied(swarm, "web") == {"pi", "nuc"}
 
     gateway.process.send_signal(signal.SIGTERM)
     assert gateway.process.wait(30) == 0

@@ -12,6 +12,7 @@ from tests.labs.docker import IMAGE
 
 IDLE = ("sh", "-c", "trap exit TERM; sleep 9999 & wait")
 PREFERS_JETSON = ["node.hostname ==~ jetson-nano"]
+_STEERING = ("roost.steering", "roost.held", "roost.deny.")
 _WRITE = re.compile(rb"POST /v[0-9.]+/(services|nodes)/\w+/update")
 
 
@@ -65,13 +66,18 @@ def settles(swarm, name, counts):
 
 
 def steering_in(swarm):
-    """Whatever is steered, would be by a stock rollback, or is paused by roost."""
+    """Whatever is steered, would be by a stock rollback, or is paused or denied by roost."""
     return [
         each["ID"]
         for each in (*swarm.api("/services"), *swarm.api("/nodes"))
         for spec in (each["Spec"], each.get("PreviousSpec", {}))
-        if {"roost.steering", "roost.held"} & set(spec.get("Labels") or ())
+        if any(label.startswith(_STEERING) for label in spec.get("Labels") or ())
     ]
+
+
+def denied(swarm, name):
+    nodes = (n for n in swarm.api("/nodes") if f"roost.deny.{name}" in n["Spec"]["Labels"])
+    return {node["Description"]["Hostname"] for node in nodes}
 
 
 def wait_until_released(swarm):

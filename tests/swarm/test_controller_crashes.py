@@ -15,10 +15,11 @@ from tests.swarm.live import (
     wait_until_released,
 )
 
-# The writes of a nudge: the target's label, steering, release, and the one that disarms rollback.
-NUDGED = ({"pi": 1}, 4)
-# Of a pin: pausing a rival, steering, reactivating the rival, release, and disarming.
-PINNED = ({"jetson-nano": 2, "pi": 1, "nuc": 1}, 5)
+# The writes of a start-first move: a task more, with a pin; no pin; pausing the source; a twin; a
+# task fewer; reactivating the source; release; and the one that disarms rollback.
+GROWN = ({"pi": 1}, "start-first", 8)
+# Of a stop-first one: pausing the source and a rival, steering, release, disarming, and reactivating.
+REPLACED = ({"jetson-nano": 2, "pi": 1, "nuc": 1}, "stop-first", 6)
 NEVER_HEALTHY_ON_JETSON = (
     *("--health-cmd", '[ "$NODE" != jetson-nano ]', "--env", "NODE={{.Node.Hostname}}"),
     *("--health-interval", "300ms", "--health-start-period", "1h"),
@@ -37,11 +38,11 @@ def without_force(spec):
 
 
 @pytest.mark.parametrize(
-    ("counts", "write"),
-    [(counts, write + 1) for counts, writes in (NUDGED, PINNED) for write in range(writes)],
+    ("counts", "order", "write"),
+    [(*move, write + 1) for *move, writes in (GROWN, REPLACED) for write in range(writes)],
 )
-def test_killed_at_each_write_it_undoes_its_steering_and_converges(swarm, counts, write):
-    create_on(swarm, "api", PREFERS_JETSON, counts)
+def test_killed_at_each_write_it_undoes_its_steering_and_converges(swarm, counts, order, write):
+    create_on(swarm, "api", [*PREFERS_JETSON, {"move": order}], counts)
     spec, replicas = spec_of(swarm, "api"), sum(counts.values())
     nodes = ("pi", "nuc", "jetson-nano")
     with sampled(lambda: sum(len(swarm.containers(node)) for node in nodes)) as samples:
@@ -51,21 +52,22 @@ def test_killed_at_each_write_it_undoes_its_steering_and_converges(swarm, counts
         Controller(swarm)
         settles(swarm, "api", {"jetson-nano": replicas})
         wait_until_released(swarm)
-    assert min(samples) >= replicas
+    assert min(samples) >= replicas or order == "stop-first"
     assert without_force(spec_of(swarm, "api")) == without_force(spec)
     assert {node["Spec"]["Availability"] for node in swarm.api("/nodes")} == {"active"}
 
 
 def test_unpin_needs_no_controller(swarm):
-    create_on(swarm, "api", PREFERS_JETSON, PINNED[0])
+    create_on(swarm, "api", PREFERS_JETSON, GROWN[0])
     spec = spec_of(swarm, "api")
-    killed_at(swarm, 2)
+    killed_at(swarm, 4)
     status = swarm.roost("status", check=False)
     assert "pinned moving a task" in status.stdout
     assert "roost has paused" in status.stderr
     assert "Unpinned api" in swarm.roost("unpin").stdout
     assert not steering_in(swarm)
     assert spec_of(swarm, "api") == spec
+    assert len(swarm.task_ids("api")) == 1
 
 
 def begin_endless_move(swarm, replicas=1):
@@ -94,9 +96,10 @@ def test_a_move_that_is_called_off_leaves_all_as_it_was(swarm, how):
         controller.says("move", times=2)
 
 
-def test_the_healthy_task_is_kept_whenever_a_move_is_dropped(swarm):
+def test_the_healthy_task_is_kept_whenever_a_move_within_a_slot_is_dropped(swarm):
     """Left to itself Swarm keeps either task, by the order of their random IDs."""
-    create_on(swarm, "api", PREFERS_JETSON, {"pi": 2}, *NEVER_HEALTHY_ON_JETSON)
+    slotted = "--env=SLOT={{.Task.Slot}}"
+    create_on(swarm, "api", PREFERS_JETSON, {"pi": 2}, slotted, *NEVER_HEALTHY_ON_JETSON)
     before, spec = swarm.task_ids("api"), spec_of(swarm, "api")
     for _ in range(5):
         command = swarm.spawn_roost("rebalance", "--apply", "--yes")
@@ -109,13 +112,6 @@ def test_the_healthy_task_is_kept_whenever_a_move_is_dropped(swarm):
         swarm.docker("service", "update", "-d", "--no-resolve-image", "api")
 
 
-def test_a_move_is_dropped_when_a_users_write_to_its_source_stops_tasks(swarm):
-    controller, _ = begin_endless_move(swarm, replicas=2)
-    swarm.docker("node", "update", "--label-add", "note=y", "pi")
-    assert "an update of pi" in controller.says("move-dropped")
-    assert not controller.lines("move-failed")
-
-
 def test_steering_that_a_users_write_captured_is_undone(swarm):
     controller, (_, spec) = begin_endless_move(swarm, replicas=2)
     changes = ("--no-healthcheck", "--update-parallelism", 2, "--constraint-add", "node.id!=x")
@@ -126,6 +122,6 @@ def test_steering_that_a_users_write_captured_is_undone(swarm):
     after = spec_of(swarm, "api")
     assert after["TaskTemplate"]["Placement"] == {"Constraints": ["node.id!=x"]}
     assert after["UpdateConfig"]["Parallelism"] == 2
-    assert after["UpdateConfig"]["Order"] == "stop-first"
+    assert after["Mode"] == spec["Mode"]
     assert not after["UpdateConfig"].get("Delay")
     assert after["Labels"] == spec["Labels"]

@@ -44,7 +44,9 @@ def test_a_task_falls_back_and_comes_home(swarm, tmp_path):
     swarm.roost("deploy", "-c", file, "sub")
     assert swarm.running(name) == {"jetson-nano": 1}
     at_rest = spec_of(swarm, name)
-    assert not at_rest["TaskTemplate"]["Placement"].get("Constraints")
+    assert at_rest["TaskTemplate"]["Placement"]["Constraints"] == [
+        f"node.labels.roost.deny.{name} != yes"
+    ]
 
     swarm.stop("jetson-nano")
     (refuge,) = wait_for(lambda: set(swarm.running(name)) - {"jetson-nano"})
@@ -115,7 +117,7 @@ def test_replicas_that_prefer_to_be_apart_part_again(swarm):
 def test_a_settled_swarm_gets_no_write_and_two_controllers_make_one_move(swarm):
     create_on(swarm, "api", PREFERS_JETSON, {"pi": 1})
     create_on(swarm, "plain", None, {"pi": 2})
-    create_on(swarm, "data", PREFERS_JETSON, {"pi": 1}, "--mount", "src=data,dst=/data")
+    create_on(swarm, "data", PREFERS_JETSON, {"pi": 1}, "--mount=type=bind,src=/tmp,dst=/data")
     untouched = {name: swarm.api(f"/services/{name}")["Version"] for name in ("plain", "data")}
     pair = Controller(swarm), Controller(swarm)
     settles(swarm, "api", {"jetson-nano": 1})

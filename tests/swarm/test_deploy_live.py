@@ -11,33 +11,12 @@ from roost.swarm import history
 from roost.swarm.fences import plan_fences
 from roost.swarm.view import Observer
 from tests.labs import wait_for
+from tests.swarm.live import denied, steering_in
+from tests.swarm.stacks import deploy, service
 
 NODES = ("pi", "jetson-nano", "nuc")
 SHORT_JOB = {"command": ["true"]}
 PREFERS_JETSON = ["node.hostname ==~ jetson-nano"]
-
-
-def service(*, rules=None, constraints=(), version=1, update=None, extra=None, **deploy):
-    placement = {"constraints": list(constraints), **deploy.pop("placement", {})}
-    return {
-        "image": "lab/busybox",
-        "command": ["sleep", str(10_000 + version)],
-        "stop_grace_period": "10ms",
-        "deploy": {
-            "placement": placement,
-            "update_config": {"monitor": "100ms", **(update or {})},
-            "restart_policy": {"delay": "100ms"},
-            **deploy,
-        },
-        **({"x-roost": rules} if rules else {}),
-        **(extra or {}),
-    }
-
-
-def deploy(lab, *flags, check=True, **services):
-    text = json.dumps({"version": "3.7", "services": services})
-    arguments = ("deploy", "-c", "-", "--resolve-image", "never", *flags, "s")
-    return lab.roost(*arguments, input=text, check=check)
 
 
 def label(lab, each):
@@ -68,11 +47,8 @@ def rollback_target(lab, name):
 
 def assert_at_rest(lab):
     """No steering is left, and a controller would find no fence to mend."""
-    for each in lab.api("/services"):
-        assert "roost.steering" not in json.dumps([each["Spec"], each.get("PreviousSpec")])
-    for node in lab.api("/nodes"):
-        assert node["Spec"]["Availability"] == "active"
-        assert "roost.held" not in node["Spec"]["Labels"]
+    assert not steering_in(lab)
+    assert {node["Spec"]["Availability"] for node in lab.api("/nodes")} == {"active"}
     assert not plan_fences(ask(lab, lambda client: Observer(client).look()))
 
 
@@ -246,12 +222,12 @@ def test_tasks_that_cannot_start_fail_the_deploy(swarm):
     assert specs.keys() == {"s_web", "s_new"}
     assert "roost.steering" not in json.dumps(specs)
     assert swarm.task_ids("s_web") == healthy
-    assert "web is back to its earlier spec" in done.stderr
+    assert swarm.api("/services/s_web")["UpdateStatus"]["State"] == "paused"
     assert_at_rest(swarm)
 
 
 def start_slow_update(lab, tmp_path):
-    """Returns once the rollout is pinned, and waits for a health check that never ends."""
+    """Returns once the rollout is held to its node, and waits for a health check that never ends."""
     deploy(lab, "-d", web=service(constraints=PREFERS_JETSON))
     wait_for(lambda: lab.running("s_web"))
     only_elsewhere = ["CMD-SHELL", "[ $$(hostname) != jetson-nano ]"]
@@ -261,17 +237,16 @@ def start_slow_update(lab, tmp_path):
     (tmp_path / "s.yml").write_text(json.dumps({"services": {"web": web}}))
     process = lab.spawn_roost("deploy", "-c", tmp_path / "s.yml", "--resolve-image", "never", "s")
     wait_for(lambda: "0 updated" in process.output(), "the rollout")
-    assert "roost.steering" in lab.api("/services/s_web")["Spec"]["Labels"]
+    assert denied(lab, "s_web") == {"pi", "nuc"}
     return process
 
 
-def test_an_interrupt_undoes_the_pin(swarm, tmp_path):
+def test_an_interrupt_reopens_the_nodes(swarm, tmp_path):
     process = start_slow_update(swarm, tmp_path)
     process.send_signal(signal.SIGINT)
     assert process.wait(60) == 130
-    spec = swarm.api("/services/s_web")["Spec"]
-    assert "roost.steering" not in spec["Labels"]
-    assert not spec["TaskTemplate"]["Placement"].get("Constraints")
+    assert not steering_in(swarm)
+    assert swarm.api("/services/s_web")["UpdateStatus"]["State"] == "updating"
     assert rollback_target(swarm, "s_web") == (1, 1)
 
 

@@ -47,11 +47,10 @@ def test_rollback_survives_a_move_and_keeps_secrets_out_of_labels(swarm):
     assert "secret" not in json.dumps([each["Spec"]["Labels"] for each in objects])
     assert "secret" not in controller.process.output()
 
-    home = swarm.task_ids("api")
     swarm.docker("service", "rollback", "-d", "api")
-    assert environment(swarm) == ["KEY=new-secret"]
-    assert swarm.task_ids("api") == home
-    swarm.roost("rollback", "api")
+    controller.says("rollback")
+    assert environment(swarm) == ["KEY=old-secret"]
+    swarm.roost("rollback", "api")  # Asked twice in a moment, it is one rollback.
     assert environment(swarm) == ["KEY=old-secret"]
     swarm.roost("rollback", "api")
     assert environment(swarm) == ["KEY=new-secret"]

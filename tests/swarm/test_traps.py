@@ -45,9 +45,9 @@ def test_no_spec_without_a_placement_is_written_or_left_to_roll_back_to(swarm):
 def test_defaults_are_not_written_back(swarm):
     before = create_bare(swarm)
     Controller(swarm).says("moved")
-    before["TaskTemplate"] |= {"Placement": {}, "ForceUpdate": 1}
+    before["TaskTemplate"] |= {"Placement": {}}
     assert spec_of(swarm, "bare") == before
-    assert len(tasks_of(swarm, "bare")) == 2
+    assert {task["Slot"] for task in tasks_of(swarm, "bare")} <= {1, 2}
 
 
 def test_a_node_is_not_written_while_a_constraint_excludes_its_tasks(swarm):

@@ -18,6 +18,7 @@ from roost.formats.docker_json.overlays import (
     Spec,
     UnreadableOverlay,
     authored,
+    essence,
     overlay_in,
     placement_of,
     with_overlay,
@@ -29,7 +30,7 @@ from roost.formats.reconcile import replace_namesakes
 from roost.formats.volume_homes import with_homes
 from roost.model import NOWHERE, InputError, Mode, NodeState, Problem, Workload
 from roost.swarm import history
-from roost.swarm.board import EVERYTHING, read_board
+from roost.swarm.board import EVERYTHING, change_board, read_board
 from roost.swarm.errors import Outdated, Unsafe
 from roost.swarm.fences import apply_fences, carriers_in, plan_fences, suits
 from roost.swarm.fences.writes import RECALL
@@ -43,6 +44,7 @@ from roost.swarm.writer import Pull, Writer
 
 _MOST_ROUNDS = 10
 _SECONDS_TO_BEGIN = 3
+_SECONDS_OF_NEWS = 30
 _REFUSALS = ("unauthorized", "denied", "no basic auth credentials", "authentication required")
 
 
@@ -56,6 +58,8 @@ async def roll_back(client: DockerClient, word: str, waiting: Callable[[str], No
     if is_damaged(service):
         raise Unsafe(f"roost can't read its own labels on {service.spec.name}")
     way = await _way_back(writer, service, os.environ)
+    if await _was_just_made(client, way):
+        return service.spec.name
     if way.is_simple and not is_steered(service):
         # The usual case, and an urgent one, so it doesn't wait for the lease.
         await way.write(Writer(client, None), _present_fence(service))
@@ -73,7 +77,7 @@ async def roll_back(client: DockerClient, word: str, waiting: Callable[[str], No
                 fence = fence or Fence()
                 fence = replace(fence, constraints=(*fence.constraints, deny_constraint(own)))
             await way.write(writer, fence)
-        if closed:
+        if way.earlier.local_data:
             await _see_through(writer, name)
     finally:
         if closed:
@@ -119,6 +123,8 @@ class OwedRollbacks:
         service = view.services[name]
         try:
             way = await _way_back(writer, service, None)
+            note = {history.digest(essence(way.previous)): view.now + _SECONDS_OF_NEWS}
+            await change_board(writer.client, lambda board: replace(board, rolled_back=note))
             await way.write(writer, await _prepare_fence(writer, name, way))
         except (InputError, Unsafe) as error:
             self._refused[service.id] = service.version.index
@@ -175,7 +181,7 @@ async def login_for(
 
 class _WayBack:
     def __init__(self, found: dict[str, Any], previous: Spec, pull: Pull) -> None:
-        self._found, self.previous, self._pull = found, previous, pull
+        self.found, self.previous, self._pull = found, previous, pull
         self.was = msgspec.convert({**found, "Spec": previous, "PreviousSpec": None}, Service)
         self.earlier = read_service(self.was)[0]
         current = read_service(msgspec.convert(found, Service))[0]
@@ -185,7 +191,7 @@ class _WayBack:
 
     async def write(self, writer: Writer, fence: Fence | None) -> None:
         def rolled_back(spec: Spec) -> Spec:
-            if authored(spec) not in (authored(self._found["Spec"]), authored(self.previous)):
+            if authored(spec) not in (authored(self.found["Spec"]), authored(self.previous)):
                 raise Outdated(f"{self.was.spec.name} was changed meanwhile")
             # A different count would restart tasks that are as they should be.
             self.previous["TaskTemplate"]["ForceUpdate"] = spec["TaskTemplate"].get(
@@ -207,6 +213,15 @@ async def _way_back(
     if previous is None:
         raise InputError(NOWHERE, f"No earlier spec of {service.spec.name} is known.")
     return _WayBack(found, previous, await login_for(writer.client, found, previous, environ))
+
+
+async def _was_just_made(client: DockerClient, way: _WayBack) -> bool:
+    """Whoever asks Swarm and then roost wants one rollback. A second would undo the first."""
+    until = (await read_board(client)).rolled_back
+    present, wanted = (history.digest(essence(each)) for each in (way.found["Spec"], way.previous))
+    if present in until or wanted in until:
+        await change_board(client, lambda board: replace(board, rolled_back={}))
+    return client.now() < until.get(present, 0)
 
 
 def _present_fence(service: Service) -> Fence | None:

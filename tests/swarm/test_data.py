@@ -1,0 +1,186 @@
+"""A service stays with its named local volumes, through crashes, drains and stock deploys."""
+
+import json
+
+import pytest
+
+from tests.labs import wait_for
+from tests.swarm.live import Controller, sampled, settles, spec_of, tasks_of, wait_for_state
+from tests.swarm.stacks import (
+    containers_of,
+    deploy,
+    labelled,
+    service,
+    set_availability,
+    stack,
+    status_of,
+    stock_deploy,
+    update_state,
+    version_of,
+)
+
+NODES = ("m", "a", "b")
+PREFERS_A = "node.hostname ==~ a"
+DATA = {"volumes": ["data:/data"]}
+BROKEN = {"entrypoint": ["sh", "-c", "sleep 0.5; exit 1"]}
+# Left to itself, Swarm would choose any other node.
+BUSY = service(replicas=3, constraints=["node.hostname == a"])
+
+
+def db(*rules, extra=None, **options):
+    return labelled(*rules or [PREFERS_A], extra=DATA | (extra or {}), **options)
+
+
+def nodes_with_volume(swarm):
+    return {n for n in swarm.running_nodes() if "s_data" in swarm.docker("volume", "ls", node=n)}
+
+
+def is_pending(swarm, name="s_db"):
+    wanted = [t for t in tasks_of(swarm, name) if t["DesiredState"] in ("ready", "running")]
+    return any(
+        task["Status"]["State"] == "pending" and task["Status"].get("Err") for task in wanted
+    )
+
+
+def runs_version(swarm, version):
+    running = [t for t in tasks_of(swarm, "s_db") if t["ID"] in swarm.task_ids("s_db")]
+    return [version_of(task["Spec"]) for task in running] == [version]
+
+
+def test_with_no_controller_it_stays_through_a_crash_and_bad_releases(swarm):
+    done = deploy(swarm, busy=BUSY, db=db())
+    assert "db stays with its volume s_data on a, and waits" in done.stdout
+    assert "leaves this data behind" not in done.stderr
+    first = swarm.task_ids("s_db")
+    swarm.docker("kill", *containers_of(swarm, "s_db", "a"), node="a")
+    wait_for(lambda: swarm.task_ids("s_db") - first, "the restart")
+
+    failing = db(version=2, extra=BROKEN, update={"monitor": "5s", "failure_action": "rollback"})
+    assert "rolled the update back" in deploy(swarm, busy=BUSY, db=failing, check=False).stderr
+    wait_for(lambda: runs_version(swarm, 1), "the rollback")
+    looping = db(version=3, extra=BROKEN, update={"monitor": "5s"})
+    assert deploy(swarm, busy=BUSY, db=looping, check=False).returncode == 1
+    wait_for(lambda: sum(version_of(t["Spec"]) == 3 for t in tasks_of(swarm, "s_db")) > 2)
+    swarm.roost("rollback", "s_db")
+    wait_for(lambda: runs_version(swarm, 1), "the rollback")
+    assert nodes_with_volume(swarm) == {"a"}
+
+
+def test_it_waits_for_a_drained_node_and_nobody_is_evicted_for_it(swarm):
+    app = service(replicas=4, rules=[{"separate": "db"}])
+    deploy(swarm, db=db(), app=app)
+    apps, controller = swarm.task_ids("s_app"), Controller(swarm)
+    planned = json.loads(swarm.roost("plan", "--down", "a", "-o", "json", check=False).stdout)
+    assert {w["name"]: w["unplaced"] for w in planned["workloads"]} == {"s/db": 1, "s/app": 0}
+
+    set_availability(swarm, "drain", "a")
+    wait_for(lambda: "a, where its data is" in " ".join(controller.lines("wait")))
+    controller.looks_again()
+    code, found = status_of(swarm, "s_db")
+    assert (code, found["running"], found["waiting"]) == (1, 0, "a, where its data is")
+    assert not json.loads(swarm.roost("rebalance", "-o", "json", check=False).stdout)["changes"]
+    assert sum("where its data is" in line for line in controller.lines("wait")) == 1
+
+    # Swarm never again tries a task that was pending at a write to its service.
+    swarm.docker("service", "update", "-d", "--no-resolve-image", "--label-add=a=b", "s_db")
+    set_availability(swarm, "active", "a")
+    settles(swarm, "s_db", {"a": 1})
+    assert swarm.task_ids("s_app") == apps
+    assert nodes_with_volume(swarm) == {"a"}
+
+
+@pytest.mark.parametrize("rules", [[PREFERS_A], ["node.hostname == a || node.hostname == z"]])
+def test_after_a_stock_deploy_it_is_called_back_and_never_shares_its_volume(swarm, rules):
+    slow = {"stop_grace_period": "3s"}
+    deploy(swarm, busy=BUSY, db=db(*rules, extra=slow))
+    controller = Controller(swarm)
+    controller.looks_again(1)
+    with sampled(lambda: swarm.containers("a").count("s_db")) as writers:
+        stock_deploy(swarm, busy=BUSY, db=db(*rules, version=2, extra=slow))
+        assert "service=s_db" in controller.says("recall")
+        wait_for(lambda: runs_version(swarm, 2) and swarm.running("s_db") == {"a": 1})
+    assert max(writers) == 1
+    assert not [n for n in ("m", "b") if containers_of(swarm, "s_db", n)]
+    wait_for(lambda: "roost.deny" not in json.dumps([n["Spec"] for n in swarm.api("/nodes")]))
+
+
+def test_a_bad_stock_release_is_still_rolled_back_to_its_data(swarm):
+    update = {"monitor": "5s", "failure_action": "rollback"}
+    deploy(swarm, busy=BUSY, db=db(update=update, extra={"stop_grace_period": "2s"}))
+    controller = Controller(swarm)
+    controller.looks_again(1)
+    stock_deploy(swarm, busy=BUSY, db=db(version=2, extra=BROKEN, update=update))
+    controller.says("rollback")
+    wait_for(lambda: runs_version(swarm, 1) and swarm.running("s_db") == {"a": 1})
+    assert spec_of(swarm, "s_db")["UpdateConfig"]["FailureAction"] == "rollback"
+
+
+def test_a_stock_deploy_does_not_strand_a_bind_on_a_forbidden_node(swarm):
+    def files(version):
+        rule, bind = "node.hostname == a || node.hostname == z", {"volumes": ["/tmp:/data"]}
+        return {"busy": BUSY, "db": labelled(rule, version=version, extra=bind)}
+
+    deploy(swarm, **files(1))
+    stock_deploy(swarm, **files(2))
+    wait_for(lambda: update_state(swarm, "s_db") == "completed")
+    assert "a" not in swarm.running("s_db")
+    Controller(swarm)
+    settles(swarm, "s_db", {"a": 1})
+
+
+def test_data_is_found_again_after_the_stack_was_removed_and_move_lets_it_go(swarm):
+    deploy(swarm, db=db())
+    swarm.docker("service", "rm", "s_db")
+    deploy(swarm, renamed=db("node.hostname ==~ b"), backup=service(extra=DATA))
+    assert swarm.running("s_renamed") == swarm.running("s_backup") == {"a": 1}
+
+    refused = deploy(swarm, renamed=db("node.hostname == b"), check=False)
+    assert (refused.returncode, "the data is on a" in refused.stdout) == (1, True)
+    deploy(swarm, renamed=db("node.hostname == b", {"move": "stop-first"}))
+    assert swarm.running("s_renamed") == {"b": 1}
+    deploy(swarm, renamed=db(PREFERS_A, version=2))
+    assert swarm.running("s_renamed") == {"b": 1}
+
+
+def test_each_replica_waits_for_its_own_copy_and_a_new_one_gets_another_node(swarm):
+    deploy(swarm, db=service(replicas=2, extra=DATA, constraints=["node.hostname !=~ m"]))
+    set_availability(swarm, "drain", "a")
+    wait_for(lambda: is_pending(swarm), "a pending replica")
+    assert swarm.running("s_db") == {"b": 1}
+    set_availability(swarm, "active", "a")
+    settles(swarm, "s_db", {"a": 1, "b": 1})
+
+    Controller(swarm)
+    swarm.docker("service", "scale", "-d", "s_db=3")
+    settles(swarm, "s_db", {"a": 1, "b": 1, "m": 1})
+
+
+def test_a_node_that_was_only_cut_off_gets_no_second_writer(swarm):
+    deploy(swarm, db=db(extra={"stop_grace_period": "3s"}))
+    first, controller = swarm.task_ids("s_db"), Controller(swarm)
+    with swarm.frozen("a"):
+        wait_for_state(swarm, "a", "down")
+        assert "deny=s_db" in controller.says("label")
+    with sampled(lambda: swarm.containers("a").count("s_db")) as writers:
+        wait_for(lambda: swarm.task_ids("s_db") - first, "its new task")
+    assert max(writers) == 1
+
+
+def test_a_service_whose_node_has_left_waits_until_it_is_given_another(swarm):
+    deploy(swarm, db=db())
+    controller = Controller(swarm)
+    swarm.leave("a")
+    wait_for(lambda: is_pending(swarm), "a pending replica")
+    controller.looks_again()
+    assert "--label-add roost.data.s_db.s_data=yes" in status_of(swarm, "s_db")[1]["waiting"]
+    assert not swarm.running("s_db")
+    swarm.docker("node", "update", "--label-add", "roost.data.s_db.s_data=yes", "b")
+    settles(swarm, "s_db", {"b": 1})
+
+
+def test_a_refused_deploy_leaves_no_note_of_data(swarm):
+    text = json.loads(stack(db=db(extra={"networks": ["absent"]})))
+    text["networks"] = {"absent": {"external": True}}
+    done = swarm.roost("deploy", "-c", "-", "s", input=json.dumps(text), check=False)
+    assert done.returncode == 3
+    assert not any(node["Spec"]["Labels"] for node in swarm.api("/nodes"))
