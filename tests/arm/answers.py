@@ -6,6 +6,7 @@ python -m tests.arm.answers random SEEDS
 
 import json
 import sys
+import time
 from pathlib import Path
 
 import msgspec
@@ -18,7 +19,6 @@ from roost.engine.findings import check
 from roost.model import NODE, UNLIMITED, Strategy
 from tests.engine.problems import random_problem, tiny_problem
 
-AMPLE_SECONDS = 3600  # A search that the clock cut short would differ by machine.
 INPUTS = [*sorted(Path("examples").glob("*/cluster.yml")), Path("tests/arm/scale-down/cluster.yml")]
 COMMANDS = (["plan"], ["explain"], ["check", "--survive", "node"], ["rebalance"])
 
@@ -28,7 +28,7 @@ def on_examples():
         (workloads,) = (path for path in cluster.parent.glob("*.y*ml") if path != cluster)
         for command in COMMANDS:
             words = [*command, "-f", str(workloads), "--cluster", str(cluster), "-o", "json"]
-            done = CliRunner().invoke(main, [*words, "--time-limit", str(AMPLE_SECONDS)])
+            done = CliRunner().invoke(main, words)
             assert done.exit_code in (0, 1), (words, done.output)
             document = json.loads(done.stdout)
             document.pop("seconds", None)
@@ -63,16 +63,17 @@ def problems(seeds):
 def on_random_problems(seeds):
     for number, (name, problem) in enumerate(problems(seeds)):
         strategy = list(Strategy)[number % len(Strategy)]
-        planned = plan(problem, strategy, time_limit=AMPLE_SECONDS)
+        planned = plan(problem, strategy)
         names = sorted({each.name for each in problem.workloads if not each.terminating})
-        yield f"plan {name}", cure(problem, planned, strategy, AMPLE_SECONDS)
+        yield f"plan {name}", cure(problem, planned, strategy)
         yield f"explain {name}", list(explain(problem, planned, names))
-        yield f"check {name}", check(problem, planned, [NODE], (), strategy, AMPLE_SECONDS)
-        yield f"rebalance {name}", rebalance(problem, strategy, time_limit=AMPLE_SECONDS)
+        yield f"check {name}", check(problem, planned, [NODE], (), strategy)
+        yield f"rebalance {name}", rebalance(problem, strategy)
 
 
 if __name__ == "__main__":
     sys.modules.update(highspy=None, re2=None)  # A board has neither.
+    time.monotonic = lambda: 0.0  # A search that the clock cut short would differ by machine.
     answers = on_examples() if sys.argv[1] == "examples" else on_random_problems(int(sys.argv[2]))
     for answer in answers:
         print(msgspec.json.encode(answer, enc_hook=repr, order="deterministic").decode())
