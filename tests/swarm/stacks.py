@@ -8,7 +8,7 @@ from tests.labs.docker import IMAGE
 # Healthy only once the test says so, by `make_healthy`, unless the node is in `HEALTHY_ON`.
 GATED = {
     "test": ["CMD-SHELL", 'echo "$$HEALTHY_ON" | grep -qw "$$NODE" || test -e /tmp/healthy'],
-    "interval": "200ms",
+    "interval": "1s",
     "start_period": "1h",
 }
 

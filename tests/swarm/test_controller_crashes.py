@@ -18,7 +18,7 @@ from tests.swarm.live import (
 # The writes of a start-first move: a task more, with a pin; no pin; pausing the source; a twin; a
 # task fewer; reactivating the source; release; and the one that disarms rollback.
 GROWN = ({"pi": 1}, "start-first", 8)
-# Of a stop-first one: pausing the source and a rival, steering, release, disarming, and reactivating.
+# Of a stop-first one: pausing the source and a rival, steering, release, disarming, reactivating.
 REPLACED = ({"jetson-nano": 2, "pi": 1, "nuc": 1}, "stop-first", 6)
 NEVER_HEALTHY_ON_JETSON = (
     *("--health-cmd", '[ "$NODE" != jetson-nano ]', "--env", "NODE={{.Node.Hostname}}"),

@@ -35,6 +35,11 @@ def nodes_with_volume(swarm):
     return {n for n in swarm.running_nodes() if "s_data" in swarm.docker("volume", "ls", node=n)}
 
 
+def data_labels(swarm):
+    labels = {n: swarm.api(f"/nodes/{n}")["Spec"]["Labels"] for n in swarm.names}
+    return {node: each.get("roost.data.s_db.s_data") for node, each in labels.items()}
+
+
 def is_pending(swarm, name="s_db"):
     wanted = [t for t in tasks_of(swarm, name) if t["DesiredState"] in ("ready", "running")]
     return any(
@@ -153,6 +158,11 @@ def test_each_replica_waits_for_its_own_copy_and_a_new_one_gets_another_node(swa
     Controller(swarm)
     swarm.docker("service", "scale", "-d", "s_db=3")
     settles(swarm, "s_db", {"a": 1, "b": 1, "m": 1})
+
+    swarm.docker("service", "scale", "-d", "s_db=1")
+    wait_for(lambda: sorted(data_labels(swarm).values()) == ["spare", "spare", "yes"])
+    (home,) = swarm.running("s_db")
+    assert data_labels(swarm)[home] == "yes"
 
 
 def test_a_node_that_was_only_cut_off_gets_no_second_writer(swarm):

@@ -227,7 +227,7 @@ def test_tasks_that_cannot_start_fail_the_deploy(swarm):
 
 
 def start_slow_update(lab, tmp_path):
-    """Returns once the rollout is held to its node, and waits for a health check that never ends."""
+    """Returns once the rollout is held to its node, and waits for a health check with no end."""
     deploy(lab, "-d", web=service(constraints=PREFERS_JETSON))
     wait_for(lambda: lab.running("s_web"))
     only_elsewhere = ["CMD-SHELL", "[ $$(hostname) != jetson-nano ]"]

@@ -13,8 +13,8 @@ from roost.docker import Endpoint
 def command(endpoint: Endpoint, service: str) -> None:
     """Go back to the spec that a service had before its last real change.
 
-    Once roost has written to a service, `docker service rollback` changes nothing. This does what
-    that would have done. A second rollback undoes the first.
+    `docker service rollback` knows only the spec before the last write, which may have been a move.
+    A second rollback undoes the first.
 
     \b
     Example:

@@ -5,6 +5,7 @@ import re
 from roost.model import keys
 
 YES = "yes"
+SPARE = "spare"  # For a label of data: the replica that had it there was scaled away.
 ALLOW_PREFIX = "roost.allow."  # And a service's name: its fence lets it run here.
 DENY_PREFIX = "roost.deny."  # And a service's name: for now, no new task of it may start here.
 DATA_PREFIX = "roost.data."  # And `SERVICE.VOLUME`: this node has that service's data.

@@ -45,7 +45,9 @@ def replace_namesakes(compose: Reading, running: Sequence[Workload]) -> list[Wor
 
 def _with_data_of(old: Workload, new: Workload) -> Workload:
     if new.volumes is None:
-        return new
+        # A file with no `deploy:` is read as for plain engines, whose volumes have other names.
+        is_unread = new.rollout is None and new.local_data and new.move is Move.NEVER
+        return replace(new, volumes=old.volumes) if is_unread else new
     if old.volumes is None:
         # One whose `move` let it leave its data has that where it runs now.
         return at_home(new) if old.local_data and old.move is not Move.NEVER else new

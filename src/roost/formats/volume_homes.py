@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from roost.formats.node_labels import DATA_PREFIX, YES, data_label
+from roost.formats.node_labels import DATA_PREFIX, SPARE, YES, data_label
 from roost.model import Node, On, Workload, holds, keys
 from roost.model.volumes import held_to_data, is_data_rule
 
@@ -19,8 +19,8 @@ def with_homes(nodes: Collection[Node], workloads: Sequence[Workload]) -> list[W
     """
     if not any(workload.volumes for workload in workloads):
         return list(workloads)
-    labelled = data_labels(nodes)
-    known = [_by_labels(workload, labelled) for workload in workloads]
+    labelled, spare = _data_labels(nodes, YES), _data_labels(nodes, SPARE)
+    known = [_by_labels(workload, labelled, spare) for workload in workloads]
     others: dict[str, set[str]] = defaultdict(set)
     for label, names in labelled.items():
         others[_volume_in(label)] |= names
@@ -31,24 +31,27 @@ def with_homes(nodes: Collection[Node], workloads: Sequence[Workload]) -> list[W
     return held_to_data(list(nodes), [_by_others(each, nodes, others) for each in known])
 
 
-def data_labels(nodes: Collection[Node]) -> dict[str, set[str]]:
+def _data_labels(nodes: Collection[Node], state: str) -> dict[str, set[str]]:
     """The names of the nodes that have each."""
     prefix, found = keys.NODE_LABEL + DATA_PREFIX, defaultdict(set)
     for node in nodes:
         for key, value in node.attributes.items():
-            if key.startswith(prefix) and str(value).lower() == YES:
+            if key.startswith(prefix) and str(value).lower() == state:
                 found[key.removeprefix(keys.NODE_LABEL)].add(node.name)
     return dict(found)
 
 
-def _by_labels(workload: Workload, labelled: Mapping[str, set[str]]) -> Workload:
+def _by_labels(
+    workload: Workload, labelled: Mapping[str, set[str]], spare: Mapping[str, set[str]]
+) -> Workload:
     if (volumes := workload.volumes) is None:
         return workload
-    labels = (data_label(str(workload.attributes[_SERVICE_NAME]), name) for name in volumes.names)
+    labels = [data_label(str(workload.attributes[_SERVICE_NAME]), name) for name in volumes.names]
     if not (own := [labelled[label] for label in labels if label in labelled]):
         return workload
     homes = frozenset(set.intersection(*own))
-    return replace(workload, volumes=replace(volumes, homes=homes, is_held=True))
+    spares = frozenset(node for label in labels for node in spare.get(label, ()))
+    return replace(workload, volumes=replace(volumes, homes=homes, spares=spares, is_held=True))
 
 
 def _by_others(

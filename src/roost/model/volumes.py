@@ -66,14 +66,14 @@ def _rules(
         return
     running = sum((Counter(each.running) for each in revisions), Counter[str]())
     wanted, homes = sum(each.replicas for each in revisions), volumes.homes
-    there = OneOf(keys.NODE_NAME, homes)
     # Replicas beyond those that the volumes were made for have no data yet, and may go anywhere.
     room = volumes.per_node * len(homes) or max(volumes.serves, len(homes))
     is_growing = bool(homes) and homes <= live and wanted > room
     if not is_growing:
-        yield On(there, origin=origin, why=_why_not_elsewhere(volumes))
-    elif not homes <= running.keys():
-        yield On(there, _HEAVIEST, origin, "the node would start a new copy of the data")
+        yield On(OneOf(keys.NODE_NAME, homes), origin=origin, why=_why_not_elsewhere(volumes))
+    elif not (copies := homes | volumes.spares) <= running.keys():
+        why = "the node would start a new copy of the data"
+        yield On(OneOf(keys.NODE_NAME, copies), _HEAVIEST, origin, why)
     limit = volumes.per_node
     if homes and not limit and not is_growing:
         limit = -(-min(wanted, max(volumes.serves, 1)) // len(homes))

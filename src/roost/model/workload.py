@@ -60,6 +60,8 @@ class Volumes(Struct, frozen=True, kw_only=True):
     """False for a service that roost neither deploys nor looks after, and so can't hold."""
     homes: frozenset[str] | None = None
     """The nodes that have the data. `None` while there is none, and empty if they have left."""
+    spares: frozenset[str] = frozenset()
+    """The nodes that have the data of replicas which were scaled away."""
     serves: int = 0
     """How many replicas those copies were made for."""
     per_node: int = 0

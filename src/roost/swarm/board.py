@@ -60,7 +60,7 @@ class Board(Struct, frozen=True, kw_only=True):
     ruled: dict[str, bool] = {}
     """By a service's ID, whether it should have rules. A stock deploy drops those in `x-roost`."""
     rolled_back: dict[str, float] = {}
-    """By its digest, a spec that a controller has just gone back to, and until when that is news."""
+    """By its digest, a spec that a controller has gone back to, and until when that is news."""
     paused: tuple[str, ...] = ()
     """Names of services as Docker has them, or `EVERYTHING`."""
     failures: tuple[Failure, ...] = ()

@@ -71,8 +71,9 @@ def _company(ledger: Ledger, entry: Entry, source: int) -> list[tuple[Entry, int
             beside = _beside(tie, node)
             for peer in dict.fromkeys([tie.entry, *tie.group.members]):
                 there = [(peer, n) for n in sorted(peer.placed.by_node) if beside[n]]
-                # One that runs on every node is at the target already, or can't be brought there.
-                places += [] if peer.per_node else [p for p in there if p not in places]
+                # One that runs on every node is at the target already, or can't be.
+                is_settled = peer.per_node or peer.workload.terminating
+                places += [] if is_settled else [p for p in there if p not in places]
         if len(places) > _MOST_REPLICAS:
             return []
     return [(each, node) for each, node in places for _ in range(each.placed.by_node[node])]

@@ -64,6 +64,7 @@ def storage_of(service: Item, volumes: Item, project: str) -> Iterator[Mounted]:
 
 def _docker_name(key: str, declared: Item, project: str) -> str:
     external = declared.at("external")
-    is_external = isinstance(external.value, dict) or external.text.lower() in _TRUE
-    usual = key if is_external else f"{project}_{key}"
-    return external.at("name").text or declared.at("name").text or usual
+    if isinstance(external.value, dict):
+        return external.at("name").text or declared.at("name").text or key
+    usual = key if external.text.lower() in _TRUE else f"{project}_{key}"
+    return declared.at("name").text or usual

@@ -228,6 +228,7 @@ class Placed(_Object, frozen=True):
 class PreviousSpec(_Object, frozen=True):
     labels: dict[str, str] | None = None
     task_template: Placed = Placed()
+    mode: ServiceMode = ServiceMode()
 
 
 class Service(_Object, frozen=True):

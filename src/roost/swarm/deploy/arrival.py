@@ -118,7 +118,8 @@ class Arrival:
             why = "adding tasks" if service else FIRST_PLACEMENT
             steering = Steering(why=why, fields={"Replicas": count})
         is_growing = self._cares and wanted > count and steering is None
-        if service and wanted and is_whole and (self._minds or is_growing):
+        is_free = service and wanted and not held_volumes(self.workload)
+        if is_free and is_whole and (self._minds or is_growing):
             # Tasks that are added later are not part of the rollout.
             stay = self.placed(view) if steering and not self.is_evicted else self.planned
             counts = {node: n for node, n in self.planned.items() if node in stay}

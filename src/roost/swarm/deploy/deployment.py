@@ -227,6 +227,8 @@ class Deployment:
         if service is None:
             arrival.failure = "the service was removed meanwhile"
             return
+        if arrival.is_settled and watch.is_converged and not arrival.may_drift:
+            return  # What happens to it from now on, such as a controller's move, is not the deploy's.
         watch.look(view, service, arrival.planned)
         arrival.failure = watch.failure
         if watch.stuck and not (arrival.denied or is_steered(service) or self._is_handing_over):

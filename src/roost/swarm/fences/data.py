@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from roost.formats.docker_json import Service
 from roost.formats.node_labels import (
     DATA_PREFIX,
     DENY_PREFIX,
+    SPARE,
     YES,
     data_label,
     deny_label,
@@ -15,7 +17,7 @@ from roost.formats.node_labels import (
 from roost.model import Move, NodeState, Workload
 from roost.swarm.fences import survey
 from roost.swarm.fences.writes import NodeWrite
-from roost.swarm.view import View, counts_by_node, held_volumes, replicas_of
+from roost.swarm.view import View, counts_by_node, held_volumes, is_steered, replicas_of
 
 
 class Mark(NamedTuple):
@@ -63,9 +65,25 @@ def home_marks(
     # Where Swarm is free to choose, what the plan has may not be where the task starts.
     if workload.kind != "job" and (is_deployed or is_tested):
         homes |= {*incoming, *(workload.running if volumes.homes is None else ())}
+    spares = _scaled_away(view, service, is_deployed) if service and is_known else set()
+    is_astray = not homes.issuperset(view.running_on(service) if service else ())
+    spares = set() if volumes.may_share or is_astray else homes & spares - {*incoming}
     for label in labels:
-        for node in sorted(homes - labelled.get(label.removeprefix(DATA_PREFIX), set())):
+        for node in sorted(spares):
+            yield Mark(node, label, SPARE, f"the replica of {name} that had this data is gone")
+        for node in sorted(homes - spares - labelled.get(label.removeprefix(DATA_PREFIX), set())):
             yield Mark(node, label, YES, f"{name} has its data there")
+
+
+def _scaled_away(view: View, service: Service, is_deployed: bool) -> set[str]:
+    """The nodes that it no longer uses. A replica that restarts could take their old data."""
+    before = service.previous_spec.mode.replicated if service.previous_spec else None
+    has_shrunk = is_deployed or bool(before and (before.replicas or 0) > replicas_of(service))
+    used = counts_by_node(view.tasks_of(service))
+    is_whole = 0 < used.total() == replicas_of(service) == view.running_on(service).total()
+    if not has_shrunk or not is_whole or service.is_updating or is_steered(service):
+        return set()
+    return view.node_ids.keys() - set(map(view.node_name, used))
 
 
 def deny_marks(
@@ -77,15 +95,18 @@ def deny_marks(
     does the same when a stray is called back. Only a process that `stays` may deny a node for that.
     """
     denied, occupied = view.labelled(DENY_PREFIX), occupied_homes(view)
+    held = {view.services[k].spec.name for k in view.with_rules if held_volumes(view.workloads[k])}
     recalled = {view.services[key].spec.name for key in strays}
     for name, nodes in occupied.items() if stays else ():
         for node in sorted(nodes.difference(denied.get(name, ()))):
             is_down = view.model_nodes[view.node_ids[node]].state is NodeState.DOWN
-            if name not in claimed and (is_down or name in recalled):
+            if is_down or name in recalled:
                 why = f"an old container of {name} may still have its volume there"
                 yield Mark(node, deny_label(name), YES, why)
     for name, nodes in denied.items():
-        for node in () if name in claimed else sorted(nodes.difference(occupied.get(name, ()))):
+        # No deploy denies a node to a service that its data holds.
+        is_in_use = name in claimed and name not in held
+        for node in () if is_in_use else sorted(nodes.difference(occupied.get(name, ()))):
             yield Mark(node, deny_label(name), None, f"{name} may start there again")
 
 
