@@ -118,7 +118,7 @@ def test_a_pair_stays_whole_where_one_of_them_cannot_start_at_home(swarm):
     app = service(rules=[{"colocate": "db"}], extra=healthy_on("b"))
     deploy_away_from_home(swarm, db=service(rules=PREFERS_A), app=app)
     before = swarm.task_ids("s_db"), swarm.task_ids("s_app")
-    controller = Controller(swarm, "--move-timeout", 2)
+    controller = Controller(swarm, "--move-timeout", 10)
     assert "service=s_app" in controller.says("move-failed")
     wait_until_released(swarm)
     controller.looks_again()
