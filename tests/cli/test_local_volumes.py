@@ -91,6 +91,11 @@ def test_new_services_that_share_a_volume_start_together(ask):
     assert nodes_of(answer) == nodes_of(answer, "backup") == {"b": 1}
 
 
+def test_the_fences_constraint_in_a_file_is_no_rule(ask):
+    placement = {"constraints": ["node.labels.roost.data.s_db.s_data == yes"]}
+    assert sum(nodes_of(ask("plan", {"deploy": {"placement": placement}})).values()) == 1
+
+
 def test_check_finds_it_pinned_and_not_leaving_its_data(ask):
     assert ask("check", {})["findings"] == []
     (finding,) = ask("check --survive node", {})["findings"]

@@ -116,7 +116,8 @@ def test_service_create_scale_update_and_rollback_follow_the_plan(swarm, gateway
 
     before = swarm.task_ids("web")
     update(gateway, "web", "--force", "--replicas=3")
-    assert swarm.running("web") == {"nuc": 2, "jetson-nano": 1}
+    settles(swarm, "web", {"nuc": 2, "jetson-nano": 1})
+    comes_to_rest(swarm)
     assert not before & swarm.task_ids("web")
 
     before = swarm.task_ids("web")

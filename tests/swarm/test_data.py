@@ -86,6 +86,13 @@ def test_it_waits_for_a_drained_node_and_nobody_is_evicted_for_it(swarm):
     assert not json.loads(swarm.roost("rebalance", "-o", "json", check=False).stdout)["changes"]
     assert sum("where its data is" in line for line in controller.lines("wait")) == 1
 
+    kept = swarm.roost("uninstall", "--dry-run").stdout
+    assert "Not now: s_db waits for its data, and would start on an empty volume" in kept
+    done = deploy(swarm, db=db(), app=app, web=service())
+    assert "db stays short of replicas" in done.stderr
+    assert swarm.running("s_web").total() == 1
+    assert deploy(swarm, db=db(replicas=2), app=app, check=False).returncode == 1
+
     # Swarm never again tries a task that was pending at a write to its service.
     swarm.docker("service", "update", "-d", "--no-resolve-image", "--label-add=a=b", "s_db")
     set_availability(swarm, "active", "a")
@@ -194,3 +201,25 @@ def test_a_refused_deploy_leaves_no_note_of_data(swarm):
     done = swarm.roost("deploy", "-c", "-", "s", input=json.dumps(text), check=False)
     assert done.returncode == 3
     assert not any(node["Spec"]["Labels"] for node in swarm.api("/nodes"))
+
+
+def test_a_count_that_is_raised_and_lowered_again_keeps_the_first_copy(swarm):
+    set_availability(swarm, "pause", "a", "m")
+    deploy(swarm, db=db())
+    set_availability(swarm, "active", "a", "m")
+    first = swarm.task_ids("s_db")
+    deploy(swarm, db=db(replicas=2))
+    assert swarm.running("s_db") == {"a": 1, "b": 1}
+    assert "no longer uses its copy of s_data on a," in deploy(swarm, db=db(replicas=1)).stdout
+    assert swarm.task_ids("s_db") == first
+    assert data_labels(swarm) == {"m": None, "a": "spare", "b": "yes"}
+    assert "restart it on an empty volume" in swarm.roost("uninstall", "--dry-run").stdout
+
+
+@pytest.mark.parametrize(("extra", "finished"), [({}, 1), ({"ports": ["8080:80"]}, 0)])
+def test_one_that_has_done_its_work_is_sound_unless_it_is_a_server(swarm, extra, finished):
+    once = db(extra=extra | {"command": ["true"]}, restart_policy={"condition": "on-failure"})
+    deploy(swarm, "--detach", db=once)
+    wait_for(lambda: [t["DesiredState"] for t in tasks_of(swarm, "s_db")] == ["shutdown"])
+    code, found = status_of(swarm, "s_db")
+    assert (code, found["running"], found["finished"]) == (1 - finished, 0, finished)

@@ -22,6 +22,7 @@ from tests.swarm.stacks import (
     set_availability,
     status_of,
     update_state,
+    version_of,
 )
 
 NODES = ("m", "a", "b")
@@ -74,6 +75,31 @@ def test_a_move_that_is_dropped_takes_the_new_task_from_among_healthy_ones(swarm
     wait_until_released(swarm)
     assert swarm.task_ids("s_api") == healthy
     assert len(slots(swarm, "s_api")) == 5
+
+
+def test_a_user_who_scales_to_the_count_that_a_move_has_gets_that_count(swarm):
+    deploy_away_from_home(swarm, api=service(constraints=PREFERS_A, extra=healthy_on("b")))
+    controller = Controller(swarm)
+    controller.says("move")
+    swarm.docker("service", "scale", "-d", "s_api=2")
+    assert "was scaled" in controller.says("move-dropped")
+    swarm.roost("pause")
+    wait_until_released(swarm)
+    assert spec_of(swarm, "s_api")["Mode"] == {"Replicated": {"Replicas": 2}}
+
+
+@pytest.mark.parametrize("hostname", ["fixed", "api-{{.Task.Slot}}"])
+def test_a_stock_rollback_during_a_move_is_made(swarm, hostname):
+    api = {"constraints": PREFERS_A, "extra": healthy_on("b") | {"hostname": hostname}}
+    deploy_away_from_home(swarm, api=service(**api))
+    deploy_away_from_home(swarm, api=service(version=2, **api))
+    controller = Controller(swarm)
+    controller.says("move")
+    swarm.docker("service", "rollback", "-d", "s_api")
+    assert "a rollback was asked for" in controller.says("move-dropped")
+    controller.looks_again()
+    assert version_of(spec_of(swarm, "s_api")) == 1
+    assert sum("event=rollback" in line for line in controller.lines("rollback")) == 1
 
 
 @pytest.mark.parametrize("replicas", [1, 2])

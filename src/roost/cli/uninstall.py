@@ -25,7 +25,7 @@ def command(endpoint: Endpoint, dry_run: bool, yes: bool) -> None:
     from roost.swarm import removal
     from roost.swarm.board import read_board
     from roost.swarm.lease import Lease
-    from roost.swarm.view import Observer
+    from roost.swarm.view import Observer, held_volumes, workload_name
     from roost.swarm.writer import Writer
 
     async def refuse_beside_a_controller(client: DockerClient) -> None:
@@ -43,6 +43,8 @@ def command(endpoint: Endpoint, dry_run: bool, yes: bool) -> None:
     for service in traces.services:
         everywhere = service.spec.mode.global_service is not None
         outcome = "; it may then start on more nodes" if everywhere else ""
+        if held_volumes(view.workloads[workload_name(service)]):
+            outcome = "; Swarm may then restart it on an empty volume, unless you constrain it"
         tell(f"  service {service.spec.name}: roost's labels and constraints{outcome}")
     for node_id, labels in traces.node_labels.items():
         tell(f"  node {view.node_name(node_id)}: {', '.join(labels)}")

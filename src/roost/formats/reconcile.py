@@ -56,7 +56,11 @@ def _with_data_of(old: Workload, new: Workload) -> Workload:
     # The limit on one node is worked out again for another count.
     per_node = old.volumes.per_node if new.replicas <= old.volumes.serves else 0
     known = replace(
-        new.volumes, homes=old.volumes.homes, serves=old.volumes.serves, per_node=per_node
+        new.volumes,
+        homes=old.volumes.homes,
+        by_slot=old.volumes.by_slot,
+        serves=old.volumes.serves,
+        per_node=per_node,
     )
     return replace(new, volumes=known)
 

@@ -25,6 +25,8 @@ class ServiceStanding(Struct, frozen=True, kw_only=True):
     """The tasks that have started, and passed their health check."""
     nodes: Mapping[str, int]
     """Where those are."""
+    finished: int = 0
+    """The replicas that have ended well, and are not to run again."""
     rules: tuple[RuleStanding, ...]
     paused: bool
     updating: bool
@@ -38,7 +40,7 @@ class ServiceStanding(Struct, frozen=True, kw_only=True):
     @property
     def is_sound(self) -> bool:
         is_broken = any(rule.hard and rule.checked and not rule.met for rule in self.rules)
-        return self.running >= self.wanted and not is_broken and not self.lost_rules
+        return self.running + self.finished >= self.wanted and not is_broken and not self.lost_rules
 
 
 class Standing(Struct, frozen=True, kw_only=True):

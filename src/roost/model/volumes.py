@@ -33,7 +33,7 @@ def held_to_data(nodes: Sequence[Node], workloads: Sequence[Workload]) -> list[W
     first_users: dict[str, Workload] = {}
     added = {name: tuple(_rules(each, live, first_users)) for name, each in revisions.items()}
     return [
-        replace(each, rules=(*(r for r in each.rules if not is_data_rule(r)), *added[each.name]))
+        replace(each, rules=(*_written(each), *added[each.name]))
         if each.volumes and each.name in added
         else each
         for each in workloads
@@ -48,6 +48,10 @@ def at_home(workload: Workload) -> Workload:
     homes = frozenset({*(volumes.homes or ()), *workload.running})
     serves = max(volumes.serves, sum(workload.running.values()))
     return replace(workload, volumes=replace(volumes, homes=homes, serves=serves))
+
+
+def _written(workload: Workload) -> Iterator[Rule]:
+    return (rule for rule in workload.rules if not is_data_rule(rule))
 
 
 def _rules(
@@ -74,6 +78,11 @@ def _rules(
     elif not (copies := homes | volumes.spares) <= running.keys():
         why = "the node would start a new copy of the data"
         yield On(OneOf(keys.NODE_NAME, copies), _HEAVIEST, origin, why)
+    if workload.given and 0 < wanted < len(volumes.by_slot):
+        # A count that was raised by mistake and is lowered again must not leave the first copy.
+        weight = _HEAVIEST + running.total() * sum(rule.weight or 0 for rule in _written(workload))
+        first_nodes = OneOf(keys.NODE_NAME, frozenset(volumes.by_slot[:wanted]))
+        yield On(first_nodes, weight, origin, "the node has a later replica's copy of the data")
     limit = volumes.per_node
     if homes and not limit and not is_growing:
         limit = -(-min(wanted, max(volumes.serves, 1)) // len(homes))

@@ -62,6 +62,8 @@ class Volumes(Struct, frozen=True, kw_only=True):
     """The nodes that have the data. `None` while there is none, and empty if they have left."""
     spares: frozenset[str] = frozenset()
     """The nodes that have the data of replicas which were scaled away."""
+    by_slot: tuple[str, ...] = ()
+    """The node of each replica that has one, from the first replica to the latest."""
     serves: int = 0
     """How many replicas those copies were made for."""
     per_node: int = 0

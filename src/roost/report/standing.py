@@ -37,6 +37,7 @@ def _write_service(page: Page, service: ServiceStanding) -> None:
     running = service.running
     nodes = name_list(page, counted_names(service.nodes), _MOST_NODES)
     states = ["paused"] * service.paused + ["updating"] * service.updating
+    states += [f"{service.finished:,} finished"] * bool(service.finished)
     page.heading(
         f"{service.service}: {running:,}/{service.wanted:,}"
         + (f" on {nodes}" if nodes else "")

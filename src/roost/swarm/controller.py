@@ -120,8 +120,10 @@ class Controller:
                 # What was seen without the lease may have been another roost's work in hand.
                 has_acted = await self._act(*await self._survey())
             return 0 if has_acted else max(_BUSY_PAUSE, rest)
-        if agenda.trips or agenda.fencing.waiting or agenda.is_alert:
+        if agenda.trips or agenda.fencing.waiting:
             return _BUSY_PAUSE
+        if agenda.is_alert:
+            return max(_BUSY_PAUSE, rest)
         return min(max(_IDLE_PAUSE, rest), self._steadiness.seconds_to_next(time.monotonic()))
 
     async def _survey(self) -> tuple[View, Agenda]:

@@ -41,8 +41,9 @@ def measure(
     shown = {*managed(view), *view.with_rules}
     for outcome in (each for each in agenda.outcomes if each.name in shown):
         service = view.services[outcome.name]
+        served = view.running_on(service).total() + view.finished(service)
         values = {
-            "pending_replicas": max(outcome.wanted - view.running_on(service).total(), 0),
+            "pending_replicas": max(outcome.wanted - served, 0),
             "broken_rules": len(outcome.broken),
             "unmet_rules": len(outcome.unmet),
         }

@@ -15,7 +15,7 @@ from roost.swarm.board import read_board, remove_board
 from roost.swarm.errors import Outdated, Unsafe
 from roost.swarm.scaling import unwind
 from roost.swarm.steering import reactivate
-from roost.swarm.view import Observer, View, is_damaged, is_steered
+from roost.swarm.view import Observer, View, has_unplaced_replica, held_volumes, is_damaged, is_steered
 from roost.swarm.writer import Writer
 
 _PREFIX = "roost."
@@ -31,8 +31,8 @@ class Traces(Struct, frozen=True):
 
 def find_traces(view: View) -> Traces:
     services, kept, still_used = [], [], set[str]()
-    for service in view.services.values():
-        obstacle = _obstacle(service) if _has_traces(service) else None
+    for name, service in view.services.items():
+        obstacle = _obstacle(view, name) if _has_traces(service) else None
         if obstacle:
             kept.append(f"{service.spec.name} {obstacle}")
         elif _has_traces(service):
@@ -95,11 +95,14 @@ def _has_traces(service: Service) -> bool:
     )
 
 
-def _obstacle(service: Service) -> str | None:
+def _obstacle(view: View, name: str) -> str | None:
+    service = view.services[name]
     if service.is_job:
         return "is a job, which any write would run again"
     if is_damaged(service):
         return "has a label of roost's that can't be read"
+    if held_volumes(view.workloads[name]) and has_unplaced_replica(view.tasks_of(service)):
+        return "waits for its data, and would start on an empty volume"
     if service.has_paused_update:
         return "has a paused update, which any write would resume"
     return "is being updated" if service.is_updating and not is_steered(service) else None

@@ -119,19 +119,9 @@ class OwedRollbacks:
 
     async def make_one(self, view: View) -> None:
         """The caller holds the lease."""
-        writer, name = self._writer, min(self.due)
-        service = view.services[name]
-        try:
-            way = await _way_back(writer, service, None)
-            note = {history.digest(essence(way.previous)): view.now + _SECONDS_OF_NEWS}
-            await change_board(writer.client, lambda board: replace(board, rolled_back=note))
-            await way.write(writer, await _prepare_fence(writer, name, way))
-        except (InputError, Unsafe) as error:
-            self._refused[service.id] = service.version.index
-            writer.report("warning", service=service.spec.name, why=f"no rollback is made: {error}")
-        else:
-            why = "Swarm could not, since a write of roost's had replaced the earlier spec"
-            writer.report("rollback", service=service.spec.name, why=why)
+        name = min(self.due)
+        if not await make_owed_rollback(self._writer, name, view.services[name]):
+            self._refused[view.services[name].id] = view.services[name].version.index
         self.due.discard(name)
 
     async def _is_owed(self, service: Service, *, is_news: bool) -> bool:
@@ -149,6 +139,21 @@ class OwedRollbacks:
             is_idle = previous == found["Spec"] or (undone and undone.why == RECALL and not fence)
             return bool(is_idle and await history.previous_spec(self._writer.client, found))
         return False
+
+
+async def make_owed_rollback(writer: Writer, name: str, service: Service) -> bool:
+    """Says whether it could. The caller holds the lease."""
+    try:
+        way = await _way_back(writer, service, None)
+        note = {history.digest(essence(way.previous)): writer.client.now() + _SECONDS_OF_NEWS}
+        await change_board(writer.client, lambda board: replace(board, rolled_back=note))
+        await way.write(writer, await _prepare_fence(writer, name, way))
+    except (InputError, Unsafe) as error:
+        writer.report("warning", service=service.spec.name, why=f"no rollback is made: {error}")
+        return False
+    why = "Swarm could not, since a write of roost's had replaced the earlier spec"
+    writer.report("rollback", service=service.spec.name, why=why)
+    return True
 
 
 async def login_for(

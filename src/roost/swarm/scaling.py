@@ -203,12 +203,13 @@ async def remove_one(
 
 async def unwind(writer: Writer, service_id: str) -> bool:
     """Undoes any steering, and says whether there was some. A move's added tasks go first."""
-    service = (await writer.read(service_id))[1]
+    found, service = await writer.read(service_id)
     overlay = overlay_in(service.spec.labels, STEERING_LABEL)
     if overlay is None:
         return False
     owed, count = overlay.fields.get("Replicas", (0, 0))
-    if overlay.slots and count == replicas_of(service):
+    is_kept = has_kept_its_added_tasks(found)
+    if overlay.slots and count == replicas_of(service) and not is_kept:
         steering = Steering(why=overlay.why, slots=overlay.slots, fields={"Replicas": count})
         if "Platforms" in overlay.fields:
             await _drop_twins(writer, service, steering, None)
@@ -216,10 +217,17 @@ async def unwind(writer: Writer, service_id: str) -> bool:
             steering = await remove_one(
                 writer, service, steering, lambda slots: _least_useful(slots, overlay.slots)
             )
-    await release(writer, service_id)
+    await release(writer, service_id, replicas=replicas_of(service) if is_kept else None)
     await let_go(writer, service)
     await requeue_pending(writer, service_id)
     return True
+
+
+def has_kept_its_added_tasks(found: Mapping[str, Any]) -> bool:
+    """A user who scales to the very count that a move has for now makes a write that changes nothing."""
+    overlay = overlay_in(found["Spec"].get("Labels"), STEERING_LABEL)
+    is_rewritten = found.get("PreviousSpec") == found["Spec"] and not found.get("UpdateStatus")
+    return bool(overlay and overlay.slots) and is_rewritten
 
 
 async def requeue_pending(writer: Writer, service_id: str) -> None:

@@ -79,6 +79,21 @@ class View:
         nodes = (self.model_nodes.get(node_id) for node_id in running)
         return Counter(node.name for node in nodes if node and node.state.is_live)
 
+    def finished(self, service: Service) -> int:
+        """The replicas that have done their work, such as a migration, and are not to run again.
+
+        One with a port or a health check is a server, which a stop with exit code 0 leaves dead.
+        """
+        container, endpoint = service.spec.task_template.container_spec, service.spec.endpoint_spec
+        is_server = (endpoint and endpoint.ports) or (container and container.healthcheck)
+        if is_server or service.is_job:  # A job wants only what it has yet to finish.
+            return 0
+        tasks = sorted(self.tasks_of(service), key=lambda task: task.version.index)
+        last = {task.slot or task.node_id: task for task in tasks}
+        going = {task.slot or task.node_id for task in tasks if is_wanted(task)}
+        ended = (task for slot, task in last.items() if slot not in going)
+        return sum(t.status.state == "complete" and t.desired_state == "shutdown" for t in ended)
+
     def resolve(self, word: str, where: str) -> str:
         """The workload that a user means by Docker's name or ID for it, or by roost's name."""
         for name, service in self.services.items():

@@ -10,7 +10,7 @@ from roost.docker import DockerClient, DockerError
 from roost.docker.client import Headers
 from roost.docker.swarm_lists import inspect_service, list_tasks
 from roost.formats.docker_json import Service
-from roost.formats.docker_json.overlays import Spec, placement_of, same_to_user
+from roost.formats.docker_json.overlays import STEERING_LABEL, Spec, placement_of, same_to_user
 from roost.swarm import history
 from roost.swarm.errors import Outdated, Unsafe
 from roost.swarm.hazards import casualties
@@ -48,6 +48,8 @@ class Writer:
         self.lease = lease
         self.report = report
         self.look = Observer(client).look
+        self.rolled_back: set[str] = set()
+        """The IDs of services that were seen with a steering write undone by a user's rollback."""
 
     async def inspect(self, service_id: str) -> dict[str, Any]:
         return (await self.read(service_id))[0]
@@ -55,11 +57,15 @@ class Writer:
     async def read(self, service_id: str) -> tuple[dict[str, Any], Service]:
         """The service as Docker has it, and as roost reads it."""
         try:
-            return await inspect_service(self.client, service_id)
+            found, service = await inspect_service(self.client, service_id)
         except DockerError as error:
             if error.status == 404:
                 raise Outdated(f"the service {service_id} is gone") from None
             raise
+        # Noted here, since the next write wipes the sign. Swarm's own rollback leaves no such spec.
+        if service.update_state.startswith("rollback") and STEERING_LABEL in service.previous_labels:
+            self.rolled_back.add(service_id)
+        return found, service
 
     async def change_service(
         self,

@@ -10,7 +10,7 @@ from roost.formats.compose.routes import Form
 from roost.formats.compose.schema import RULES_KEY
 from roost.formats.compose.tree import Item, assignments
 from roost.formats.compose.values import Values
-from roost.formats.node_labels import is_allow_constraint
+from roost.formats.node_labels import is_fence_constraint
 from roost.formats.reading import MAX_REPLICAS
 from roost.formats.rules import RULES_LABEL, RuleSet
 from roost.formats.rules.classic import KINDS_BY_LABEL, LABELS_BY_KIND
@@ -65,7 +65,7 @@ class WrittenRules:
                     "a constraint is text such as `node.role == manager`, with no `: `; "
                     f"rules written as mappings go under `{RULES_KEY}`"
                 )
-            if is_allow_constraint(item.text):
+            if is_fence_constraint(item.text):
                 continue  # It only holds the service's other rules.
             with self._values.using(item):
                 self.rule_set.add_constraint(item.text, item.origin)

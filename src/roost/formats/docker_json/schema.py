@@ -128,6 +128,7 @@ class ContainerSpec(_Object, frozen=True):
     labels: dict[str, str] | None = None
     env: tuple[str, ...] | None = None
     mounts: tuple[Mount, ...] | None = None
+    healthcheck: dict[str, object] | None = None
     stop_grace_period: int | None = None
     """In nanoseconds."""
 

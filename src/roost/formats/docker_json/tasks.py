@@ -112,7 +112,9 @@ def _as_used(
     homes = frozenset(nodes[task.node_id].name for task in last.values())
     if workload.kind == "job":
         homes = frozenset()
-    return replace(volumes, homes=homes or volumes.homes, serves=workload.replicas)
+    placed = (t for t in tasks if t.node_id in nodes and is_wanted(t) and holds_resources(t))
+    by_slot = tuple(nodes[task.node_id].name for task in sorted(placed, key=lambda t: t.slot))
+    return replace(volumes, homes=homes or volumes.homes, by_slot=by_slot, serves=workload.replicas)
 
 
 def _has_had_a_place(task: Task) -> bool:

@@ -17,7 +17,7 @@ from roost.formats.compose.writing import (
     yaml_text,
 )
 from roost.formats.compose.written_rules import WrittenRules
-from roost.formats.node_labels import allow_constraint, is_allow_constraint
+from roost.formats.node_labels import allow_constraint, is_allow_constraint, is_fence_constraint
 from roost.formats.reading import Reading
 from roost.formats.rules import RULES_LABEL, entries_in
 from roost.formats.rules.expression_writer import expression
@@ -88,7 +88,7 @@ def _take_placement(
             kept.append(text)
         elif stock is None or has_variable(constraint):
             entries.append(text)
-        elif not is_allow_constraint(text):
+        elif not is_fence_constraint(text):
             entries.append(escaped(expression(stock.predicate)))
     placement["constraints"] = kept
     if not kept:

@@ -23,6 +23,9 @@ def cautions(proposal: Proposal, board: Board) -> Iterator[Reason]:
             tasks = count_of(sum(lost.values()), "task")
             why = f"the rules of {name} shut out {some_of(list(lost))}, so {tasks} there must go"
             yield Reason(workload.origin.saying(""), why)
+        if name in proposal.waiting:
+            why = f"{name} stays short of replicas, which wait for a node that has data"
+            yield Reason(workload.origin.saying(""), why)
         if proposal.outcomes[name].broken:
             why = (
                 f"tasks of {name} that already run break a hard rule, and a deploy doesn't move "
@@ -41,7 +44,15 @@ def cautions(proposal: Proposal, board: Board) -> Iterator[Reason]:
 def data_notes(proposal: Proposal) -> Iterator[str]:
     for name, workload in proposal.workloads.items():
         volumes = held_volumes(workload)
-        if volumes and (nodes := sorted({*(volumes.homes or ()), *proposal.outcomes[name].nodes})):
+        outcome, homes = proposal.outcomes[name], (volumes and volumes.homes) or frozenset()
+        is_whole = volumes and outcome.nodes and not outcome.unplaced and not volumes.may_share
+        if volumes and (spares := homes - outcome.nodes.keys() if is_whole else frozenset()):
+            homes -= spares
+            yield (
+                f"{name} no longer uses its copy of {some_of(volumes.names)} on "
+                f"{some_of(sorted(spares))}, which is kept."
+            )
+        if volumes and (nodes := sorted({*homes, *outcome.nodes})):
             yield (
                 f"{name} stays with its volume {some_of(volumes.names)} on {some_of(nodes)}, and "
                 "waits if its node is away. `move: stop-first` would let it leave the data."

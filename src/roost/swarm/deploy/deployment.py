@@ -72,7 +72,6 @@ class Deployment:
         self._claimed: set[str] = set()
         self._earlier_homes: Mapping[str, set[str]] = {}
         self._said: dict[str, str] = {}
-        self._earlier_owners: dict[str, object] = {}
         self._is_handing_over = self._is_owing = False
         self._deadline = 0.0
 
@@ -100,8 +99,8 @@ class Deployment:
     async def _prepare(self, approve: Callable[[Proposal], None]) -> None:
         stack, session = self._proposal.stack, self._session
         names = {stack.docker_name(name) for name in stack.services}
-        self._earlier_owners = {k: v for k, v in session.owners.items() if k in names}
-        session.owners.update(dict.fromkeys(names, self))
+        # An earlier deployment of this process keeps its own until this one's spec is written.
+        session.owners |= dict.fromkeys(names - session.owners.keys(), self)
         await session.lease.claim(names)
         view = await self._look()
         if await tidy(self._writer, view, find_leftovers(view, await session.claimed() - names)):
@@ -132,9 +131,12 @@ class Deployment:
         try:
             await self._submit(extras)
         except Declined:
-            self._session.owners.update(self._earlier_owners)
             self._arrivals = []
             raise
+        names = {arrival.docker_name for arrival in self._arrivals}
+        self._session.owners |= dict.fromkeys(names, self)
+        if not names <= self._session.lease.claimed:
+            await self._session.lease.claim(names)
         deployed = await self._look()
         for arrival in self._arrivals:
             arrival.watch.begin()

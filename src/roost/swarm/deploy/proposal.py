@@ -11,11 +11,11 @@ from roost.formats.docker_json.services import stack_and_name
 from roost.formats.reconcile import replace_namesakes
 from roost.formats.topologies import unknown_topologies
 from roost.formats.volume_homes import with_homes
-from roost.model import Node, Outcome, Plan, Problem, Workload
+from roost.model import Near, Node, NodeState, Outcome, Plan, Problem, Workload, holds
 from roost.swarm.deciding import checked_plan
 from roost.swarm.deploy.blueprint import Blueprint
 from roost.swarm.fences import suits
-from roost.swarm.view import View, replicas_of
+from roost.swarm.view import View, counts_by_node, held_volumes, replicas_of
 
 FIRST_PLACEMENT = "waiting for its first placement"
 
@@ -64,14 +64,33 @@ class Proposal:
     @cached_property
     def impossible(self) -> Sequence[str]:
         """The services whose replicas can't all be placed within the hard rules."""
-        left_out = [name for name, outcome in self.outcomes.items() if outcome.unplaced]
+        left_out = [n for n, each in self.outcomes.items() if each.unplaced and n not in self.waiting]
         broken = [name for name, outcome in self.outcomes.items() if outcome.broken]
         if left_out or not broken:
             return left_out
         # A breach among running tasks is no reason to refuse, if moving them would mend it.
         unplaced = [replace(w, running={}) if w.given else w for w in self.problem.workloads]
         outcomes = checked_plan(replace(self.problem, workloads=tuple(unplaced))).outcomes
-        return broken if any(each.given and each.unplaced for each in outcomes) else ()
+        short = {each.name for each in outcomes if each.given and each.unplaced}
+        return broken if short.difference(self.waiting) else ()
+
+    @cached_property
+    def waiting(self) -> Sequence[str]:
+        """Those that lack only replicas which wait for their data's node already, or with those."""
+        ready = {node.name for node in self.problem.nodes if node.state is NodeState.READY}
+        found: list[Workload] = []
+        for name, workload in sorted(self.workloads.items(), key=lambda x: not x[1].volumes):
+            service, volumes = self.running(name), held_volumes(workload)
+            tasks = self.view.tasks_of(service) if service else ()
+            lacking = (replicas_of(service) if service else 0) - counts_by_node(tasks).total()
+            is_away = volumes and volumes.homes is not None and not (
+                volumes.homes and volumes.homes <= ready
+            )
+            peers = (r.selector for r in workload.rules if isinstance(r, Near) and not r.weight)
+            is_tied = any(holds(peer, other.attributes) for peer in peers for other in found)
+            if 0 < self.outcomes[name].unplaced <= lacking and (is_away or is_tied):
+                found.append(workload)
+        return [workload.name for workload in found]
 
     def _problem(self) -> Problem:
         stack, view = self.stack, self.view

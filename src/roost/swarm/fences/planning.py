@@ -11,12 +11,13 @@ from roost.formats.docker_json.services import has_unreadable_rule
 from roost.formats.node_labels import ALLOW_PREFIX, YES, allow_label, is_deny_constraint
 from roost.formats.rules.swarm import parse_stock_constraint
 from roost.model import Problem, Volumes, holds
+from roost.model.volumes import is_data_rule
 from roost.swarm.fences import survey
 from roost.swarm.fences.data import Mark, deny_marks, eviction_marks, home_marks, node_writes
 from roost.swarm.fences.strays import find_strays, suits, without_strays
 from roost.swarm.fences.writes import Fencing, NodeWrite, ServiceWrite
 from roost.swarm.hazards import casualties
-from roost.swarm.native import Fence, wanted_fences
+from roost.swarm.native import Fence, is_swarms_own, wanted_fences
 from roost.swarm.view import View, counts_by_node, held_volumes, is_damaged, is_steered
 
 _Pair = tuple[str, str]
@@ -203,7 +204,10 @@ class _Scene:
 
     def _warnings(self, lands: Territories) -> Iterator[str]:
         for name in sorted(self.jobs & (self.carriers | self.tied)):
-            yield f"{name} is a job, which any write would run again, so no fence holds it to rules"
+            rules = self.workloads[name].rules
+            if name in self.tied or not all(is_data_rule(r) or is_swarms_own(r) for r in rules):
+                why = "which any write would run again"
+                yield f"{name} is a job, {why}, so no fence holds it to rules"
         for name in sorted(self.unreadable):
             yield f"{name} has a rule that can't be read, so its fence stays as it is"
         for name, node in lands.refused:

@@ -13,6 +13,7 @@ from roost.swarm.errors import Inexact, LeaseLost, Outdated, Unsafe
 from roost.swarm.moves.growing import Growth
 from roost.swarm.moves.replacing import Replacement, uses_slots
 from roost.swarm.moves.trips import Ended, Ending, Result, Trip, is_at_rest
+from roost.swarm.rollback import make_owed_rollback
 from roost.swarm.steering import let_go
 from roost.swarm.upkeep import awaits_its_rollout
 from roost.swarm.view import View, counts_by_node, is_steered
@@ -69,6 +70,7 @@ class Flight:
             return Result(Ending.INTERRUPTED if is_election else Ending.DROPPED, str(error))
         finally:
             await self._unwind()
+            await self._make_owed_rollbacks()
 
     async def _start_all(self, timeout: float, begun: Callable[[], None]) -> None:
         waiting = list(self.trips)
@@ -99,6 +101,8 @@ class Flight:
         ):
             raise Outdated("the service was changed meanwhile")
         spec = (await writer.inspect(service.id))["Spec"]
+        if trip.workload not in self._authored:
+            writer.rolled_back.discard(service.id)
         authored = self._authored.setdefault(trip.workload, essence(spec))
         starts_first = view.workloads[trip.workload].move is Move.START_FIRST
         if starts_first and not await uses_slots(writer.client, spec):
@@ -111,6 +115,8 @@ class Flight:
             self._check_claims()
             if self._why_called_off:
                 raise Ended(Ending.DROPPED, self._why_called_off)
+            if any(each.service.id in self._writer.rolled_back for each in self._legs):
+                raise Ended(Ending.DROPPED, "a rollback was asked for")
             try:
                 # Those that started earlier must still run when their old tasks go.
                 growing = [each for each in self._legs if each is leg or isinstance(each, Growth)]
@@ -143,3 +149,16 @@ class Flight:
                     if not (is_users and awaits_its_rollout(service)):
                         await scaling.unwind(writer, service.id)
                 await let_go(writer, leg.service)
+
+    async def _make_owed_rollbacks(self) -> None:
+        """One that a user asked of Swarm meanwhile has undone only a step of the move."""
+        writer = self._writer
+        for name, authored in self._authored.items():
+            service = self.services[name]
+            if service.id not in writer.rolled_back or writer.lease is None:
+                continue
+            async with writer.turn():
+                with suppress(Outdated, UnreadableOverlay):
+                    is_same = essence((await writer.inspect(service.id))["Spec"]) == authored
+                    if is_same and service.spec.name in writer.lease.claimed:
+                        await make_owed_rollback(writer, name, service)

@@ -10,6 +10,7 @@ from msgspec import Struct
 from roost.formats.docker_json import Service, SwarmNode, Task
 from roost.formats.docker_json.overlays import STEERING_LABEL, UnreadableOverlay, essence
 from roost.formats.docker_json.tasks import is_wanted
+from roost.swarm.scaling import has_kept_its_added_tasks
 from roost.swarm.view import View
 from roost.swarm.writer import Writer
 
@@ -76,9 +77,12 @@ def check_arrival(task: Task, trip: Trip) -> None:
 
 async def check_spec(writer: Writer, service_id: str, before: Any, *, is_steered: bool) -> None:
     """`before` is the `essence` that it had when the move began."""
-    spec = (await writer.inspect(service_id))["Spec"]
+    found = await writer.inspect(service_id)
+    spec = found["Spec"]
     try:
         is_same = essence(spec) == before
+        if has_kept_its_added_tasks(found):
+            raise Ended(Ending.DROPPED, "the service was scaled to the count that the move had")
     except UnreadableOverlay as error:
         raise Ended(Ending.DROPPED, str(error)) from None
     if not is_same or is_steered != (STEERING_LABEL in (spec.get("Labels") or ())):
