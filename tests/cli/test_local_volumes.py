@@ -86,6 +86,24 @@ def test_a_new_replica_prefers_the_copy_of_one_that_was_scaled_away(ask):
     assert nodes_of(answer) == {"a": 1, "c": 1}
 
 
+def test_a_replica_whose_node_was_removed_is_no_new_one(ask):
+    labels = {"a": {"roost.data.s_db.s_data": "yes", "roost.copies.s_db": "2"}}
+    answer = ask("plan", {"deploy": {"replicas": 2}}, running={"a": 1}, labels=labels)
+    assert nodes_of(answer) == {"a": 1}
+
+
+@pytest.mark.parametrize(("constraints", "nodes"), [([], {}), (["node.hostname == b"], {"b": 1})])
+def test_a_new_service_whose_volumes_are_apart_needs_a_constraint(roost, constraints, nodes):
+    deploy = {"placement": {"constraints": constraints}}
+    services = {"backup": {"image": "x", "volumes": ["p:/p", "q:/q"], "deploy": deploy}}
+    Path("s.json").write_text(json.dumps({"services": services, "volumes": {"p": {}, "q": {}}}))
+    labels = {"a": {"roost.data.s_p.s_p": "yes"}, "b": {"roost.data.s_q.s_q": "yes"}, "c": {}}
+    cluster = [{"name": name, "labels": each} for name, each in labels.items()]
+    Path("c.json").write_text(json.dumps({"nodes": cluster}))
+    answer = json.loads(roost("plan -f s.json --stack s --cluster c.json -o json").stdout)
+    assert nodes_of(answer, "backup") == nodes
+
+
 def test_new_services_that_share_a_volume_start_together(ask):
     answer = ask("plan", {"deploy": PREFERS_B}, backup={"image": "x", "volumes": ["data:/d:ro"]})
     assert nodes_of(answer) == nodes_of(answer, "backup") == {"b": 1}

@@ -12,6 +12,7 @@ from tests.swarm.stacks import (
     labelled,
     service,
     set_availability,
+    spawn_deploy,
     stack,
     status_of,
     stock_deploy,
@@ -223,3 +224,77 @@ def test_one_that_has_done_its_work_is_sound_unless_it_is_a_server(swarm, extra,
     wait_for(lambda: [t["DesiredState"] for t in tasks_of(swarm, "s_db")] == ["shutdown"])
     code, found = status_of(swarm, "s_db")
     assert (code, found["running"], found["finished"]) == (1 - finished, 0, finished)
+
+
+def test_a_crash_loop_is_not_sound_even_while_a_task_runs(swarm):
+    deploy(swarm, "--detach", db=db(extra={"command": ["sh", "-c", "sleep 1.5; exit 1"]}))
+
+    def verdict_while_it_runs():
+        code, found = status_of(swarm, "s_db")
+        return found["running"] and found["restarting"] and [code]
+
+    assert wait_for(verdict_while_it_runs, "three failures") == [1]
+
+
+def test_a_stock_rollback_of_roosts_first_deploy_stays_with_the_data(swarm):
+    set_availability(swarm, "pause", "m", "b")
+    stock_deploy(swarm, busy=BUSY, db=service(extra=DATA))
+    settles(swarm, "s_db", {"a": 1})
+    set_availability(swarm, "active", "m", "b")
+    deploy(swarm, busy=BUSY, db=service(version=2, extra=DATA))
+    swarm.docker("service", "rollback", "-d", "s_db")
+    wait_for(lambda: runs_version(swarm, 1), "the rollback")
+    assert nodes_with_volume(swarm) == {"a"}
+
+
+def test_a_rollback_and_a_new_service_wait_for_the_old_container(swarm):
+    slow = {"stop_grace_period": "3s"}
+    deploy(swarm, db=db(extra=slow))
+    with sampled(lambda: swarm.containers("a").count("s_db")) as writers:
+        spawn_deploy(swarm, db=db(version=2, extra=slow))
+        wait_for(lambda: update_state(swarm, "s_db") == "updating")
+        swarm.roost("rollback", "s_db")
+        wait_for(lambda: runs_version(swarm, 1), "the rollback")
+        swarm.docker("service", "rm", "s_db")
+        deploy(swarm, db=db())
+    assert max(writers) == 1
+
+
+def test_a_replica_whose_label_is_gone_gets_no_empty_volume(swarm):
+    deploy(swarm, db=db("node.hostname !=~ m", replicas=2))
+    controller = Controller(swarm)
+    # As when the node is removed.
+    gone = ("--label-rm=roost.data.s_db.s_data", "--label-rm=roost.copies.s_db")
+    swarm.docker("node", "update", *gone, "b")
+    wait_for(lambda: "names another" in " ".join(controller.lines("wait")))
+    controller.looks_again()
+    assert data_labels(swarm) == {"m": None, "a": "yes", "b": None}
+    swarm.docker("node", "update", "--label-add=roost.data.s_db.s_data=yes", "b")
+    settles(swarm, "s_db", {"a": 1, "b": 1})
+
+    for count in (0, 1):
+        swarm.docker("service", "scale", f"s_db={count}", "-d")
+        wait_for(lambda count=count: len(swarm.task_ids("s_db")) == count)
+    wait_for(lambda: set(data_labels(swarm).values()) == {None, "yes", "spare"})
+
+
+def test_an_update_that_is_made_start_first_is_not_held_up_by_the_limit(swarm):
+    deploy(swarm, db=db())
+    Controller(swarm)
+    flags = ("-d", "--no-resolve-image", "--update-order=start-first", "--args=sleep 10002")
+    swarm.docker("service", "update", *flags, "s_db")
+    wait_for(lambda: runs_version(swarm, 2), "the update")
+    assert nodes_with_volume(swarm) == {"a"}
+
+
+def test_a_lone_stray_is_stopped_though_it_is_paused_and_its_node_is_away(swarm):
+    starting_first = {"update": {"order": "start-first"}}
+    deploy(swarm, db=db(**starting_first))
+    swarm.roost("pause")
+    set_availability(swarm, "drain", "a")
+    stock_deploy(swarm, db=db(version=2, **starting_first))
+    wait_for(lambda: runs_version(swarm, 2))
+    Controller(swarm)
+    wait_for(lambda: not swarm.running("s_db"), "the stray to stop")
+    set_availability(swarm, "active", "a")
+    settles(swarm, "s_db", {"a": 1})

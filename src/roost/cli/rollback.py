@@ -3,7 +3,7 @@
 import click
 
 from roost.cli.connection import run_with_client, with_docker
-from roost.cli.dialogue import tell, tell_of_wait
+from roost.cli.dialogue import remark, tell, tell_of_wait
 from roost.docker import Endpoint
 
 
@@ -22,5 +22,7 @@ def command(endpoint: Endpoint, service: str) -> None:
     """
     from roost.swarm.rollback import roll_back
 
-    name = run_with_client(endpoint, lambda client: roll_back(client, service, tell_of_wait))
+    name = run_with_client(
+        endpoint, lambda client: roll_back(client, service, tell_of_wait, remark)
+    )
     tell(f"{name} is going back to its previous spec; `docker service ps {name}` shows how far.")

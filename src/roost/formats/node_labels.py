@@ -9,6 +9,7 @@ SPARE = "spare"  # For a label of data: the replica that had it there was scaled
 ALLOW_PREFIX = "roost.allow."  # And a service's name: its fence lets it run here.
 DENY_PREFIX = "roost.deny."  # And a service's name: for now, no new task of it may start here.
 DATA_PREFIX = "roost.data."  # And `SERVICE.VOLUME`: this node has that service's data.
+COPIES_PREFIX = "roost.copies."  # And a service's name: on how many nodes it last used its data.
 NUDGE_PREFIX = "roost.node."  # And the node's own ID: sets it apart, for a spread preference.
 HELD_LABEL = "roost.held"  # roost paused this node to steer the service named, and owes `active`.
 

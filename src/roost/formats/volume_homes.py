@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from roost.formats.node_labels import DATA_PREFIX, SPARE, YES, data_label
+from roost.formats.node_labels import COPIES_PREFIX, DATA_PREFIX, SPARE, YES, data_label
 from roost.model import Node, On, Workload, holds, keys
 from roost.model.volumes import held_to_data, is_data_rule
 
@@ -20,7 +20,7 @@ def with_homes(nodes: Collection[Node], workloads: Sequence[Workload]) -> list[W
     if not any(workload.volumes for workload in workloads):
         return list(workloads)
     labelled, spare = _data_labels(nodes, YES), _data_labels(nodes, SPARE)
-    known = [_by_labels(workload, labelled, spare) for workload in workloads]
+    known = [_by_labels(workload, nodes, labelled, spare) for workload in workloads]
     others: dict[str, set[str]] = defaultdict(set)
     for label, names in labelled.items():
         others[_volume_in(label)] |= names
@@ -42,16 +42,24 @@ def _data_labels(nodes: Collection[Node], state: str) -> dict[str, set[str]]:
 
 
 def _by_labels(
-    workload: Workload, labelled: Mapping[str, set[str]], spare: Mapping[str, set[str]]
+    workload: Workload,
+    nodes: Collection[Node],
+    labelled: Mapping[str, set[str]],
+    spare: Mapping[str, set[str]],
 ) -> Workload:
     if (volumes := workload.volumes) is None:
         return workload
-    labels = [data_label(str(workload.attributes[_SERVICE_NAME]), name) for name in volumes.names]
+    service = str(workload.attributes[_SERVICE_NAME])
+    labels = [data_label(service, name) for name in volumes.names]
     if not (own := [labelled[label] for label in labels if label in labelled]):
         return workload
     homes = frozenset(set.intersection(*own))
     spares = frozenset(node for label in labels for node in spare.get(label, ()))
-    return replace(workload, volumes=replace(volumes, homes=homes, spares=spares, is_held=True))
+    key = keys.NODE_LABEL + COPIES_PREFIX + service
+    noted = (str(node.attributes.get(key)) for node in nodes if node.name in homes)
+    copies = max((int(text) for text in noted if text.isdecimal()), default=0)
+    known = replace(volumes, homes=homes, spares=spares, copies=copies, is_held=True)
+    return replace(workload, volumes=known)
 
 
 def _by_others(
@@ -70,14 +78,11 @@ def _by_others(
         if isinstance(rule, On) and rule.weight is None and not is_data_rule(rule)
     ]
     # Whoever sends a new service to other nodes wants it to have a volume of its own.
-    homes = frozenset(
-        node.name
-        for node in nodes
-        if all(node.name in each for each in found)
-        and all(holds(predicate, node.attributes) for predicate in required)
-    )
-    borrowed = replace(volumes, homes=homes, serves=workload.replicas)
-    return replace(workload, volumes=borrowed) if homes else workload
+    allowed = {n.name for n in nodes if all(holds(each, n.attributes) for each in required)}
+    if not (within := [each & allowed for each in found if each & allowed]):
+        return workload
+    homes = frozenset(set.intersection(*within))
+    return replace(workload, volumes=replace(volumes, homes=homes, serves=workload.replicas))
 
 
 def _volume_in(label: str) -> str:

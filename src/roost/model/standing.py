@@ -27,6 +27,8 @@ class ServiceStanding(Struct, frozen=True, kw_only=True):
     """Where those are."""
     finished: int = 0
     """The replicas that have ended well, and are not to run again."""
+    restarting: int = 0
+    """Those of the running that keep failing."""
     rules: tuple[RuleStanding, ...]
     paused: bool
     updating: bool
@@ -40,7 +42,8 @@ class ServiceStanding(Struct, frozen=True, kw_only=True):
     @property
     def is_sound(self) -> bool:
         is_broken = any(rule.hard and rule.checked and not rule.met for rule in self.rules)
-        return self.running + self.finished >= self.wanted and not is_broken and not self.lost_rules
+        served = self.running + self.finished - self.restarting
+        return served >= self.wanted and not is_broken and not self.lost_rules
 
 
 class Standing(Struct, frozen=True, kw_only=True):

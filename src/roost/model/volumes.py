@@ -72,7 +72,7 @@ def _rules(
     wanted, homes = sum(each.replicas for each in revisions), volumes.homes
     # Replicas beyond those that the volumes were made for have no data yet, and may go anywhere.
     room = volumes.per_node * len(homes) or max(volumes.serves, len(homes))
-    is_growing = bool(homes) and homes <= live and wanted > room
+    is_growing = homes <= live and wanted > room and not volumes.has_lost_a_home
     if not is_growing:
         yield On(OneOf(keys.NODE_NAME, homes), origin=origin, why=_why_not_elsewhere(volumes))
     elif not (copies := homes | volumes.spares) <= running.keys():
@@ -85,7 +85,7 @@ def _rules(
         yield On(first_nodes, weight, origin, "the node has a later replica's copy of the data")
     limit = volumes.per_node
     if homes and not limit and not is_growing:
-        limit = -(-min(wanted, max(volumes.serves, 1)) // len(homes))
+        limit = -(-min(wanted, max(volumes.serves, 1)) // max(len(homes), volumes.copies))
     if limit and not volumes.may_share:
         limit = max([limit, *(running[node] for node in homes)])
         itself = equals(keys.WORKLOAD, str(workload.attributes[keys.WORKLOAD]))
@@ -97,4 +97,6 @@ def _rules(
 def _why_not_elsewhere(volumes: Volumes) -> str:
     if volumes.homes:
         return f"the data is on {some_of(sorted(volumes.homes))}"
+    if len(volumes.names) > 1:
+        return "no node has all these volumes"
     return "the node that had the data has left the cluster"

@@ -62,6 +62,8 @@ class Volumes(Struct, frozen=True, kw_only=True):
     """The nodes that have the data. `None` while there is none, and empty if they have left."""
     spares: frozenset[str] = frozenset()
     """The nodes that have the data of replicas which were scaled away."""
+    copies: int = 0
+    """How many homes it had when it last had all its replicas, if several."""
     by_slot: tuple[str, ...] = ()
     """The node of each replica that has one, from the first replica to the latest."""
     serves: int = 0
@@ -70,6 +72,10 @@ class Volumes(Struct, frozen=True, kw_only=True):
     """The most replicas on one copy, where that is settled already."""
     may_share: bool = False
     """Whether its updates start a replica beside the old one, which rules out such a limit."""
+
+    @property
+    def has_lost_a_home(self) -> bool:
+        return self.homes is not None and len(self.homes) < max(self.copies, 1)
 
 
 class Workload(Struct, frozen=True, kw_only=True):

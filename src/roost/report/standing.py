@@ -38,6 +38,7 @@ def _write_service(page: Page, service: ServiceStanding) -> None:
     nodes = name_list(page, counted_names(service.nodes), _MOST_NODES)
     states = ["paused"] * service.paused + ["updating"] * service.updating
     states += [f"{service.finished:,} finished"] * bool(service.finished)
+    states += [f"{service.restarting:,} failing again and again"] * bool(service.restarting)
     page.heading(
         f"{service.service}: {running:,}/{service.wanted:,}"
         + (f" on {nodes}" if nodes else "")

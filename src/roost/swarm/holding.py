@@ -4,12 +4,16 @@ Any write to the service would restart Swarm's updater, skip its `delay`, and co
 it rolls back to. Its fence tests the label all the time.
 """
 
-from collections.abc import Collection, Mapping
+import asyncio
+import time
+from collections.abc import Callable, Collection, Mapping
 
 from roost.formats.docker_json.tasks import is_wanted
 from roost.formats.node_labels import YES, deny_label
+from roost.model import Workload
 from roost.swarm.errors import Outdated, Unsafe
 from roost.swarm.fences.data import occupied_homes
+from roost.swarm.view import View, held_volumes
 from roost.swarm.writer import Writer
 
 
@@ -37,3 +41,39 @@ async def deny_nodes(writer: Writer, closed: Mapping[str, Collection[str]]) -> l
         except (Outdated, Unsafe) as error:
             troubles += [] if all(labels.values()) else [str(error)]
     return troubles
+
+
+async def let_writers_stop(
+    writer: Writer, workloads: Mapping[str, Workload], say: Callable[[str], None], seconds: float
+) -> None:
+    """Before a write to these services, after which Swarm would not wait for their old containers.
+
+    They go by the names that a `View` has.
+    """
+    single = {
+        name: volumes.homes
+        for name, workload in workloads.items()
+        if (volumes := held_volumes(workload)) and volumes.homes and not volumes.may_share
+    }
+    deadline, told = time.monotonic() + seconds, set()
+    for name, homes in single.items():
+        while _is_stopping(await writer.look(), name, homes):
+            if time.monotonic() > deadline:
+                raise Unsafe(f"an old container of {name} still has its volume after {seconds:g} s")
+            if name not in told:
+                told.add(name)
+                say(f"Waiting for an old container of {name}, which still has its volume.")
+            await asyncio.sleep(0.2)
+
+
+def _is_stopping(view: View, name: str, homes: Collection[str]) -> bool:
+    """A new service may have the volumes of one that was just removed."""
+    service = view.services.get(name)
+    existing = {each.id for each in view.services.values()}
+    return any(
+        task.service_id == service.id if service else task.service_id not in existing
+        for node_id, node in view.nodes.items()
+        if view.node_name(node_id) in homes and node.status.state == "ready"
+        for task in view.tasks_on(node_id)
+        if task.status.state in ("starting", "running") and not is_wanted(task)
+    )

@@ -11,7 +11,7 @@ from roost.swarm.view import View
 
 _LEFTOVERS = "Services and nodes that are steered, paused or denied, with no roost at work on them."
 _BY_SERVICE = {
-    "pending_replicas": "Replicas that don't run, or have not passed their health check.",
+    "pending_replicas": "Replicas that don't run, keep failing, or have yet to pass their check.",
     "broken_rules": "Hard rules that the service's tasks break.",
     "unmet_rules": "Soft rules that the service's tasks miss.",
 }
@@ -42,6 +42,7 @@ def measure(
     for outcome in (each for each in agenda.outcomes if each.name in shown):
         service = view.services[outcome.name]
         served = view.running_on(service).total() + view.finished(service)
+        served -= view.restarting(service)
         values = {
             "pending_replicas": max(outcome.wanted - served, 0),
             "broken_rules": len(outcome.broken),

@@ -15,7 +15,14 @@ from roost.swarm.board import read_board, remove_board
 from roost.swarm.errors import Outdated, Unsafe
 from roost.swarm.scaling import unwind
 from roost.swarm.steering import reactivate
-from roost.swarm.view import Observer, View, has_unplaced_replica, held_volumes, is_damaged, is_steered
+from roost.swarm.view import (
+    Observer,
+    View,
+    has_unplaced_replica,
+    held_volumes,
+    is_damaged,
+    is_steered,
+)
 from roost.swarm.writer import Writer
 
 _PREFIX = "roost."

@@ -33,8 +33,9 @@ from roost.swarm import history
 from roost.swarm.board import EVERYTHING, change_board, read_board
 from roost.swarm.errors import Outdated, Unsafe
 from roost.swarm.fences import apply_fences, carriers_in, plan_fences, suits
+from roost.swarm.fences.survey import present_fence
 from roost.swarm.fences.writes import RECALL
-from roost.swarm.holding import deny_nodes
+from roost.swarm.holding import deny_nodes, let_writers_stop
 from roost.swarm.lease import Lease
 from roost.swarm.moves.trips import DEFAULT_TIMEOUT
 from roost.swarm.native import Fence, wanted_fences
@@ -48,8 +49,10 @@ _SECONDS_OF_NEWS = 30
 _REFUSALS = ("unauthorized", "denied", "no basic auth credentials", "authentication required")
 
 
-async def roll_back(client: DockerClient, word: str, waiting: Callable[[str], None]) -> str:
-    """Returns Docker's name for the service."""
+async def roll_back(
+    client: DockerClient, word: str, waiting: Callable[[str], None], say: Callable[[str], None]
+) -> str:
+    """Returns Docker's name for the service. `waiting` is told who has the lease."""
     lease = Lease(client, "rollback")
     writer = Writer(client, lease)
     view = await writer.look()
@@ -62,9 +65,10 @@ async def roll_back(client: DockerClient, word: str, waiting: Callable[[str], No
         return service.spec.name
     if way.is_simple and not is_steered(service):
         # The usual case, and an urgent one, so it doesn't wait for the lease.
-        await way.write(Writer(client, None), _present_fence(service))
+        await way.write(Writer(client, None), present_fence(service))
         return service.spec.name
     own, closed = service.spec.name, set[str]()
+    await let_writers_stop(writer, {name: view.workloads[name]}, say, DEFAULT_TIMEOUT)
     try:
         async with lease.held(waiting):
             await lease.claim([own])
@@ -227,14 +231,6 @@ async def _was_just_made(client: DockerClient, way: _WayBack) -> bool:
     if present in until or wanted in until:
         await change_board(client, lambda board: replace(board, rolled_back={}))
     return client.now() < until.get(present, 0)
-
-
-def _present_fence(service: Service) -> Fence | None:
-    kept = overlay_in(service.spec.labels, FENCE_LABEL)
-    if kept is None:
-        return None
-    fields = {key: after for key, (_, after) in kept.fields.items() if key != "UpdateConfig"}
-    return Fence(kept.constraints, fields)
 
 
 async def _prepare_fence(writer: Writer, name: str, way: _WayBack) -> Fence | None:

@@ -224,7 +224,7 @@ async def unwind(writer: Writer, service_id: str) -> bool:
 
 
 def has_kept_its_added_tasks(found: Mapping[str, Any]) -> bool:
-    """A user who scales to the very count that a move has for now makes a write that changes nothing."""
+    """To scale to the very count that a move has for now is a write that changes nothing."""
     overlay = overlay_in(found["Spec"].get("Labels"), STEERING_LABEL)
     is_rewritten = found.get("PreviousSpec") == found["Spec"] and not found.get("UpdateStatus")
     return bool(overlay and overlay.slots) and is_rewritten

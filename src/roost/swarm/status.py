@@ -95,6 +95,7 @@ def _service(view: View, board: Board, outcome: Outcome) -> ServiceStanding:
         wanted=outcome.wanted,
         running=running.total(),
         finished=view.finished(service),
+        restarting=view.restarting(service),
         nodes={node.name: running[node.name] for node in view.problem.nodes if running[node.name]},
         rules=tuple(_rules(view.workloads[outcome.name], outcome, has_tasks=bool(running))),
         paused=board.is_paused(service.spec.name),

@@ -14,12 +14,15 @@ from roost.formats.docker_json.overlays import (
     overlay_in,
 )
 from roost.formats.docker_json.services import has_written_rules, stack_and_name
-from roost.formats.docker_json.tasks import holds_resources, is_running, is_wanted
+from roost.formats.docker_json.tasks import holds_resources, is_running, is_wanted, reported_at
 from roost.formats.names import WorkloadNames
 from roost.formats.node_labels import YES
 from roost.formats.rules import workload_key
 from roost.formats.volume_homes import with_homes
 from roost.model import NOWHERE, Node, Problem, Reason, Volumes, Workload, keys
+
+_FAILURES_OF_A_CRASH_LOOP = 3
+_SECONDS_OF_A_CRASH_LOOP = 120
 
 _Read = tuple[Workload, list[Reason]]
 
@@ -93,6 +96,18 @@ class View:
         going = {task.slot or task.node_id for task in tasks if is_wanted(task)}
         ended = (task for slot, task in last.items() if slot not in going)
         return sum(t.status.state == "complete" and t.desired_state == "shutdown" for t in ended)
+
+    def restarting(self, service: Service) -> int:
+        """The replicas that run just now, but have kept failing since the service's last write."""
+        tasks = self.tasks_of(service)
+        failures = Counter(
+            task.slot or task.node_id
+            for task in tasks
+            if task.status.state == "failed" and task.version.index > service.version.index
+            if self.now - reported_at(task) < _SECONDS_OF_A_CRASH_LOOP
+        )
+        running = (task.slot or task.node_id for task in tasks if is_running(task))
+        return sum(failures[slot] >= _FAILURES_OF_A_CRASH_LOOP for slot in running)
 
     def resolve(self, word: str, where: str) -> str:
         """The workload that a user means by Docker's name or ID for it, or by roost's name."""

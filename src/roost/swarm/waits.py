@@ -54,7 +54,7 @@ def _for_tasks(
         homes = [view.model_nodes[view.node_ids[each]] for each in sorted(volumes.homes)]
         label = data_label(name, volumes.names[0])
         relabel = f"`docker node update --label-add {label}=yes NODE`"
-        if not homes:
+        if not homes or (pending and volumes.has_lost_a_home):
             yield f"its data, whose node has left the Swarm; {relabel} names another"
         elif not any(suits(node, workload, but_for_data=True) for node in homes):
             yield f"its data, which is on a node that its rules shut out; {relabel} names another"

@@ -63,7 +63,10 @@ class Writer:
                 raise Outdated(f"the service {service_id} is gone") from None
             raise
         # Noted here, since the next write wipes the sign. Swarm's own rollback leaves no such spec.
-        if service.update_state.startswith("rollback") and STEERING_LABEL in service.previous_labels:
+        if (
+            service.update_state.startswith("rollback")
+            and STEERING_LABEL in service.previous_labels
+        ):
             self.rolled_back.add(service_id)
         return found, service
 

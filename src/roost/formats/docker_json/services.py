@@ -107,8 +107,9 @@ def read_service(
         if mount.type == "cluster":
             why = f"{name} is planned as if every node could reach this cluster volume"
             rules.warnings.append(Reason(place, why))
-    is_stated = spec.update_config and overlays.NO_ORDER_LABEL not in (spec.labels or ())
-    order = spec.update_config.order if spec.update_config and is_stated else None
+    order = spec.update_config.order if spec.update_config else None
+    if order == "stop-first" and overlays.NO_ORDER_LABEL in (spec.labels or ()):
+        order = None  # Docker filled that in.
     move, local_data = default_move(mounts, order)
     restarting = spec.task_template.restart_policy
     if move is Move.STOP_FIRST and restarting and restarting.condition == "none":

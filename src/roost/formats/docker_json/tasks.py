@@ -4,8 +4,10 @@ A task has two lifetimes. It books resources and ports until it is seen to have 
 counts as a replica only until it is told to stop.
 """
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
 from typing import TypeAlias
 
 from msgspec.structs import replace
@@ -35,6 +37,14 @@ def is_wanted(task: Task) -> bool:
 def is_running(task: Task) -> bool:
     """A dead node's task still says `running`, but is no longer wanted."""
     return task.status.state == "running" and is_wanted(task)
+
+
+def reported_at(task: Task) -> float:
+    """When it came to its state, in seconds since the epoch. Never, if that is not known."""
+    try:
+        return datetime.fromisoformat(task.status.timestamp).timestamp()
+    except ValueError:
+        return math.inf
 
 
 def with_tasks(

@@ -19,7 +19,12 @@ from roost.formats.docker_json.overlays import (
     without_overlay,
 )
 from roost.formats.docker_json.tasks import is_wanted
-from roost.formats.node_labels import deny_constraint, is_allow_constraint
+from roost.formats.node_labels import (
+    data_constraint,
+    deny_constraint,
+    is_allow_constraint,
+    is_data_constraint,
+)
 from roost.formats.rules.swarm import parse_stock_constraint
 from roost.model import Mode, NodeState, holds
 from roost.model.volumes import is_data_rule
@@ -29,7 +34,9 @@ from roost.swarm.deploy.blueprint import Extras
 from roost.swarm.deploy.proposal import FIRST_PLACEMENT, Proposal
 from roost.swarm.deploy.rollouts import minds_its_place, nodes_to_deny
 from roost.swarm.deploy.watching import Watch
-from roost.swarm.fences import is_open, suits
+from roost.swarm.fences import constraints_of, is_open, suits
+from roost.swarm.fences.survey import labelled_homes, present_fence
+from roost.swarm.fences.writes import ServiceWrite
 from roost.swarm.holding import deny_nodes
 from roost.swarm.native import Fence
 from roost.swarm.steering import Steering, only_on, release
@@ -97,6 +104,27 @@ class Arrival:
             await self.scale(view, service)
             return True
         return False
+
+    async def hold_running_spec(self, view: View) -> None:
+        """So that the spec which a failed rollout goes back to stays with its data too."""
+        service = view.services.get(self.key)
+        volumes = held_volumes(view.workloads[self.key]) if service else None
+        if (
+            not (service and volumes)
+            or service.is_job
+            or service.is_updating
+            or is_damaged(service)
+        ):
+            return
+        homes = labelled_homes(view, self.key)
+        needed = [data_constraint(self.docker_name, volume) for volume in volumes.names]
+        is_held = any(map(is_data_constraint, constraints_of(service)))
+        if is_held or not homes or not self.placed(view).keys() <= homes:
+            return
+        has = present_fence(service) or Fence()
+        constraints = dict.fromkeys([*has.constraints, *needed, deny_constraint(self.docker_name)])
+        write = ServiceWrite(self.key, self.docker_name, replace(has, constraints=(*constraints,)))
+        await self._writer.change_service(service.id, write.edited)
 
     def extras(self, view: View, fence: Fence | None, *, must_wait: bool) -> Extras:
         """`must_wait` says that its new tasks need something to arrive or to leave first."""

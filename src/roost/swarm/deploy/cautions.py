@@ -60,7 +60,7 @@ def data_notes(proposal: Proposal) -> Iterator[str]:
         elif volumes and volumes.homes is not None:
             label = data_label(proposal.stack.docker_name(name), volumes.names[0])
             yield (
-                f"{name} waits for its data, whose node has left the Swarm. To name another: "
+                f"{name} waits for its data, which no node of the Swarm has. To name one: "
                 f"`docker node update --label-add {label}=yes NODE`"
             )
 

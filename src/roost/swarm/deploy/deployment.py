@@ -26,7 +26,7 @@ from roost.swarm.deploy.session import Session
 from roost.swarm.deploy.watching import is_clearing
 from roost.swarm.errors import TROUBLES, LeaseLost, Outdated
 from roost.swarm.fences import Fencing, apply_fences, plan_fences
-from roost.swarm.holding import deny_nodes
+from roost.swarm.holding import deny_nodes, let_writers_stop
 from roost.swarm.lost_rules import with_ruled
 from roost.swarm.moves.flight import Flight
 from roost.swarm.moves.trips import Ending
@@ -79,7 +79,10 @@ class Deployment:
         self, approve: Callable[[Proposal], None], *, detach: bool, timeout: float
     ) -> list[str]:
         """A sentence for each service that failed. `approve` sees the plan if it has changed."""
-        self._deadline = time.monotonic() + max(timeout, _SECONDS_TO_CLEAN_UP)
+        patience, key = max(timeout, _SECONDS_TO_CLEAN_UP), self._proposal.stack.key
+        workloads = {key(name): each for name, each in self._proposal.workloads.items()}
+        await let_writers_stop(self._writer, workloads, self._say, patience)
+        self._deadline = time.monotonic() + patience
         try:
             async with self._turn():
                 await self._prepare(approve)
@@ -120,6 +123,8 @@ class Deployment:
             if await arrival.make_room(view, is_needed=is_needed):
                 view = await self._look()
         view = await self._fence(self._stack_fencing)
+        for arrival in self._arrivals:
+            await arrival.hold_running_spec(view)
         current = self._proposal.afresh(view)
         fences = fences_of(current)
         check_labels(current, fences)
@@ -230,7 +235,7 @@ class Deployment:
             arrival.failure = "the service was removed meanwhile"
             return
         if arrival.is_settled and watch.is_converged and not arrival.may_drift:
-            return  # What happens to it from now on, such as a controller's move, is not the deploy's.
+            return  # What follows, such as a controller's move, is not the deploy's.
         watch.look(view, service, arrival.planned)
         arrival.failure = watch.failure
         if watch.stuck and not (arrival.denied or is_steered(service) or self._is_handing_over):

@@ -64,7 +64,9 @@ class Proposal:
     @cached_property
     def impossible(self) -> Sequence[str]:
         """The services whose replicas can't all be placed within the hard rules."""
-        left_out = [n for n, each in self.outcomes.items() if each.unplaced and n not in self.waiting]
+        left_out = [
+            n for n, each in self.outcomes.items() if each.unplaced and n not in self.waiting
+        ]
         broken = [name for name, outcome in self.outcomes.items() if outcome.broken]
         if left_out or not broken:
             return left_out
@@ -83,9 +85,7 @@ class Proposal:
             service, volumes = self.running(name), held_volumes(workload)
             tasks = self.view.tasks_of(service) if service else ()
             lacking = (replicas_of(service) if service else 0) - counts_by_node(tasks).total()
-            is_away = volumes and volumes.homes is not None and not (
-                volumes.homes and volumes.homes <= ready
-            )
+            is_away = volumes and (volumes.has_lost_a_home or not ready >= (volumes.homes or set()))
             peers = (r.selector for r in workload.rules if isinstance(r, Near) and not r.weight)
             is_tied = any(holds(peer, other.attributes) for peer in peers for other in found)
             if 0 < self.outcomes[name].unplaced <= lacking and (is_away or is_tied):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from roost.formats.docker_json import Service
 from roost.formats.node_labels import (
+    COPIES_PREFIX,
     DATA_PREFIX,
     DENY_PREFIX,
     SPARE,
@@ -15,6 +16,7 @@ from roost.formats.node_labels import (
     is_data_constraint,
 )
 from roost.model import Move, NodeState, Workload
+from roost.model.wording import count_of
 from roost.swarm.fences import survey
 from roost.swarm.fences.writes import NodeWrite
 from roost.swarm.view import View, counts_by_node, held_volumes, is_steered, replicas_of
@@ -65,7 +67,9 @@ def home_marks(
     # Where Swarm is free to choose, what the plan has may not be where the task starts.
     if workload.kind != "job" and (is_deployed or is_tested):
         homes |= {*incoming, *(workload.running if volumes.homes is None else ())}
-    spares = _scaled_away(view, service, is_deployed) if service and is_known else set()
+    used = _used_at_rest(view, service) if service and is_known else set()
+    has_shrunk = is_deployed or workload.replicas < volumes.copies or _was_larger(service)
+    spares = view.node_ids.keys() - used if used and has_shrunk else set()
     is_astray = not homes.issuperset(view.running_on(service) if service else ())
     spares = set() if volumes.may_share or is_astray else homes & spares - {*incoming}
     for label in labels:
@@ -73,17 +77,32 @@ def home_marks(
             yield Mark(node, label, SPARE, f"the replica of {name} that had this data is gone")
         for node in sorted(homes - spares - labelled.get(label.removeprefix(DATA_PREFIX), set())):
             yield Mark(node, label, YES, f"{name} has its data there")
+    if used and not is_astray:
+        yield from _count_marks(view, name, used)
 
 
-def _scaled_away(view: View, service: Service, is_deployed: bool) -> set[str]:
-    """The nodes that it no longer uses. A replica that restarts could take their old data."""
-    before = service.previous_spec.mode.replicated if service.previous_spec else None
-    has_shrunk = is_deployed or bool(before and (before.replicas or 0) > replicas_of(service))
+def _used_at_rest(view: View, service: Service) -> set[str]:
+    """Its nodes, while all its replicas run. One that restarts could take another's old data."""
     used = counts_by_node(view.tasks_of(service))
-    is_whole = 0 < used.total() == replicas_of(service) == view.running_on(service).total()
-    if not has_shrunk or not is_whole or service.is_updating or is_steered(service):
+    is_whole = used.total() == replicas_of(service) == view.running_on(service).total()
+    if not is_whole or service.is_updating or is_steered(service):
         return set()
-    return view.node_ids.keys() - set(map(view.node_name, used))
+    return set(map(view.node_name, used))
+
+
+def _was_larger(service: Service | None) -> bool:
+    before = service and service.previous_spec and service.previous_spec.mode.replicated
+    return bool(service and before and (before.replicas or 0) > replicas_of(service))
+
+
+def _count_marks(view: View, name: str, used: set[str]) -> Iterator[Mark]:
+    """A removed node takes its labels along, and its replica would then pass for a new one."""
+    label = COPIES_PREFIX + name
+    for node_id, node in view.nodes.items():
+        here = view.node_name(node_id)
+        count = str(len(used)) if here in used and len(used) > 1 else None
+        if (node.spec.labels or {}).get(label) != count:
+            yield Mark(here, label, count, f"{name} uses its data on {count_of(len(used), 'node')}")
 
 
 def deny_marks(
@@ -125,12 +144,15 @@ def occupied_homes(view: View) -> dict[str, set[str]]:
 def eviction_marks(view: View, strays: Mapping[str, set[str]]) -> Iterator[Mark]:
     """Any write to a node stops the tasks there that fail their constraints.
 
-    A rollout would come to a stray only in its turn, and a lone one's turn is at once.
+    A rollout would come to a stray only in its turn. A lone one's turn is at once, unless it is to
+    serve from an empty volume until its replacement has started.
     """
     for key, nodes in strays.items():
         service = view.services[key]
         restarting = service.spec.task_template.restart_policy
-        if replicas_of(service) < 2 or (restarting and restarting.condition == "none"):
+        volumes = held_volumes(view.workloads[key])
+        is_next = replicas_of(service) < 2 and not (volumes and volumes.may_share)
+        if is_next or (restarting and restarting.condition == "none"):
             continue
         name = service.spec.name
         for node in sorted(nodes):

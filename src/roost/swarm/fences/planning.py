@@ -41,8 +41,8 @@ def plan_fences(
 
     `incoming` is where replicas are about to go, and `evictions` whose tasks may be stopped.
     Nothing changes for the `frozen`. A service that is steered, being updated or `claimed` (by
-    Docker's name) loses no node, and gains only incoming ones. No task of the `paused` is called
-    back. `stays` says that the caller will be there to reopen a node that is denied for a while.
+    Docker's name) loses no node, and gains only incoming ones. The `paused` are called back only
+    to their data. `stays` says that the caller will be there to reopen a node that it denies.
 
     A deploy gives the `problem` as it will be, and for its own workloads Docker's `names`, which
     of them are `carriers` of rules, and the constraints `written` in its files. Those workloads
@@ -50,7 +50,7 @@ def plan_fences(
     """
     names, incoming, evictions = names or {}, list(incoming), list(evictions)
     busy = {name for name, service in view.services.items() if service.spec.name in claimed}
-    strays = find_strays(view, survey.managed(view) - {*frozen, *busy, *paused, *names})
+    strays = find_strays(view, survey.managed(view) - {*frozen, *busy, *names}, paused)
     problem = without_strays(problem or view.problem, strays)
     scene = _Scene(view, problem, names, carriers, written or {}, frozen, claimed, strays)
     # Fences test these labels, so they come first.
@@ -127,6 +127,7 @@ class _Scene:
             if name not in deployed
             and (service.is_updating or is_steered(service) or service.spec.name in claimed)
             and (name not in strays or is_steered(service))
+            and not self._is_stuck_on_its_limit(name)
         }
         self.stale = [name for name in self.own if name not in self.fixed and self._is_stale(name)]
         self.loose = {name for name in self.stale if name in self.listed and self._tightens(name)}
@@ -167,7 +168,9 @@ class _Scene:
                 obstacles.append(restart)
             else:
                 strays = tuple(sorted(self.strays.get(name, ())))
-                services.append(ServiceWrite(name, self.names[name], self._renewed(name), strays))
+                is_urgent = bool(strays) or self._is_stuck_on_its_limit(name)
+                fence = self._renewed(name)
+                services.append(ServiceWrite(name, self.names[name], fence, strays, is_urgent))
         return Fencing(
             tuple(nodes), tuple(services), tuple(obstacles), lands.waiting, lands.refused
         )
@@ -249,6 +252,17 @@ class _Scene:
             or (limit != _limit_of(service) if limit else "MaxReplicas" in has.fields)
             or ("UpdateConfig" in has.fields and not service.is_updating)
         )
+
+    def _is_stuck_on_its_limit(self, name: str) -> bool:
+        """An update that was made start-first can't begin under the limit for a single writer."""
+        service, volumes = self.view.services[name], self._data_of(name)
+        is_others = name in self.untouchable or service.spec.name in self.claimed
+        if not (volumes and volumes.may_share) or is_others or is_steered(service):
+            return False
+        has = overlay_in(service.spec.labels, FENCE_LABEL)
+        is_outdated = has is not None and "MaxReplicas" in has.fields
+        is_wanted = "MaxReplicas" in self.fences.get(name, Fence()).fields
+        return is_outdated and not is_wanted and service.update_state == "updating"
 
     def _needless(self, name: str) -> list[str]:
         """What a deploy added to steer a rollout, and which closes no node that the rules open."""

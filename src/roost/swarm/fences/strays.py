@@ -19,10 +19,11 @@ from roost.swarm.fences.survey import labelled_homes
 from roost.swarm.view import View, is_damaged
 
 
-def find_strays(view: View, names: Collection[str]) -> dict[str, set[str]]:
+def find_strays(view: View, names: Collection[str], paused: Collection[str]) -> dict[str, set[str]]:
     """By workload, the names of the nodes that it must be taken off at once.
 
     One that a move could bring back with no gap is left to that, once its rollout is over.
+    The `paused` are called back only to their data.
     """
     found = {}
     for name in names:
@@ -30,7 +31,7 @@ def find_strays(view: View, names: Collection[str]) -> dict[str, set[str]]:
         if workload.mode is not Mode.REPLICATED or service.is_job or is_damaged(service):
             continue
         nodes = _without_data(view, service, workload)
-        if FENCE_LABEL not in (service.spec.labels or ()):
+        if FENCE_LABEL not in (service.spec.labels or ()) and name not in paused:
             nodes |= set(_against_its_rules(view, service, workload))
         if nodes:
             found[name] = nodes

@@ -2,14 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from datetime import datetime
 from weakref import WeakKeyDictionary
 
 from roost.engine.territories import entangled
 from roost.formats.docker_json import Service, Task
 from roost.formats.docker_json.overlays import FENCE_LABEL, STEERING_LABEL, overlay_in, squeezed
 from roost.formats.docker_json.services import has_written_rules
-from roost.formats.docker_json.tasks import holds_resources, is_wanted
+from roost.formats.docker_json.tasks import holds_resources, is_wanted, reported_at
 from roost.formats.node_labels import (
     ALLOW_PREFIX,
     DATA_PREFIX,
@@ -19,6 +18,7 @@ from roost.formats.node_labels import (
 )
 from roost.model import keys
 from roost.swarm.hazards import unmet_constraint
+from roost.swarm.native import Fence
 from roost.swarm.view import View, held_volumes, is_damaged
 
 DEFAULT_GRACE = 10
@@ -73,6 +73,14 @@ def own_constraints(service: Service) -> tuple[str, ...]:
     return tuple(text for text in constraints_of(service) if squeezed(text) not in added)
 
 
+def present_fence(service: Service) -> Fence | None:
+    kept = overlay_in(service.spec.labels, FENCE_LABEL)
+    if kept is None:
+        return None
+    fields = {key: after for key, (_, after) in kept.fields.items() if key != "UpdateConfig"}
+    return Fence(kept.constraints, fields)
+
+
 def has_allow_constraint(constraints: Sequence[str], service_name: str) -> bool:
     return bool(constraints) and squeezed(allow_constraint(service_name)) in map(
         squeezed, constraints
@@ -123,8 +131,4 @@ def _may_linger(view: View, service: Service, task: Task) -> bool:
     container = service.spec.task_template.container_spec
     nanoseconds = container.stop_grace_period if container else None
     grace = DEFAULT_GRACE if nanoseconds is None else nanoseconds / 1e9
-    try:
-        since = datetime.fromisoformat(task.status.timestamp).timestamp()
-    except ValueError:
-        return True
-    return view.now < since + grace + MARGIN
+    return view.now < reported_at(task) + grace + MARGIN

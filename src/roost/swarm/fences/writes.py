@@ -46,15 +46,17 @@ class ServiceWrite(Struct, frozen=True):
     service: str
     fence: Fence | None
     strays: tuple[str, ...] = ()
-    """Nodes that it is to be taken off at once, even in the middle of a user's rollout."""
+    """Nodes that it is to be taken off."""
+    is_urgent: bool = False
+    """Whether it is made even in the middle of a user's rollout."""
 
     def edited(self, spec: Spec) -> Spec:
         if self.fence is None:
             return without_overlay(spec, FENCE_LABEL)
         constraints, fields = self.fence.constraints, self.fence.fields
         updating = spec.get("UpdateConfig") or {}
-        if self.strays and updating.get("FailureAction") == "rollback":
-            # After this write Swarm would go back to the spec with no fence, so roost rolls back.
+        if self.is_urgent and updating.get("FailureAction") == "rollback":
+            # After this write Swarm would go back only to the spec before it, so roost rolls back.
             fields = {**fields, "UpdateConfig": {**updating, "FailureAction": "pause"}}
         why = RECALL if self.strays else ""
         return with_overlay(spec, FENCE_LABEL, constraints=constraints, fields=fields, why=why)
@@ -103,12 +105,12 @@ async def apply_fences(writer: Writer, view: View, fencing: Fencing) -> None:
             service.id,
             write.edited,
             version=service.version.index,
-            during_update=bool(write.strays),
+            during_update=write.is_urgent,
         ):
             continue
         event, fields = write.describe()
         writer.report(event, **fields)
-        if not write.strays:
+        if not write.is_urgent:
             # Swarm replaces pending tasks by an update, and that must not be written into.
             with suppress(Outdated):
                 await writer.disarm_rollback(service.id)
