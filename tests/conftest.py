@@ -1,6 +1,7 @@
 """Fixtures for the labs, and the rule that nothing is skipped in CI."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -19,6 +20,7 @@ LAB_FIXTURES = {
     "postgres_lab",
     "docker_lab",
 }
+FEW_LONG_TESTS = ("test_soak.py", "test_elections.py")
 DEFAULT_NODES = ("pi", "jetson-nano", "nuc")
 
 
@@ -128,6 +130,9 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     for item in items:
         if LAB_FIXTURES.intersection(getattr(item, "fixturenames", ())):
             item.add_marker(pytest.mark.lab)
+    sizes = Counter(item.path for item in items)
+    # Long files start first, or one would run on alone at the end. Mostly those have many tests.
+    items.sort(key=lambda item: (item.path.name not in FEW_LONG_TESTS, -sizes[item.path]))
 
 
 def _refuse_skip_in_ci(report: pytest.TestReport | pytest.CollectReport):

@@ -260,6 +260,18 @@ def test_a_rollback_and_a_new_service_wait_for_the_old_container(swarm):
     assert max(writers) == 1
 
 
+def test_in_a_rollout_a_replica_that_waits_takes_no_other_ones_place(swarm):
+    pair = {"extra": {"stop_grace_period": "3s"}, "replicas": 2}
+    deploy(swarm, db=db("node.hostname !=~ m", **pair))
+    set_availability(swarm, "drain", "b")
+    wait_for(lambda: is_pending(swarm))
+    with sampled(lambda: swarm.containers("a").count("s_db")) as writers:
+        deploy(swarm, db=db("node.hostname !=~ m", version=2, **pair))
+    assert max(writers) == 1
+    set_availability(swarm, "active", "b")
+    settles(swarm, "s_db", {"a": 1, "b": 1})
+
+
 def test_a_replica_whose_label_is_gone_gets_no_empty_volume(swarm):
     deploy(swarm, db=db("node.hostname !=~ m", replicas=2))
     controller = Controller(swarm)

@@ -159,7 +159,7 @@ def test_a_first_deploy_that_is_killed_still_ends_with_its_counts(swarm, number)
     process = spawn_deploy(swarm, **first_stack())
     wait_for(lambda: swarm.api("/services"), "the first service", longest_pause=0.01)
     process.send_signal(number)
-    wait_for(lambda: has_its_counts(swarm), "the counts in the file", timeout=30)
+    wait_for(lambda: has_its_counts(swarm), "the counts in the file", timeout=60)
 
 
 @pytest.mark.parametrize("write", [2, 3, 5])

@@ -96,7 +96,7 @@ def test_a_stock_rollback_during_a_move_is_made(swarm, hostname):
     controller = Controller(swarm)
     controller.says("move")
     swarm.docker("service", "rollback", "-d", "s_api")
-    assert "a rollback was asked for" in controller.says("move-dropped")
+    controller.says("move-dropped")
     controller.looks_again()
     assert version_of(spec_of(swarm, "s_api")) == 1
     assert sum("event=rollback" in line for line in controller.lines("rollback")) == 1

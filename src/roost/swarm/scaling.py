@@ -174,6 +174,8 @@ async def remove_one(
     try:
         for _ in range(_MOST_DRAWS):
             outages = writer.client.outages
+            with suppress(Inexact):
+                await _until(writer, service, lambda tasks: not any(map(_is_undecided, tasks)))
             slots = slots_of(await list_tasks(writer.client, service.id), count)
             chosen = victims(slots)
             if not chosen:
@@ -362,6 +364,12 @@ async def _remove(
     await steer(writer, service.id, replace(steering, fields={"Replicas": left}), owed=owed)
     await _until(writer, service, lambda tasks: sum(map(is_wanted, tasks)) <= left)
     await let_go(writer, service, nodes)
+
+
+def _is_undecided(task: Task) -> bool:
+    """Swarm is about to restart it or to give it a node, which changes whom it would remove."""
+    is_untried = not task.node_id and not task.status.err
+    return is_wanted(task) and (is_untried or task.status.state in ("failed", "rejected"))
 
 
 def _pending(tasks: Sequence[Task]) -> list[Task]:

@@ -145,6 +145,11 @@ class Arrival:
         elif wanted > count and (service is None or (self._cares and not is_one_wave)):
             why = "adding tasks" if service else FIRST_PLACEMENT
             steering = Steering(why=why, fields={"Replicas": count})
+        if (volumes := held_volumes(self.workload)) and not (is_whole or volumes.may_share):
+            # In a rollout, a replica that waits would take the place of one that is still stopping.
+            placed = self.placed(view).total()
+            waiting = Steering(why="adding tasks", fields={"Replicas": placed})
+            steering = waiting if 0 < placed < wanted else steering
         is_growing = self._cares and wanted > count and steering is None
         is_free = service and wanted and not held_volumes(self.workload)
         if is_free and is_whole and (self._minds or is_growing):

@@ -90,6 +90,9 @@ class Deployment:
                 await self._deploy()
             self._deadline = time.monotonic() + timeout
             await self._see_through(detach=detach, timeout=timeout)
+        except asyncio.CancelledError:
+            self._is_owing = True  # A service's fence can follow its peer only once that is placed.
+            raise
         finally:
             try:
                 if not self.is_tidy:
