@@ -38,6 +38,8 @@ Slots: TypeAlias = Mapping[int, Sequence[Task]]
 
 _SECONDS_TO_ASSIGN = 10
 _SECONDS_TO_SCHEDULE = 0.5
+_SECONDS_TO_REGISTER = 15
+_SECONDS_TO_REPORT = 5
 _LOOK_EVERY = 0.05
 # Swarm draws one of a node's tasks for a twin; among up to eight, each at least one time in eight.
 _MOST_DRAWS = 200
@@ -215,9 +217,10 @@ async def unwind(writer: Writer, service_id: str) -> bool:
         steering = Steering(why=overlay.why, slots=overlay.slots, fields={"Replicas": count})
         if "Platforms" in overlay.fields:
             await _drop_twins(writer, service, steering, None)
+        silent = await _silent_nodes(writer, service)
         for _ in range(count - owed):
             steering = await remove_one(
-                writer, service, steering, lambda slots: _least_useful(slots, overlay.slots)
+                writer, service, steering, lambda slots: _least_useful(slots, overlay.slots, silent)
             )
     await release(writer, service_id, replicas=replicas_of(service) if is_kept else None)
     await let_go(writer, service)
@@ -285,9 +288,28 @@ def _first_to_go(slots: Slots) -> set[int]:
     }
 
 
-def _least_useful(slots: Slots, added: Collection[int]) -> Collection[int]:
+async def _silent_nodes(writer: Writer, service: Service) -> set[str]:
+    """Those of its nodes that a new leader doesn't hear from. Their tasks still say `running`."""
+    deadline, has_waited = time.monotonic() + _SECONDS_TO_REGISTER, False
+    while True:
+        view = await writer.look()
+        used = counts_by_node(view.tasks_of(service)).keys() & view.nodes.keys()
+        silent = {each for each in used if view.nodes[each].status.state != "ready"}
+        if time.monotonic() > deadline or not (silent or has_waited):
+            return silent
+        if not silent:  # One that has rebooted takes a moment more to report what it has lost.
+            deadline = min(deadline, time.monotonic() + _SECONDS_TO_REPORT)
+        has_waited = True
+        await asyncio.sleep(0.2)
+
+
+def _least_useful(slots: Slots, added: Collection[int], silent: Collection[str]) -> Collection[int]:
     """The added task, unless another has stopped meanwhile and the added one runs."""
-    idle = {slot for slot, tasks in slots.items() if not any(map(is_running, tasks))}
+    idle = {
+        slot
+        for slot, tasks in slots.items()
+        if not any(is_running(task) and task.node_id not in silent for task in tasks)
+    }
     return idle or slots.keys() & added or slots.keys()
 
 

@@ -3,6 +3,7 @@
 import time
 from contextlib import suppress
 
+from roost.docker.errors import is_leaderless
 from roost.swarm.lease import SECONDS as LEASE_SECONDS
 from tests.labs import wait_for
 from tests.swarm.live import Controller, wait_for_state
@@ -42,13 +43,13 @@ class Operator:
         assert code in ((0,) if check else (0, 1, 3)), process.output()
 
     def write(self, *command, **options):
-        """With stock Docker, which doesn't try again when roost has written first."""
+        """With stock Docker, which doesn't try again after a rival's write or an election."""
 
         def has_landed():
             try:
                 self.swarm.docker(*command, **options)
             except RuntimeError as error:
-                if "out of sequence" not in str(error):
+                if "out of sequence" not in str(error) and not is_leaderless(str(error)):
                     raise
                 return False
             return True
