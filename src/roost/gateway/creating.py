@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from roost.formats.docker_json.containers import ContainerFacts, facts_of_create
-from roost.gateway import needs
+from roost.gateway import needs, volumes
 from roost.gateway.bounds import insist_on_bounds
 from roost.gateway.engines import Engine
 from roost.gateway.errors import ApiError
@@ -52,16 +52,19 @@ class Creator:
         self._fleet, self._reservations = fleet, reservations
         self._strategy, self._monitor = strategy, monitor
 
-    async def create(self, name: str, body: Body, send: Send, replacing: str = "") -> Reply:
+    async def create(
+        self, name: str, body: Body, send: Send, replacing: str = "", platform: str = ""
+    ) -> Reply:
         """`send` makes the call. `replacing` is the ID of a container that gives way to it."""
         fleet = self._fleet
         facts = await self._facts(name, body)
-        wanted = await needs.gather(fleet, body)
+        wanted = await needs.gather(fleet, body, platform)
+        held = await volumes.rules_for(fleet, volumes.mounted_by(body))
         if blanks := _false_claims(facts.labels, wanted.image_labels, is_own=bool(replacing)):
             body = {**body, "Labels": {**(body.get("Labels") or {}), **blanks}}
         facts = replace(facts, labels={**wanted.image_labels, **facts.labels, **blanks})
         placement = Placement(
-            fleet, self._strategy, facts, wanted.rules, wanted.local_networks, {replacing} - {""}
+            fleet, self._strategy, facts, [*wanted.rules, *held], wanted.local_networks, {replacing} - {""}
         )
         try:
             reservation = await self._reservations.take(name, facts, placement.choose, replacing)
@@ -74,7 +77,7 @@ class Creator:
             engine = fleet.engines.get(reservation.engine)
             if engine is None:
                 raise ApiError(503, f"the engine {reservation.engine} has just left the fleet")
-            body = await needs.provide(fleet, engine, body)
+            body = await needs.provide(fleet, engine, body, platform)
             self._reservations.insist_on_held(reservation)
             made = None
             with engine.expecting(name):

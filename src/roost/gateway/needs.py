@@ -14,13 +14,13 @@ from roost.model import On, OneOf, Origin, Rule, keys
 
 class Needs(Struct, frozen=True):
     rules: Sequence[Rule] = ()
-    """What follows from where its image can run, its networks reach and its volumes' data is."""
+    """What follows from where its image can run and its networks reach."""
     local_networks: Sequence[str] = ()
     """The names of its user-defined networks that don't span engines."""
     image_labels: Mapping[str, str] = {}
 
 
-async def gather(fleet: Fleet, body: dict[str, Any]) -> Needs:
+async def gather(fleet: Fleet, body: dict[str, Any], platform: str) -> Needs:
     """An image that no engine has is a 404, which makes clients pull it."""
     rules: list[Rule] = []
     labels: Mapping[str, str] = {}
@@ -28,13 +28,14 @@ async def gather(fleet: Fleet, body: dict[str, Any]) -> Needs:
         found = await images.locate(fleet, image)
         labels = found[0].labels
         rules += await images.rules_for(fleet, image, found)
-    rules += await volumes.rules_for(fleet, volumes.mounted_by(body))
     joined = {each.name: each for each in (await _networks_of(fleet, body)).values()}
     rules += [_within_reach(fleet, each) for each in joined.values() if not each.can_be_copied]
     return Needs(rules, [name for name, each in joined.items() if each.can_be_copied], labels)
 
 
-async def provide(fleet: Fleet, engine: Engine, body: dict[str, Any]) -> dict[str, Any]:
+async def provide(
+    fleet: Fleet, engine: Engine, body: dict[str, Any], platform: str
+) -> dict[str, Any]:
     """Puts them on the chosen engine, and returns the body to send there."""
     if image := body.get("Image"):
         body = {**body, "Image": await images.provide(fleet, engine, image)}

@@ -19,7 +19,8 @@ async def create(gateway: Gateway, request: Request) -> Reply:
         return await engine.link.ask(request, query={**request.query, "name": name}, json=body)
 
     name = checked_name(request.query["name"]) if request.query.get("name") else new_name()
-    return await gateway.creator.create(name, await request.json_object(), send)
+    body, platform = await request.json_object(), request.query.get("platform", "")
+    return await gateway.creator.create(name, body, send, platform=platform)
 
 
 async def rename(gateway: Gateway, request: Request) -> Reply:
