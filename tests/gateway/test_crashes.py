@@ -2,8 +2,7 @@
 
 import json
 import socket
-import sqlite3
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import pytest
 
@@ -13,11 +12,6 @@ from tests.labs.docker import IMAGE
 from tests.labs.gateway import LabGateway
 
 SHORT_LIVED = ("--reservation-lifetime", 6)
-
-
-def in_ledger(gateway, sql):
-    with closing(sqlite3.connect(gateway.ledger, isolation_level=None)) as ledger:
-        return ledger.execute(sql).fetchall()
 
 
 def send_create(gateway, name, labels=LABELS):
@@ -39,7 +33,7 @@ def fill_up(gateway):
         return places == ONE_EACH
 
     wait_for(is_full, "every place to be free or used", timeout=40)
-    wait_for(lambda: not in_ledger(gateway, "SELECT * FROM roost_reservations"), timeout=40)
+    wait_for(lambda: not gateway.in_ledger("SELECT * FROM roost_reservations"), timeout=40)
     assert sorted(gateway.where().values()) == ONE_EACH
     gateway.request("DELETE", "/containers/victim")
     assert gateway.create("victim")[0] == 201
@@ -52,9 +46,9 @@ def test_killed_at_each_step_of_a_create(engines, step):
     gateway = LabGateway(engines, *SHORT_LIVED, program=sabotaged(f"die-{step}"))
     with send_create(gateway, "victim"):
         assert gateway.process.wait(30) == -9
-    held = in_ledger(gateway, "SELECT name FROM roost_reservations")
+    held = gateway.in_ledger("SELECT name FROM roost_reservations")
     assert held == ([] if step == "deciding" else [("victim",)])
-    in_ledger(gateway, "DELETE FROM roost_gateways")  # Saves waiting for the dead one to lapse.
+    gateway.in_ledger("DELETE FROM roost_gateways")  # Saves waiting for the dead one to lapse.
     gateway.start()
     fill_up(gateway)
 
@@ -102,19 +96,19 @@ def test_a_deleted_ledger_is_made_anew_from_the_engines(engines, restarts):
         gateway.start()
     assert gateway.create("victim")[0] == 409
     fill_up(gateway)
-    wait_for(lambda: len(in_ledger(gateway, "SELECT * FROM roost_containers")) == 3)
+    wait_for(lambda: len(gateway.in_ledger("SELECT * FROM roost_containers")) == 3)
     assert gateway.ledger.stat().st_mode & 0o777 == 0o600
 
 
 def test_a_ledger_of_a_later_format_or_another_kind_is_left_alone(engines):
     gateway = LabGateway(engines)
     gateway.process.end()
-    in_ledger(gateway, "UPDATE roost_ledger SET version = 2")
+    gateway.in_ledger("UPDATE roost_ledger SET version = 3")
     other = engines.folder / "notes.txt"
     other.write_text("not a database, and long enough to be looked at\n")
     for ledger, why in ((gateway.ledger, "later version"), (other, "not a database")):
         flags = ("--listen", gateway.url, "--engine", engines.url(), "--ledger", ledger)
         done = engines.roost("gateway", *flags, check=False)
         assert (done.returncode, why in done.stderr) == (3, True), done.stderr
-    assert in_ledger(gateway, "SELECT version FROM roost_ledger") == [(2,)]
+    assert gateway.in_ledger("SELECT version FROM roost_ledger") == [(3,)]
     assert other.read_text().startswith("not a database")

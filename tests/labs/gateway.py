@@ -2,8 +2,12 @@
 
 import itertools
 import json
+import sqlite3
 import subprocess
+import time
 from collections.abc import Sequence
+from contextlib import closing
+from datetime import datetime
 from typing import Any
 
 from tests.labs.docker import IMAGE, ROOST, DockerLab, request_at
@@ -46,6 +50,19 @@ class LabGateway:
             return self.process.output().count(text) >= times
 
         wait_for(has_said, f"the gateway to say {text}", timeout=40)
+
+    def seconds_since(self, text: str) -> float:
+        """Since it last said that."""
+        line = [each for each in self.process.output().splitlines() if text in each][-1]
+        said = datetime.fromisoformat(line.split()[0].removeprefix("time="))
+        return time.time() - said.timestamp()
+
+    def in_ledger(self, sql: str) -> list[tuple]:
+        with closing(sqlite3.connect(self.ledger)) as ledger, ledger:
+            return ledger.execute(sql).fetchall()
+
+    def recipes(self) -> int:
+        return len(self.in_ledger("SELECT id FROM roost_containers WHERE recipe <> ''"))
 
     def environ(self) -> dict[str, str]:
         return {**self.lab.environ(), "DOCKER_HOST": self.url}

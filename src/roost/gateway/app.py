@@ -42,7 +42,7 @@ async def run_gateway(
     declared = (
         membership.from_file(cluster, environ)
         if cluster
-        else await membership.from_flags(engines, environ)
+        else membership.from_flags(engines, environ)
     )
     async with AsyncExitStack() as stack:
         if metrics:
@@ -54,5 +54,5 @@ async def run_gateway(
         listening = ",".join(listener.url for listener in listeners)
         log("ready", listen=listening, engines=len(declared), up=len(gateway.fleet.up()))
         if cluster:
-            await membership.follow_file(cluster, environ, gateway.fleet)
+            await membership.follow_file(cluster, environ, gateway.memories.enlist)
         await asyncio.Event().wait()

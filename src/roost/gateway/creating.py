@@ -7,13 +7,15 @@ import msgspec
 from msgspec.structs import replace
 
 from roost.formats.docker_json.containers import ContainerFacts, facts_of_create
-from roost.gateway import needs, volumes
+from roost.gateway import data, needs
 from roost.gateway.bounds import insist_on_bounds
 from roost.gateway.engines import Engine
 from roost.gateway.errors import ApiError
 from roost.gateway.fleet import Fleet
 from roost.gateway.http.messages import Reply, json_reply
 from roost.gateway.inventory import NUMBER_LABEL, REPLACES_LABEL
+from roost.gateway.memory import Memories
+from roost.gateway.mounts import written_paths
 from roost.gateway.placing import Placement
 from roost.gateway.reservations import Reservations
 from roost.model import InputError, Strategy
@@ -26,6 +28,7 @@ Send: TypeAlias = Callable[[Engine, Body], Awaitable[Reply]]
 _BOUNDED = (
     "Labels",
     "Env",
+    "Volumes",
     "NetworkingConfig.EndpointsConfig",
     *(f"HostConfig.{field}" for field in ("Binds", "Mounts", "Links", "VolumesFrom")),
 )
@@ -35,21 +38,28 @@ class _HostRead(TypedDict, total=False):
     Binds: list[str] | None
     Mounts: list[dict[str, Any]] | None
     NetworkMode: str | None
+    Tmpfs: dict[str, Any] | None
 
 
 class _Read(TypedDict, total=False):
     """The parts of a create that are read outside `facts_of_create`."""
 
     Image: str | None
+    Volumes: dict[str, Any] | None
     HostConfig: _HostRead | None
     NetworkingConfig: dict[str, dict[str, dict[str, Any] | None] | None] | None
 
 
 class Creator:
     def __init__(
-        self, fleet: Fleet, reservations: Reservations, strategy: Strategy, monitor: Monitor
+        self,
+        fleet: Fleet,
+        reservations: Reservations,
+        memories: Memories,
+        strategy: Strategy,
+        monitor: Monitor,
     ) -> None:
-        self._fleet, self._reservations = fleet, reservations
+        self._fleet, self._reservations, self._memories = fleet, reservations, memories
         self._strategy, self._monitor = strategy, monitor
 
     async def create(
@@ -59,14 +69,15 @@ class Creator:
         fleet = self._fleet
         facts = await self._facts(name, body)
         wanted = await needs.gather(fleet, body, platform)
-        held = await volumes.rules_for(fleet, volumes.mounted_by(body))
         if blanks := _false_claims(facts.labels, wanted.image_labels, is_own=bool(replacing)):
             body = {**body, "Labels": {**(body.get("Labels") or {}), **blanks}}
         facts = replace(facts, labels={**wanted.image_labels, **facts.labels, **blanks})
-        placement = Placement(
-            fleet, self._strategy, facts, [*wanted.rules, *held], wanted.local_networks, {replacing} - {""}
-        )
         try:
+            held = await data.holds_for(fleet, self._memories, facts, body)
+            rules, local = [*wanted.rules, *held.rules], wanted.local_networks
+            placement = Placement(
+                fleet, self._strategy, facts, rules, local, {replacing} - {""}, held.leanings
+            )
             reservation = await self._reservations.take(name, facts, placement.choose, replacing)
         except ApiError as refusal:
             self._count("refused")
@@ -85,7 +96,9 @@ class Creator:
             answer = reply.json() if reply.status == 201 else {}
             made = answer.get("Id", "")
             if made:
-                engine.note_made(replace(facts, id=made))
+                engine.note_made(
+                    replace(facts, id=made), written_paths(body.get("HostConfig") or {})
+                )
         finally:
             self._count("unknown" if made is None else "made" if made else "failed")
             await self._reservations.settle(reservation, made)

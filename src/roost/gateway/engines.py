@@ -8,13 +8,18 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Literal, TypeAlias
 
+import msgspec
+
 from roost.docker import DockerClient, DockerError, Endpoint, Unreachable
 from roost.formats.docker_json.containers import ContainerFacts, facts_of_inspect
+from roost.gateway.errands import run_errands
 from roost.gateway.errors import ApiError
 from roost.gateway.http.link import Link
 from roost.gateway.inventory import Container, Inventory
+from roost.gateway.mounts import written_paths
 from roost.gateway.recent import Recent
 from roost.gateway.recipes import recipe_for
+from roost.gateway.summaries import summary_of
 from roost.runtime import Coalesced, log
 from roost.runtime.faults import why_failed
 
@@ -24,6 +29,7 @@ _PING_EVERY = 1
 _PING_PATIENCE = 5
 _LIST_EVERY = 30
 _MOST_REMEMBERED_AS_GONE = 4096
+_MOST_KEPT_WHOLE = 256
 _REFERENCE = re.compile(r"/?\w[\w.-]*(?:/\w[\w.-]*)*", re.ASCII)  # A link has a slash.
 _KINDS: dict[str, Kind] = {"image": "images", "network": "networks", "volume": "volumes"}
 _CHANGES = ("create", "rename", "update", "start", "die", "destroy")
@@ -51,6 +57,9 @@ class Engine:
         """For clients' requests."""
         self.trouble: str | None = "it has not answered yet"
         self.down_since = time.monotonic()
+        self.up_since = 0.0
+        self.has_fallen = False
+        """Whether it was seen to go down, and not only found so at the start."""
         self.was_tried = asyncio.Event()
         self.oldest_api = ""
         self.info: dict[str, Any] = {}
@@ -68,6 +77,8 @@ class Engine:
             "networks": Coalesced(self._list_networks),
             "volumes": Coalesced(self._list_volumes),
         }
+        self.inspected: Recent[bytes] = Recent(_MOST_KEPT_WHOLE)
+        """Containers of Compose 1, which can't take one down without inspecting it."""
         self._gone: Recent[bool] = Recent(_MOST_REMEMBERED_AS_GONE)
         self._turns = itertools.count()
         self._answered: dict[str, int] = {}
@@ -87,6 +98,13 @@ class Engine:
         if self.trouble is not None:
             raise ApiError(503, f"the engine {self.name} is down: {self.trouble}")
 
+    async def turns_out_down(self) -> bool:
+        """After a call that failed. A ping tells soon whether the engine has."""
+        deadline = time.monotonic() + _PING_PATIENCE + 2 * _PING_EVERY
+        while self.is_up and time.monotonic() < deadline:
+            await asyncio.sleep(0.05)
+        return not self.is_up
+
     async def refresh(self, kind: Kind) -> None:
         """Returns once a listing that began after this call is done. Callers share listings."""
         await self._listings[kind]()
@@ -101,7 +119,7 @@ class Engine:
         except DockerError as error:
             if error.status != 404:
                 raise
-            if reference in self._inventory.ids_on(self.name):
+            if self._inventory.is_on(self.name, reference):
                 self.note_gone(reference)
             return None
         facts = facts_of_inspect(found)
@@ -109,19 +127,33 @@ class Engine:
         recipe, known = recipe_for(found, facts), self._inventory.containers.get(facts.id)
         if known and known.recipe and not recipe and await self._is_shutting_down():
             recipe = known.recipe  # Nobody stopped it, so it is still to be rescheduled.
-        container = Container(engine=self.name, facts=facts, state=state, recipe=recipe)
+        mounts = found.get("Mounts") or ()
+        container = Container(
+            engine=self.name,
+            facts=facts,
+            state=state,
+            recipe=recipe,
+            summary=summary_of(found),
+            binds=written_paths(found["HostConfig"]),
+            volumes=tuple(sorted({each["Name"] for each in mounts if each["Type"] == "volume"})),
+        )
         if facts.id in self._gone:
             return None
         if turn > self._answered.get(facts.id, -1):  # Answers may overtake each other.
             self._answered[facts.id] = turn
             self._unchecked.discard(facts.id)
             self._inventory.put(container)
+            if facts.labels.get("com.docker.compose.version", "").startswith("1."):
+                self.inspected.put(facts.id, msgspec.json.encode(found))
         return container
 
-    def note_made(self, facts: ContainerFacts) -> None:
+    def note_made(self, facts: ContainerFacts, binds: tuple[str, ...]) -> None:
         """Counts a new container by what it asked for, and looks it up soon, without hurry."""
         if facts.id not in self._gone and facts.id not in self._inventory.containers:
-            self._inventory.put(Container(engine=self.name, facts=facts, state="created"))
+            made = Container(
+                engine=self.name, facts=facts, state="created", binds=binds, volumes=facts.volumes
+            )
+            self._inventory.put(made)
             self._unchecked.add(facts.id)
 
     def note_gone(self, container_id: str) -> None:
@@ -129,7 +161,8 @@ class Engine:
         self._gone.put(container_id, True)
         self._answered.pop(container_id, None)
         self._unchecked.discard(container_id)
-        self._inventory.drop(container_id)
+        if self._inventory.is_on(self.name, container_id):
+            self._inventory.drop(container_id)
 
     @contextmanager
     def expecting(self, name: str) -> Iterator[None]:
@@ -153,17 +186,6 @@ class Engine:
         finally:
             self.link.close()
 
-    async def remove_ghosts(self) -> None:
-        for ghost in [each for each in self._inventory.ghosts.values() if each.engine == self.name]:
-            try:
-                await self.client.delete(f"/containers/{ghost.id}", {"force": "1"})
-            except DockerError as error:
-                if error.status not in (404, 409):  # Another gateway was first.
-                    raise
-            self.note_gone(ghost.id)
-            why = "it was replaced or removed while its engine was down"
-            log("remove", container=ghost.name, engine=self.name, why=why)
-
     async def _follow(self) -> None:
         self.oldest_api = str((await self._pinger.get("/version")).get("MinAPIVersion") or "")
         await self._insist_on_being_distinct()
@@ -175,9 +197,10 @@ class Engine:
             while True:
                 info = await self.client.get("/info")
                 await asyncio.gather(*map(self.refresh, self._listings))
-                await self.remove_ghosts()
+                await run_errands(self, self._inventory)
                 self.info = info
                 if self.trouble is not None:
+                    self.up_since = time.monotonic()
                     log("engine-up", engine=self.name)
                 self.trouble = None
                 self._on_change()
@@ -205,7 +228,7 @@ class Engine:
         if not isinstance(error, DockerError | Unreachable):
             why = f"its answer was not understood ({why})"
         if self.is_up or not self.was_tried.is_set():
-            self.down_since = time.monotonic()
+            self.down_since, self.has_fallen = time.monotonic(), self.is_up
             log("engine-down", engine=self.name, why=why)
         self.trouble = why
         self.link.close()

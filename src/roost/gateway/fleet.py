@@ -22,14 +22,14 @@ class Fleet:
         self.engines: dict[str, Engine] = {}
         self.declarations: dict[str, Declaration] = {}
         self.remembered_volumes: dict[str, list[str]] = {}
-        """By engine, for one that has been down since the gateway started."""
+        """By engine, the names that it last listed to any gateway."""
         self._watchers: dict[str, asyncio.Task[None]] = {}
         self._bridges: dict[str, str] = {}
         self._nodes: dict[str, Node] = {}
         self._changed: set[str] = set()
 
     def declare(self, engines: Sequence[tuple[Declaration, Endpoint]]) -> None:
-        """Makes these the fleet. One that is left out is forgotten, with its containers."""
+        """Makes these the fleet. One that is left out is left to the ledger to remember."""
         endpoints = {declaration.name: endpoint for declaration, endpoint in engines}
         self.declarations = {declaration.name: declaration for declaration, _ in engines}
         for name, engine in list(self.engines.items()):
@@ -41,6 +41,7 @@ class Fleet:
             if name not in endpoints:
                 for container_id in self.inventory.ids_on(name):
                     self.inventory.drop(container_id)
+                    self.inventory.changed.discard(container_id)
         for name in endpoints.keys() - self.engines.keys():
             self._watch(name, endpoints[name])
         self.engines = {name: self.engines[name] for name in endpoints}
@@ -53,6 +54,11 @@ class Fleet:
 
     def up(self) -> list[Engine]:
         return [engine for engine in self.engines.values() if engine.is_up]
+
+    def unseen(self) -> list[Engine]:
+        """Those that are down, and of which nothing is known."""
+        known = self.remembered_volumes
+        return [each for each in self.engines.values() if not each.info and each.name not in known]
 
     def any_up(self) -> Engine:
         for engine in self.engines.values():

@@ -1,20 +1,20 @@
 """The parts of a running gateway, and the chores that keep them true."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
 from msgspec import Struct
 
-from roost.docker import Endpoint
-from roost.formats.docker_json.engines import Declaration
 from roost.gateway import versions
 from roost.gateway.creating import Creator
 from roost.gateway.fleet import Fleet
 from roost.gateway.ledger import Ledger, LedgerTrouble
+from roost.gateway.membership import Members
 from roost.gateway.memory import Memories
 from roost.gateway.rescheduling import Rescheduler
 from roost.gateway.reservations import TEND_EVERY, Reservations
+from roost.gateway.standby import Standby
 from roost.model import Strategy
 from roost.runtime import Monitor, log, time_limit
 from roost.runtime.faults import why_failed
@@ -36,28 +36,31 @@ class Gateway:
         self._ledger = Ledger(settings.ledger)
         self.reservations = Reservations(self.fleet, self._ledger, settings.reservation_lifetime)
         self.memories = Memories(self.fleet, self._ledger, self.reservations)
-        self.creator = Creator(self.fleet, self.reservations, settings.strategy, monitor)
+        self.creator = Creator(
+            self.fleet, self.reservations, self.memories, settings.strategy, monitor
+        )
         self._troubles: dict[str, str] = {}
         self._mismatch: str | None = None
 
     @asynccontextmanager
-    async def running(self, engines: Sequence[tuple[Declaration, Endpoint]]) -> AsyncIterator[None]:
+    async def running(self, engines: Members) -> AsyncIterator[None]:
         """Ready once each engine has been tried, and old reservations checked against them."""
-        rescheduler = Rescheduler(self.fleet, self.creator, self.settings.reschedule_after)
+        identities, after = self.memories.identities, self.settings.reschedule_after
+        rescheduler = Rescheduler(self.fleet, self.creator, identities, after)
         chores: list[asyncio.Task[None]] = []
         try:
-            await self.reservations.tend()  # Others must know of this gateway before it lists.
-            await self.memories.recall({declaration.name for declaration, _ in engines})
-            self.fleet.declare(engines)
+            await self.memories.enlist(engines)  # Others learn of this gateway before it lists.
             for name, chore in (
                 ("reservations", self.reservations.tend),
                 ("memory", self.memories.save),
                 ("rescheduling", rescheduler.step),
+                ("standby", Standby(self.fleet).step),
             ):
                 chores.append(asyncio.create_task(self._repeat(name, chore)))
             for engine in list(self.fleet.engines.values()):
                 await engine.was_tried.wait()
             await self.reservations.tend()
+            await self.memories.save()
             yield
         finally:
             for task in chores:

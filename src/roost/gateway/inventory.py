@@ -2,11 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from enum import Enum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from roost.engine.roster import Roster
-from roost.formats.docker_json.containers import ContainerFacts, read_container
+from roost.formats.docker_json.containers import ContainerFacts, is_one_off, read_container
+from roost.gateway.naming import is_made_up
 
 REPLACES_LABEL = "roost.replaces"  # The IDs of the containers that it was rescheduled from.
 _COMPOSE = "com.docker.compose."
@@ -15,13 +18,26 @@ NUMBER_LABEL = _COMPOSE + "container-number"
 Slot = tuple[str, str, str]
 
 
+class Errand(Enum):
+    """What is owed to a container whose engine is down. The ledger stores the values."""
+
+    STOP = "stop"
+    REMOVE_VOLUMES = "remove-volumes"
+
+
 class Container(Struct, frozen=True, kw_only=True):
     engine: str
     facts: ContainerFacts
     state: str = ""
     """As Docker says it. Empty for a container that is only remembered."""
     recipe: str = ""
-    """The body of a create that makes it again, if it runs and asks to be rescheduled."""
+    """How to make it again, if it runs and asks to be rescheduled."""
+    summary: str = ""
+    """Empty until its engine has described it."""
+    binds: tuple[str, ...] = ()
+    """The paths on the host that it writes data to."""
+    volumes: tuple[str, ...] = ()
+    """The anonymous ones too, once they are known."""
 
     @property
     def id(self) -> str:
@@ -38,12 +54,17 @@ class Container(Struct, frozen=True, kw_only=True):
 
 def slot_of(facts: ContainerFacts) -> Slot | None:
     """What Compose keeps the same when it replaces a container."""
-    project, service, number, one_off = (
-        facts.labels.get(_COMPOSE + key, "")
-        for key in ("project", "service", "container-number", "oneoff")
+    project, service, number = (
+        facts.labels.get(_COMPOSE + key, "") for key in ("project", "service", "container-number")
     )
-    is_replica = project and service and number and one_off.lower() != "true"
+    is_replica = project and service and number and not is_one_off(facts)
     return (project, service, number) if is_replica else None
+
+
+def owner_of(facts: ContainerFacts) -> str:
+    """What stays the same when a container is removed and made again. Empty if nothing does."""
+    is_nameless = is_one_off(facts) or is_made_up(facts.name)
+    return "" if is_nameless else "/".join(slot_of(facts) or [facts.name])
 
 
 class Inventory:
@@ -59,6 +80,8 @@ class Inventory:
         self.ghosts: dict[str, Container] = {}
         self.changed: set[str] = set()
         """IDs that the ledger has yet to hear about."""
+        self.errands: dict[str, Errand] = {}
+        self.done_errands: set[str] = set()
         self._doomed: set[str] = set()
         self._by_engine: defaultdict[str, set[str]] = defaultdict(set)
         self._by_name: dict[str, list[str]] = {}
@@ -68,7 +91,10 @@ class Inventory:
     def put(self, container: Container) -> None:
         key = container.id
         known = self.containers.get(key) or self.ghosts.get(key)
-        if known is None or (known.facts, known.recipe) != (container.facts, container.recipe):
+        if known and known.engine != container.engine:  # Two engines have changed places.
+            self._by_engine[known.engine].discard(key)
+            known = None
+        if known is None or replace(known, state=container.state) != container:
             self.changed.add(key)
         self._by_engine[container.engine].add(key)
         if key in self._doomed:
@@ -103,6 +129,13 @@ class Inventory:
 
     def unreserve(self, token: str) -> None:
         self._unplace(token, self.reserved.pop(token))
+
+    def on(self, engine: str) -> list[Container]:
+        """Ghosts too."""
+        return [self.containers.get(key) or self.ghosts[key] for key in self._by_engine[engine]]
+
+    def is_on(self, engine: str, container_id: str) -> bool:
+        return container_id in self._by_engine[engine]
 
     def ids_on(self, engine: str) -> frozenset[str]:
         """Ghosts too."""

@@ -1,63 +1,108 @@
-"""Keeps in the ledger what a gateway would need if it started while an engine was down."""
+"""Keeps in the ledger what a gateway would need to know of an engine that it can't ask."""
 
-from collections.abc import Collection
+import asyncio
+from collections.abc import Collection, Iterable, Sequence
 
 import msgspec
 
 from roost.formats.docker_json.containers import ContainerFacts
 from roost.gateway.fleet import Fleet
-from roost.gateway.inventory import Container
-from roost.gateway.ledger import Ledger, Memory
+from roost.gateway.identities import Identities
+from roost.gateway.inventory import Container, Errand, owner_of
+from roost.gateway.ledger import Homes, Ledger, Memory, Page
+from roost.gateway.membership import Members
 from roost.gateway.reservations import Reservations
-from roost.gateway.volumes import names_on
+from roost.gateway.volumes import is_anonymous, names_on
 from roost.runtime import Coalesced
 
 _MOST_AT_ONCE = 500  # Decisions wait for the same lock.
 
 
+class _Details(msgspec.Struct, omit_defaults=True):
+    """A stored format."""
+
+    summary: str = ""
+    binds: tuple[str, ...] = ()
+    volumes: tuple[str, ...] = ()
+
+
 class Memories:
     def __init__(self, fleet: Fleet, ledger: Ledger, reservations: Reservations) -> None:
-        self._fleet, self._ledger, self._reservations = fleet, ledger, reservations
-        self._edition = ""
-        self._saved_volumes: dict[str, list[str]] = {}
+        self.identities = Identities(fleet, ledger, reservations)
         self.save = Coalesced(self._save)
+        self._fleet, self._ledger, self._reservations = fleet, ledger, reservations
+        self._saved_as: object = None
+        self._saved_volumes: dict[str, list[str]] = {}
+        self._with_recipes: set[str] = set()
+        self._holds_secrets = True  # An earlier gateway may have died before it erased them.
+        self._turn = asyncio.Lock()
+        reservations.on_made = self._write
 
-    async def recall(self, engines: Collection[str]) -> None:
-        """Before the engines are first listed, which then corrects it."""
-        inventory = self._fleet.inventory
-        for memory in await self._ledger.memories():
-            if memory.engine in engines:
-                facts = msgspec.json.decode(memory.facts, type=ContainerFacts)
+    async def enlist(self, members: Members) -> None:
+        """Makes these the fleet. What is remembered of a newcomer stands until it is listed."""
+        fleet, inventory = self._fleet, self._fleet.inventory
+        if fleet.engines:
+            await self.save()
+        async with self._turn:
+            keys = self._ledger.keys
+            try:
+                members = await self.identities.admit(members)
+                memories, volumes = await self._ledger.memories(), await self._ledger.volumes()
+                errands = await self._ledger.errands()
+            except BaseException:
+                self._ledger.keys = keys
+                raise
+            known = set(fleet.engines)
+            fleet.declare(members)
+            newcomers = fleet.engines.keys() - known
+            for memory in (each for each in memories if each.engine in newcomers):
                 if memory.is_ghost:
                     inventory.doom(memory.id)
-                inventory.put(Container(engine=memory.engine, facts=facts, recipe=memory.recipe))
-        inventory.changed.clear()
-        self._fleet.remembered_volumes = await self._ledger.volumes()
-        self._edition = self._reservations.edition
+                inventory.put(_container_in(memory))
+                inventory.changed.discard(memory.id)
+                self._with_recipes.update([memory.id] * bool(memory.recipe))
+            inventory.errands = {key: Errand(text) for key, text in errands.items()}
+            fleet.remembered_volumes = {k: v for k, v in volumes.items() if k in fleet.engines}
+
+    async def recall_homes(self, sources: Sequence[str], owner: str) -> dict[str, Homes]:
+        """Also reads afresh the volumes of engines that are down, which others may know better."""
+        fleet = self._fleet
+        if down := {name for name, engine in fleet.engines.items() if not engine.is_up}:
+            volumes = await self._ledger.volumes()
+            fleet.remembered_volumes |= {name: volumes[name] for name in down & volumes.keys()}
+        return await self._ledger.homes(sources, owner)
+
+    async def owe(self, container_id: str, errand: Errand | None) -> None:
+        """For when its engine is back. `None` calls off what was owed."""
+        async with self._turn, self._ledger.transaction() as page:
+            self._reservations.take_note(page)
+            page.owe(container_id, errand and errand.value)
+            errands = self._fleet.inventory.errands
+            errands.pop(container_id, None)
+            errands |= {container_id: errand} if errand else {}
 
     async def _save(self) -> None:
-        inventory = self._fleet.inventory
-        if self._edition != self._reservations.edition:
-            self._edition = self._reservations.edition
+        async with self._turn:
+            await self.identities.review()
+            await self._save_anew_if_lost()
+            await self._save_volumes()
+            await self._save_containers()
+            await self._share_errands()
+        if self._holds_secrets:
+            self._holds_secrets = not await self._ledger.erase_deleted()
+
+    async def _save_anew_if_lost(self) -> None:
+        inventory, state = self._fleet.inventory, (self._reservations.edition, self._ledger.keys)
+        if self._saved_as not in (None, state):
             inventory.changed.update(inventory.containers, inventory.ghosts)
             self._saved_volumes.clear()
-        await self._save_volumes()
-        while inventory.changed:
-            ids = [
-                inventory.changed.pop() for _ in range(min(len(inventory.changed), _MOST_AT_ONCE))
-            ]
-            memories = [memory for memory in map(self._memory_of, ids) if memory]
-            try:
-                async with self._ledger.transaction() as page:
-                    self._reservations.take_note(page)
-                    page.remember(memories)
-                    page.forget(set(ids) - {memory.id for memory in memories})
-            except BaseException:
-                inventory.changed.update(ids)
-                raise
-        for ghost in await self._ledger.memories(ghosts_only=True):  # Other gateways' too.
-            if ghost.id in inventory.containers:
-                inventory.doom(ghost.id)
+            async with self._ledger.transaction() as page:
+                self._reservations.take_note(page)
+                for container_id, errand in inventory.errands.items():
+                    page.owe(container_id, errand.value)
+                for engine, names in self._fleet.remembered_volumes.items():
+                    page.remember_volumes(engine, names, replace=False)
+        self._saved_as = state
 
     async def _save_volumes(self) -> None:
         """Or a container would start on an empty volume while its data's engine was down."""
@@ -72,12 +117,76 @@ class Memories:
                     page.remember_volumes(engine, names)
             self._saved_volumes |= changed
 
-    def _memory_of(self, container_id: str) -> Memory | None:
+    async def _save_containers(self) -> None:
+        changed = self._fleet.inventory.changed
+        while changed:
+            ids = [changed.pop() for _ in range(min(len(changed), _MOST_AT_ONCE))]
+            try:
+                async with self._ledger.transaction() as page:
+                    self._reservations.take_note(page)
+                    self._write(page, ids)
+            except BaseException:
+                changed.update(ids)
+                raise
+
+    async def _share_errands(self) -> None:
+        """Other gateways owe some too, and carry some out."""
         inventory = self._fleet.inventory
-        ghost = inventory.ghosts.get(container_id)
-        container = ghost or inventory.containers.get(container_id)
-        if container is None:
-            return None
-        facts = msgspec.json.encode(container.facts).decode()
-        recipe = "" if ghost else container.recipe
-        return Memory(container_id, container.engine, facts, recipe, int(ghost is not None))
+        if done := set(inventory.done_errands):
+            async with self._ledger.transaction() as page:
+                self._reservations.take_note(page)
+                for container_id in done:
+                    page.owe(container_id, None)
+            inventory.done_errands -= done
+        ghosts, owed = await self._ledger.memories(ghosts_only=True), await self._ledger.errands()
+        if inventory.errands.keys() - owed.keys():
+            await self._reservations.tend()  # They were done, or else lost with the ledger.
+            if self._saved_as != (self._reservations.edition, self._ledger.keys):
+                return
+        inventory.errands = {
+            k: Errand(v) for k, v in owed.items() if k not in inventory.done_errands
+        }
+        for ghost in ghosts:
+            if ghost.id in inventory.containers:
+                inventory.doom(ghost.id)
+
+    def _write(self, page: Page, ids: Collection[str]) -> None:
+        inventory = self._fleet.inventory
+        living = [inventory.containers[key] for key in ids if key in inventory.containers]
+        ghosts = [inventory.ghosts[key] for key in ids if key in inventory.ghosts]
+        page.remember(_memory_of(each, is_ghost=False) for each in living)
+        page.remember(_memory_of(each, is_ghost=True) for each in ghosts)
+        page.forget(set(ids).difference(each.id for each in (*living, *ghosts)))
+        for each in living:
+            page.settle(_lasting(each), owner_of(each.facts), each.engine)
+        with_recipes = {each.id for each in living if each.recipe}
+        if erased := self._with_recipes.intersection(ids) - with_recipes:
+            self._holds_secrets = True
+        self._with_recipes -= erased
+        self._with_recipes |= with_recipes
+
+
+def _lasting(container: Container) -> Iterable[str]:
+    """The data that a later container may ask for by the same name."""
+    named = (name for name in container.volumes if not is_anonymous(name))
+    return () if container.facts.is_task else (*container.binds, *named)
+
+
+def _memory_of(container: Container, *, is_ghost: bool) -> Memory:
+    facts = msgspec.json.encode(container.facts).decode()
+    details = msgspec.json.encode(_Details(container.summary, container.binds, container.volumes))
+    recipe = "" if is_ghost else container.recipe
+    return Memory(container.id, container.engine, facts, recipe, int(is_ghost), details.decode())
+
+
+def _container_in(memory: Memory) -> Container:
+    facts = msgspec.json.decode(memory.facts, type=ContainerFacts)
+    details = msgspec.json.decode(memory.details or "{}", type=_Details)
+    return Container(
+        engine=memory.engine,
+        facts=facts,
+        recipe=memory.recipe,
+        summary=details.summary,
+        binds=details.binds,
+        volumes=details.volumes or facts.volumes,
+    )

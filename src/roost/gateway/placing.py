@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -35,11 +36,19 @@ from roost.model.wording import some_of
 _MOST_RULES_NAMED = 8
 
 
+class Holds(NamedTuple):
+    """What follows from where a container's data is."""
+
+    rules: Sequence[Rule] = ()
+    leanings: Sequence[On] = ()
+
+
 class Placement:
     """One create's decision. `choose` runs under the ledger's lock, perhaps more than once.
 
     `rules` are those that images and volumes add. `local_networks` don't span engines.
     `replacing` has the IDs of containers that it takes the place of, beside any in its slot.
+    `paths` draw it to the engines where its binds were used before.
     """
 
     def __init__(
@@ -50,9 +59,11 @@ class Placement:
         rules: Sequence[Rule],
         local_networks: Sequence[str],
         replacing: Collection[str] = (),
+        paths: Sequence[On] = (),
     ) -> None:
         self._fleet, self._strategy, self._facts = fleet, strategy, facts
         self._local_networks, self._replacing = local_networks, replacing
+        self._paths = paths
         try:
             reading = read_container(facts, strict=True)
         except InputError as error:
@@ -71,11 +82,13 @@ class Placement:
             _following(self._workload, predecessors.values()),
             self._strategy,
             ignoring={*predecessors, *inventory.superseded(), *self._replacing},
-            leanings=[*_staying(predecessors.values()), *company, *self._project()],
+            leanings=[*_staying(predecessors.values()), *self._paths, *company, *self._project()],
         )
         if choice.node is None:
             raise Refusal(500, self._refusal(choice.verdict))
         self.warnings = [*self._doubts]
+        for path in (each for each in self._paths if each in choice.missed_leanings):
+            self.warnings.append(f"roost: {self._facts.name} runs on {choice.node}, but {path.why}")
         for rule in company:
             if rule in choice.missed_leanings and inventory.roster.count(rule.selector):
                 self.warnings.append(

@@ -5,6 +5,23 @@ from typing import Any
 import msgspec
 
 from roost.formats.docker_json.containers import ContainerFacts, read_container
+from roost.gateway.inventory import Container
+from roost.gateway.mounts import new_anonymous, written_paths
+
+_IMAGE_ID = "ImageID"  # Beside the fields of a create. A ledger of the first format has none.
+
+
+class Recipe:
+    def __init__(self, container: Container) -> None:
+        self.body: dict[str, Any] = msgspec.json.decode(container.recipe)
+        self.image_id: str = self.body.pop(_IMAGE_ID, self.body["Image"])
+        self._facts = container.facts
+
+    def data_in_the_way(self) -> list[str]:
+        """What it would leave behind, beside named volumes, unless its `move` allows that."""
+        if read_container(self._facts).may_leave_data:
+            return []
+        return [*written_paths(self.body["HostConfig"]), *new_anonymous(self.body)]
 
 
 def recipe_for(found: dict[str, Any], facts: ContainerFacts) -> str:
@@ -24,6 +41,7 @@ def recipe_for(found: dict[str, Any], facts: ContainerFacts) -> str:
     }
     body = {
         **config,
+        _IMAGE_ID: found["Image"],
         "HostConfig": found["HostConfig"],
         "NetworkingConfig": {"EndpointsConfig": endpoints},
     }

@@ -4,19 +4,25 @@ The new one names the old in a label. So the engines themselves say that the old
 its engine returns, whatever has become of the ledger.
 """
 
+import math
 import time
 from collections.abc import Awaitable
 from contextlib import suppress
 
-import msgspec
-
 from roost.docker import DockerError, Unreachable
+from roost.gateway import images
 from roost.gateway.creating import Body, Creator
 from roost.gateway.engines import Engine
+from roost.gateway.errands import run_errands
 from roost.gateway.errors import ApiError
 from roost.gateway.fleet import Fleet
 from roost.gateway.http.messages import Reply, json_reply
+from roost.gateway.identities import Identities
 from roost.gateway.inventory import REPLACES_LABEL, Container
+from roost.gateway.outages import seconds_lost
+from roost.gateway.recent import Recent
+from roost.gateway.recipes import Recipe
+from roost.model.wording import some_of
 from roost.runtime import log
 
 _RETRY_AFTER = 10
@@ -24,20 +30,32 @@ _MOST_ANCESTORS = 16
 
 
 class Rescheduler:
-    def __init__(self, fleet: Fleet, creator: Creator, after: float) -> None:
-        self._fleet, self._creator, self._after = fleet, creator, after
+    def __init__(
+        self, fleet: Fleet, creator: Creator, identities: Identities, after: float
+    ) -> None:
+        self._fleet, self._creator, self._identities, self._after = (
+            fleet,
+            creator,
+            identities,
+            after,
+        )
         self._not_before: dict[str, float] = {}
+        self._said: Recent[str] = Recent(1024)
 
     async def step(self) -> None:
         fleet, now = self._fleet, time.monotonic()
         inventory = fleet.inventory
         self._not_before = {key: at for key, at in self._not_before.items() if at > now}
-        for engine in list(fleet.engines.values()):
-            if engine.is_up or now < engine.down_since + self._after or not fleet.up():
-                continue
-            for key in inventory.ids_on(engine.name):
-                lost = inventory.containers.get(key)
-                if lost and lost.recipe and not engine.is_up and key not in self._not_before:
+        mobile = [each for each in inventory.containers.values() if each.recipe]
+        up = [engine.name for engine in fleet.up()]
+        silences = await self._identities.vouch_for(up) if mobile else {}
+        for lost in mobile:
+            engine = fleet.engines.get(lost.engine)
+            is_wanted = lost.id in inventory.containers and lost.id not in inventory.errands
+            if engine and not engine.is_up and is_wanted and lost.id not in self._not_before:
+                # Another gateway may still reach it.
+                silence = min(seconds_lost(fleet, engine), silences.get(engine.name, math.inf))
+                if silence > self._after:
                     await self._tolerantly(lost, self._replace(lost))
         for ghost in list(inventory.ghosts.values()):
             # A gateway may have died between making the new container and starting it.
@@ -45,16 +63,18 @@ class Rescheduler:
                 is_idle = heir.state == "created" and heir.id not in self._not_before
                 if is_idle and ghost.id in heir.replaces:
                     await self._tolerantly(heir, self._start(heir))
-        for engine in fleet.up() if inventory.ghosts else ():
+        for engine in fleet.up() if inventory.ghosts or inventory.errands else ():
             with suppress(DockerError, Unreachable):
-                await engine.remove_ghosts()
+                await run_errands(engine, inventory)
 
     async def _tolerantly(self, container: Container, work: Awaitable[None]) -> None:
         try:
             await work
         except (ApiError, DockerError, Unreachable) as error:
             self._not_before[container.id] = time.monotonic() + _RETRY_AFTER
-            log("reschedule-failed", container=container.name, why=str(error))
+            if self._said.get(container.id) != str(error):
+                self._said.put(container.id, str(error))
+                log("reschedule-failed", container=container.name, why=str(error))
 
     async def _replace(self, lost: Container) -> None:
         async def send(engine: Engine, body: Body) -> Reply:
@@ -71,13 +91,27 @@ class Rescheduler:
                 await engine.client.post(f"/networks/{network}/connect", body=joining)
             return json_reply(made, 201)
 
-        body = msgspec.json.decode(lost.recipe)
+        recipe = Recipe(lost)
+        if data := recipe.data_in_the_way():
+            why = (
+                f"it has data on {lost.engine} ({some_of(data)}), and no `move` rule to leave that"
+            )
+            raise ApiError(409, why)
+        body = {**recipe.body, "Image": await self._image_of(recipe)}
         line = " ".join([*lost.replaces[-_MOST_ANCESTORS:], lost.id])
         body["Labels"] = {**(body.get("Labels") or {}), REPLACES_LABEL: line}
         reply = await self._creator.create(lost.name, body, send, replacing=lost.id)
         if reply.status != 201:
             raise ApiError(reply.status, reply.json()["message"])
         log("reschedule", container=lost.name, why=f"the engine {lost.engine} is down")
+
+    async def _image_of(self, recipe: Recipe) -> str:
+        """The one that it ran: by its name, if that has not come to mean another."""
+        name, same = recipe.body["Image"], await images.locate(self._fleet, recipe.image_id)
+        places = {(each.engine, each.id) for each in same}
+        named = images.holdings(self._fleet, name)
+        is_same = named and all((each.engine, each.id) in places for each in named)
+        return str(name) if is_same else same[0].id
 
     async def _start(self, heir: Container) -> None:
         engine = self._fleet.engines[heir.engine]

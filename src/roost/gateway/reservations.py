@@ -7,7 +7,7 @@ the reservations of all before it.
 import asyncio
 import secrets
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -48,6 +48,8 @@ class Reservations:
     def __init__(self, fleet: Fleet, ledger: Ledger, lifetime: float) -> None:
         self.edition = ""
         self.count = 0
+        self.on_made: Callable[[Page, Collection[str]], None] = lambda page, ids: None
+        """Writes what must be known of new containers, before their reservations can end."""
         self._fleet, self._ledger, self._lifetime = fleet, ledger, lifetime
         self._in_hand: dict[str, Reservation] = {}
         self._usable: dict[str, Deadline] = {}
@@ -154,6 +156,7 @@ class Reservations:
                 page.reserve(reservation, self._lifetime)
             page.confirm(reservation.token, container_id)
         if made := [reservation.token for reservation, container_id in settled if container_id]:
+            self.on_made(page, [container_id for _, container_id in settled if container_id])
             self._sight(page, made)
         return {reservation.token for reservation, _ in settled}
 
@@ -247,6 +250,7 @@ class Reservations:
                     page.confirm(reservation.token, answer)
                 if answer or reservation.container:
                     sighted.append(reservation.token)
+                    self.on_made(page, [answer] if answer else [])
                 elif current[reservation.token] == reservation and reservation.expires < asked_at:
                     page.release(reservation.token)
                     why = "its create never reached the engine"

@@ -5,21 +5,23 @@ exists: an empty volume with its driver, options and labels. That has a name of 
 container can mount it by mistake, and removing it can never lose data.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from roost.docker import DockerError, Unreachable
-from roost.formats.docker_json.containers import VOLUMES
-from roost.formats.storage import Storage, plugin_rule, storage_kind
+from roost.formats.storage import Storage, storage_kind
 from roost.gateway.engines import Engine
 from roost.gateway.errors import ApiError
 from roost.gateway.fleet import Fleet
-from roost.model import Near, On, OneOf, Origin, Rule, equals, keys
 from roost.model.wording import some_of
 
 STAND_IN_LABEL = "roost.volume.stands-for"
 STAND_IN_SUFFIX = ".roost-unused"
+_RANDOM_NAME = re.compile("[0-9a-f]{64}")
+_SECONDS_FOR_A_LIST = 10
 
 
 class Copy(NamedTuple):
@@ -62,7 +64,11 @@ def storage_of(driver: str, options: Mapping[str, str] | None) -> Storage:
 
 
 def names_on(engine: Engine) -> list[str]:
-    return sorted({shown(listed)["Name"] for listed in engine.volumes})
+    return sorted(listed["Name"] for listed in engine.volumes)
+
+
+def is_anonymous(name: str) -> bool:
+    return _RANDOM_NAME.fullmatch(name) is not None
 
 
 def copies_of(fleet: Fleet, name: str, *, every_stand_in: bool = False) -> list[Copy]:
@@ -92,19 +98,56 @@ def mounted_by(body: Mapping[str, Any]) -> list[Mounted]:
     return list(found.values())
 
 
-async def rules_for(fleet: Fleet, mounts: Sequence[Mounted]) -> list[Rule]:
-    if not all(_real(copies_of(fleet, mount.name)) for mount in mounts):
-        await fleet.refresh("volumes")  # To miss one would start the container on an empty volume.
-    return [rule for mount in mounts for rule in _rules(fleet, mount)]
+def holders_of(fleet: Fleet, name: str) -> set[str]:
+    """The engines that have it, and those that are down and had it or a user of it."""
+    copies = copies_of(fleet, name, every_stand_in=True)
+    holders = {copy.engine.name for copy in real(copies)}
+    # With no other copy in hand, only that engine's stand-in knows its options.
+    names = {name} if copies else {name, name + STAND_IN_SUFFIX}
+    for engine in fleet.engines.values():
+        if not engine.is_up and (
+            names.intersection(fleet.remembered_volumes.get(engine.name, ()))
+            or any(name in each.volumes for each in fleet.inventory.on(engine.name))
+        ):
+            holders.add(engine.name)
+    return holders
+
+
+def doubles(fleet: Fleet) -> set[str]:
+    """The names of the local volumes that several engines have, each with its own data."""
+    counts: Counter[str] = Counter()
+    local = set()
+    for engine in fleet.engines.values():
+        remembered = () if engine.is_up else fleet.remembered_volumes.get(engine.name, ())
+        counts.update({*names_on(engine), *remembered})
+        local |= {v["Name"] for v in engine.volumes if Copy(engine, v).storage is Storage.LOCAL}
+    return {name for name in local if counts[name] > 1 and not name.endswith(STAND_IN_SUFFIX)}
+
+
+async def list_afresh(fleet: Fleet) -> None:
+    """Before a volume is taken not to exist. To miss one would hand out an empty one."""
+    answers = await fleet.each(lambda engine: engine.refresh("volumes"), _SECONDS_FOR_A_LIST)
+    for engine in fleet.up():
+        if engine not in answers and not await engine.turns_out_down():
+            raise ApiError(503, f"the engine {engine.name} doesn't list its volumes; try again")
+
+
+def insist_on_all_seen(fleet: Fleet, what: str) -> None:
+    if unseen := [engine.name for engine in fleet.unseen()]:
+        raise ApiError(
+            503,
+            f"{what} may be on {some_of(unseen, 10)}, which is down and which this gateway has "
+            "never seen. Start it, or take it off the gateway's list of engines",
+        )
 
 
 async def provide(fleet: Fleet, engine: Engine, name: str) -> None:
     """One that nobody has declared is left for the engine to make, as it does by itself."""
     copies = copies_of(fleet, name, every_stand_in=True)
-    if not copies or any(copy.engine is engine for copy in _real(copies)):
+    if not copies or any(copy.engine is engine for copy in real(copies)):
         return
     first = copies[0]
-    if first.storage is Storage.LOCAL and not first.is_stand_in:
+    if first.storage is Storage.LOCAL and not first.is_stand_in and first.engine.is_up:
         raise ApiError(
             503, f"the volume {name} has just been made on {first.engine.name}; try again"
         )
@@ -123,36 +166,5 @@ async def provide(fleet: Fleet, engine: Engine, name: str) -> None:
                 await copy.engine.client.delete(f"/volumes/{copy.listed['Name']}")
 
 
-def _real(copies: Sequence[Copy]) -> list[Copy]:
+def real(copies: Sequence[Copy]) -> list[Copy]:
     return [copy for copy in copies if not copy.is_stand_in]
-
-
-def _rules(fleet: Fleet, mount: Mounted) -> Iterator[Rule]:
-    copies = copies_of(fleet, mount.name, every_stand_in=True)
-    origin = Origin(f"volume {mount.name}")
-    kinds = {copy.storage for copy in _real(copies) or copies}
-    kinds = kinds or {storage_of(mount.driver, mount.options)}
-    driver = copies[0].listed["Driver"] if copies else mount.driver
-    if driver != "local":
-        yield plugin_rule("Volume", driver, origin)
-    if kinds == {Storage.SHARED}:
-        return
-    holders = {copy.engine.name for copy in _real(copies)} | set(_remembered(fleet, mount.name))
-    if holders and Storage.LOCAL in kinds:
-        why = f"the data of the volume {mount.name} is on {some_of(sorted(holders), 10)}"
-        yield On(OneOf(keys.NODE_NAME, frozenset(holders)), None, origin, why)
-    else:
-        yield Near(equals(VOLUMES, mount.name), origin=origin, may_start=True)
-
-
-def _remembered(fleet: Fleet, name: str) -> Iterator[str]:
-    """Engines that have been down since the gateway started, and had it or a user of it."""
-    inventory = fleet.inventory
-    for engine in fleet.engines.values():
-        if not engine.info and name in fleet.remembered_volumes.get(engine.name, ()):
-            yield engine.name
-        for key in () if engine.is_up else inventory.ids_on(engine.name):
-            container = inventory.containers.get(key) or inventory.ghosts[key]
-            if name in container.facts.volumes:
-                yield engine.name
-                break

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from roost.formats.docker_json.container_facts import (
     SERVICE_LABEL,
@@ -30,9 +31,11 @@ from roost.model import (
     Reason,
     Request,
     Rule,
+    Spread,
     Value,
     Workload,
     equals,
+    holds,
     keys,
 )
 from roost.model.wording import amount_of
@@ -46,6 +49,7 @@ __all__ = [
     "ContainerReading",
     "facts_of_create",
     "facts_of_inspect",
+    "is_one_off",
     "project_and_service",
     "read_container",
 ]
@@ -65,6 +69,12 @@ class ContainerReading(Struct, frozen=True):
     workload: Workload
     warnings: tuple[Reason, ...] = ()
     reschedule: str | None = None
+    may_leave_data: bool = False
+
+
+def is_one_off(facts: ContainerFacts) -> bool:
+    """Made by `compose run`."""
+    return facts.labels.get("com.docker.compose.oneoff", "").lower() == "true"
 
 
 def project_and_service(facts: ContainerFacts) -> tuple[str, str]:
@@ -85,10 +95,15 @@ def read_container(facts: ContainerFacts, *, strict: bool = False) -> ContainerR
         return ContainerReading(Workload(name=name, kind="container", given=False))
     written = RuleSet(project, service)
     rules = [] if facts.is_task else [*_written(facts, written, strict), *_implied(facts)]
+    attributes = _attributes(facts, project, name)
+    if is_one_off(facts):
+        # It is no replica: its service's rules don't count it, nor keep it from the replicas.
+        rules = [r for r in rules if not _counts_replicas(r, attributes)]
+        attributes = _attributes(replace(facts, labels={}), project, workload_key("", facts.name))
     workload = Workload(
         name=name,
         kind="container",
-        attributes=_attributes(facts, project, name),
+        attributes=attributes,
         requests=tuple(_requests(facts)),
         ports=tuple(dict.fromkeys(_port(each) for each in facts.ports if each.first == each.last)),
         rules=tuple(rules),
@@ -98,7 +113,14 @@ def read_container(facts: ContainerFacts, *, strict: bool = False) -> ContainerR
         given=False,
         origin=Origin(facts.name),
     )
-    return ContainerReading(workload, tuple(written.warnings), written.reschedule)
+    reschedule = None if is_one_off(facts) else written.reschedule
+    may_leave_data = written.move not in (None, Move.NEVER)
+    return ContainerReading(workload, tuple(written.warnings), reschedule, may_leave_data)
+
+
+def _counts_replicas(rule: Rule, own: dict[str, Value]) -> bool:
+    but_ports = {key: value for key, value in own.items() if key != _PORT_RANGES}
+    return isinstance(rule, Apart | Spread) and holds(rule.selector, but_ports)
 
 
 def _written(facts: ContainerFacts, written: RuleSet, strict: bool) -> list[Rule]:

@@ -10,6 +10,7 @@ from roost.formats import snapshots
 from roost.formats.docker_json.containers import (
     SLOTS,
     ContainerFacts,
+    is_one_off,
     project_and_service,
     read_container,
 )
@@ -144,8 +145,7 @@ def _node(engine: FleetEngine, origin: Origin) -> Node:
 
 def _shown_name(facts: ContainerFacts, workload: Workload, project: str | None) -> str:
     own_project, service = project_and_service(facts)
-    is_one_off = facts.labels.get("com.docker.compose.oneoff", "").lower() == "true"
-    if is_one_off or not own_project:
+    if is_one_off(facts) or not own_project:
         # With a slash, as Docker has it, so that it isn't taken for a service of the files.
-        return f"{'' if project is None else '/'}{facts.name if is_one_off else service}"
+        return f"{'' if project is None else '/'}{facts.name if is_one_off(facts) else service}"
     return service if own_project == project and not facts.is_task else workload.name

@@ -18,6 +18,10 @@ def accepted(reply: Reply) -> Any:
     return reply.json() if reply.body.strip() else None
 
 
+def is_from_compose_1(request: Request) -> bool:
+    return request.header("user-agent").startswith("docker-compose/1.")
+
+
 async def ask_all(fleet: Fleet, request: Request, query: Query | None = None) -> dict[Engine, Any]:
     """A reading leaves out engines that are slow. A prune takes as long as it takes."""
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import msgspec
 
+from roost.gateway.api.asking import is_from_compose_1
 from roost.gateway.api.node_filters import filters_of, for_engine, query_with
 from roost.gateway.api.showing import as_inspected
 from roost.gateway.engines import Engine
@@ -26,7 +27,11 @@ _exec_engines: Recent[str] = Recent(4096)
 
 
 async def inspect(gateway: Gateway, request: Request) -> Reply:
-    engine, container_id = await _find(gateway.fleet, request)
+    engine, container = await gateway.fleet.find(request.params["container"])
+    container_id, is_compose_1 = container.id, is_from_compose_1(request)
+    if not engine.is_up and is_compose_1 and (last := engine.inspected.get(container_id)):
+        return json_reply(as_inspected(gateway.fleet, engine, msgspec.json.decode(last)))
+    engine.insist_on_up()
     reply = await engine.link.ask(request, path=f"/containers/{container_id}/json")
     if reply.status == 404:
         engine.note_gone(container_id)
@@ -138,7 +143,7 @@ _ONE = "/containers/{container:path}"
 
 ROUTES: list[Route[Gateway]] = [
     Route("GET", f"{_ONE}/json", inspect),
-    Route("POST", f"{_ONE}/(start|stop|restart|pause|unpause|wait|attach|resize)", relay),
+    Route("POST", f"{_ONE}/(pause|unpause|wait|attach|resize)", relay),
     Route("GET", f"{_ONE}/(logs|stats|top|changes|export)", relay),
     Route("HEAD GET PUT", f"{_ONE}/archive", relay),
     Route("POST", f"{_ONE}/kill", kill),

@@ -1,17 +1,20 @@
-"""The calls that take or give up a name or a place: create, rename, update and remove."""
+"""The calls that change what the gateway keeps of a container, from its create to its removal."""
 
 from contextlib import suppress
 
 from roost.docker import DockerError, Unreachable
-from roost.gateway.api.containers import reworded
+from roost.gateway.api.containers import relay, reworded
 from roost.gateway.creating import Body
 from roost.gateway.engines import Engine
 from roost.gateway.errors import ApiError
 from roost.gateway.gateway import Gateway
 from roost.gateway.http.messages import Reply, Request
 from roost.gateway.http.routing import Route
-from roost.gateway.inventory import Container
+from roost.gateway.inventory import Container, Errand
 from roost.gateway.naming import checked_name, new_name
+from roost.runtime import log
+
+_AT_REST = ("created", "exited", "dead")
 
 
 async def create(gateway: Gateway, request: Request) -> Reply:
@@ -24,6 +27,7 @@ async def create(gateway: Gateway, request: Request) -> Reply:
 
 
 async def rename(gateway: Gateway, request: Request) -> Reply:
+    await _call_off_stop(gateway, request)
     engine, container = await gateway.fleet.reach(request.params["container"])
     name = checked_name(request.query.get("name", ""))
     await _insist_on_renameable(engine, container)
@@ -61,16 +65,53 @@ async def remove(gateway: Gateway, request: Request) -> Reply:
         if request.flag("force") and await gateway.reservations.give_up(reference):
             return Reply(204)
         raise
-    if not engine.is_up and request.flag("force"):
+    reply = await _unless_down(engine, request, f"/containers/{container.id}")
+    if reply is None:
+        has_stopped = container.id in gateway.fleet.inventory.errands or container.state in _AT_REST
+        if not (request.flag("force") or has_stopped):
+            engine.insist_on_up()
         # Frees its name now. The container itself goes when its engine is back.
+        if request.flag("v"):
+            await gateway.memories.owe(container.id, Errand.REMOVE_VOLUMES)
         gateway.fleet.inventory.doom(container.id)
         await gateway.memories.save()
         return Reply(204)
-    engine.insist_on_up()
-    reply = await engine.link.ask(request, path=f"/containers/{container.id}")
     if reply.status in (204, 404):
         engine.note_gone(container.id)
     return reworded(reply, request, container.id)
+
+
+async def stop(gateway: Gateway, request: Request) -> Reply:
+    """On an engine that is down it is owed, so that `compose down` gets to the other engines."""
+    engine, container = await gateway.fleet.find(request.params["container"])
+    reply = await _unless_down(engine, request, f"/containers/{container.id}/stop")
+    if reply is not None:
+        return reworded(reply, request, container.id)
+    await gateway.memories.owe(container.id, Errand.STOP)
+    log("stop-owed", container=container.name, engine=engine.name)
+    return Reply(204)
+
+
+async def start(gateway: Gateway, request: Request) -> None:
+    await _call_off_stop(gateway, request)
+    await relay(gateway, request)
+
+
+async def _call_off_stop(gateway: Gateway, request: Request) -> None:
+    """Whoever goes on to start or replace it has not meant it to stay stopped."""
+    if errands := gateway.fleet.inventory.errands:
+        _, container = await gateway.fleet.find(request.params["container"])
+        if container.id in errands:
+            await gateway.memories.owe(container.id, None)
+
+
+async def _unless_down(engine: Engine, request: Request, path: str) -> Reply | None:
+    try:
+        return await engine.link.ask(request, path=path) if engine.is_up else None
+    except ApiError as error:
+        if error.status != 503 or not await engine.turns_out_down():
+            raise
+        return None
 
 
 async def _insist_on_renameable(engine: Engine, container: Container) -> None:
@@ -89,5 +130,7 @@ ROUTES: list[Route[Gateway]] = [
     Route("POST", "/containers/create", create),
     Route("POST", "/containers/{container}/rename", rename),
     Route("POST", "/containers/{container}/update", update),
+    Route("POST", "/containers/{container:path}/stop", stop),
+    Route("POST", "/containers/{container:path}/(start|restart)", start),
     Route("DELETE", "/containers/{container:path}", remove),
 ]

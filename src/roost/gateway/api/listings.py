@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import msgspec
+from msgspec.structs import replace
+
 from roost.gateway.api.ages import age_of, made_at, newest_first
 from roost.gateway.api.events import events
 from roost.gateway.api.node_filters import Filters, filters_of, for_engine, query_with
@@ -18,8 +21,7 @@ from roost.model.patterns import PatternPastLimit, compile_regex
 
 _MOST_PATTERNS = 100
 _RUNNING = ("running", "paused", "restarting")
-_KEPT = {"Created": 0, "Command": "", "Image": "", "ImageID": ""}  # The inventory has none of it.
-_last_listed: Recent[tuple[object, ...]] = Recent(1 << 14)
+_commands: Recent[str] = Recent(1 << 14)  # They may hold secrets, so the ledger has none.
 
 
 async def list_containers(gateway: Gateway, request: Request) -> Reply:
@@ -55,7 +57,7 @@ async def list_containers(gateway: Gateway, request: Request) -> Reply:
         if engine in replies and replies[engine].status == 200:
             found = replies[engine].json()
             for each in found:
-                _last_listed.put(each["Id"], tuple(map(each.get, _KEPT)))
+                _commands.put(each["Id"], each.get("Command") or "")
         else:
             found = _remembered(fleet, engine, own, wants_all)
         entries += as_listed(fleet, engine, found)
@@ -98,6 +100,10 @@ def _remembered(
     """For an engine that gave no list. Left out, its containers would be made a second time."""
     inventory = fleet.inventory
     known = (inventory.containers.get(key) for key in sorted(inventory.ids_on(engine.name)))
+    known = (
+        replace(each, state="exited") if each and each.id in inventory.errands else each
+        for each in known
+    )
     status = f"Unknown (engine {engine.name} is {'not answering' if engine.is_up else 'down'})"
     return [
         _entry(each, status)
@@ -121,6 +127,10 @@ def _passes(container: Container, filters: Filters) -> bool:
                 passes = _finds(values, names)
             case "status":
                 passes = container.state in values
+            case "volume":
+                passes = not {*container.volumes}.isdisjoint(values)
+            case "network":
+                passes = not {*container.facts.networks}.isdisjoint(values)
             case _:
                 passes = False
         if not passes:
@@ -140,17 +150,22 @@ def _finds(patterns: list[str], names: tuple[str, ...]) -> bool:
 
 
 def _entry(container: Container, status: str) -> dict[str, Any]:
+    """Compose carries over the volumes that this names, so it is whole or there is no list."""
+    if not container.summary:
+        raise ApiError(
+            503,
+            f"the engine {container.engine} doesn't answer, and the mounts of its container "
+            f"{container.name} are not known. Wait for it, or give that container up with "
+            f"`docker rm -f {container.name}`",
+        )
     return {
         "Id": container.id,
         "Names": [f"/{container.name}"],
-        **dict(zip(_KEPT, _last_listed.get(container.id) or _KEPT.values(), strict=True)),
-        "Ports": [],
+        "Command": _commands.get(container.id) or "",
         "Labels": container.facts.labels,
         "State": container.state or "unknown",
         "Status": status,
-        "HostConfig": {},
-        "NetworkSettings": {"Networks": {}},
-        "Mounts": [],
+        **msgspec.json.decode(container.summary),
     }
 
 

@@ -9,7 +9,7 @@ import msgspec
 
 from roost.docker import DockerError
 from roost.gateway import networks
-from roost.gateway.api.asking import accepted, ask_all, checked_body
+from roost.gateway.api.asking import accepted, ask_all, checked_body, is_from_compose_1
 from roost.gateway.api.node_filters import filters_of, query_with
 from roost.gateway.engines import Engine
 from roost.gateway.errors import ApiError
@@ -64,7 +64,7 @@ async def inspect(gateway: Gateway, request: Request) -> Reply:
     whole["Containers"] = {
         key: each for answer in answers.values() for key, each in _members(answer).items()
     }
-    if request.header("user-agent").startswith("docker-compose/1."):
+    if is_from_compose_1(request):
         # It refuses to use a network whose driver is not the one that it asked for.
         whole["Driver"] = network.first.labels.get(DRIVER_LABEL, whole["Driver"])
     return json_reply(whole)

@@ -3,14 +3,16 @@
 import asyncio
 import re
 import secrets
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
+from roost.docker import DockerError
 from roost.formats.storage import Storage
-from roost.gateway import volumes
+from roost.gateway import versions, volumes
 from roost.gateway.api.asking import accepted, ask_all, checked_body
-from roost.gateway.api.node_filters import filters_of, query_with
+from roost.gateway.api.node_filters import NODE_LABEL, filters_of, query_with
 from roost.gateway.engines import Engine
 from roost.gateway.errors import ApiError
 from roost.gateway.fleet import Fleet
@@ -18,7 +20,9 @@ from roost.gateway.gateway import Gateway
 from roost.gateway.http.messages import Reply, Request, json_reply
 from roost.gateway.http.routing import Route
 from roost.gateway.volumes import STAND_IN_LABEL, STAND_IN_SUFFIX, Copy
+from roost.model.wording import some_of
 
+_ANONYMOUS = "com.docker.volume.anonymous"
 _NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_.-]+")
 
 
@@ -37,16 +41,18 @@ async def list_all(gateway: Gateway, request: Request) -> Reply:
     answers, _ = await asyncio.gather(ask_all(fleet, request, query), fleet.refresh("volumes"))
     picked = {e: {each["Name"]: each for each in a["Volumes"] or ()} for e, a in answers.items()}
     real = {each["Name"] for engine in fleet.engines.values() for each in engine.volumes}
-    merged: dict[str, dict[str, Any]] = {}
-    for listed in picked.values():
+    merged: dict[tuple[str, str], dict[str, Any]] = {}
+    doubles = volumes.doubles(fleet)
+    for engine, listed in picked.items():
         for each in listed.values():
             volume = volumes.shown(each)
-            if volume is each or volume["Name"] not in real:
-                merged.setdefault(volume["Name"], volume)
+            if each["Name"] in doubles:
+                merged[each["Name"], engine.name] = _with_engine(volume, engine)
+            elif volume is each or volume["Name"] not in real:
+                merged.setdefault((volume["Name"], ""), volume)
     if {"true", "1"}.intersection(filters.get("dangling", ())):
-        for engine, listed in picked.items():  # It dangles only if it does on every engine.
-            for name in {each["Name"] for each in engine.volumes} - listed.keys():
-                merged.pop(name, None)
+        busy = _in_use(fleet)
+        merged = {key: volume for key, volume in merged.items() if key[0] not in busy}
     warnings = [each for answer in answers.values() for each in answer.get("Warnings") or ()]
     return json_reply({"Volumes": list(merged.values()), "Warnings": warnings or None})
 
@@ -58,6 +64,8 @@ async def inspect(gateway: Gateway, request: Request) -> Reply:
     engine, listed = copies[0]
     if engine.is_up:
         listed = accepted(await engine.link.ask(request, path=f"/volumes/{listed['Name']}"))
+    if listed["Name"] in volumes.doubles(gateway.fleet):
+        listed = _with_engine(listed, engine)
     return json_reply(volumes.shown(listed))
 
 
@@ -72,6 +80,9 @@ async def create(gateway: Gateway, request: Request) -> Reply:
         return json_reply(listed, 201)
     body["Name"] = name
     is_local = volumes.storage_of(driver, body.get("DriverOpts")) is Storage.LOCAL
+    if is_local:
+        await gateway.memories.recall_homes((), "")
+        volumes.insist_on_all_seen(fleet, f"a volume {name}")
     if is_local and _NAME.fullmatch(name):  # The engine words the refusal of any other name.
         body["Name"] = name + STAND_IN_SUFFIX
         body["Labels"] = {**(body.get("Labels") or {}), STAND_IN_LABEL: name}
@@ -84,22 +95,35 @@ async def create(gateway: Gateway, request: Request) -> Reply:
 
 
 async def remove(gateway: Gateway, request: Request) -> Reply:
-    """From every engine, or from none while any container has it."""
+    """A shared one goes from every engine, or from none while any container has it."""
 
     async def users_on(engine: Engine) -> Any:
         query = {"all": "1", "filters": {"volume": [name]}}
         return await engine.client.get("/containers/json", query)
 
-    fleet, name = gateway.fleet, request.params["volume"]
-    copies = await _copies(fleet, name)
+    fleet, reference = gateway.fleet, request.params["volume"]
+    copies = await _copies(fleet, reference)
+    holders = sorted(volumes.holders_of(fleet, reference))
     if not copies:
+        for holder in holders:
+            fleet.engines[holder].insist_on_up()
         return await fleet.any_up().link.ask(request)
+    name = volumes.shown(copies[0].listed)["Name"]
+    if reference in volumes.doubles(fleet):
+        raise ApiError(
+            409,
+            f"{some_of(holders, 10)} each have a volume {name}, with data of its own. Say which is "
+            f"to go, as in `docker volume rm {holders[0]}/{name}`",
+        )
     for copy in copies:
         if copy.storage is Storage.LOCAL or copy is copies[0]:
             copy.engine.insist_on_up()
     copies = [copy for copy in copies if copy.engine.is_up]
     listings = await asyncio.gather(*map(users_on, {copy.engine for copy in copies}))
-    if users := [container["Id"] for listed in listings for container in listed]:
+    users = [container["Id"] for listed in listings for container in listed]
+    for each in fleet.inventory.containers.values() if name == reference else ():
+        users += [each.id] * (name in each.volumes and not fleet.engines[each.engine].is_up)
+    if users:
         raise ApiError(409, f"remove {name}: volume is in use - [{', '.join(users)}]")
     try:
         for engine, listed in copies:
@@ -112,8 +136,21 @@ async def remove(gateway: Gateway, request: Request) -> Reply:
 
 
 async def prune(gateway: Gateway, request: Request) -> Reply:
+    """A volume stays while any container has one of that name, on whichever engine."""
+
+    async def prune_on(engine: Engine) -> Any:
+        own = {name for each in fleet.inventory.on(engine.name) for name in each.volumes}
+        if spared := (busy - own) & {volumes.shown(each)["Name"] for each in engine.volumes}:
+            return await _prune_singly(engine, request, spared)
+        return accepted(await engine.link.ask(request))
+
     fleet = gateway.fleet
-    answers = (await ask_all(fleet, request)).values()
+    fleet.any_up()
+    await gateway.memories.recall_homes((), "")
+    volumes.insist_on_all_seen(fleet, "a container that has one of these volumes")
+    await fleet.refresh("containers", "volumes")
+    busy = _in_use(fleet)
+    answers = (await fleet.each(prune_on, None)).values()
     await fleet.refresh("volumes")
     names = {name for answer in answers for name in answer.get("VolumesDeleted") or ()}
     stand_ins = {n.removesuffix(STAND_IN_SUFFIX) for n in names if n.endswith(STAND_IN_SUFFIX)}
@@ -123,9 +160,47 @@ async def prune(gateway: Gateway, request: Request) -> Reply:
     return json_reply({"VolumesDeleted": sorted(gone), "SpaceReclaimed": space})
 
 
-async def _copies(fleet: Fleet, name: str) -> list[Copy]:
+async def _prune_singly(engine: Engine, request: Request, spared: set[str]) -> dict[str, Any]:
+    """As the engine would, whose own filters can't spare a volume by its name."""
+
+    async def unused(labels: list[str]) -> dict[str, Any]:
+        query = {"filters": {"dangling": ["true"], "driver": ["local"], "label": labels}}
+        listed = (await engine.client.get("/volumes", query))["Volumes"] or ()
+        return {each["Name"]: each for each in listed if not each.get("Options")}
+
+    filters = filters_of(request)
+    if unknown := filters.keys() - {"label", "label!", "all"}:
+        raise ApiError(400, f"invalid filter '{min(unknown)}'")
+    spoken = versions.numbers(request.version.removeprefix("/v")) or versions.newest_of(engine)
+    takes_named = spoken < (1, 42) or {"true", "1"}.intersection(filters.get("all", ()))
+    doomed = await unused([*filters.get("label", ()), *([] if takes_named else [_ANONYMOUS])])
+    kept = await unused(filters["label!"]) if "label!" in filters else {}
+    deleted = []
+    for name in doomed.keys() - kept.keys():
+        if volumes.shown(doomed[name])["Name"] not in spared:
+            with suppress(DockerError):  # It has come into use.
+                await engine.client.delete(f"/volumes/{name}")
+                deleted.append(name)
+    return {"VolumesDeleted": deleted, "SpaceReclaimed": 0}
+
+
+def _in_use(fleet: Fleet) -> set[str]:
+    inventory = fleet.inventory
+    users = (*inventory.containers.values(), *inventory.reserved.values())
+    return {name for each in users for name in (*each.volumes, *each.facts.volumes)}
+
+
+def _with_engine(volume: dict[str, Any], engine: Engine) -> dict[str, Any]:
+    return {**volume, "Labels": {**(volume.get("Labels") or {}), NODE_LABEL: engine.name}}
+
+
+async def _copies(fleet: Fleet, reference: str) -> list[Copy]:
+    """`ENGINE/NAME` is the one on that engine."""
     await fleet.refresh("volumes")
-    return volumes.copies_of(fleet, name)
+    engine, _, name = reference.rpartition("/")
+    if engine in fleet.engines:
+        return [copy for copy in volumes.copies_of(fleet, name) if copy.engine.name == engine]
+    return volumes.copies_of(fleet, reference)
 
 
 def _with_driver(fleet: Fleet, driver: str, is_cluster_volume: bool) -> Engine:

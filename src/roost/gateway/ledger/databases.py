@@ -27,6 +27,9 @@ class Database(Protocol):
 
     def table_names(self) -> set[str]: ...
 
+    def erase_deleted(self) -> bool:
+        """Outside a transaction. False if it must be tried again."""
+
     def close(self) -> None:
         """Drops any transaction. `begin` may follow."""
 
@@ -62,6 +65,12 @@ class _Sqlite:
 
     def table_names(self) -> set[str]:
         return {name for (name,) in self.run("SELECT name FROM sqlite_master WHERE type = 'table'")}
+
+    def erase_deleted(self) -> bool:
+        """`secure_delete` blanks the database, but the log keeps earlier copies of its pages."""
+        return (
+            self._connection is not None and not self.run("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
+        )
 
     def close(self) -> None:
         connection, self._connection = self._connection, None
@@ -129,6 +138,9 @@ class _Postgres:
     def table_names(self) -> set[str]:
         listed = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
         return {name for (name,) in self.run(listed)}
+
+    def erase_deleted(self) -> bool:
+        return True  # The server's files are its administrator's.
 
     def close(self) -> None:
         connection, self._connection = self._connection, None
