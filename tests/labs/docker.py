@@ -60,15 +60,22 @@ class DockerLab:
     Tests and roost talk to the very first, `manager`. With several managers, reads through `api`
     and `docker` wait out an election; writes are sent once, since one that failed may have landed.
     `spare` engines run too, but outside the Swarm until they `join`. All have the image `IMAGE`.
+    Those named in `containerd` run lab/newer-engine, with the containerd image store.
     """
 
     def __init__(
-        self, names: Sequence[str], swarm: bool = True, spare: Sequence[str] = (), managers: int = 1
+        self,
+        names: Sequence[str],
+        swarm: bool = True,
+        spare: Sequence[str] = (),
+        managers: int = 1,
+        containerd: Sequence[str] = (),
     ) -> None:
         if not 1 <= managers <= len(names):
             raise ValueError(f"{len(names)} nodes can't have {managers} managers")
         self.names, self.spare, self.is_swarm = tuple(names), tuple(spare), swarm
         self.manager, self.managers = self.names[0], self.names[:managers]
+        self.containerd = tuple(containerd)
         self._members: set[str] = set()
         self._stopped: set[str] = set()
         self._spawned: list[Spawned] = []
@@ -85,7 +92,8 @@ class DockerLab:
         self.folder = Path(tempfile.mkdtemp(prefix="lab-"))
         self._engines = self.folder / "n"
         try:
-            run(SCRIPT, "up", self._engines, *self.names, *self.spare)
+            stores = f"ROOST_LAB_CONTAINERD={' '.join(self.containerd)}"
+            run("env", stores, SCRIPT, "up", self._engines, *self.names, *self.spare)
             if self.is_swarm:
                 self._form_swarm()
         except BaseException:

@@ -1,5 +1,7 @@
 """A registry of one image, behind a password. It answers to every name, with the tag `latest`.
 
+The tag `multi` has it for `FOREIGN` too: the same programs, so that they run here all the same.
+
 Run as `python registry.py ROOTFS_TAR PASSWORD [HOST:PORT]`.
 """
 
@@ -15,6 +17,8 @@ from pathlib import Path
 PORT = 5000
 USER = "user"
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm"}
+NATIVE = _ARCHITECTURES.get(platform.machine(), platform.machine())
+FOREIGN = "s390x"
 _TYPE = "application/vnd.docker."
 
 
@@ -28,29 +32,34 @@ def auth_for(password: str) -> str:
 
 
 def serve(rootfs: bytes, password: str, address: str = f"127.0.0.1:{PORT}") -> None:
-    def described(kind: str, data: bytes) -> dict[str, object]:
-        return {"mediaType": _TYPE + kind, "size": len(data), "digest": _digest(data)}
+    def keep(kind: str, content: bytes | dict[str, object]) -> dict[str, object]:
+        if isinstance(content, dict):
+            content = json.dumps(content).encode()
+        files[_digest(content)], types[content] = content, _TYPE + kind
+        return {"mediaType": _TYPE + kind, "size": len(content), "digest": _digest(content)}
 
-    layers = {"type": "layers", "diff_ids": [_digest(rootfs)]}
-    config = json.dumps(
-        {
-            "os": "linux",
-            "architecture": _ARCHITECTURES.get(platform.machine(), platform.machine()),
+    def listing(kind: str, **fields: object) -> dict[str, object]:
+        return keep(kind, {"schemaVersion": 2, "mediaType": _TYPE + kind, **fields})
+
+    def image(architecture: str) -> dict[str, object]:
+        system = {"os": "linux", "architecture": architecture}
+        settings = {
+            "Env": ["PATH=/bin", f"BUILT_FOR={architecture}"],
+            "Cmd": ["sh"],
             # The label gives each registry's image an ID of its own.
-            "config": {"Env": ["PATH=/bin"], "Cmd": ["sh"], "Labels": {"lab.registry": address}},
-            "rootfs": layers,
+            "Labels": {"lab.registry": address},
         }
-    ).encode()
-    layer, manifest_type = gzip.compress(rootfs, 1, mtime=0), "distribution.manifest.v2+json"
-    manifest = json.dumps(
-        {
-            "schemaVersion": 2,
-            "mediaType": _TYPE + manifest_type,
-            "config": described("container.image.v1+json", config),
-            "layers": [described("image.rootfs.diff.tar.gzip", layer)],
-        }
-    ).encode()
-    files = {_digest(each): each for each in (config, layer, manifest)} | {"latest": manifest}
+        layers = {"type": "layers", "diff_ids": [_digest(rootfs)]}
+        config = keep("container.image.v1+json", {**system, "config": settings, "rootfs": layers})
+        manifest = listing("distribution.manifest.v2+json", config=config, layers=[layer])
+        return {**manifest, "platform": system}
+
+    files: dict[str, bytes] = {}
+    types: dict[bytes, str] = {}
+    layer = keep("image.rootfs.diff.tar.gzip", gzip.compress(rootfs, 1, mtime=0))
+    both = [image(NATIVE), image(FOREIGN)]
+    index = listing("distribution.manifest.list.v2+json", manifests=both)
+    files |= {"latest": files[both[0]["digest"]], "multi": files[index["digest"]]}
     files[""] = b"{}"  # `docker login` asks for /v2/.
     credentials = f"Basic {auth_for(password)}"
 
@@ -61,7 +70,7 @@ def serve(rootfs: bytes, password: str, address: str = f"127.0.0.1:{PORT}") -> N
             self.send_response(401 if not is_let_in else 200 if body else 404)
             body = body if is_let_in else b""
             self.send_header("WWW-Authenticate", 'Basic realm="lab"')
-            self.send_header("Content-Type", _TYPE + manifest_type)
+            self.send_header("Content-Type", types.get(body, "application/json"))
             self.send_header("Docker-Content-Digest", _digest(body))
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
