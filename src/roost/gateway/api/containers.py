@@ -30,7 +30,10 @@ async def inspect(gateway: Gateway, request: Request) -> Reply:
     engine, container = await gateway.fleet.find(request.params["container"])
     container_id, is_compose_1 = container.id, is_from_compose_1(request)
     if not engine.is_up and is_compose_1 and (last := engine.inspected.get(container_id)):
-        return json_reply(as_inspected(gateway.fleet, engine, msgspec.json.decode(last)))
+        found = msgspec.json.decode(last)
+        if container_id in gateway.fleet.inventory.errands:
+            found["State"] |= {"Status": "exited", "Running": False}
+        return json_reply(as_inspected(gateway.fleet, engine, found))
     engine.insist_on_up()
     reply = await engine.link.ask(request, path=f"/containers/{container_id}/json")
     if reply.status == 404:
