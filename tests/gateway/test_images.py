@@ -58,7 +58,7 @@ def test_an_image_goes_only_to_engines_of_its_architecture():
         made.name, made.client.get = name, AsyncMock(side_effect=inspect)
         return made
 
-    def inspect(path):
+    def inspect(path, _query):
         return {"Os": "linux", "Architecture": path.split("/")[2].partition("-")[0]}
 
     nuc = engine("nuc", "x86_64", ("only:1", "amd64-only"), ("both:1", "amd64-both"))

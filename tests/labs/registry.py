@@ -8,9 +8,11 @@ Run as `python registry.py ROOTFS_TAR PASSWORD [HOST:PORT]`.
 import base64
 import gzip
 import hashlib
+import io
 import json
 import platform
 import sys
+import tarfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -24,6 +26,13 @@ _TYPE = "application/vnd.docker."
 
 def _digest(data: bytes) -> str:
     return f"sha256:{hashlib.sha256(data).hexdigest()}"
+
+
+def _with_file(archive: bytes, name: str) -> bytes:
+    file = io.BytesIO(archive)
+    with tarfile.open(fileobj=file, mode="a") as opened:
+        opened.addfile(tarfile.TarInfo(name))
+    return file.getvalue()
 
 
 def auth_for(password: str) -> str:
@@ -49,14 +58,16 @@ def serve(rootfs: bytes, password: str, address: str = f"127.0.0.1:{PORT}") -> N
             # The label gives each registry's image an ID of its own.
             "Labels": {"lab.registry": address},
         }
-        layers = {"type": "layers", "diff_ids": [_digest(rootfs)]}
+        # The containerd store doesn't fetch a layer that it has unpacked, and then can't save it.
+        own = _with_file(rootfs, architecture)
+        layer = keep("image.rootfs.diff.tar.gzip", gzip.compress(own, 1, mtime=0))
+        layers = {"type": "layers", "diff_ids": [_digest(own)]}
         config = keep("container.image.v1+json", {**system, "config": settings, "rootfs": layers})
         manifest = listing("distribution.manifest.v2+json", config=config, layers=[layer])
         return {**manifest, "platform": system}
 
     files: dict[str, bytes] = {}
     types: dict[bytes, str] = {}
-    layer = keep("image.rootfs.diff.tar.gzip", gzip.compress(rootfs, 1, mtime=0))
     both = [image(NATIVE), image(FOREIGN)]
     index = listing("distribution.manifest.list.v2+json", manifests=both)
     files |= {"latest": files[both[0]["digest"]], "multi": files[index["digest"]]}
@@ -64,6 +75,9 @@ def serve(rootfs: bytes, password: str, address: str = f"127.0.0.1:{PORT}") -> N
     credentials = f"Basic {auth_for(password)}"
 
     class Handler(BaseHTTPRequestHandler):
+        # The containerd store tries TLS first, and goes on only if it is refused in HTTP.
+        default_request_version = "HTTP/1.0"
+
         def do_GET(self) -> None:
             body = files.get(self.path.rpartition("/")[2], b"")
             is_let_in = self.headers["Authorization"] == credentials

@@ -25,9 +25,11 @@ async def gather(fleet: Fleet, body: dict[str, Any], platform: str) -> Needs:
     rules: list[Rule] = []
     labels: Mapping[str, str] = {}
     if image := body.get("Image"):
-        found = await images.locate(fleet, image)
+        found = await images.locate_for(fleet, image, platform)
         labels = found[0].labels
         rules += await images.rules_for(fleet, image, found)
+    for source in filter(None, map(_image_in, _mounts(body))):
+        rules += await images.rules_for(fleet, source, await images.locate(fleet, source))
     joined = {each.name: each for each in (await _networks_of(fleet, body)).values()}
     rules += [_within_reach(fleet, each) for each in joined.values() if not each.can_be_copied]
     return Needs(rules, [name for name, each in joined.items() if each.can_be_copied], labels)
@@ -38,7 +40,15 @@ async def provide(
 ) -> dict[str, Any]:
     """Puts them on the chosen engine, and returns the body to send there."""
     if image := body.get("Image"):
-        body = {**body, "Image": await images.provide(fleet, engine, image)}
+        body = {**body, "Image": await images.provide(fleet, engine, image, platform)}
+    if any(map(_image_in, _mounts(body))):
+        mounts = [
+            {**each, "Source": await images.provide(fleet, engine, source)}
+            if (source := _image_in(each))
+            else each
+            for each in _mounts(body)
+        ]
+        body = {**body, "HostConfig": {**body["HostConfig"], "Mounts": mounts}}
     joined = await _networks_of(fleet, body)
     for network in joined.values():
         await networks.provide(network, engine)
@@ -47,6 +57,15 @@ async def provide(
         await volumes.provide(fleet, engine, mount.name)
     local = {ref: each.name for ref, each in joined.items() if not each.spans_engines}
     return _by_name(body, local) if local else body
+
+
+def _mounts(body: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return (body.get("HostConfig") or {}).get("Mounts") or []
+
+
+def _image_in(mount: Mapping[str, Any]) -> str:
+    source = mount.get("Source")
+    return source if mount.get("Type") == "image" and isinstance(source, str) else ""
 
 
 def _endpoints(body: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from roost.gateway.engines import Engine
 from roost.gateway.fleet import Fleet
 
-_WITH_NO_ENGINE = "1.40"
+_WITH_NO_ENGINE = "1.44"  # The oldest that Engine 29 and its client take.
 
 
 def numbers(version: str) -> tuple[int, ...]:
@@ -23,6 +23,12 @@ def offered(fleet: Fleet) -> str:
 def oldest_taken(fleet: Fleet) -> str:
     """By every engine. Empty if none has said."""
     return max((engine.oldest_api for engine in fleet.engines.values()), key=numbers, default="")
+
+
+def must_be_named(fleet: Fleet) -> bool:
+    """Whether engines would answer a call that has no version in different shapes, and needn't."""
+    spoken = {engine.client.api_version for engine in fleet.engines.values()} - {""}
+    return len(spoken) > 1 and not mismatch(fleet)
 
 
 def mismatch(fleet: Fleet) -> str | None:

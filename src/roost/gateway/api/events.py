@@ -14,6 +14,7 @@ from roost.gateway.errors import ApiError
 from roost.gateway.fleet import PATIENCE, Fleet
 from roost.gateway.gateway import Gateway
 from roost.gateway.http.messages import Reply, Request
+from roost.gateway.http.sequences import negotiate
 from roost.gateway.recent import Recent
 from roost.runtime import time_limit
 
@@ -36,6 +37,8 @@ class _Merger:
         self._queue: asyncio.Queue[dict[str, Any] | None] = asyncio.Queue(64)
         self._followers: dict[str, asyncio.Task[None]] = {}
         self._refusal: Reply | None = None
+        accept = b",".join(value for key, value in request.headers if key == b"accept")
+        self._type, self._prefix = negotiate(accept.decode("latin-1"))
         self._seen_of_swarm: Recent[bool] = Recent(1024)
 
     async def run(self) -> Reply | None:
@@ -49,7 +52,7 @@ class _Merger:
                         await each.wait()
             if self._refusal:
                 return self._refusal
-            await self._request.start(200)
+            await self._request.start(200, [(b"Content-Type", self._type.encode())])
             if not self._has_history or await self._send_history():
                 while event := await self._queue.get():
                     await self._send(event)
@@ -77,7 +80,7 @@ class _Merger:
         return not is_over
 
     async def _send(self, event: dict[str, Any]) -> None:
-        await self._request.send(msgspec.json.encode(event) + b"\n")
+        await self._request.send(self._prefix + msgspec.json.encode(event) + b"\n")
 
     async def _supervise(self) -> None:
         while time.time() < self._until:

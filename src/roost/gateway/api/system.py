@@ -4,11 +4,10 @@ import socket
 from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any
 
 from roost import __version__
-from roost.gateway import versions, volumes
-from roost.gateway.api.showing import as_listed
+from roost.gateway import images, versions
+from roost.gateway.api.disk_usage import disk_usage
 from roost.gateway.engines import Engine
 from roost.gateway.errors import ApiError
 from roost.gateway.gateway import Gateway
@@ -35,6 +34,11 @@ async def agree_on_version(gateway: Gateway, request: Request) -> None:
         raise ApiError(
             400, f"client version {asked} is too new. Maximum supported API version is {spoken}"
         )
+    if not asked and versions.must_be_named(gateway.fleet):
+        request.version = f"/v{spoken}"
+    if request.path.endswith("/prune") and request.path != "/build/prune":
+        # The engines' reports are merged, and a client that asks for a stream takes a report too.
+        request.drop_from_query("stream")
 
 
 async def ping(gateway: Gateway, request: Request) -> Reply:
@@ -79,6 +83,8 @@ async def info(gateway: Gateway, request: Request) -> Reply:
         ["Engines", f"{len(up)} of {len(fleet.engines)} up"],
         *([f" {name}", _status(engine)] for name, engine in fleet.engines.items()),
     ]
+    # Clients look for this row before they build for several platforms.
+    store = [images.CONTAINERD_STORE] if up and images.has_containerd_store(up[0]) else []
     running = states["running"] + states["restarting"]
     return json_reply(
         {
@@ -93,8 +99,8 @@ async def info(gateway: Gateway, request: Request) -> Reply:
             "ContainersRunning": running,
             "ContainersPaused": states["paused"],
             "ContainersStopped": states.total() - running - states["paused"],
-            "Images": len({image["Id"] for engine in up for image in engine.images}),
-            "DriverStatus": status,  # Newer clients show only this one.
+            "Images": len({images.shown_id(fleet, each["Id"]) for e in up for each in e.images}),
+            "DriverStatus": [*store, *status],  # Newer clients show only this one.
             "SystemStatus": status,
             "Swarm": manager.info["Swarm"] if manager else _NO_SWARM,
         }
@@ -105,38 +111,10 @@ async def auth(gateway: Gateway, request: Request) -> None:
     await gateway.fleet.any_up().link.relay(request)
 
 
-async def disk_usage(gateway: Gateway, request: Request) -> Reply:
-    """Sizes of layers are summed over the engines; an image that several have is listed once."""
-    fleet = gateway.fleet
-    fleet.any_up()
-    total: dict[str, Any] = {}
-    asking = fleet.each(lambda engine: engine.link.ask(request), patience=None)
-    for engine, reply in (await request.while_attended(asking)).items():
-        if reply.status != 200:
-            return reply
-        usage = reply.json()
-        usage["Containers"] = as_listed(fleet, engine, usage.get("Containers") or [])
-        usage["Volumes"] = [volumes.shown(each) for each in usage.get("Volumes") or ()]
-        total = _summed(total, usage)
-    images: dict[str, dict[str, Any]] = {}
-    for image in total.get("Images") or ():
-        if (first := images.setdefault(image["Id"], image)) is not image:
-            first["Containers"] += image["Containers"]
-    return json_reply({**total, "Images": list(images.values())})
-
-
 async def no_plugin(gateway: Gateway, request: Request) -> Reply:
     """`docker inspect` tries each kind of object in turn, and goes on only after a 404."""
     name = request.params["plugin"]
     raise ApiError(404, f'plugin "{name}" not found: roost\'s gateway shows no plugins')
-
-
-def _summed(one: Any, other: Any) -> Any:
-    if one is None or other is None:
-        return other if one is None else one
-    if isinstance(one, dict):
-        return {key: _summed(one.get(key), other.get(key)) for key in one | other}
-    return one + other if isinstance(one, int | list) else one
 
 
 def _status(engine: Engine) -> str:

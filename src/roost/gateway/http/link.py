@@ -14,6 +14,7 @@ from roost.docker.transport import connect
 from roost.gateway.errors import ApiError
 from roost.gateway.http.hijack import splice
 from roost.gateway.http.messages import END, JSON, Reply, Request
+from roost.gateway.http.sequences import RECORD_SEPARATOR
 from roost.wire.errors import why_broken
 from roost.wire.http import HttpConnection
 from roost.wire.pool import Pool
@@ -54,9 +55,9 @@ class Answer:
         async for data in self.chunks():
             *lines, pending = (pending + data).split(b"\n")
             for line in filter(bytes.strip, lines):
-                yield line
+                yield line.removeprefix(RECORD_SEPARATOR)
         if pending.strip():
-            yield pending
+            yield pending.removeprefix(RECORD_SEPARATOR)
 
     async def whole(self) -> Reply:
         body = bytearray()

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Sequence
 from http.client import responses
 from itertools import chain
 from typing import Any, TypeAlias, TypeVar
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import parse_qsl, unquote, urlencode
 
 import h11
 import msgspec
@@ -80,6 +80,11 @@ class Request:
 
     def flag(self, name: str) -> bool:
         return self.query.get(name, "").strip().lower() not in ("", "0", "no", "false", "none")
+
+    def drop_from_query(self, name: str) -> None:
+        if self.query.pop(name, None) is not None:
+            self.pairs = [pair for pair in self.pairs if pair[0] != name]
+            self.raw_query = urlencode(self.pairs)
 
     @property
     def has_body(self) -> bool:

@@ -10,7 +10,7 @@ from roost.gateway.http.messages import Reply, Request
 
 _Context = TypeVar("_Context")
 BEFORE_ALL = "*"
-"""As a route's methods: its handler sees every request first, and may only refuse it."""
+"""As a route's methods: its handler sees every request first, and may refuse or amend it."""
 _PARAMETER = re.compile(r"\{(\w+)(:path)?\}")
 
 

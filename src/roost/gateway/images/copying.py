@@ -7,52 +7,59 @@ from weakref import WeakValueDictionary
 import msgspec
 
 from roost.docker import DockerError, Unreachable
+from roost.gateway import versions
 from roost.gateway.engines import Engine
 from roost.gateway.errors import ApiError
 from roost.gateway.fleet import Fleet
-from roost.gateway.images.finding import (
-    Holding,
-    holdings,
-    home,
-    index_of,
-    locate,
-    platform_of,
-    wanted_on,
-)
+from roost.gateway.images.choosing import locate_for, wanted_on
+from roost.gateway.images.contents import aliases, is_same, study, study_engine, variants
+from roost.gateway.images.finding import Holding, holdings, home
+from roost.gateway.images.platforms import as_json, best_fit, platform_of
+from roost.gateway.images.stock import has_containerd_store, id_on, index_of
 from roost.runtime import log
 
+_SAVES_BY_PLATFORM = (1, 48)
 _turns: WeakValueDictionary[tuple[Engine, str], asyncio.Lock] = WeakValueDictionary()
 
 
-async def provide(fleet: Fleet, engine: Engine, reference: str) -> str:
+async def provide(fleet: Fleet, engine: Engine, reference: str, platform: str = "") -> str:
     """Returns what to call the image on that engine."""
-    wanted = await wanted_on(engine, await locate(fleet, reference))
+    wanted = await wanted_on(engine, await locate_for(fleet, reference, platform))
     if wanted is None:
         raise ApiError(500, f"no engine has the image {reference} for {platform_of(engine)}")
-    await bring(wanted, engine)
-    # Only a pull gives an engine a digest. The ID names the same content.
-    lacks_digest = "@" in wanted.name and wanted.name not in index_of(engine)
-    return wanted.id if lacks_digest else reference
+    # A foreign image comes without its tag, which means the engine's own platform to others.
+    is_foreign = wanted.platform and not best_fit(platform_of(engine), [wanted.platform])
+    own_id = await bring(wanted._replace(name=wanted.id) if is_foreign else wanted, engine)
+    # Nor does a copy always carry a digest, or keep its ID.
+    if wanted.name == wanted.id:
+        is_valid = own_id.removeprefix("sha256:").startswith(reference.removeprefix("sha256:"))
+    else:
+        is_valid = id_on(engine, wanted.name) == own_id
+    return reference if is_valid else own_id
 
 
-async def bring(wanted: Holding, engine: Engine) -> None:
-    """With its tag, if it was found by one."""
-    name = wanted.id if "@" in wanted.name else wanted.name
+async def bring(wanted: Holding, engine: Engine) -> str:
+    """With its tag, if it was found by one. Returns the ID that it has there."""
+    tag = "" if "@" in wanted.name or wanted.name == wanted.id else wanted.name
 
-    def is_there() -> bool:
-        return engine is wanted.engine or _id_on(engine, name) == wanted.id
+    def is_named(own_id: str) -> bool:
+        return bool(own_id) and (not tag or id_on(engine, tag) == own_id)
 
-    if is_there():
-        return
-    async with _turns.setdefault((engine, wanted.id), asyncio.Lock()):
-        if is_there():
-            return
-        if _id_on(engine, wanted.id):
-            repository, _, tag = name.rpartition(":")
-            await engine.client.post(f"/images/{wanted.id}/tag", {"repo": repository, "tag": tag})
-        else:
-            await _copy(name, wanted.engine, engine)
-        await engine.refresh("images")
+    if engine is wanted.engine and is_named(wanted.id):
+        return wanted.id
+    if is_named(own_id := await _usable_copy(wanted, engine)):
+        return own_id
+    async with _turns.setdefault((engine, min(aliases(wanted.id))), asyncio.Lock()):
+        if not (own_id := await _usable_copy(wanted, engine)):
+            has_tag = tag and id_on(wanted.engine, tag) == wanted.id
+            await _copy(tag if has_tag else wanted.id, wanted, engine)
+            await engine.refresh("images")
+            own_id = await _usable_copy(wanted, engine) or id_on(engine, tag) or wanted.id
+        if not is_named(own_id):
+            repository, _, version = tag.rpartition(":")
+            await engine.client.post(f"/images/{own_id}/tag", {"repo": repository, "tag": version})
+            await engine.refresh("images")
+    return own_id
 
 
 async def align(
@@ -64,8 +71,8 @@ async def align(
     """
 
     async def align_one(engine: Engine, wanted: Holding) -> None:
-        has = _id_on(engine, wanted.name)
-        if has == wanted.id or not (has or engine is home(fleet)):
+        has = id_on(engine, wanted.name)
+        if is_same(has, wanted.id) or not (has or engine is home(fleet)):
             return
         if await wanted_on(engine, [wanted]):
             await bring(wanted, engine)
@@ -80,6 +87,7 @@ async def align(
             except (ApiError, DockerError, Unreachable) as error:
                 log("copy-failed", image=wanted.name, engine=engine.name, why=str(error))
 
+    await study(fleet)
     moved = [each for tag in tags for each in holdings(fleet, tag) if each.engine is source]
     await fleet.each(align_all, patience=None)
 
@@ -93,15 +101,41 @@ def failure_in(line: bytes) -> str:
         return ""
 
 
-def _id_on(engine: Engine, name: str) -> str:
-    return str(index_of(engine).get(name, {}).get("Id", ""))
+async def _usable_copy(wanted: Holding, engine: Engine) -> str:
+    """Its ID on that engine, if the content is there too: an index may lack any platform."""
+    if not (has_containerd_store(engine) or has_containerd_store(wanted.engine)):
+        return id_on(engine, wanted.id)
+    needed = await _platform_for(wanted, engine)
+    tagged = id_on(engine, wanted.name)
+    if tagged != wanted.id:
+        await study_engine(engine)
+    for own_id in sorted(aliases(wanted.id), key=lambda each: each != tagged):
+        if own_id in index_of(engine) and (
+            not needed or best_fit(needed, await variants(engine, own_id))
+        ):
+            return own_id
+    return ""
 
 
-async def _copy(name: str, source: Engine, target: Engine) -> None:
+async def _platform_for(wanted: Holding, engine: Engine) -> str:
+    held = await variants(wanted.engine, wanted.id)
+    return wanted.platform or best_fit(platform_of(engine), held) or next(iter(held), "")
+
+
+async def _copy(name: str, wanted: Holding, target: Engine) -> None:
     def failed(why: str) -> ApiError:
         return ApiError(500, f"can't copy {name} from {source.name} to {target.name}: {why}")
 
-    async with source.link.open(None, path="/images/get", query={"names": name}) as saved:
+    source, query = wanted.engine, {"names": name}
+    # The classic store takes one platform, and by default it would be the source's own.
+    if (
+        has_containerd_store(source)
+        and not has_containerd_store(target)
+        and versions.newest_of(source) >= _SAVES_BY_PLATFORM
+        and (platform := await _platform_for(wanted, target))
+    ):
+        query["platform"] = as_json(platform)
+    async with source.link.open(None, path="/images/get", query=query) as saved:
         if saved.status != 200:
             raise failed((await saved.whole()).json()["message"])
         async with target.link.open(

@@ -1,23 +1,19 @@
 """Which engines have an image, and which image a name means when they disagree."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from roost.docker import DockerError
 from roost.gateway.engines import Engine
 from roost.gateway.errors import ApiError
 from roost.gateway.fleet import Fleet
-from roost.gateway.recent import Recent
-from roost.model import On, OneOf, Origin, keys
+from roost.gateway.images.contents import copy_on, study
+from roost.gateway.images.stock import index_of
 
 _REFERENCE = re.compile(r"(?!.*\.\.)[\w\[][\w.:/@+\[\]-]*", re.ASCII)
 _ID = re.compile(r"(?:sha256:)?([0-9a-f]{1,64})")
 _HUB = re.compile(r"^(?:(?:index\.)?docker\.io/)?(?:library/(?=[^/]+$))?")
-_GO_NAMES = {"x86_64": "amd64", "aarch64": "arm64", "i386": "386", "i686": "386"}
-_platforms: Recent[str] = Recent(4096)  # By image ID, which fixes its content.
-_indexes: WeakKeyDictionary[Engine, tuple[object, dict[str, dict[str, Any]]]] = WeakKeyDictionary()
 
 
 class Holding(NamedTuple):
@@ -28,6 +24,8 @@ class Holding(NamedTuple):
     name: str
     created: int
     labels: Mapping[str, str]
+    platform: str = ""
+    """Set when one of its platforms was asked for."""
 
 
 def full_name(reference: str) -> str:
@@ -40,29 +38,11 @@ def full_name(reference: str) -> str:
     return name if has_tag else f"{name}:latest"
 
 
-def names_in(image: Mapping[str, Any], field: str) -> list[str]:
-    return [name for name in image.get(field) or () if not name.startswith("<none>")]
-
-
-def index_of(engine: Engine) -> Mapping[str, dict[str, Any]]:
-    """Its images by ID, tag and digest."""
-    listed, index = _indexes.get(engine, (None, {}))
-    if listed is not engine.images:
-        index = {
-            name: image
-            for image in engine.images
-            for name in (image["Id"], *names_in(image, "RepoTags"), *names_in(image, "RepoDigests"))
-        }
-        _indexes[engine] = engine.images, index
-    return index
-
-
-def tags_on(engine: Engine) -> dict[str, str]:
-    return {tag: image["Id"] for image in engine.images for tag in names_in(image, "RepoTags")}
-
-
 def holdings(fleet: Fleet, reference: str) -> list[Holding]:
-    """By the lists in hand. The first is what the name means: the image that was made last."""
+    """By the lists in hand. The first is what the name means: the image that was made last.
+
+    An ID finds the same image under the other store's ID too, as far as `study` has told.
+    """
     name = reference if reference.startswith("sha256:") else full_name(reference)
     found = list(_named(fleet, name))
     if not found and (start := _ID.fullmatch(reference)):
@@ -70,8 +50,9 @@ def holdings(fleet: Fleet, reference: str) -> list[Holding]:
         ids = {each["Id"] for e in fleet.up() for each in e.images if each["Id"].startswith(prefix)}
         if len(ids) > 1:
             raise ApiError(404, f"No such image: {reference}: several IDs start with that")
-        found = list(_named(fleet, ids.pop())) if ids else []
-    return sorted(found, key=lambda holding: -holding.created)
+        name = ids.pop() if ids else name
+        found = list(_named(fleet, name))
+    return sorted(found, key=lambda holding: (holding.id != name, -holding.created))
 
 
 async def locate(fleet: Fleet, reference: str) -> list[Holding]:
@@ -90,10 +71,12 @@ async def locate(fleet: Fleet, reference: str) -> list[Holding]:
 
     if not _REFERENCE.fullmatch(reference):
         raise ApiError(400, "invalid reference format")
+    await study(fleet)
     if found := holdings(fleet, reference):
         return found
     fleet.any_up()
     answers = await fleet.each(inspect)
+    await study(fleet)
     # A build's inner steps are images that no list has.
     if found := holdings(fleet, reference) or list(filter(None, answers.values())):
         return found
@@ -106,48 +89,10 @@ def home(fleet: Fleet) -> Engine:
     return fleet.any_up()
 
 
-def platform_of(engine: Engine) -> str:
-    machine = engine.info.get("Architecture", "")
-    arch = "arm" if machine.startswith("armv") else _GO_NAMES.get(machine, machine)
-    return f"{engine.info.get('OSType', '')}/{arch}"
-
-
-async def built_for(holding: Holding) -> str:
-    if (platform := _platforms.get(holding.id)) is None:
-        image = await holding.engine.client.get(f"/images/{holding.id}/json")
-        _platforms.put(holding.id, platform := f"{image.get('Os')}/{image.get('Architecture')}")
-    return platform
-
-
-async def wanted_on(engine: Engine, found: Sequence[Holding]) -> Holding | None:
-    """The image that this engine should run. One tag may have an image for each platform."""
-    own = platform_of(engine)
-    alike = [holding for holding in found if platform_of(holding.engine) == own]
-    if len(alike) == len(found):
-        return found[0]
-    for holding in found:
-        if await built_for(holding) == own:
-            return holding
-    return alike[0] if alike else None
-
-
-async def rules_for(fleet: Fleet, reference: str, found: Sequence[Holding]) -> list[On]:
-    """None are needed among engines of one platform."""
-    platforms = {engine.name: platform_of(engine) for engine in fleet.up()}
-    if len(set(platforms.values())) < 2:
-        return []
-    built = {await built_for(holding) for holding in found}
-    native = frozenset(name for name, platform in platforms.items() if platform in built)
-    origin, why = Origin(f"image {reference}"), f"the image is for {', '.join(sorted(built))}"
-    # An engine that was given a foreign image may be able to emulate it.
-    able = native | {holding.engine.name for holding in found}
-    rules = [On(OneOf(keys.NODE_NAME, able), None, origin, why)]
-    if native and native != able:
-        rules.append(On(OneOf(keys.NODE_NAME, native), 1, origin, why))
-    return rules
-
-
 def _named(fleet: Fleet, name: str) -> Iterator[Holding]:
+    is_id = name.startswith("sha256:")
     for engine in fleet.up():
-        if image := index_of(engine).get(name):
-            yield Holding(engine, image["Id"], name, image["Created"], image.get("Labels") or {})
+        if image := copy_on(engine, name) if is_id else index_of(engine).get(name):
+            own_name = image["Id"] if is_id else name
+            labels = image.get("Labels") or {}
+            yield Holding(engine, image["Id"], own_name, image["Created"], labels)
