@@ -10,7 +10,7 @@ from tests.labs.cables import cables_to
 from tests.labs.docker import IMAGE
 from tests.labs.gateway import IDLE, LabGateway
 
-ON_E2 = "constraint:node==~e2"
+ON_E1, ON_E2 = "constraint:node==e1", "constraint:node==~e2"
 
 
 @pytest.fixture(autouse=True)
@@ -129,16 +129,52 @@ def test_a_bind_leads_back_to_the_engine_that_had_it(engines, project):
     change_db(compose, mount, check=True)
     assert token(compose) == "kept"
     assert gateway.docker("run", "--rm", "-v", f"{mount}:ro", IMAGE, "cat", "/data/token") == "kept"
-    assert "is on e2" in change_db(compose, mount, "constraint:node==e1").stderr
+    assert gateway.create("other", HostConfig={"Binds": [mount]}, Env=[ON_E1])[0] == 201
+    assert compose("run", "--rm", "-T", "db", "cat", "/data/token").stdout == "kept\n"
+    gateway.docker("rm", "other")
+    assert "is on e2" in change_db(compose, mount, ON_E1).stderr
 
     compose("down")
     engines.stop("e2")
     gateway.says("event=engine-down")
     assert "bind /etc/db-data is on e2; start e2 again" in change_db(compose, mount).stderr
-    assert gateway.create(HostConfig={"Binds": [mount]})[0] == 500
+    assert "is on e2" in change_db(compose, f"{mount}:ro").stderr
     leaving = {"roost.rules": "[move: stop-first]"}
     compose.write(db={"volumes": [mount], "labels": leaving})
     compose("up", "-d")
+
+
+def test_a_nameless_container_and_a_volume_over_a_folder_find_their_engine(engines):
+    gateway = LabGateway(engines)
+    gateway.docker("run", "--rm", "-e", ON_E2, "-v", "/etc/job:/d", IMAGE, "touch", "/d/token")
+    declare = ("volume", "create", "-o", "type=none", "-o", "o=bind", "-o", "device=/etc/job", "v")
+    for rules in (["-e", ON_E2], []):
+        gateway.docker(*declare)
+        assert (
+            gateway.docker("run", "--name=db", *rules, "-v", "v:/d", IMAGE, "ls", "/d") == "token"
+        )
+        gateway.docker("rm", "db")
+        gateway.docker("volume", "rm", "v")
+    engines.stop("e2")
+    gateway.says("event=engine-down")
+    assert "is on e2" in gateway.create(HostConfig={"Binds": ["/etc/job:/d"]})[1]["message"]
+
+
+def test_engines_that_swap_names_keep_their_containers(engines, tmp_path):
+    def declare(**nodes):
+        listed = [{"name": name, "url": engines.url(node)} for name, node in nodes.items()]
+        (tmp_path / "cluster.yml").write_text(json.dumps({"nodes": listed}))
+
+    declare(a="e1", b="e2")
+    gateway = LabGateway(engines, engines=["--cluster", tmp_path / "cluster.yml"])
+    gateway.create("db", HostConfig={"Binds": ["kept:/d"]}, Env=["constraint:node==b"])
+    engines.stop("e2")
+    gateway.says("event=engine-down")
+    declare(b="e1", a="e2")
+    gateway.says("event=engine-up engine=b", times=2)
+    assert "the engine a is down" in gateway.request("GET", "/containers/db/json")[1]["message"]
+    assert "kept is on a" in gateway.create(HostConfig={"Binds": ["kept:/d"]})[1]["message"]
+    assert gateway.request("GET", "/volumes/kept")[0] == 503
 
 
 def test_sockets_devices_and_system_files_hold_nothing(engines):

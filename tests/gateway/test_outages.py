@@ -106,14 +106,18 @@ def test_a_one_off_keeps_no_replica_away(engines, compose_binary, tmp_path):
 
 def test_a_stop_is_owed_to_a_dead_engine_unless_a_start_follows(engines):
     gateway = LabGateway(engines, "--reschedule-after=3")
-    run_on(gateway, "e2", "--name=stopped", "--restart=always", *MOBILE)
-    run_on(gateway, "e2", "--name=started", "--restart=always")
+    labels = [f"--label=com.docker.compose.{key}=p" for key in ("project", "service")]
+    run_on(gateway, "e2", "--name=stopped", "--restart=always", *labels, *MOBILE)
+    run_on(gateway, "e2", "--name=started", "--restart=always", *labels)
+    run_on(gateway, "e2", "--name=plain")
     engines.stop("e2")
+    assert gateway.request("POST", "/containers/plain/stop")[0] == 503
     gateway.docker("stop", "stopped", "started")
     assert gateway.request("POST", "/containers/started/start")[0] == 503
     wait_for(lambda: gateway.seconds_since("event=engine-down") > 5)
     engines.start("e2")
     gateway.says("event=engine-up engine=e2", times=2)
+    gateway.says("event=stop container=stopped")
     assert gateway.where(stopped_too=False) == {"started": "e2"}
 
 

@@ -8,7 +8,7 @@ from roost.formats.storage import Storage, plugin_rule
 from roost.gateway import images, volumes
 from roost.gateway.errors import ApiError
 from roost.gateway.fleet import Fleet
-from roost.gateway.inventory import owner_of, slot_of
+from roost.gateway.inventory import data_owner_of, owner_of
 from roost.gateway.ledger import Homes
 from roost.gateway.memory import Memories
 from roost.gateway.mounts import Bind, binds_in, new_anonymous
@@ -28,7 +28,7 @@ async def holds_for(
     if not all(volumes.holders_of(fleet, each.name) for each in mounted):
         await volumes.list_afresh(fleet)
     sources = [*(each.name for each in mounted), *(each.path for each in binds)]
-    homes = await memories.recall_homes(sources, owner_of(facts))
+    homes = await memories.recall_homes(sources, data_owner_of(facts))
     data = _Data(fleet, facts, homes)
     rules = [rule for each in mounted for rule in data.volume_rules(each)]
     for bind in binds:
@@ -53,8 +53,13 @@ class _Data:
         reading, inventory = read_container(facts), fleet.inventory
         self.may_leave = reading.may_leave_data
         self._fleet, self._facts, self._homes = fleet, facts, homes
-        self._is_nameless = not owner_of(facts)
-        self._earlier = [*inventory.in_slot(slot_of(facts)).values(), *inventory.named(facts.name)]
+        owner = data_owner_of(facts)
+        self._is_nameless = not owner
+        project, _, rest = owner.partition("/")
+        service, _, number = rest.partition("/")
+        slot = inventory.in_slot((project, service, number)).values()
+        ghosts = [each for each in inventory.ghosts.values() if owner_of(each.facts) == owner]
+        self._earlier = [*slot, *inventory.named(owner)] or (ghosts if owner else [])
         required = [r for r in reading.workload.rules if isinstance(r, On) and r.weight is None]
         self._allowed = {
             node.name
@@ -74,6 +79,9 @@ class _Data:
         if kinds == {Storage.SHARED}:
             return
         holders = volumes.holders_of(self._fleet, name) if Storage.LOCAL in kinds else set()
+        options = (copies[0].listed.get("Options") if copies else mounted.options) or {}
+        if not holders and "bind" in options.get("o", "") and not self.may_leave:
+            holders = self._own_homes(name)  # Its folder outlasts the volume.
         if not holders:
             self.new += [name] * (Storage.LOCAL in kinds)
             yield Near(equals(VOLUMES, name), origin=origin, may_start=True)
@@ -83,7 +91,7 @@ class _Data:
     def bind_rules(self, bind: Bind) -> Iterator[Rule]:
         """A path may be shared storage, or each host's own. So only its own past holds it."""
         origin = Origin(f"bind {bind.path}")
-        own = self._own_homes(bind.path) if bind.is_writable else set()
+        own = self._own_homes(bind.path)
         others = self._allowed & (self._homes[bind.path].own | self._homes[bind.path].others)
         if own and not self.may_leave:
             yield self._held(own, origin, f"or {_WAY_OUT}")
@@ -96,6 +104,10 @@ class _Data:
 
     def _own_homes(self, source: str) -> set[str]:
         having = {each.engine for each in self._earlier if source in (*each.binds, *each.volumes)}
+        # The first format of the ledger has no mounts, so it may have had anything.
+        having |= {
+            each.engine for each in self._earlier if each.id and not (each.summary or each.state)
+        }
         last = set() if self._is_nameless else self._homes[source].own
         return having or self._fleet.engines.keys() & last
 

@@ -12,7 +12,7 @@ import msgspec
 
 from roost.docker import DockerClient, DockerError, Endpoint, Unreachable
 from roost.formats.docker_json.containers import ContainerFacts, facts_of_inspect
-from roost.gateway.errands import run_errands
+from roost.gateway.errands import remove_ghosts
 from roost.gateway.errors import ApiError
 from roost.gateway.http.link import Link
 from roost.gateway.inventory import Container, Inventory
@@ -197,7 +197,7 @@ class Engine:
             while True:
                 info = await self.client.get("/info")
                 await asyncio.gather(*map(self.refresh, self._listings))
-                await run_errands(self, self._inventory)
+                await remove_ghosts(self, self._inventory)
                 self.info = info
                 if self.trouble is not None:
                     self.up_since = time.monotonic()

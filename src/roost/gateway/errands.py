@@ -14,11 +14,15 @@ if TYPE_CHECKING:
 _COMPOSE_NETWORK = "com.docker.compose.network"
 
 
-async def run_errands(engine: "Engine", inventory: Inventory) -> None:
-    ghosts = [each for each in inventory.ghosts.values() if each.engine == engine.name]
-    owed = [key for key in inventory.errands if inventory.is_on(engine.name, key)]
-    stops = [key for key in owed if inventory.errands[key] is Errand.STOP]
+async def make_owed_stops(engine: "Engine", inventory: Inventory) -> None:
+    """Once it counts as up, since a stop may take longer than a rescheduling waits."""
+    owed = (key for key, errand in inventory.errands.items() if errand is Errand.STOP)
+    stops = [key for key in owed if inventory.is_on(engine.name, key)]
     await asyncio.gather(*(_stop(engine, inventory, key) for key in stops))
+
+
+async def remove_ghosts(engine: "Engine", inventory: Inventory) -> None:
+    ghosts = [each for each in inventory.ghosts.values() if each.engine == engine.name]
     for ghost in ghosts:
         await _remove(engine, inventory, ghost)
     if ghosts:
@@ -31,7 +35,7 @@ async def _stop(engine: "Engine", inventory: Inventory, container_id: str) -> No
         await engine.client.post(f"/containers/{container_id}/stop")
     except DockerError as error:
         if error.status not in (304, 404):
-            raise
+            log("error", container=container_id[:12], why=f"it can't be stopped: {error.message}")
     inventory.errands.pop(container_id, None)
     inventory.done_errands.add(container_id)
     if found := await engine.look_up(container_id):

@@ -6,9 +6,13 @@ from contextlib import asynccontextmanager, suppress
 
 from msgspec import Struct
 
+from roost.docker import DockerError, Unreachable
 from roost.gateway import versions
 from roost.gateway.creating import Creator
+from roost.gateway.engines import Engine
+from roost.gateway.errands import make_owed_stops, remove_ghosts
 from roost.gateway.fleet import Fleet
+from roost.gateway.inventory import Inventory
 from roost.gateway.ledger import Ledger, LedgerTrouble
 from roost.gateway.membership import Members
 from roost.gateway.memory import Memories
@@ -54,6 +58,8 @@ class Gateway:
                 ("reservations", self.reservations.tend),
                 ("memory", self.memories.save),
                 ("rescheduling", rescheduler.step),
+                ("removals", lambda: self._on_each(remove_ghosts)),
+                ("stops", lambda: self._on_each(make_owed_stops)),
                 ("standby", Standby(self.fleet).step),
             ):
                 chores.append(asyncio.create_task(self._repeat(name, chore)))
@@ -80,6 +86,11 @@ class Gateway:
                 self._troubles[name] = why
             self._measure()
             await asyncio.sleep(TEND_EVERY)
+
+    async def _on_each(self, errand: Callable[[Engine, Inventory], Awaitable[None]]) -> None:
+        for engine in self.fleet.up():
+            with suppress(DockerError, Unreachable):
+                await errand(engine, self.fleet.inventory)
 
     def _measure(self) -> None:
         fleet, monitor = self.fleet, self.monitor

@@ -8,7 +8,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from roost.engine.roster import Roster
-from roost.formats.docker_json.containers import ContainerFacts, is_one_off, read_container
+from roost.formats.docker_json.containers import (
+    ContainerFacts,
+    is_one_off,
+    project_and_service,
+    read_container,
+)
 from roost.gateway.naming import is_made_up
 
 REPLACES_LABEL = "roost.replaces"  # The IDs of the containers that it was rescheduled from.
@@ -65,6 +70,12 @@ def owner_of(facts: ContainerFacts) -> str:
     """What stays the same when a container is removed and made again. Empty if nothing does."""
     is_nameless = is_one_off(facts) or is_made_up(facts.name)
     return "" if is_nameless else "/".join(slot_of(facts) or [facts.name])
+
+
+def data_owner_of(facts: ContainerFacts) -> str:
+    """Whose data it is meant to find: a one-off's is that of its service's first replica."""
+    project, service = project_and_service(facts)
+    return f"{project}/{service}/1" if project and is_one_off(facts) else owner_of(facts)
 
 
 class Inventory:

@@ -52,7 +52,9 @@ class Memories:
             except BaseException:
                 self._ledger.keys = keys
                 raise
-            known = set(fleet.engines)
+            # A name that now means another engine starts afresh too.
+            known = {name for name in fleet.engines if keys[name] == self._ledger.keys.get(name)}
+            fleet.declare([each for each in members if each[0].name in known])
             fleet.declare(members)
             newcomers = fleet.engines.keys() - known
             for memory in (each for each in memories if each.engine in newcomers):

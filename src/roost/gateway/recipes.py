@@ -15,11 +15,11 @@ class Recipe:
     def __init__(self, container: Container) -> None:
         self.body: dict[str, Any] = msgspec.json.decode(container.recipe)
         self.image_id: str = self.body.pop(_IMAGE_ID, self.body["Image"])
-        self._facts = container.facts
+        self.may_leave_data = read_container(container.facts).may_leave_data
 
     def data_in_the_way(self) -> list[str]:
         """What it would leave behind, beside named volumes, unless its `move` allows that."""
-        if read_container(self._facts).may_leave_data:
+        if self.may_leave_data:
             return []
         return [*written_paths(self.body["HostConfig"]), *new_anonymous(self.body)]
 

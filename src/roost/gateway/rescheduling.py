@@ -7,13 +7,11 @@ its engine returns, whatever has become of the ledger.
 import math
 import time
 from collections.abc import Awaitable
-from contextlib import suppress
 
 from roost.docker import DockerError, Unreachable
 from roost.gateway import images
 from roost.gateway.creating import Body, Creator
 from roost.gateway.engines import Engine
-from roost.gateway.errands import run_errands
 from roost.gateway.errors import ApiError
 from roost.gateway.fleet import Fleet
 from roost.gateway.http.messages import Reply, json_reply
@@ -57,24 +55,26 @@ class Rescheduler:
                 silence = min(seconds_lost(fleet, engine), silences.get(engine.name, math.inf))
                 if silence > self._after:
                     await self._tolerantly(lost, self._replace(lost))
+                elif now - engine.down_since > 2 * self._after + _RETRY_AFTER:
+                    self._say_once("reschedule-wait", lost, "it may be the gateway that is cut off")
         for ghost in list(inventory.ghosts.values()):
             # A gateway may have died between making the new container and starting it.
             for heir in inventory.named(ghost.name):
                 is_idle = heir.state == "created" and heir.id not in self._not_before
                 if is_idle and ghost.id in heir.replaces:
                     await self._tolerantly(heir, self._start(heir))
-        for engine in fleet.up() if inventory.ghosts or inventory.errands else ():
-            with suppress(DockerError, Unreachable):
-                await run_errands(engine, inventory)
 
     async def _tolerantly(self, container: Container, work: Awaitable[None]) -> None:
         try:
             await work
         except (ApiError, DockerError, Unreachable) as error:
             self._not_before[container.id] = time.monotonic() + _RETRY_AFTER
-            if self._said.get(container.id) != str(error):
-                self._said.put(container.id, str(error))
-                log("reschedule-failed", container=container.name, why=str(error))
+            self._say_once("reschedule-failed", container, str(error))
+
+    def _say_once(self, event: str, container: Container, why: str) -> None:
+        if self._said.get(container.id) != why:
+            self._said.put(container.id, why)
+            log(event, container=container.name, why=why)
 
     async def _replace(self, lost: Container) -> None:
         async def send(engine: Engine, body: Body) -> Reply:

@@ -3,7 +3,8 @@
 import time
 
 from roost.docker import DockerError, Unreachable
-from roost.gateway import images, networks
+from roost.formats.storage import Storage
+from roost.gateway import images, networks, volumes
 from roost.gateway.engines import Engine
 from roost.gateway.errors import ApiError
 from roost.gateway.fleet import Fleet
@@ -36,7 +37,9 @@ class Standby:
         fleet, recipe = self._fleet, Recipe(container)
         alike = [each for each in fleet.up() if images.platform_of(each) == images.platform_of(own)]
         spare = next((each for each in alike if each is not own), None)
-        if spare is None or recipe.data_in_the_way():
+        copies = (copy for name in container.volumes for copy in volumes.copies_of(fleet, name))
+        is_held = not recipe.may_leave_data and any(c.storage is Storage.LOCAL for c in copies)
+        if spare is None or is_held or recipe.data_in_the_way():
             return
         found = await images.locate(fleet, recipe.image_id)
         if not any(each.engine in alike and each.engine is not own for each in found):

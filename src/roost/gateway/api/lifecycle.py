@@ -3,6 +3,8 @@
 from contextlib import suppress
 
 from roost.docker import DockerError, Unreachable
+from roost.formats.docker_json.containers import project_and_service
+from roost.gateway.api.asking import is_from_compose_1
 from roost.gateway.api.containers import relay, reworded
 from roost.gateway.creating import Body
 from roost.gateway.engines import Engine
@@ -27,7 +29,8 @@ async def create(gateway: Gateway, request: Request) -> Reply:
 
 
 async def rename(gateway: Gateway, request: Request) -> Reply:
-    await _call_off_stop(gateway, request)
+    if is_from_compose_1(request):  # It stops a container before it makes the successor.
+        await _call_off_stop(gateway, request)
     engine, container = await gateway.fleet.reach(request.params["container"])
     name = checked_name(request.query.get("name", ""))
     await _insist_on_renameable(engine, container)
@@ -81,9 +84,12 @@ async def remove(gateway: Gateway, request: Request) -> Reply:
     return reworded(reply, request, container.id)
 
 
-async def stop(gateway: Gateway, request: Request) -> Reply:
-    """On an engine that is down it is owed, so that `compose down` gets to the other engines."""
+async def stop(gateway: Gateway, request: Request) -> Reply | None:
+    """A project's is owed to a dead engine, so that `compose down` gets to the other engines."""
     engine, container = await gateway.fleet.find(request.params["container"])
+    if not project_and_service(container.facts)[0]:
+        await relay(gateway, request)
+        return None
     reply = await _unless_down(engine, request, f"/containers/{container.id}/stop")
     if reply is not None:
         return reworded(reply, request, container.id)

@@ -59,6 +59,8 @@ async def list_all(gateway: Gateway, request: Request) -> Reply:
 
 async def inspect(gateway: Gateway, request: Request) -> Reply:
     copies = await _copies(gateway.fleet, request.params["volume"])
+    if not volumes.real(copies):
+        _insist_on_holders(gateway.fleet, request.params["volume"])
     if not copies:
         return await gateway.fleet.any_up().link.ask(request)
     engine, listed = copies[0]
@@ -104,9 +106,9 @@ async def remove(gateway: Gateway, request: Request) -> Reply:
     fleet, reference = gateway.fleet, request.params["volume"]
     copies = await _copies(fleet, reference)
     holders = sorted(volumes.holders_of(fleet, reference))
+    if not volumes.real(copies):
+        _insist_on_holders(fleet, reference)
     if not copies:
-        for holder in holders:
-            fleet.engines[holder].insist_on_up()
         return await fleet.any_up().link.ask(request)
     name = volumes.shown(copies[0].listed)["Name"]
     if reference in volumes.doubles(fleet):
@@ -182,6 +184,13 @@ async def _prune_singly(engine: Engine, request: Request, spared: set[str]) -> d
                 await engine.client.delete(f"/volumes/{name}")
                 deleted.append(name)
     return {"VolumesDeleted": deleted, "SpaceReclaimed": 0}
+
+
+def _insist_on_holders(fleet: Fleet, name: str) -> None:
+    """Of a volume that is only remembered, which must not pass for one that doesn't exist."""
+    if holders := volumes.holders_of(fleet, name):
+        where = some_of(sorted(holders), 10)
+        raise ApiError(503, f"the volume {name} is on {where}, which is down; start it again")
 
 
 def _in_use(fleet: Fleet) -> set[str]:
