@@ -102,7 +102,7 @@ class Project:
                 *(["reschedule:on-node-failure"] if service.asks_to_move else []),
             ],
             "volumes": [
-                # Read-only, so it is no data to the gateway. A pipe in it can still be written.
+                # A pipe can be written even on a read-only mount.
                 f"{self._witness}:/witness:ro",
                 *(mounts[kind] for kind in service.kinds if kind in mounts),
             ],

@@ -1,6 +1,8 @@
 """What the engines and their containers say themselves, with no gateway between."""
 
 import os
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -32,9 +34,9 @@ class Witness:
     """Containers report through a pipe, which unlike their logs outlasts them and their engine."""
 
     def __init__(self, lab: DockerLab) -> None:
-        self.lab, self.folder = lab, lab.folder / "witness"
+        # A bind from anywhere but a system folder would itself hold each container to its engine.
+        self.lab, self.folder = lab, Path(tempfile.mkdtemp(prefix="soak-", dir="/dev/shm"))
         self.silent: set[str] = set()
-        self.folder.mkdir()
         os.mkfifo(self.folder / "starts")
         self._pipe = os.open(self.folder / "starts", os.O_RDWR | os.O_NONBLOCK)
         self._listings: dict[str, list[Container]] = {}
@@ -43,6 +45,7 @@ class Witness:
 
     def close(self) -> None:
         os.close(self._pipe)
+        shutil.rmtree(self.folder)
 
     def containers(self) -> list[Container]:
         """Those of a silent engine are as they were last seen."""
