@@ -42,6 +42,7 @@ class Fleet:
                 for container_id in self.inventory.ids_on(name):
                     self.inventory.drop(container_id)
                     self.inventory.changed.discard(container_id)
+                    self.inventory.departed.pop(container_id, None)
         for name in endpoints.keys() - self.engines.keys():
             self._watch(name, endpoints[name])
         self.engines = {name: self.engines[name] for name in endpoints}

@@ -91,6 +91,8 @@ class Inventory:
         self.ghosts: dict[str, Container] = {}
         self.changed: set[str] = set()
         """IDs that the ledger has yet to hear about."""
+        self.departed: dict[str, Container] = {}
+        """Those that were removed before it heard where their data is."""
         self.errands: dict[str, Errand] = {}
         self.done_errands: set[str] = set()
         self._doomed: set[str] = set()
@@ -121,6 +123,8 @@ class Inventory:
 
     def drop(self, container_id: str) -> None:
         """The container is gone from its engine."""
+        if container_id in self.changed and container_id in self.containers:
+            self.departed[container_id] = self.containers[container_id]
         known = self._unlist(container_id) or self.ghosts.pop(container_id, None)
         if known is not None:
             self._by_engine[known.engine].discard(container_id)

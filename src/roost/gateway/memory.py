@@ -69,6 +69,8 @@ class Memories:
     async def recall_homes(self, sources: Sequence[str], owner: str) -> dict[str, Homes]:
         """Also reads afresh the volumes of engines that are down, which others may know better."""
         fleet = self._fleet
+        if any(any(_lasting(each)) for each in fleet.inventory.departed.values()):
+            await self.save()
         if down := {name for name, engine in fleet.engines.items() if not engine.is_up}:
             volumes = await self._ledger.volumes()
             fleet.remembered_volumes |= {name: volumes[name] for name in down & volumes.keys()}
@@ -130,6 +132,8 @@ class Memories:
             except BaseException:
                 changed.update(ids)
                 raise
+            for container_id in ids:
+                self._fleet.inventory.departed.pop(container_id, None)
 
     async def _share_errands(self) -> None:
         """Other gateways owe some too, and carry some out."""
@@ -159,7 +163,8 @@ class Memories:
         page.remember(_memory_of(each, is_ghost=False) for each in living)
         page.remember(_memory_of(each, is_ghost=True) for each in ghosts)
         page.forget(set(ids).difference(each.id for each in (*living, *ghosts)))
-        for each in living:
+        departed = [inventory.departed[key] for key in ids if key in inventory.departed]
+        for each in (*departed, *living):
             page.settle(_lasting(each), owner_of(each.facts), each.engine)
         with_recipes = {each.id for each in living if each.recipe}
         if erased := self._with_recipes.intersection(ids) - with_recipes:

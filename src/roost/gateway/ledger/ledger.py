@@ -46,7 +46,8 @@ class Ledger:
                     page.engines = await self._in_thread(self._engines)
                 yield page
             except BaseException:
-                self._thread.submit(self._roll_back)
+                with suppress(RuntimeError):  # The ledger is closed, which has done that.
+                    self._thread.submit(self._roll_back)
                 raise
             await self._in_thread(lambda: self._commit(page.statements))
 
