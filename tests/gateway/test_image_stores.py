@@ -11,7 +11,7 @@ from urllib.parse import quote
 import pytest
 
 from tests.gateway.disguises import disguised
-from tests.labs import DockerLab, LabUnavailable
+from tests.labs import DockerLab, LabUnavailable, wait_for
 from tests.labs.docker import IMAGE
 from tests.labs.gateway import LabGateway
 from tests.labs.registry import FOREIGN, NATIVE
@@ -258,3 +258,19 @@ def test_a_newer_api_is_answered_as_one_engine_would(lab, disguise):
 
     report = gateway.request("POST", "/v1.53/containers/prune?stream=1")[1]
     assert sorted(report["ContainersDeleted"]) == sorted(made)
+
+
+def test_a_container_is_rescheduled_onto_the_other_store_after_a_restart(lab):
+    engines = [f"--engine={node}={lab.url(node)}" for node in ("classic", "c1")]
+    gateway = LabGateway(lab, "--reschedule-after=2", engines=engines)
+    build(gateway, "mobile")
+    rules = ("--env=constraint:node==~classic", "--env=reschedule:on-node-failure")
+    gateway.docker("run", "-d", "--name=web", *rules, "mobile", "sleep", "999")
+    gateway.says("event=copy image")
+    asked = "SELECT 1 FROM roost_containers WHERE details LIKE '%fingerprints%'"
+    wait_for(lambda: gateway.in_ledger(asked), "the ledger to know the image")
+    gateway.process.end()
+    lab.stop("classic")
+    gateway.start()
+    wait_for(lambda: gateway.where(stopped_too=False) == {"web": "c1"}, timeout=40)
+    assert gateway.docker("exec", "web", "cat", "/mobile") == "mobile"

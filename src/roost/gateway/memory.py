@@ -6,11 +6,13 @@ from collections.abc import Collection, Iterable, Sequence
 import msgspec
 
 from roost.formats.docker_json.containers import ContainerFacts
+from roost.gateway import images
 from roost.gateway.fleet import Fleet
 from roost.gateway.identities import Identities
 from roost.gateway.inventory import Container, Errand, owner_of
 from roost.gateway.ledger import Homes, Ledger, Memory, Page
 from roost.gateway.membership import Members
+from roost.gateway.recipes import Recipe
 from roost.gateway.reservations import Reservations
 from roost.gateway.volumes import is_anonymous, names_on
 from roost.runtime import Coalesced
@@ -24,6 +26,8 @@ class _Details(msgspec.Struct, omit_defaults=True):
     summary: str = ""
     binds: tuple[str, ...] = ()
     volumes: tuple[str, ...] = ()
+    fingerprints: dict[str, str] = {}
+    """Of the image that it is to be rescheduled with, which another store knows by another ID."""
 
 
 class Memories:
@@ -181,15 +185,18 @@ def _lasting(container: Container) -> Iterable[str]:
 
 def _memory_of(container: Container, *, is_ghost: bool) -> Memory:
     facts = msgspec.json.encode(container.facts).decode()
-    details = msgspec.json.encode(_Details(container.summary, container.binds, container.volumes))
     recipe = "" if is_ghost else container.recipe
+    marks = dict(images.known_of(Recipe(container).image_id)) if recipe else {}
+    details = msgspec.json.encode(
+        _Details(container.summary, container.binds, container.volumes, marks)
+    )
     return Memory(container.id, container.engine, facts, recipe, int(is_ghost), details.decode())
 
 
 def _container_in(memory: Memory) -> Container:
     facts = msgspec.json.decode(memory.facts, type=ContainerFacts)
     details = msgspec.json.decode(memory.details or "{}", type=_Details)
-    return Container(
+    container = Container(
         engine=memory.engine,
         facts=facts,
         recipe=memory.recipe,
@@ -197,3 +204,6 @@ def _container_in(memory: Memory) -> Container:
         binds=details.binds,
         volumes=details.volumes or facts.volumes,
     )
+    if details.fingerprints and container.recipe:
+        images.learn(Recipe(container).image_id, details.fingerprints)
+    return container

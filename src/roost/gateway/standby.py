@@ -9,6 +9,7 @@ from roost.gateway.engines import Engine
 from roost.gateway.errors import ApiError
 from roost.gateway.fleet import Fleet
 from roost.gateway.inventory import Container
+from roost.gateway.recent import Recent
 from roost.gateway.recipes import Recipe
 from roost.runtime import log
 
@@ -19,6 +20,8 @@ class Standby:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
         self._not_before: dict[str, float] = {}
+        self._noted: Recent[object] = Recent(4096)
+        """What the ledger has been told of each container's image."""
 
     async def step(self) -> None:
         fleet, now = self._fleet, time.monotonic()
@@ -44,6 +47,9 @@ class Standby:
         found = await images.locate(fleet, recipe.image_id)
         if not any(each.engine in alike and each.engine is not own for each in found):
             await images.bring(found[0], spare)
+        if self._noted.get(container.id) != (known := images.known_of(recipe.image_id)):
+            self._noted.put(container.id, known)
+            fleet.inventory.changed.add(container.id)
         for name in container.facts.networks:
             network = networks.matching(fleet, name)
             if network and network.can_be_copied and len(network.copies) < 2:

@@ -2,7 +2,15 @@
 
 from roost.gateway.images.bases import note_bases, restore_bases, supply_bases
 from roost.gateway.images.choosing import built_for, locate_for, rules_for, wanted_on
-from roost.gateway.images.contents import aliases, copy_on, is_same, study, variants
+from roost.gateway.images.contents import (
+    aliases,
+    copy_on,
+    is_same,
+    known_of,
+    learn,
+    study,
+    variants,
+)
 from roost.gateway.images.copying import align, bring, provide
 from roost.gateway.images.finding import Holding, full_name, holdings, home, locate
 from roost.gateway.images.merging import merged_list, shown_id, with_all_names
@@ -31,6 +39,8 @@ __all__ = [
     "home",
     "index_of",
     "is_same",
+    "known_of",
+    "learn",
     "locate",
     "locate_for",
     "merged_list",

@@ -72,7 +72,8 @@ def copy_on(engine: Engine, image_id: str) -> dict[str, Any] | None:
 
 async def study(fleet: Fleet) -> None:
     """Where the stores differ, asks about each image that is new. Usually there is none."""
-    stores = {has_containerd_store(engine) for engine in fleet.engines.values() if engine.info}
+    # One that has not answered yet may have either.
+    stores = {has_containerd_store(e) if e.info else None for e in fleet.engines.values()}
     if len(stores) > 1 and not all(map(_is_studied, fleet.up())):
         await fleet.each(study_engine)
 
@@ -102,11 +103,19 @@ async def variants(engine: Engine, image_id: str) -> Variants:
     if len(notes.variants) > 2 * len(engine.images):
         notes.variants = {k: v for k, v in notes.variants.items() if k in index_of(engine)}
     notes.variants[image_id] = size, found
+    learn(image_id, found)
+    return found
+
+
+def known_of(image_id: str) -> Variants:
+    return _variants_by_id.get(image_id) or {}
+
+
+def learn(image_id: str, found: Variants) -> None:
     told = {platform: mark for platform, mark in found.items() if mark}
     _variants_by_id.put(image_id, {**(_variants_by_id.get(image_id) or {}), **told})
     for mark in told.values():
         _ids_by_fingerprint.put(mark, (_ids_by_fingerprint.get(mark) or frozenset()) | {image_id})
-    return found
 
 
 def _notes_on(engine: Engine) -> _Notes:
