@@ -147,14 +147,14 @@ def test_a_bind_leads_back_to_the_engine_that_had_it(engines, project):
 def test_a_nameless_container_and_a_volume_over_a_folder_find_their_engine(engines):
     gateway = LabGateway(engines)
     gateway.docker("run", "--rm", "-e", ON_E2, "-v", "/etc/job:/d", IMAGE, "touch", "/d/token")
-    declare = ("volume", "create", "-o", "type=none", "-o", "o=bind", "-o", "device=/etc/job", "v")
+    declare = ("volume", "create", "-o", "type=none", "-o", "o=bind", "-o", "device=/etc/job", "vo")
     for rules in (["-e", ON_E2], []):
         gateway.docker(*declare)
         assert (
-            gateway.docker("run", "--name=db", *rules, "-v", "v:/d", IMAGE, "ls", "/d") == "token"
+            gateway.docker("run", "--name=db", *rules, "-v", "vo:/d", IMAGE, "ls", "/d") == "token"
         )
         gateway.docker("rm", "db")
-        gateway.docker("volume", "rm", "v")
+        gateway.docker("volume", "rm", "vo")
     engines.stop("e2")
     gateway.says("event=engine-down")
     assert "is on e2" in gateway.create(HostConfig={"Binds": ["/etc/job:/d"]})[1]["message"]
