@@ -6,6 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from roost.gateway.api.ages import age_of, made_at, newest_first
+from roost.gateway.api.asking import is_from_compose_1
 from roost.gateway.api.events import events
 from roost.gateway.api.node_filters import Filters, filters_of, for_engine, query_with
 from roost.gateway.api.showing import as_listed
@@ -59,7 +60,7 @@ async def list_containers(gateway: Gateway, request: Request) -> Reply:
             for each in found:
                 _commands.put(each["Id"], each.get("Command") or "")
         else:
-            found = _remembered(fleet, engine, own, wants_all)
+            found = _remembered(fleet, engine, own, wants_all, is_from_compose_1(request))
         entries += as_listed(fleet, engine, found)
     entries = await newest_first(fleet, entries, [*before, *since])
     if before or since:
@@ -95,7 +96,7 @@ def _network_names(fleet: Fleet, references: list[str]) -> set[str]:
 
 
 def _remembered(
-    fleet: Fleet, engine: Engine, filters: Filters, wants_all: bool
+    fleet: Fleet, engine: Engine, filters: Filters, wants_all: bool, is_compose_1: bool
 ) -> list[dict[str, Any]]:
     """For an engine that gave no list. Left out, its containers would be made a second time."""
     inventory = fleet.inventory
@@ -104,11 +105,12 @@ def _remembered(
         replace(each, state="exited") if each and each.id in inventory.errands else each
         for each in known
     )
+    may_run = engine.is_up or is_compose_1  # That stops only what is listed as running.
     status = f"Unknown (engine {engine.name} is {'not answering' if engine.is_up else 'down'})"
     return [
         _entry(each, status)
         for each in known
-        if each and (wants_all or (engine.is_up and each.state in _RUNNING))
+        if each and (wants_all or (may_run and each.state in (*_RUNNING, "")))
         if _passes(each, filters)
     ]
 
