@@ -86,7 +86,10 @@ class Watch:
         waiting = [t for t in wanted if t.status.state == "pending" and _slot(t) not in served]
         # For some seconds after an election, Swarm has heard from no node and places nothing.
         is_unsure = any(node.status.state == "unknown" for node in view.nodes.values())
-        is_stuck = bool(waiting) and not (is_up or is_unsure or is_clearing(view, planned))
+        left_out = 0 if self.is_rolling else max(replicas_of(service) - expected, 0)
+        is_stuck = len(waiting) > left_out and not (
+            is_up or is_unsure or is_clearing(view, planned)
+        )
         self.stuck = None
         if self._pending.lasts(is_stuck, _SECONDS_PENDING):
             self.stuck = waiting[0].status.err or "no node takes it"
