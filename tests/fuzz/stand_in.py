@@ -18,7 +18,8 @@ _INSPECTED = {
     "Name": "/web",
     "Created": "2024-01-01T00:00:00Z",
     "State": {"Status": "running", "Running": True},
-    "Config": {"Labels": {"team": "a"}, "Env": ["affinity:container!=db*"]},
+    "Image": IMAGE,
+    "Config": {"Image": "redis", "Labels": {"team": "a"}, "Env": ["affinity:container!=db*"]},
     **_NETWORKS,
 }
 _INFO = {
