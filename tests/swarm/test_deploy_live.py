@@ -146,7 +146,8 @@ def test_new_rules_move_the_task_and_no_room_means_a_move_back(swarm):
 def test_a_refusal_or_a_dry_run_changes_nothing(swarm):
     def everything():
         lists = [swarm.api(f"/{kind}") for kind in ("services", "configs")]
-        return lists, len(swarm.api("/networks")), [n["Version"] for n in swarm.api("/nodes")]
+        networks = [each["Id"] for each in swarm.api("/networks") if each["Scope"] == "swarm"]
+        return lists, networks, [n["Version"] for n in swarm.api("/nodes")]
 
     before = everything()
     crowded = service(replicas=4, rules=[{"separate": "web"}])
