@@ -18,7 +18,7 @@ from roost.formats.docker_json.overlays import (
     same_to_user,
     without_overlay,
 )
-from roost.formats.docker_json.tasks import is_wanted
+from roost.formats.docker_json.tasks import holds_resources, is_wanted
 from roost.formats.node_labels import (
     data_constraint,
     deny_constraint,
@@ -39,7 +39,7 @@ from roost.swarm.fences.survey import labelled_homes, present_fence
 from roost.swarm.fences.writes import ServiceWrite
 from roost.swarm.holding import deny_nodes
 from roost.swarm.native import Fence
-from roost.swarm.steering import Steering, only_on, release
+from roost.swarm.steering import Steering, only_on, release, steer
 from roost.swarm.upkeep import awaits_its_rollout
 from roost.swarm.view import (
     View,
@@ -236,6 +236,19 @@ class Arrival:
         for trouble in await deny_nodes(self._writer, {self.docker_name: ()}):
             self._warn(f"{self.name} stays shut out of a node: {trouble}")
         self.denied = set()
+
+    async def resume_rollout(self, view: View) -> None:
+        """Swarm waits for ever for a new task whose node died. Only another spec ends that."""
+        service = view.services.get(self.key)
+        if service is None or service.update_state != "updating":
+            return
+        live = {key for key, node in view.model_nodes.items() if node.state.is_live}
+        new = (task for task in view.tasks_of(service) if task.id not in self.watch.earlier)
+        if any(holds_resources(task) and task.node_id not in live for task in new):
+            fields = {"Replicas": replicas_of(service)}
+            steering = Steering(why="resuming a rollout whose node has died", fields=fields)
+            await steer(self._writer, service.id, steering)
+            self.watch.expect_rollout()
 
     async def settle(self, view: View, service: Service) -> None:
         """Leaves `roost rollback` the spec from before the last deploy that changed something."""

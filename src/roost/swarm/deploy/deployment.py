@@ -303,6 +303,7 @@ class Deployment:
 
     async def _let_swarm_place(self, arrival: Arrival, trouble: str) -> None:
         await arrival.reopen_nodes()
+        await arrival.resume_rollout(await self._look())
         self._warn(f"Swarm places the rest of {arrival.name}'s tasks: {trouble}")
         arrival.watch.begin()
 
