@@ -5,7 +5,7 @@ import json
 from typing import Any
 
 from roost.docker.swarm_lists import RawSwarm
-from roost.formats.docker_json.overlays import NUDGE_PREFIX
+from roost.formats.node_labels import NUDGE_PREFIX
 from roost.swarm.deciding import Circumstances, decide
 from roost.swarm.view import Observer
 
