@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from roost.docker.swarm_lists import list_tasks
 from roost.formats.docker_json import Service, Task
 from roost.formats.docker_json.overlays import STEERING_LABEL, essence, overlay_in
-from roost.formats.docker_json.tasks import is_running, is_wanted
+from roost.formats.docker_json.tasks import is_running, is_untried, is_wanted
 from roost.swarm.errors import Inexact, Outdated, Unsafe
 from roost.swarm.steering import (
     NO_PLATFORM,
@@ -390,8 +390,7 @@ async def _remove(
 
 def _is_undecided(task: Task) -> bool:
     """Swarm is about to restart it or to give it a node, which changes whom it would remove."""
-    is_untried = not task.node_id and not task.status.err
-    return is_wanted(task) and (is_untried or task.status.state in ("failed", "rejected"))
+    return is_untried(task) or (is_wanted(task) and task.status.state in ("failed", "rejected"))
 
 
 def _pending(tasks: Sequence[Task]) -> list[Task]:

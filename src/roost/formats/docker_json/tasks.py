@@ -39,6 +39,11 @@ def is_running(task: Task) -> bool:
     return task.status.state == "running" and is_wanted(task)
 
 
+def is_untried(task: Task) -> bool:
+    """Whether Swarm has yet to look for a node for it."""
+    return is_wanted(task) and not task.node_id and not task.status.err
+
+
 def reported_at(task: Task) -> float:
     """When it came to its state, in seconds since the epoch. Never, if that is not known."""
     try:

@@ -18,7 +18,7 @@ from roost.formats.docker_json.overlays import (
     same_to_user,
     without_overlay,
 )
-from roost.formats.docker_json.tasks import holds_resources, is_wanted
+from roost.formats.docker_json.tasks import holds_resources, is_untried, is_wanted
 from roost.formats.node_labels import (
     data_constraint,
     deny_constraint,
@@ -184,9 +184,8 @@ class Arrival:
     def is_being_placed(self, view: View, service: Service) -> bool:
         """Whether Swarm has yet to make its new tasks, or to try the nodes for them."""
         wanted = [task for task in view.tasks_of(service) if is_wanted(task)]
-        is_untried = any(not task.node_id and not task.status.err for task in wanted)
         is_short = len({task.slot for task in wanted}) < replicas_of(service)
-        return self.has_count and (is_untried or is_short) and self.watch.is_early
+        return self.has_count and (is_short or any(map(is_untried, wanted))) and self.watch.is_early
 
     def lost_node(self, view: View) -> str | None:
         for name in self.planned:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from roost.docker import DockerClient
-from roost.formats.docker_json.tasks import is_wanted
+from roost.formats.docker_json.tasks import is_untried
 from roost.swarm.board import read_board
 from roost.swarm.deciding import checked_plan, paused_workloads
 from roost.swarm.errors import Outdated
@@ -49,7 +49,7 @@ class Session:
         tasks = (task for name in managed(view) for task in view.tasks_of(view.services[name]))
         return (
             bool(fencing)
-            or any(is_wanted(task) and not (task.node_id or task.status.err) for task in tasks)
+            or any(map(is_untried, tasks))
             or fencing.waiting
             or any(
                 s.is_updating and not s.has_paused_update for s in (*awaited, *leftovers.deferred)
