@@ -77,6 +77,28 @@ def test_a_move_that_is_dropped_takes_the_new_task_from_among_healthy_ones(swarm
     assert len(slots(swarm, "s_api")) == 5
 
 
+def test_a_dropped_moves_task_stands_in_while_another_replica_starts(swarm):
+    deploy_away_from_home(
+        swarm, api=service(replicas=2, constraints=PREFERS_A, extra=healthy_on("b"))
+    )
+    controller = Controller(swarm)
+    controller.says("move")
+    set_availability(swarm, "pause", "b", "a")
+    swarm.docker("kill", containers_of(swarm, "s_api", "b")[0], node="b")
+    wait_for(lambda: containers_of(swarm, "s_api", "m"))
+    swarm.roost("pause")
+    controller.says("move-dropped")
+    make_healthy(swarm, "s_api", "a")
+    wait_for(lambda: len(swarm.task_ids("s_api")) == 2)
+    controller.looks_again()
+    assert len(slots(swarm, "s_api")) == 3
+    with sampled(lambda: swarm.healthy("s_api").total()) as healthy:
+        make_healthy(swarm, "s_api", "m")
+        wait_until_released(swarm)
+    assert min(healthy) == 2
+    assert slots(swarm, "s_api") == [1, 2]
+
+
 def test_a_user_who_scales_to_the_count_that_a_move_has_gets_that_count(swarm):
     deploy_away_from_home(swarm, api=service(constraints=PREFERS_A, extra=healthy_on("b")))
     controller = Controller(swarm)

@@ -317,6 +317,9 @@ class Controller:
             waiting[agenda.shut.workload] = f"another service to be gone from {agenda.shut.target}"
         for name, what in waiting.items():
             yield "wait", {"service": view.services[name].spec.name, "for": what}
+        for service in agenda.leftovers.standing_in:
+            what = "a replica to start, before it removes a dropped move's task"
+            yield "wait", {"service": service.spec.name, "for": what}
         if self._lease.rival and self._has_work(view, agenda):
             yield "wait", {"for": f"the lease, which the {self._lease.rival} has"}
         for obstacle in agenda.fencing.obstacles:

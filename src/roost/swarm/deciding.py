@@ -64,7 +64,7 @@ class Agenda(Struct, frozen=True, kw_only=True):
     @property
     def is_timed(self) -> bool:
         """Whether the same view may call for something else a moment later."""
-        return self.fencing.waiting or self.is_alert
+        return self.fencing.waiting or self.is_alert or bool(self.leftovers.standing_in)
 
     @property
     def awaits_handover(self) -> bool:
@@ -95,7 +95,7 @@ def decide(view: View, given: Circumstances) -> Agenda:
     if trips and (_awaits_a_rollout(view, trips) or (before and refusal(view, trips))):
         trips = ()
     return Agenda(
-        leftovers=find_leftovers(view, {*own, *given.claimed}),
+        leftovers=find_leftovers(view, {*own, *given.claimed}, patient=given.stays),
         fencing=fencing_for(view, before, (*given.under_way, *trips), given),
         trips=trips,
         shut=next((t for t in trips if not is_open(view, t.workload, t.target)), None),

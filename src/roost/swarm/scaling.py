@@ -9,6 +9,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from itertools import chain
 from typing import Any, TypeAlias
 
 from msgspec import Struct
@@ -43,6 +44,10 @@ _SECONDS_TO_REPORT = 5
 _LOOK_EVERY = 0.05
 # Swarm draws one of a node's tasks for a twin; among up to eight, each at least one time in eight.
 _MOST_DRAWS = 200
+
+
+class _TooEarly(Exception):
+    pass
 
 
 class Wave(Struct, frozen=True):
@@ -205,27 +210,52 @@ async def remove_one(
         await let_go(writer, service, held)
 
 
-async def unwind(writer: Writer, service_id: str) -> bool:
-    """Undoes any steering, and says whether there was some. A move's added tasks go first."""
+async def unwind(writer: Writer, service_id: str, *, patient: bool = False) -> bool:
+    """Undoes any steering, and says whether it did. A move's added tasks go first.
+
+    A `patient` caller comes back, so those stay while `is_replica_starting`.
+    """
     found, service = await writer.read(service_id)
     overlay = overlay_in(service.spec.labels, STEERING_LABEL)
     if overlay is None:
         return False
     owed, count = overlay.fields.get("Replicas", (0, 0))
-    is_kept = has_kept_its_added_tasks(found)
-    if overlay.slots and count == replicas_of(service) and not is_kept:
-        steering = Steering(why=overlay.why, slots=overlay.slots, fields={"Replicas": count})
+    is_kept, added = has_kept_its_added_tasks(found), overlay.slots
+    if added and count == replicas_of(service) and not is_kept:
+        steering = Steering(why=overlay.why, slots=added, fields={"Replicas": count})
         if "Platforms" in overlay.fields:
             await _drop_twins(writer, service, steering, None)
         silent = await _silent_nodes(writer, service)
-        for _ in range(count - owed):
-            steering = await remove_one(
-                writer, service, steering, lambda slots: _least_useful(slots, overlay.slots, silent)
-            )
+
+        def victims(slots: Slots) -> Collection[int]:
+            if patient and is_replica_starting(list(chain(*slots.values())), added):
+                raise _TooEarly
+            return _least_useful(slots, added, silent)
+
+        try:
+            for _ in range(count - owed):
+                steering = await remove_one(writer, service, steering, victims)
+        except _TooEarly:
+            if overlay.constraints:
+                await steer(writer, service_id, steering, expect=essence(found["Spec"]))
+            await let_go(writer, service)
+            return False
     await release(writer, service_id, replicas=replicas_of(service) if is_kept else None)
     await let_go(writer, service)
     await requeue_pending(writer, service_id)
     return True
+
+
+def is_replica_starting(tasks: Sequence[Task], added: Collection[int]) -> bool:
+    """Whether it is a bad moment to remove a dropped move's `added` slots.
+
+    Swarm picks by which tasks run, and a starting one may run, or have run, before it picks. Once
+    all the others run, any pick leaves enough. A task that no node takes is picked for certain.
+    """
+    wanted = list(filter(is_wanted, tasks))
+    return not any(task.status.err and not task.node_id for task in wanted) and not all(
+        is_running(task) for task in wanted if task.slot not in added
+    )
 
 
 def has_kept_its_added_tasks(found: Mapping[str, Any]) -> bool:

@@ -8,14 +8,18 @@ from msgspec import Struct
 
 from roost.docker import DockerClient
 from roost.formats.docker_json import Service
-from roost.formats.docker_json.overlays import STEERING_LABEL, overlay_in
+from roost.formats.docker_json.overlays import STEERING_LABEL, Overlay, overlay_in
+from roost.formats.docker_json.tasks import epoch_seconds
 from roost.formats.node_labels import HELD_LABEL
 from roost.swarm import history
 from roost.swarm.errors import Inexact, Outdated, Unsafe
-from roost.swarm.scaling import unwind
+from roost.swarm.scaling import is_replica_starting, unwind
 from roost.swarm.steering import reactivate
 from roost.swarm.view import View, has_unplaced_replica, is_damaged, is_steered
 from roost.swarm.writer import Writer
+
+# A replica that never gets healthy must not keep the count raised for good.
+_SECONDS_TO_STAND_IN = 300
 
 
 class Leftovers(Struct, frozen=True):
@@ -27,6 +31,10 @@ class Leftovers(Struct, frozen=True):
     """A stock rollback of these would bring steering back."""
     deferred: tuple[Service, ...] = ()
     """Steered, but a write would resume or upset a user's rollout."""
+    standing_in: tuple[Service, ...] = ()
+    """With a dropped move's added task, which stays while another replica starts."""
+    patient: bool = False
+    """Whether those are waited for."""
 
     def __bool__(self) -> bool:
         return bool(self.steered or self.held_nodes or self.armed)
@@ -44,20 +52,21 @@ def awaits_its_rollout(service: Service) -> bool:
     roost's own updates never pause. A count alone forbids nothing, and so can wait.
     """
     overlay = overlay_in(service.spec.labels, STEERING_LABEL)
-    is_harmless = overlay and not overlay.constraints and overlay.fields.keys() <= {"Replicas"}
-    return service.has_paused_update or (service.is_updating and bool(is_harmless))
+    return service.has_paused_update or (service.is_updating and _is_only_a_count(overlay))
 
 
-def find_leftovers(view: View, claimed: Collection[str]) -> Leftovers:
+def find_leftovers(view: View, claimed: Collection[str], *, patient: bool = False) -> Leftovers:
     """`claimed` has Docker's names of the services that a live roost is at work on."""
-    steered, armed, deferred = list[Service](), list[Service](), list[Service]()
+    steered, armed, deferred, standing_in = (list[Service]() for _ in range(4))
     for service in view.services.values():
         if not is_steered(service) and STEERING_LABEL not in service.previous_labels:
             continue
         if service.spec.name in claimed or service.is_job or is_damaged(service):
             continue
-        if is_steered(service):
-            (deferred if awaits_its_rollout(service) else steered).append(service)
+        if is_steered(service) and awaits_its_rollout(service):
+            deferred.append(service)
+        elif is_steered(service):
+            (standing_in if patient and _stands_in(view, service) else steered).append(service)
         elif not service.is_updating and not has_unplaced_replica(view.tasks_of(service)):
             armed.append(service)
     held = [
@@ -67,7 +76,9 @@ def find_leftovers(view: View, claimed: Collection[str]) -> Leftovers:
         and holder not in claimed
         and all(holder != service.spec.name for service in deferred)
     ]
-    return Leftovers(tuple(steered), tuple(held), tuple(armed), tuple(deferred))
+    return Leftovers(
+        tuple(steered), tuple(held), tuple(armed), tuple(deferred), tuple(standing_in), patient
+    )
 
 
 async def tidy(writer: Writer, view: View, leftovers: Leftovers) -> bool:
@@ -75,7 +86,8 @@ async def tidy(writer: Writer, view: View, leftovers: Leftovers) -> bool:
     is_changed = False
     for service in leftovers.steered:
         try:
-            if await unwind(writer, service.id):
+            patient = leftovers.patient and _is_recently_written(view, service)
+            if await unwind(writer, service.id, patient=patient):
                 is_changed = True
                 event, fields = _steered(service)
                 writer.report(event, **fields)
@@ -108,6 +120,25 @@ async def discard_orphaned_history(client: DockerClient) -> None:
     for config in configs:
         if config["Spec"]["Labels"][history.SAVED_LABEL] not in existing:
             await history.discard(client, config["ID"])
+
+
+def _is_only_a_count(overlay: Overlay | None) -> bool:
+    return bool(overlay and not overlay.constraints and overlay.fields.keys() <= {"Replicas"})
+
+
+def _is_recently_written(view: View, service: Service) -> bool:
+    return abs(view.now - epoch_seconds(service.updated_at)) < _SECONDS_TO_STAND_IN
+
+
+def _stands_in(view: View, service: Service) -> bool:
+    overlay = overlay_in(service.spec.labels, STEERING_LABEL)
+    return (
+        overlay is not None
+        and bool(overlay.slots)
+        and _is_only_a_count(overlay)
+        and _is_recently_written(view, service)
+        and is_replica_starting(view.tasks_of(service), overlay.slots)
+    )
 
 
 def _steered(service: Service) -> tuple[str, dict[str, Any]]:

@@ -235,6 +235,7 @@ class PreviousSpec(_Object, frozen=True):
 class Service(_Object, frozen=True):
     id: str = field(name="ID")
     version: Version = Version()
+    updated_at: str = ""
     spec: ServiceSpec = ServiceSpec()
     job_status: JobStatus | None = None
     previous_spec: PreviousSpec | None = None

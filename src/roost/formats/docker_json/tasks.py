@@ -45,9 +45,14 @@ def is_untried(task: Task) -> bool:
 
 
 def reported_at(task: Task) -> float:
-    """When it came to its state, in seconds since the epoch. Never, if that is not known."""
+    """When it came to its state."""
+    return epoch_seconds(task.status.timestamp)
+
+
+def epoch_seconds(timestamp: str) -> float:
+    """Never, if it is not known."""
     try:
-        return datetime.fromisoformat(task.status.timestamp).timestamp()
+        return datetime.fromisoformat(timestamp).timestamp()
     except ValueError:
         return math.inf
 

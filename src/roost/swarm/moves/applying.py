@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from roost.swarm.board import read_board
 from roost.swarm.deciding import Circumstances, circumstances, fencing_for, movable_now, refusal
-from roost.swarm.errors import Outdated
+from roost.swarm.errors import TROUBLES, Outdated
 from roost.swarm.fences import apply_fences, is_open
 from roost.swarm.lease import Lease
 from roost.swarm.moves.flight import Flight
@@ -29,6 +29,18 @@ class Applier:
 
     async def carry_out(self, steps: Sequence[Sequence[Trip]]) -> Result:
         """Stops at the first that doesn't arrive, since later ones may rest on it."""
+        try:
+            result = await self._make_all(steps)
+            if result.ending is not Ending.ARRIVED:
+                await self._clear_up(patient=True)
+        except BaseException:
+            with suppress(*TROUBLES):
+                await self._clear_up(patient=False)
+            raise
+        await self._close_fences()
+        return result
+
+    async def _make_all(self, steps: Sequence[Sequence[Trip]]) -> Result:
         result = Result(Ending.ARRIVED)
         for trips in steps:
             for _ in range(_MOST_ELECTIONS):
@@ -36,8 +48,23 @@ class Applier:
                     break
             if result.ending is not Ending.ARRIVED:
                 break
-        await self._close_fences()
         return result
+
+    async def _clear_up(self, *, patient: bool) -> None:
+        """With no controller, nobody else would take a dropped move's added task away."""
+        deadline = time.monotonic() + _SECONDS_TO_GET_READY
+        while True:
+            view, given = await self._look()
+            patient = patient and time.monotonic() < deadline
+            leftovers = find_leftovers(view, given.claimed, patient=patient)
+            if leftovers.steered:
+                async with self._lease.held(self._waiting):
+                    view, given = await self._look()
+                    leftovers = find_leftovers(view, given.claimed, patient=patient)
+                    await tidy(self._writer, view, leftovers)
+            if not patient or not (leftovers.steered or leftovers.standing_in):
+                return
+            await asyncio.sleep(_LOOK_EVERY)
 
     async def _make(self, trips: Sequence[Trip]) -> Result:
         """Waits for what the last move stopped to be gone, and for the fences to open."""
@@ -67,7 +94,7 @@ class Applier:
         self, view: View, given: Circumstances, trips: Sequence[Trip]
     ) -> str | None:
         names, services = frozenset(trip.workload for trip in trips), view.services
-        if await tidy(self._writer, view, find_leftovers(view, given.claimed)):
+        if await tidy(self._writer, view, find_leftovers(view, given.claimed, patient=True)):
             return "steering that was left behind is being undone"
         if obstacle := refusal(view, trips):
             return obstacle

@@ -48,7 +48,10 @@ class Flight:
         self._why_called_off = why
 
     async def run(self, timeout: float, begun: Callable[[], None] = lambda: None) -> Result:
-        """However it ends, no steering is left, unless the Swarm can't be written to."""
+        """However it ends, nothing stays forbidden, unless the Swarm can't be written to.
+
+        The caller must `tidy` afterwards: an added task stays while another replica starts.
+        """
         outages = self._writer.client.outages
         try:
             await self._start_all(timeout, begun)
@@ -147,7 +150,7 @@ class Flight:
                     found, service = await writer.read(leg.service.id)
                     is_users = essence(found["Spec"]) != self._authored[leg.trips[0].workload]
                     if not (is_users and awaits_its_rollout(service)):
-                        await scaling.unwind(writer, service.id)
+                        await scaling.unwind(writer, service.id, patient=True)
                 await let_go(writer, leg.service)
 
     async def _make_owed_rollbacks(self) -> None:
