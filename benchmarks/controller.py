@@ -14,10 +14,9 @@ from datetime import datetime
 from pathlib import Path
 
 from benchmarks.recorded_swarm import NODES, REPLICAS, SERVICES, RecordedSwarm
-from roost.swarm.deciding import Circumstances, decide
-from roost.swarm.view import Observer
-from tests.labs import DockerLab, LabUnavailable, wait_for
-from tests.swarm.live import (
+from roost.backends.swarm.deciding import Circumstances, decide
+from roost.backends.swarm.view import Observer
+from tests.backends.swarm.live import (
     PREFERS_JETSON,
     Controller,
     create_on,
@@ -26,6 +25,7 @@ from tests.swarm.live import (
     wait_for_state,
     wait_until_released,
 )
+from tests.labs import DockerLab, LabUnavailable, wait_for
 
 SETTLE = 5
 TARGETS = {"pass": 0.2, "memory": 80, "cpu": 1, "home": 5}
@@ -39,10 +39,10 @@ def time_passes(recorded: RecordedSwarm, runs: int) -> tuple[float, float]:
         recorded.tasks[0] = {**recorded.tasks[0], "Version": {"Index": number}}
         raw = recorded.raw()
         started = time.process_time()
-        agenda = decide(observer.view_of(raw, 0), Circumstances())
+        decision = decide(observer.view_of(raw, 0), Circumstances())
         times.append(time.process_time() - started)
-        if agenda.trips or agenda.fencing:
-            raise RuntimeError(f"the recorded Swarm is not settled: {agenda}")
+        if decision.moves or decision.fencing:
+            raise RuntimeError(f"the recorded Swarm is not settled: {decision}")
     return times[0], statistics.median(times[1:])
 
 

@@ -14,12 +14,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from roost import engine
+from roost.backends.gateway.fleet import Fleet
+from roost.backends.gateway.inventory import KnownContainer
+from roost.backends.gateway.placing import Placer
 from roost.formats.docker_json.containers import ContainerFacts, facts_of_create, read_container
 from roost.formats.docker_json.engines import Declaration, read_engine
-from roost.gateway.fleet import Fleet
-from roost.gateway.inventory import Container
-from roost.gateway.placing import Placement
-from roost.model import Node, NodeState, Problem, Strategy
+from roost.model import NodeInfo, NodeState, Problem, Strategy
 
 REPLICAS = 10
 SERVICES = 5
@@ -44,7 +44,7 @@ RULES: dict[str, Rules] = {
 }
 
 
-def make_nodes(count: int) -> list[Node]:
+def make_nodes(count: int) -> list[NodeInfo]:
     nodes = []
     for number in range(count):
         disk = "ssd" if number % 4 else "hdd"
@@ -68,15 +68,15 @@ def make_facts(project: str, service: str, number: int, rules: Rules) -> Contain
     return facts_of_create(body, f"{project}_{service}_{number}")
 
 
-def made(facts: ContainerFacts, node: str) -> Container:
+def made(facts: ContainerFacts, node: str) -> KnownContainer:
     container_id = hashlib.sha256(facts.name.encode()).hexdigest()
-    return Container(engine=node, facts=replace(facts, id=container_id), state="running")
+    return KnownContainer(engine=node, facts=replace(facts, id=container_id), state="running")
 
 
-def fill(nodes: list[Node], containers: int) -> Fleet:
+def fill(nodes: list[NodeInfo], containers: int) -> Fleet:
     """Four in five containers have rules, and each service has a selector of its own."""
     fleet, kinds = Fleet(), list(RULES.values())
-    fleet.inventory.roster.set_nodes(nodes)
+    fleet.inventory.compiled.set_nodes(nodes)
     for index in range(containers):
         service, number = divmod(index, REPLICAS)
         project, kind = divmod(service, SERVICES)
@@ -88,12 +88,12 @@ def fill(nodes: list[Node], containers: int) -> Fleet:
 def decide(fleet: Fleet, facts: ContainerFacts) -> float:
     """Milliseconds to read the rules, choose, check the choice and book it."""
     began = time.perf_counter()
-    node = Placement(fleet, Strategy.SPREAD, facts, (), facts.networks).choose()
+    node = Placer(fleet, Strategy.SPREAD, facts, (), facts.networks).choose()
     fleet.inventory.put(made(facts, node))
     return (time.perf_counter() - began) * 1000
 
 
-def plan_afresh(fleet: Fleet, nodes: list[Node], facts: ContainerFacts) -> float:
+def plan_afresh(fleet: Fleet, nodes: list[NodeInfo], facts: ContainerFacts) -> float:
     running = [
         replace(read_container(each.facts).workload, running={each.engine: 1})
         for each in fleet.inventory.containers.values()
@@ -133,7 +133,7 @@ def main() -> None:
     changes |= {"one engine leaves": nodes[1:], "one engine joins": nodes}
     for title, changed in changes.items():
         began = time.perf_counter()
-        fleet.inventory.roster.set_nodes(changed)
+        fleet.inventory.compiled.set_nodes(changed)
         show(title, [(time.perf_counter() - began) * 1000])
     if not options.no_peer:
         facts = make_facts("peer", "web", 1, RULES["glob"])

@@ -4,10 +4,10 @@ import copy
 import json
 from typing import Any
 
-from roost.docker.swarm_lists import RawSwarm
+from roost.backends.swarm.deciding import Circumstances, decide
+from roost.backends.swarm.view import Observer
+from roost.clients.docker.swarm_lists import RawSwarm
 from roost.formats.node_labels import NUDGE_PREFIX
-from roost.swarm.deciding import Circumstances, decide
-from roost.swarm.view import Observer
 
 Object = dict[str, Any]
 

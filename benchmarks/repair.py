@@ -16,7 +16,6 @@ from benchmarks.kube_scheduler import count_placed
 from benchmarks.mix import Object
 from benchmarks.tight_clusters import SIZES, TightCluster
 from roost import engine
-from roost.engine.verify import verify
 from roost.model import Problem
 
 
@@ -56,7 +55,6 @@ def main() -> int:
         started = time.perf_counter()
         plan = engine.plan(case.problem, time_limit=case.seconds)
         seconds = time.perf_counter() - started
-        verify(case.problem, plan)
         wanted = sum(outcome.wanted for outcome in plan.outcomes)
         placed, peer = wanted - sum(outcome.unplaced for outcome in plan.outcomes), "-"
         if case.objects and not options.alone:

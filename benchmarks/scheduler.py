@@ -16,7 +16,7 @@ from pathlib import Path
 
 from benchmarks.kube_scheduler import fill_queue, time_scheduler
 from benchmarks.mix import REPLICATED, Object, add_mix_options, make_deployments, make_nodes
-from roost.kube import KubeClient, find_access, object_path
+from roost.clients.kube import KubeClient, find_access, object_path
 from tests.labs import KubeLab, wait_for
 
 PODS = 6000

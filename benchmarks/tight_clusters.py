@@ -7,8 +7,8 @@ from pathlib import Path
 from random import Random
 
 from benchmarks.mix import HOST, ZONE, ZONES, Object
-from roost.formats.load import load_problem
-from roost.formats.reading import Options
+from roost.formats.reading import ReadOptions
+from roost.inputs import load as loading
 from roost.model import Problem
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -41,7 +41,7 @@ class TightCluster:
             files = [Path(folder, "work.json"), Path(folder, "nodes.json")]
             for file, items in zip(files, (self.deployments, self.nodes), strict=True):
                 file.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
-            return load_problem([str(files[0])], [str(files[1])], Options())
+            return loading.load([str(files[0])], [str(files[1])], ReadOptions()).problem
 
     def _add_workload(self) -> None:
         dice = self._dice

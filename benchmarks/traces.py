@@ -16,12 +16,12 @@ from roost.model import (
     CPU,
     MEMORY,
     Apart,
-    Node,
+    NodeInfo,
     On,
     OneOf,
     Problem,
     Request,
-    Workload,
+    WorkloadInfo,
     equals,
     keys,
 )
@@ -41,7 +41,7 @@ def _requests(**amounts: int) -> tuple[Request, ...]:
 def gpu_problem(folder: Path, variant: str) -> Problem:
     """One batch. A node's GPUs are pooled in thousandths, and alike pods are one workload."""
     nodes = tuple(
-        Node(
+        NodeInfo(
             row["sn"],
             {keys.NODE_NAME: row["sn"], _MODEL: row["model"]},
             {
@@ -62,7 +62,7 @@ def gpu_problem(folder: Path, variant: str) -> Problem:
         for r in _rows(folder / f"openb_pod_list_{variant}.csv")
     )
     workloads = tuple(
-        Workload(
+        WorkloadInfo(
             name=f"shape-{number}",
             replicas=count,
             requests=_requests(cpu=cpu, memory=memory, gpu=gpu),
@@ -75,10 +75,10 @@ def gpu_problem(folder: Path, variant: str) -> Problem:
 
 def tianchi_problem(folder: Path, size: int) -> Problem:
     nodes = tuple(
-        Node(f"n{n}", {keys.NODE_NAME: f"n{n}"}, {CPU: 64, MEMORY: 128}) for n in range(size)
+        NodeInfo(f"n{n}", {keys.NODE_NAME: f"n{n}"}, {CPU: 64, MEMORY: 128}) for n in range(size)
     )
     workloads = tuple(
-        Workload(
+        WorkloadInfo(
             name=row["app_id"],
             attributes={keys.WORKLOAD: row["app_id"]},
             replicas=int(row["nb_instances"]),

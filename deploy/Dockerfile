@@ -2,19 +2,19 @@
 #
 #   docker build -f deploy/Dockerfile -t roost .
 #
-# BASE is Debian 12 or later, or any image that has Python 3.11 or later with venv.
+# BASE is Debian 13 or later, or any image that has Python 3.11 or later with venv.
 # With wheels in deploy/wheels/, pip uses only those.
-ARG BASE=debian:12-slim
+ARG BASE=debian:13-slim
 
 FROM ${BASE} AS base
-# NumPy has no wheel for arm/v7 and is slow to compile, so it and PyYAML come from Debian.
+# NumPy has no wheel for arm/v7 and is slow to compile, so it, PyYAML and RE2 come from Debian.
 RUN command -v python3 || ( \
       apt-get update \
-      && apt-get install -y --no-install-recommends python3 python3-numpy python3-yaml \
+      && apt-get install -y --no-install-recommends python3 python3-numpy python3-yaml python3-re2 \
       && rm -rf /var/lib/apt/lists/* )
 
 FROM base AS build
-# msgspec has no wheel for arm/v7 either, and no package in Debian 12, so it needs a compiler.
+# msgspec has no wheel for arm/v7 either, so it needs a compiler.
 RUN python3 -c 'import ensurepip' 2>/dev/null || ( \
       apt-get update \
       && apt-get install -y --no-install-recommends \

@@ -7,41 +7,37 @@ from importlib import import_module
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from roost.intent.compose.writing import to_compose
-    from roost.intent.errors import Approximated, CannotExpress
-    from roost.intent.kubernetes.patches import to_patch
-    from roost.intent.kubernetes.writing import to_kubernetes
-    from roost.intent.labels import Comparison, Label, Match
-    from roost.intent.manifests.collection import Manifests
-    from roost.intent.nodes import Effect, LabeledNode, NamedNode, Node, TaintedNode, Topology
-    from roost.intent.planning.asking import explain, plan, rebalance
-    from roost.intent.planning.cluster import Cluster
-    from roost.intent.planning.findings import Finding, check
-    from roost.intent.planning.results import Explanation, Move, Plan, Reason, Rebalancing
-    from roost.intent.pods import Namespaces, Pods
-    from roost.intent.rules import Rule
-    from roost.intent.updates import Recreate, Rolling
-    from roost.intent.verbs import Placeable, Spreadable
-    from roost.intent.workloads import CronJob, DaemonSet, Job, Pod, StatefulSet, Workload
+    from roost.api.checks import Approximated, CannotExpress
+    from roost.api.compose.writing import to_compose
+    from roost.api.kubernetes.patches import to_patch
+    from roost.api.kubernetes.writing import to_kubernetes
+    from roost.api.labels import Comparison, Label, Match
+    from roost.api.manifests.collection import Manifests
+    from roost.api.nodes import Effect, LabeledNode, NamedNode, Node, TaintedNode, Topology
+    from roost.api.planning.cluster import Cluster
+    from roost.api.planning.functions import Finding, check, explain, plan, rebalance
+    from roost.api.planning.results import Explanation, Move, Plan, Reason, Rebalancing
+    from roost.api.pods import Namespaces, Pods
+    from roost.api.updates import Recreate, Rolling
+    from roost.api.verbs import Placeable, Rule, Spreadable
+    from roost.api.workloads import CronJob, DaemonSet, Job, Pod, StatefulSet, Workload
 
 __version__ = "0.1.0"
 
 _NAMES_BY_MODULE = {
     "compose.writing": ("to_compose",),
-    "errors": ("Approximated", "CannotExpress"),
+    "checks": ("Approximated", "CannotExpress"),
     "kubernetes.patches": ("to_patch",),
     "kubernetes.writing": ("to_kubernetes",),
     "labels": ("Comparison", "Label", "Match"),
     "manifests.collection": ("Manifests",),
     "nodes": ("Effect", "LabeledNode", "NamedNode", "Node", "TaintedNode", "Topology"),
-    "planning.asking": ("explain", "plan", "rebalance"),
+    "planning.functions": ("Finding", "check", "explain", "plan", "rebalance"),
     "planning.cluster": ("Cluster",),
-    "planning.findings": ("Finding", "check"),
     "planning.results": ("Explanation", "Move", "Plan", "Reason", "Rebalancing"),
     "pods": ("Namespaces", "Pods"),
-    "rules": ("Rule",),
     "updates": ("Recreate", "Rolling"),
-    "verbs": ("Placeable", "Spreadable"),
+    "verbs": ("Placeable", "Rule", "Spreadable"),
     "workloads": ("CronJob", "DaemonSet", "Job", "Pod", "StatefulSet", "Workload"),
 }
 __all__ = [
@@ -91,7 +87,7 @@ if not TYPE_CHECKING:  # Or a type checker would take any misspelt name to exist
     def __getattr__(name: str) -> object:
         for module, names in _NAMES_BY_MODULE.items():
             if name in names:
-                return getattr(import_module(f"roost.intent.{module}"), name)
+                return getattr(import_module(f"roost.api.{module}"), name)
         raise AttributeError(f"module 'roost' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

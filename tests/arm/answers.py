@@ -13,11 +13,11 @@ import msgspec
 from click.testing import CliRunner
 from msgspec.structs import replace
 
+from roost.analysis.check import check
+from roost.analysis.fixes import with_fixes
 from roost.cli.main import main
-from roost.engine import cure, explain, plan, rebalance
-from roost.engine.findings import check
+from roost.engine import explain, plan, rebalance
 from roost.model import NODE, UNLIMITED, Strategy
-from tests.engine.problems import random_problem, tiny_problem
 
 INPUTS = [*sorted(Path("examples").glob("*/cluster.yml")), Path("tests/arm/scale-down/cluster.yml")]
 COMMANDS = (["plan"], ["explain"], ["check", "--survive", "node"], ["rebalance"])
@@ -51,6 +51,8 @@ def magnified(problem, factor):
 
 
 def problems(seeds):
+    from tests.engine.problems import random_problem, tiny_problem  # It asks whether RE2 is there.
+
     for seed in range(seeds):
         yield f"tiny {seed}", tiny_problem(seed)
         yield f"plain {seed}", random_problem(seed)
@@ -65,7 +67,7 @@ def on_random_problems(seeds):
         strategy = list(Strategy)[number % len(Strategy)]
         planned = plan(problem, strategy)
         names = sorted({each.name for each in problem.workloads if not each.terminating})
-        yield f"plan {name}", cure(problem, planned, strategy)
+        yield f"plan {name}", with_fixes(problem, planned, strategy)
         yield f"explain {name}", list(explain(problem, planned, names))
         yield f"check {name}", check(problem, planned, [NODE], (), strategy)
         yield f"rebalance {name}", rebalance(problem, strategy)

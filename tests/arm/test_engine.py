@@ -15,12 +15,12 @@ from tests.labs.arm import ROOT, run_on_arm
 pytestmark = [pytest.mark.lab, pytest.mark.usefixtures("arm_programs")]
 
 SEEDS = int(os.environ.get("ROOST_ARM_SEEDS", "8"))
+ENGINE_TESTS = ("tests/engine", "tests/analysis", "tests/backends/swarm/test_allocate.py")
 # Each needs more random problems than there is time to emulate. The comparisons cover their code.
 TOO_LONG = (
     "test_a_conflict_keeps_the_replica_out_and_needs_each_of_its_rules",
-    "test_a_cure_is_repeatable_and_changes_only_the_advice",
+    "test_fixes_are_repeatable_and_change_only_the_advice",
     "test_each_fix_places_the_replicas_at_no_cost_to_others",
-    "test_indexes_never_hide_a_match",
     "test_memory_does_not_grow_with_churn",
     "test_the_short_cut_hides_no_loss",
     "test_tiny_problems_nearly_always_get_the_best_end_in_the_fewest_moves",
@@ -49,7 +49,7 @@ def test_it_answers_as_this_machine_does(inputs):
 
 def test_the_engines_own_tests_pass(tmp_path):
     done = run_on_arm(
-        *("-m", "pytest", "tests/engine", "-q", "--tb=short", f"--basetemp={tmp_path}"),
+        *("-m", "pytest", *ENGINE_TESTS, "-q", "--tb=short", f"--basetemp={tmp_path}"),
         *("-m", "not lab", "-k", f"not ({' or '.join(TOO_LONG)})"),
         *("-p", "no:cacheprovider", "-p", "tests.arm.slow_clock"),
         CI="",  # The solver's tests are rightly skipped there.

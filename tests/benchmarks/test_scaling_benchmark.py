@@ -1,7 +1,6 @@
 """The scaling benchmark runs and names what misses a target, as does the command for all."""
 
-from benchmarks import __main__ as everything
-from benchmarks import scaling
+from benchmarks import __main__ as everything, scaling
 from benchmarks.mix import DENSE
 from benchmarks.roost_process import RoostRun
 

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 import roost as api
 from roost import engine
-from roost.engine.findings.losses import loss_findings
-from roost.engine.findings.settling import settled, without
+from roost.analysis.check.end_state import settled, without
+from roost.analysis.check.losses import loss_findings
 from roost.formats.sources import STDIN
 from roost.model import NODE, Mode, Origin, Strategy
-from roost.model.findings import Finding
+from roost.model.findings import CheckResult
 from roost.report.sarif import findings_sarif
 from tests.engine.problems import random_problem
 
@@ -296,7 +296,9 @@ def test_a_taint_shows_an_autoscaler_that_runs_elsewhere(check):
 
 
 def test_sarif_gives_standard_input_no_path():
-    finding = Finding("unplaceable", "error", "web", Origin("cpus: 9", STDIN, 3), "no room", "add")
+    finding = CheckResult(
+        "unplaceable", "error", "web", Origin("cpus: 9", STDIN, 3), "no room", "add"
+    )
     (result,) = json.loads(findings_sarif([finding], "1"))["runs"][0]["results"]
     assert result["locations"] == [{"logicalLocations": [{"fullyQualifiedName": "web"}]}]
 

@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 import yaml
 
+from roost.convert.to_kubernetes import compose_to_kubernetes
 from roost.formats.compose import load_project
-from roost.formats.reading import Options
+from roost.formats.reading import ReadOptions
 from roost.formats.sources import Source
-from roost.intent.lifting import compose_to_kubernetes
 from roost.model import InputError
-from tests.intent.kubectl import offline_kubectl
+from tests.api.kubectl import offline_kubectl
 
 SHOP = """\
 services:
@@ -38,7 +38,7 @@ services:
 
 
 def convert(text):
-    options = Options(stack="shop", run_as="stack")
+    options = ReadOptions(stack="shop", run_as="stack")
     return compose_to_kubernetes(load_project([Source("compose.yml", text)], options), options)
 
 

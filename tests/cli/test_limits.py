@@ -154,8 +154,8 @@ def test_a_large_file_is_refused_unread(refusal, tmp_path, start, size, words):
     assert refusal({}, "large").startswith(f"large: It is over {words}")
 
 
-def test_endless_zeros_are_no_text(refusal):
-    assert refusal({}, "/dev/zero").startswith("/dev/zero:1: This is not a text file")
+def test_endless_zeros_are_refused(refusal):
+    assert refusal({}, "/dev/zero").startswith("/dev/zero: It is over 128 MiB")
 
 
 @pytest.mark.parametrize(
@@ -191,8 +191,8 @@ def test_the_largest_cluster_in_view_is_within_the_limits(tmp_path):
     (tmp_path / "f").write_text(services(100, "image: w, scale: 15000"))
     (tmp_path / "c").write_text(f"nodes: [{{name: n, count: 50000, labels: {labels(20)}}}]")
     script = (
-        "from roost.formats.load import Options, load_problem;"
-        "problem = load_problem(['f'], ['c'], Options());"
+        "from roost.inputs.load import ReadOptions, load;"
+        "problem = load(['f'], ['c'], ReadOptions()).problem;"
         "print(len(problem.nodes), sum(each.replicas for each in problem.workloads))"
     )
     assert run(tmp_path, ["-c", script]).stdout.split() == ["50000", "1500000"]

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from roost import engine
 from roost.cli.terminal import Progress
+from roost.engine.search import planning
 
 PLAN = "plan -f examples/pi-and-jetson --cluster examples/pi-and-jetson/cluster.yml"
 
@@ -21,8 +22,8 @@ def run_process(line, **arguments):
 
 
 def test_a_plan_that_fails_verification_is_never_shown(roost, monkeypatch):
-    real_plan = engine.plan
-    monkeypatch.setattr(engine, "plan", lambda *given: replace(real_plan(*given), additions=()))
+    find = planning.find_plan
+    monkeypatch.setattr(planning, "find_plan", lambda *given: replace(find(*given), additions=()))
     result = roost(PLAN)
     assert (result.exit_code, result.stdout) == (70, "")
     assert "failed its check" in result.stderr
@@ -33,7 +34,7 @@ def test_a_plan_that_fails_verification_is_never_shown(roost, monkeypatch):
     [(KeyboardInterrupt, 130, "interrupted"), (KeyError, 70, "a fault in roost")],
 )
 def test_an_exception_ends_in_one_line(roost, monkeypatch, error, code, words):
-    def fail(*_):
+    def fail(*_, **__):
         raise error
 
     monkeypatch.setattr(engine, "plan", fail)
@@ -86,7 +87,7 @@ class Terminal(io.StringIO):
 def test_progress_shows_on_a_terminal_and_is_wiped(monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     terminal = Terminal()
-    with Progress(terminal, "Placing", interval=0.001):
+    with Progress(terminal, lambda: "Placing", interval=0.001):
         assert terminal.painted.wait(60)
     assert terminal.getvalue().startswith("\rPlacing")
     assert terminal.getvalue().endswith("\r\x1b[K")

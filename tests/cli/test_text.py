@@ -14,8 +14,8 @@ import yaml
 from click.testing import CliRunner
 
 from roost.cli.main import main
-from tests.docker.servers import make_certificates
-from tests.kube.relay import answer, serving
+from tests.clients.docker.servers import make_certificates
+from tests.clients.kube.relay import answer, serving
 from tests.labs import wait_for
 from tests.labs.docker import IMAGE
 from tests.labs.gateway import IDLE, LabGateway

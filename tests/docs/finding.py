@@ -19,7 +19,11 @@ from markdown_it import MarkdownIt
 from roost.cli.main import COMMANDS, main
 
 ROOT = Path(__file__).parents[2]
-PAGES = ["README.md", *sorted(str(p.relative_to(ROOT)) for p in (ROOT / "docs").rglob("*.md"))]
+PAGES = [
+    "README.md",
+    "CONTRIBUTING.md",
+    *sorted(str(p.relative_to(ROOT)) for p in (ROOT / "docs").rglob("*.md")),
+]
 _NOT_CODE = ("", "text", "yaml", "json", "jsonc")
 _LIKE_A_COMMAND = re.compile(
     r"^ *(\$ |(\w+=\S+ )*(roost|docker|kubectl|pip|pytest|python3?|(scripts|\.venv)/\S+) )", re.M

@@ -10,7 +10,7 @@ NOT_RUN = {
     r"scripts/test|\.ci/run|pytest ": "The suite can't run itself",
     r"python3? -m (benchmarks|tests)": "Takes minutes",
     r"(pip|pipx|uv tool) install ": "tests/install does that",
-    r"docker (buildx )?build |roost-stack\.yml": "tests/docker/check_image.py does; it is slow",
+    r"docker (buildx )?build |roost-stack\.yml": "tests/clients/docker/check_image.py does",
     r"completion (zsh|fish)": "Needs another shell",
 }
 

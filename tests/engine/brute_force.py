@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, product
 
-from roost.model import Plan, Problem
+from roost.model import PlanResult, Problem
 from tests.engine.naive import Naive, State, without
 
 
@@ -24,7 +24,7 @@ def end_states(naive: Naive) -> Iterator[State]:
         seen |= successors
 
 
-def wrongly_proven(problem: Problem, plan: Plan) -> set[str]:
+def wrongly_proven(problem: Problem, plan: PlanResult) -> set[str]:
     """The names marked `proven` that could have more, at no cost to equal or higher priority."""
     naive = Naive(problem)
     workloads = problem.workloads

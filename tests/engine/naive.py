@@ -11,20 +11,20 @@ from roost.model import (
     NOWHERE,
     Apart,
     Counted,
-    Effect,
     Mode,
     Near,
     NodeState,
     On,
     Outcome,
-    Plan,
+    PlanResult,
     Predicate,
     Problem,
-    Reason,
     Rule,
+    RuleReason,
     Spread,
     Step,
-    Topology,
+    TaintEffect,
+    TopologyKey,
     holds,
 )
 
@@ -58,13 +58,13 @@ class Naive:
     def hard(self, w: int) -> list[Rule]:
         return [rule for rule in self.workloads[w].rules if rule.weight is None]
 
-    def domain(self, n: int, *topologies: Topology) -> tuple[Hashable, ...] | None:
+    def domain(self, n: int, *topologies: TopologyKey) -> tuple[Hashable, ...] | None:
         attributes = self.nodes[n].attributes
         if all(topology.pooled or topology.key in attributes for topology in topologies):
             return tuple(attributes.get(topology.key) for topology in topologies)
         return None
 
-    def beside(self, state: State, n: int, selector: Predicate, topology: Topology) -> int:
+    def beside(self, state: State, n: int, selector: Predicate, topology: TopologyKey) -> int:
         here = self.domain(n, topology)
         return sum(
             here is not None and self.domain(m, topology) == here and self.picks(selector, v)
@@ -73,7 +73,7 @@ class Naive:
 
     def tainted(self, w: int, n: int, *, soft: bool = False) -> bool:
         return any(
-            (taint.effect is Effect.PREFER_NO_SCHEDULE) == soft
+            (taint.effect is TaintEffect.PREFER_NO_SCHEDULE) == soft
             and not any(toleration.covers(taint) for toleration in self.workloads[w].tolerations)
             for taint in self.nodes[n].taints
         )
@@ -252,7 +252,7 @@ class Naive:
                 unplaced=unplaced,
                 proven=False,
                 cost=cost,
-                unmet=(Reason(NOWHERE, "unmet"),) if cost else (),
+                unmet=(RuleReason(NOWHERE, "unmet"),) if cost else (),
             )
             outcomes.append(outcome)
         return tuple(outcomes)
@@ -290,10 +290,10 @@ class Naive:
         mine = [replica for replica in self.start if replica[0] == w]
         return sorted(set(combinations(mine, max(-self.missing(self.start, w), 0))))
 
-    def end_of(self, plan: Plan) -> State:
+    def end_of(self, plan: PlanResult) -> State:
         return without(self.start, replicas_of(plan.removals)) + replicas_of(plan.additions)
 
-    def accepts(self, plan: Plan) -> bool:
+    def accepts(self, plan: PlanResult) -> bool:
         removals = replicas_of(plan.removals)
         surplus = Counter({w: -self.missing(self.start, w) for w in self.staying})
         if without(removals, self.start) or Counter(w for w, _ in removals) != +surplus:
@@ -309,9 +309,9 @@ class Naive:
             and list(map(_facts, plan.outcomes)) == list(map(_facts, self.outcomes(state)))
         )
 
-    def plan(self, removals: State, additions: State) -> Plan:
+    def plan(self, removals: State, additions: State) -> PlanResult:
         """A plan that takes these steps, allowed or not, and tells the truth about the end."""
-        return Plan(
+        return PlanResult(
             outcomes=self.outcomes(without(self.start, removals) + additions),
             removals=tuple(Step(w, [n]) for w, n in removals),
             additions=tuple(Step(w, [n]) for w, n in additions),

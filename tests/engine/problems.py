@@ -19,13 +19,12 @@ from roost.model import (
     Apart,
     Compare,
     Counted,
-    Effect,
     Exists,
     Glob,
     InNetwork,
     Mode,
     Near,
-    Node,
+    NodeInfo,
     NodeState,
     Not,
     On,
@@ -40,22 +39,24 @@ from roost.model import (
     SameText,
     Spread,
     Taint,
+    TaintEffect,
     Toleration,
-    Topology,
+    TopologyKey,
     Value,
-    Workload,
+    WorkloadInfo,
     equals,
     keys,
 )
+from roost.model.patterns import has_re2
 
 ZONE, RACK, DISK, CORES = (keys.NODE_LABEL + name for name in ("zone", "rack", "disk", "cores"))
 APP, TIER = keys.LABEL + "app", keys.LABEL + "tier"
 APPS = ("web", "db", "cache")
 TOPOLOGIES = (
-    *(NODE, Topology(ZONE)) * 3,
-    Topology(ZONE, pooled=True),
-    Topology(RACK),
-    Topology(RACK, pooled=True),
+    *(NODE, TopologyKey(ZONE)) * 3,
+    TopologyKey(ZONE, pooled=True),
+    TopologyKey(RACK),
+    TopologyKey(RACK, pooled=True),
 )
 NODE_TESTS: tuple[Predicate, ...] = (
     equals(ZONE, "a"),
@@ -67,7 +68,7 @@ NODE_TESTS: tuple[Predicate, ...] = (
     Exists(keys.NODE_IMAGES),
     SameText(DISK, "SSD"),
     Glob(DISK, "*D"),
-    Regex(keys.NODE_NAME, "[0-2]$"),
+    Regex(keys.NODE_NAME, "[0-2]$" if has_re2() else "^n.*1$"),
     Compare(CORES, ">=", Decimal(4)),
     Compare(CORES, "<", Decimal(8), integer=True),
     InNetwork(keys.NODE_IP, "10.0.0.0/30"),
@@ -82,14 +83,16 @@ WORKLOAD_TESTS: tuple[Predicate, ...] = (
     SameText(TIER, "FRONT"),
     Glob(keys.WORKLOAD, "*/w1*"),
 )
-TAINTS = tuple(Taint(key, value, e) for key, value in (("gpu", ""), ("team", "a")) for e in Effect)
+TAINTS = tuple(
+    Taint(key, value, e) for key, value in (("gpu", ""), ("team", "a")) for e in TaintEffect
+)
 TOLERATIONS = (
     Toleration(),
     Toleration("gpu"),
     Toleration("team", "a"),
     Toleration("team", "b"),
-    Toleration(effect=Effect.NO_SCHEDULE),
-    Toleration("gpu", "", Effect.PREFER_NO_SCHEDULE),
+    Toleration(effect=TaintEffect.NO_SCHEDULE),
+    Toleration("gpu", "", TaintEffect.PREFER_NO_SCHEDULE),
 )
 PORTS = (Port(80), Port(80, "udp"), Port(80, "tcp", "10.0.0.1"), Port(80, "tcp", "::1"), Port(443))
 
@@ -122,7 +125,7 @@ class _Generator:
     def problem(self, most_nodes: int, most_workloads: int) -> Problem:
         count = 0 if self.chance(0.01) else self.random.randint(1, most_nodes)
         nodes = tuple(map(self.node, range(count)))
-        workloads: list[Workload] = []
+        workloads: list[WorkloadInfo] = []
         for index in range(self.random.randint(1, most_workloads)):
             if workloads and self.chance(0.3):
                 workload = self.relative(index, self.random.choice(workloads))
@@ -131,7 +134,7 @@ class _Generator:
             workloads.append(replace(workload, running=self.running(workload, nodes)))
         return Problem(nodes, tuple(workloads))
 
-    def node(self, index: int) -> Node:
+    def node(self, index: int) -> NodeInfo:
         pick = self.random.choice
         attributes: dict[str, Value] = {
             keys.NODE_NAME: f"n{index}",
@@ -153,9 +156,9 @@ class _Generator:
             capacity["gpu"] = pick((0, 1, 2))
         taints = self.random.sample(TAINTS, pick((1, 1, 2))) if self.obstacle(0.35) else ()
         state = pick(list(NodeState)) if self.obstacle(0.35) else NodeState.READY
-        return Node(f"n{index}", attributes, capacity, tuple(taints), state)
+        return NodeInfo(f"n{index}", attributes, capacity, tuple(taints), state)
 
-    def workload(self, index: int) -> Workload:
+    def workload(self, index: int) -> WorkloadInfo:
         pick, sample = self.random.choice, self.random.sample
         name, namespace, app = f"w{index}", pick(("shop", "shop", "ops")), pick(APPS)
         attributes: dict[str, Value] = {
@@ -172,7 +175,7 @@ class _Generator:
             ("gpu", 1, 0.15 * self.harshness),
         )
         selves = (equals(APP, app), equals(keys.WORKLOAD, f"{namespace}/{name}"))
-        return Workload(
+        return WorkloadInfo(
             name=name,
             attributes=attributes,
             replicas=0 if self.chance(0.05) else self.random.randint(1, self.most_replicas),
@@ -187,7 +190,7 @@ class _Generator:
             given=self.chance(0.9),
         )
 
-    def relative(self, index: int, other: Workload) -> Workload:
+    def relative(self, index: int, other: WorkloadInfo) -> WorkloadInfo:
         """A bare pod like the other, its next revision, or a stranger with its name."""
         kinship = self.random.randrange(4)
         if kinship == 0:
@@ -197,7 +200,7 @@ class _Generator:
             return replace(other, replicas=replicas, terminating=self.chance(0.2))
         return replace(other, name=f"w{index}", replicas=1)
 
-    def running(self, workload: Workload, nodes: tuple[Node, ...]) -> dict[str, int]:
+    def running(self, workload: WorkloadInfo, nodes: tuple[NodeInfo, ...]) -> dict[str, int]:
         """With no regard for rules or room, and at times more than it wants."""
         if not nodes or not (workload.terminating or self.chance(self.share_running)):
             return {}

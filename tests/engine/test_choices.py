@@ -12,7 +12,7 @@ from roost.model import (
     Counted,
     Mode,
     Near,
-    Node,
+    NodeInfo,
     NodeState,
     On,
     Origin,
@@ -21,23 +21,23 @@ from roost.model import (
     Request,
     Spread,
     Strategy,
-    Topology,
-    Workload,
+    TopologyKey,
+    WorkloadInfo,
     equals,
     keys,
 )
 
-ZONE = Topology("node.labels.zone")
-RACK = Topology("node.labels.rack")
+ZONE = TopologyKey("node.labels.zone")
+RACK = TopologyKey("node.labels.rack")
 
 
 def node(name, room=UNLIMITED, state=NodeState.READY, **labels):
     attributes = {keys.NODE_NAME: name} | {keys.NODE_LABEL + k: v for k, v in labels.items()}
-    return Node(name, attributes, {CPU: room}, state=state)
+    return NodeInfo(name, attributes, {CPU: room}, state=state)
 
 
 def workload(name, replicas=1, *rules, size=1, **fields):
-    return Workload(
+    return WorkloadInfo(
         name=name,
         attributes={keys.WORKLOAD: name},
         replicas=replicas,
@@ -68,8 +68,8 @@ def placed(nodes, *workloads, **options):
 
 def test_a_tie_goes_to_the_wish_listed_first_however_many_there_are():
     nodes = [node(f"n{i}", id=str(i)) for i in range(20)]
-    wishes = [label("id", "none", 1)] * 15 + [label("id", str(i), 1) for i in (7, 3, 12)]
-    assert placed(nodes, workload("a", 2, *wishes)) == {"a": {"n7": 2}}
+    soft_rules = [label("id", "none", 1)] * 15 + [label("id", str(i), 1) for i in (7, 3, 12)]
+    assert placed(nodes, workload("a", 2, *soft_rules)) == {"a": {"n7": 2}}
 
 
 def test_a_wish_never_costs_a_replica_its_place():

@@ -10,22 +10,22 @@ from roost.engine.verify import VerificationError, verify_rebalancing
 from roost.model import (
     CPU,
     Apart,
-    Move,
+    MovePolicy,
     Near,
-    Node,
+    NodeInfo,
     On,
     Problem,
     Request,
-    Topology,
-    Workload,
+    TopologyKey,
+    WorkloadInfo,
     equals,
     keys,
 )
 from tests.engine.test_rebalancing import SEEDS, after, scattered
 
-ZONE = Topology("zone")
+ZONE = TopologyKey("zone")
 NODES = tuple(
-    Node(name, {keys.NODE_NAME: name, "zone": name[0]}, {CPU: 4})
+    NodeInfo(name, {keys.NODE_NAME: name, "zone": name[0]}, {CPU: 4})
     for name in ("a1", "a2", "b1", "b2")
 )
 PREFERS_A1 = On(equals(keys.NODE_NAME, "a1"), weight=10)
@@ -38,7 +38,7 @@ def named(name):
 def workload(name, *rules, on="b1", replicas=1, cpus=1, **options):
     options = {"moves_with_peers": True, "running": {on: replicas}, **options}
     attributes, requests = {keys.WORKLOAD: name}, (Request(CPU, cpus),)
-    return Workload(
+    return WorkloadInfo(
         name=name,
         attributes=attributes,
         rules=rules,
@@ -81,7 +81,7 @@ def test_a_peer_in_the_zone_follows_to_a_node_of_its_own():
 @pytest.mark.parametrize(
     ("app", "options"),
     [
-        ({"move": Move.NEVER}, {}),
+        ({"move": MovePolicy.NEVER}, {}),
         ({"moves_with_peers": False}, {}),
         ({"cpus": 3}, {}),
         ({}, {"max_moves": 1}),
@@ -91,7 +91,7 @@ def test_a_peer_in_the_zone_follows_to_a_node_of_its_own():
     ],
 )
 def test_none_moves_unless_all_may(app, options):
-    tenant = workload("tenant", on="a1", move=Move.NEVER)
+    tenant = workload("tenant", on="a1", move=MovePolicy.NEVER)
     pair = workload("db", PREFERS_A1), workload("app", Near(named("db")), **app)
     assert moves(*pair, tenant, **options) == []
 
@@ -113,13 +113,13 @@ def test_on_random_problems_every_step_is_safe_and_a_second_run_makes_none():
         live = [node.name for node in problem.nodes if node.state.is_live]
         if not live:
             continue
-        wish = On(equals(keys.NODE_NAME, dice.choice(live)), weight=50)
+        soft_rule = On(equals(keys.NODE_NAME, dice.choice(live)), weight=50)
         unbooked = {
             "on": dice.choice(live),
-            "move": dice.choice([Move.START_FIRST, Move.STOP_FIRST]),
+            "move": dice.choice([MovePolicy.START_FIRST, MovePolicy.STOP_FIRST]),
         }
         pair = (
-            workload("peer", wish, **unbooked),
+            workload("peer", soft_rule, **unbooked),
             workload("follower", Near(named("peer")), **unbooked),
         )
         workloads = (*problem.workloads, *(replace(each, requests=()) for each in pair))

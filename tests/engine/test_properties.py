@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from roost.engine import explain, plan
 from roost.engine.verify import Replay, verify
-from roost.model import Plan, Problem, Strategy
+from roost.model import PlanResult, Problem, Strategy
 from tests.engine.brute_force import wrongly_proven
 from tests.engine.problems import random_problem, tiny_problem
 
@@ -21,18 +21,18 @@ each_strategy = pytest.mark.parametrize("strategy", Strategy)
 
 
 @cache
-def solved(seed: int, strategy: Strategy) -> tuple[Problem, Plan]:
+def solved(seed: int, strategy: Strategy) -> tuple[Problem, PlanResult]:
     problem = random_problem(seed)
     return problem, plan(problem, strategy, time_limit=AMPLE_SECONDS)
 
 
-def all_solved(strategy: Strategy) -> Iterator[tuple[int, Problem, Plan]]:
+def all_solved(strategy: Strategy) -> Iterator[tuple[int, Problem, PlanResult]]:
     for seed in SEEDS:
         print("seed", seed)  # The last line of a failing test's output names the seed.
         yield seed, *solved(seed, strategy)
 
 
-def carried_out(problem: Problem, result: Plan) -> Problem:
+def carried_out(problem: Problem, result: PlanResult) -> Problem:
     running = [Counter(workload.running) for workload in problem.workloads]
     for steps, change in ((result.removals, -1), (result.additions, 1)):
         for step in steps:

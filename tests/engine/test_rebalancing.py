@@ -15,22 +15,22 @@ from roost.model import (
     NODE,
     Apart,
     Change,
-    Effect,
     Mode,
-    Move,
+    MovePolicy,
     Near,
-    Node,
+    NodeInfo,
     NodeState,
     On,
     Origin,
     Problem,
-    Rebalancing,
+    RebalanceResult,
     Request,
     Spread,
     Strategy,
     Taint,
-    Topology,
-    Workload,
+    TaintEffect,
+    TopologyKey,
+    WorkloadInfo,
     equals,
     keys,
 )
@@ -39,7 +39,7 @@ from tests.engine.problems import ZONE, random_problem
 from tests.engine.test_properties import carried_out
 
 SEEDS = range(int(os.environ.get("ROOST_TEST_SEEDS", "300")) // 4)
-MOVES = [Move.START_FIRST] * 4 + [Move.STOP_FIRST] * 3 + [Move.NEVER]
+MOVES = [MovePolicy.START_FIRST] * 4 + [MovePolicy.STOP_FIRST] * 3 + [MovePolicy.NEVER]
 
 each_strategy = pytest.mark.parametrize("strategy", Strategy)
 
@@ -111,7 +111,7 @@ def hard_misses(naive, state):
             else:
                 misses[w] += naive.misses(state, w, rule)
         for n in [n for v, n in state if v == w]:
-            evicting = [t for t in naive.nodes[n].taints if t.effect is Effect.NO_EXECUTE]
+            evicting = [t for t in naive.nodes[n].taints if t.effect is TaintEffect.NO_EXECUTE]
             misses[w] += any(not any(e.covers(t) for e in spec.tolerations) for t in evicting)
             others = [naive.workloads[v] for v, m in without(state, [(w, n)]) if m == n]
             for mine in spec.requests:
@@ -217,7 +217,7 @@ def best_reachable(problem, strategy):
 def refusal(problem, *changes):
     """What the verifier has against the changes themselves."""
     try:
-        verify_rebalancing(problem, Rebalancing(outcomes=(), changes=changes))
+        verify_rebalancing(problem, RebalanceResult(outcomes=(), changes=changes))
     except VerificationError as error:
         return None if "the outcomes" in str(error) else str(error)
     return None
@@ -239,12 +239,12 @@ def test_tiny_problems_nearly_always_get_the_best_end_in_the_fewest_moves(strate
 
 
 def node(name, cpus=100, zone="a", **fields):
-    return Node(name, {keys.NODE_NAME: name, ZONE: zone}, {CPU: cpus}, **fields)
+    return NodeInfo(name, {keys.NODE_NAME: name, ZONE: zone}, {CPU: cpus}, **fields)
 
 
 def service(name, nodes, *rules, cpus=1, **fields):
     """Each letter of `nodes` is a replica on the node of that name."""
-    return Workload(
+    return WorkloadInfo(
         **{"replicas": len(nodes), **fields},
         name=name,
         attributes={keys.WORKLOAD: name},
@@ -307,20 +307,20 @@ def test_a_missing_replica_is_placed_and_nothing_moved():
 
 def test_mending_gets_the_last_place_before_a_missing_replica_does():
     nodes = [node("a", 1), node("b", 1)]
-    new = service("new", "", on("a", 1), replicas=1, move=Move.NEVER)
+    new = service("new", "", on("a", 1), replicas=1, move=MovePolicy.NEVER)
     assert changes_for(nodes, service("x", "b", on("a")), new) == ["x ba", "new -b"]
 
 
 def test_start_first_counts_the_old_replica_and_stop_first_does_not():
-    rules = Apart(named("x"), Topology(ZONE)), on("b", 1)
+    rules = Apart(named("x"), TopologyKey(ZONE)), on("b", 1)
     assert changes_for("ab", service("x", "a", *rules)) == []
-    assert changes_for("ab", service("x", "a", *rules, move=Move.STOP_FIRST)) == ["x ab"]
+    assert changes_for("ab", service("x", "a", *rules, move=MovePolicy.STOP_FIRST)) == ["x ab"]
 
 
 def test_the_last_peer_of_a_hard_near_is_not_taken_away_even_for_a_moment():
-    app = service("app", "a", Near(named("db"), (Topology(ZONE),)))
+    app = service("app", "a", Near(named("db"), (TopologyKey(ZONE),)))
     assert changes_for("ab", app, service("db", "a", on("b", 9))) == ["db ab"]
-    assert changes_for("ab", app, service("db", "a", on("b", 9), move=Move.STOP_FIRST)) == []
+    assert changes_for("ab", app, service("db", "a", on("b", 9), move=MovePolicy.STOP_FIRST)) == []
 
 
 def test_one_peer_moves_sooner_than_all_who_need_it():
@@ -333,14 +333,14 @@ def test_one_peer_moves_sooner_than_all_who_need_it():
     [
         ({"taints": (Taint("t"),)}, []),
         ({"state": NodeState.PAUSE}, []),
-        ({"taints": (Taint("t", "", Effect.NO_EXECUTE),)}, ["x ab"]),
+        ({"taints": (Taint("t", "", TaintEffect.NO_EXECUTE),)}, ["x ab"]),
     ],
 )
 def test_only_no_execute_drives_a_running_replica_off(fields, expected):
     assert changes_for([node("a", **fields), "b"], service("x", "a")) == expected
 
 
-@pytest.mark.parametrize("fields", [{"move": Move.NEVER}, {"kind": "job"}, {"kind": "CronJob"}])
+@pytest.mark.parametrize("fields", [{"move": MovePolicy.NEVER}, {"is_job": True}])
 def test_some_workloads_never_move(fields):
     assert changes_for("ab", service("x", "a", on("b"), **fields)) == []
 
@@ -380,7 +380,7 @@ def test_a_search_with_no_time_says_so_and_still_places():
     [
         ([service("x", "a", on("a"))], (0, 1), "not admitted"),
         ([service("x", "a", cpus=101)], (0, 1), "not admitted"),
-        ([service("x", "a", Apart(named("x"), Topology(ZONE)))], (0, 1), "not admitted"),
+        ([service("x", "a", Apart(named("x"), TopologyKey(ZONE)))], (0, 1), "not admitted"),
         ([service("x", "a"), service("y", "b", Apart(named("x")))], (0, 1), "not admitted"),
         ([service("x", "a"), service("y", "a", Near(named("x")))], (0, 1), "breaks the hard Near"),
         (
@@ -389,8 +389,8 @@ def test_a_search_with_no_time_says_so_and_still_places():
             "doesn't run",
         ),
         ([service("x", "ab"), service("y", "b", Spread(named("x"), NODE))], (0, 1), "hard Spread"),
-        ([service("x", "a", move=Move.NEVER)], (0, 1), "may not be moved"),
-        ([service("x", "a", kind="Job")], (0, 1), "may not be moved"),
+        ([service("x", "a", move=MovePolicy.NEVER)], (0, 1), "may not be moved"),
+        ([service("x", "a", is_job=True)], (0, 1), "may not be moved"),
         ([service("x", "a", mode=Mode.GLOBAL)], (0, 1), "may not be moved"),
         ([service("x", "a", mode=Mode.GLOBAL)], (0, None), "open to it"),
         ([service("x", "a", terminating=True)], (0, 1), "terminating"),

@@ -9,5 +9,5 @@ def test_the_solver_and_numpys_dice_are_not_loaded():
     run = "import sys, numpy; old = {*sys.modules}; import roost.engine; "
     run += "print(*{*sys.modules} - old)"
     loaded = subprocess.check_output([sys.executable, "-c", run], text=True).split()
-    assert "roost.engine.repair.shares" in loaded
+    assert "roost.engine.search.lp" in loaded
     assert not {"highspy", "numpy.random"} & set(loaded)

@@ -13,24 +13,24 @@ from roost.model import (
     CPU,
     NOWHERE,
     Apart,
-    Effect,
     Mode,
     Near,
-    Node,
+    NodeInfo,
     NodeState,
     On,
     Origin,
-    Plan,
+    PlanResult,
     Port,
     Problem,
-    Reason,
     Request,
     Rule,
+    RuleReason,
     Spread,
     Step,
     Taint,
-    Topology,
-    Workload,
+    TaintEffect,
+    TopologyKey,
+    WorkloadInfo,
     equals,
     keys,
 )
@@ -39,29 +39,33 @@ from tests.engine.problems import APP, ZONE, random_problem
 
 SEEDS = range(int(os.environ.get("ROOST_TEST_SEEDS", "300")))
 WEB, DB = equals(APP, "web"), equals(APP, "db")
-ZONES = Topology(ZONE)
+ZONES = TopologyKey(ZONE)
 EVEN = Spread(WEB, ZONES)
 NODES = (
-    Node("a1", {keys.NODE_NAME: "a1", ZONE: "a"}, {CPU: 2}),
-    Node("a2", {keys.NODE_NAME: "a2", ZONE: "a"}, {CPU: 2}),
-    Node("b1", {keys.NODE_NAME: "b1", ZONE: "b"}, {CPU: 2}),
-    Node("bare", {keys.NODE_NAME: "bare"}),
-    Node("paused", {keys.NODE_NAME: "paused"}, state=NodeState.PAUSE),
-    Node("down", {keys.NODE_NAME: "down"}, state=NodeState.DOWN),
-    Node("gpu", {keys.NODE_NAME: "gpu"}, taints=(Taint("gpu"),)),
-    Node("spot", {keys.NODE_NAME: "spot"}, taints=(Taint("spot", "", Effect.PREFER_NO_SCHEDULE),)),
+    NodeInfo("a1", {keys.NODE_NAME: "a1", ZONE: "a"}, {CPU: 2}),
+    NodeInfo("a2", {keys.NODE_NAME: "a2", ZONE: "a"}, {CPU: 2}),
+    NodeInfo("b1", {keys.NODE_NAME: "b1", ZONE: "b"}, {CPU: 2}),
+    NodeInfo("bare", {keys.NODE_NAME: "bare"}),
+    NodeInfo("paused", {keys.NODE_NAME: "paused"}, state=NodeState.PAUSE),
+    NodeInfo("down", {keys.NODE_NAME: "down"}, state=NodeState.DOWN),
+    NodeInfo("gpu", {keys.NODE_NAME: "gpu"}, taints=(Taint("gpu"),)),
+    NodeInfo(
+        "spot",
+        {keys.NODE_NAME: "spot"},
+        taints=(Taint("spot", "", TaintEffect.PREFER_NO_SCHEDULE),),
+    ),
 )
 
 
-def web(*rules: Rule, **fields: Any) -> Workload:
-    return Workload(name="web", attributes={APP: "web"}, rules=rules, **fields)
+def web(*rules: Rule, **fields: Any) -> WorkloadInfo:
+    return WorkloadInfo(name="web", attributes={APP: "web"}, rules=rules, **fields)
 
 
-def db(*rules: Rule, **fields: Any) -> Workload:
-    return Workload(name="db", attributes={APP: "db"}, rules=rules, **fields)
+def db(*rules: Rule, **fields: Any) -> WorkloadInfo:
+    return WorkloadInfo(name="db", attributes={APP: "db"}, rules=rules, **fields)
 
 
-def scripted(workloads: list[Workload], script: str) -> tuple[Problem, Plan]:
+def scripted(workloads: list[WorkloadInfo], script: str) -> tuple[Problem, PlanResult]:
     """`-0@a1 +1@b1` removes a replica of workload 0 from a1, then adds one of workload 1 to b1."""
     problem = Problem(NODES, tuple(workloads))
     names = [node.name for node in NODES]
@@ -128,7 +132,7 @@ CASES = [
 
 @pytest.mark.parametrize(("workloads", "good", "bad", "message"), CASES, ids=[c[3] for c in CASES])
 def test_a_broken_plan_is_rejected_with_the_cause(
-    workloads: list[Workload], good: str, bad: str, message: str
+    workloads: list[WorkloadInfo], good: str, bad: str, message: str
 ) -> None:
     verify(*scripted(workloads, good))
     with pytest.raises(VerificationError, match=message):
@@ -194,7 +198,7 @@ def test_soft_costs(rule: Rule, running: dict[str, int], cost: int) -> None:
     assert Replay(problem).soft_cost(0) == cost
 
 
-def random_plan(naive: Naive, random: Random) -> Plan:
+def random_plan(naive: Naive, random: Random) -> PlanResult:
     removals = [gone for w in naive.staying for gone in random.choice(naive.ways_to_shrink(w))]
     state, additions = without(naive.start, removals), list[tuple[int, int]]()
     while options := naive.options(state + additions):
@@ -202,7 +206,7 @@ def random_plan(naive: Naive, random: Random) -> Plan:
     return naive.plan(removals, additions)
 
 
-def mutated(naive: Naive, plan: Plan, random: Random) -> Plan:
+def mutated(naive: Naive, plan: PlanResult, random: Random) -> PlanResult:
     """With one thing changed. After a changed step the outcomes are true, so can't betray it."""
     if plan.outcomes and random.random() < 0.15:
         outcomes = list(plan.outcomes)
@@ -210,7 +214,7 @@ def mutated(naive: Naive, plan: Plan, random: Random) -> Plan:
         lies: dict[str, object] = {
             "nodes": outcomes[at].before,
             "before": outcomes[at].nodes,
-            "unmet": random.choice(((), (Reason(NOWHERE, "unmet"),))),
+            "unmet": random.choice(((), (RuleReason(NOWHERE, "unmet"),))),
             **{field: random.randrange(4) for field in ("wanted", "unplaced", "cost")},
         }
         field = random.choice(list(lies))
@@ -232,7 +236,7 @@ def mutated(naive: Naive, plan: Plan, random: Random) -> Plan:
     return naive.plan(removals, additions)
 
 
-def passes(problem: Problem, plan: Plan) -> bool:
+def passes(problem: Problem, plan: PlanResult) -> bool:
     try:
         verify(problem, plan)
     except VerificationError:

@@ -4,7 +4,7 @@ from roost.formats.cluster_file import read_cluster_file
 from roost.formats.documents import parse_documents
 from roost.formats.sources import Source
 from roost.formats.yaml_tree import Dialect
-from roost.model import NANO, UNLIMITED, Effect, InputError, NodeState, Taint
+from roost.model import NANO, UNLIMITED, InputError, NodeState, Taint, TaintEffect
 
 
 def read(text):
@@ -71,7 +71,7 @@ def test_labels_stay_as_written():
 
 def test_taints_come_from_text_mappings_and_labels():
     tainted = node("taints: ['a=b:NoExecute', {key: c}], labels: {roost.taint.d: e}")
-    assert tainted.taints == (Taint("a", "b", Effect.NO_EXECUTE), Taint("c"), Taint("d", "e"))
+    assert tainted.taints == (Taint("a", "b", TaintEffect.NO_EXECUTE), Taint("c"), Taint("d", "e"))
 
 
 def test_images_are_known_with_and_without_their_tag():

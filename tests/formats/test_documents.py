@@ -1,12 +1,11 @@
 import json
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from roost.formats.documents import parse_documents
 from roost.formats.sources import Source, read_sources, read_text
-from roost.formats.yaml_tree import Dialect
+from roost.formats.yaml_scalars import Dialect
 from roost.model import InputError
 
 
@@ -25,15 +24,16 @@ def test_encodings_and_line_ends_read_alike(tmp_path, encoding, line_end):
     ("content", "message"),
     [
         (b"a: 1\nb: caf\xe9\n", ":2: This is not UTF-8"),
-        (b"\x1f\x8b\x08abc", ":1: This file is compressed"),
-        (b"\x7fELF\0\0\0\0", ":1: This is not a text file"),
-        (b"a: 1\n" + "b: 2\n".encode("utf-16-le"), ":2: .*PowerShell's `>>`"),
+        (b"\x1f\x8b\x08abc", ":1: This is not UTF-8"),
+        ("a: 1\n---\n\ufeffb: 2\nc: 3\n".encode(), ":3: .*byte order mark"),
+        (b"\x7fELF\0\0\0\0", ":1: .*control character"),
+        (b"a: 1\n" + "b: 2\n".encode("utf-16-le"), ":2: .*control character"),
     ],
 )
 def test_unreadable_files_say_why(tmp_path, content, message):
     (tmp_path / "f").write_bytes(content)
     with pytest.raises(InputError, match=message):
-        read_text(tmp_path / "f")
+        parse_documents(read_sources(tmp_path / "f")[0], Dialect.KUBERNETES)
 
 
 def test_a_missing_file_suggests_its_neighbour(tmp_path):

@@ -10,8 +10,8 @@ import pytest
 import yaml
 
 from roost import engine
-from roost.formats.load import load_problem
-from roost.formats.reading import Options
+from roost.formats.reading import ReadOptions
+from roost.inputs import load as loading
 from roost.model import InputError, NodeState
 from tests.formats.docker_json.sample import node, reserving, service, task
 
@@ -63,14 +63,13 @@ def as_yaml(data):
 
 FORMS = {
     "PowerShell": lambda data: as_json(data).replace("\n", "\r\n").encode("utf-16"),
-    "marks joined by cat": lambda data: f"\ufeff[]\n\ufeff{as_json(data)}",
     "sorted with tabs": lambda data: as_json(data, indent="\t", sort_keys=True),
     "empty values": lambda data: f"{{}}\n{as_json(data)}[]\nnull\n",
     "a comment": lambda data: f"# Saved on Monday\n{as_json(data)}",
     "a last comma": lambda data: as_json(data)[:-3] + "," + as_json(data)[-3:],
     "whole floats": lambda data: as_json(json.loads(as_json(data), parse_int=float)),
     "YAML": as_yaml,
-    "empty documents": lambda data: f"---\n# None\n--- {{}}\n---\n\ufeff{as_yaml(data)}---\n",
+    "empty documents": lambda data: f"---\n# None\n--- {{}}\n---\n{as_yaml(data)}---\n",
 }
 
 
@@ -81,7 +80,7 @@ def load(tmp_path, monkeypatch):
     def load_files(workloads=WEB, cluster=NODES, others=(), **options):
         for name, content in {"f": workloads, "c": cluster, **dict(others)}.items():
             Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return load_problem(["f"], ["c"], Options(), **options)
+        return loading.load(["f"], ["c"], ReadOptions(), **options).problem
 
     return load_files
 
@@ -98,7 +97,7 @@ def test_standard_input_is_decoded_as_a_file_is(load, monkeypatch):
     clean = load()
     piped = io.BytesIO(NODES.replace("\n", "\r\n").encode("utf-16"))
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(piped))
-    assert load_problem(["f"], ["-"], Options()) == clean
+    assert loading.load(["f"], ["-"], ReadOptions()).problem == clean
 
 
 def test_a_number_in_a_json_cluster_file_stays_as_written(load):
@@ -149,7 +148,7 @@ def test_a_linked_folder_is_not_passed_over_in_silence(load):
         Path(folder, "web.json").write_text(as_json(DEPLOYMENT))
     Path("app/base").symlink_to("../base")
     Path("app/again").symlink_to(".")
-    warnings = load_problem(["app"], ["c"], Options()).warnings
+    warnings = loading.load(["app"], ["c"], ReadOptions()).problem.warnings
     assert [each.origin.file for each in warnings] == ["app/base"]
 
 

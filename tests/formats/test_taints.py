@@ -1,7 +1,7 @@
 import pytest
 
 from roost.formats.taints import parse_taint, parse_toleration
-from roost.model import Effect, InputError, Origin, Taint
+from roost.model import InputError, Origin, Taint, TaintEffect
 
 HERE = Origin("", "cluster.yml", 3)
 
@@ -13,9 +13,9 @@ HERE = Origin("", "cluster.yml", 3)
         ("dedicated=ml", Taint("dedicated", "ml")),
         (
             "example.com/spot:PreferNoSchedule",
-            Taint("example.com/spot", "", Effect("PreferNoSchedule")),
+            Taint("example.com/spot", "", TaintEffect("PreferNoSchedule")),
         ),
-        ("a=b:NoExecute", Taint("a", "b", Effect.NO_EXECUTE)),
+        ("a=b:NoExecute", Taint("a", "b", TaintEffect.NO_EXECUTE)),
     ],
 )
 def test_taints(text, taint):
@@ -32,6 +32,6 @@ def test_bad_taints(text, words):
 
 
 def test_a_toleration_covers_whatever_it_leaves_out():
-    taint = Taint("gpu", "a100", Effect.NO_EXECUTE)
+    taint = Taint("gpu", "a100", TaintEffect.NO_EXECUTE)
     texts = ["gpu", "gpu=a100", "gpu:NoExecute", "gpu=t4", "gpu=", "gpu:NoSchedule", "cpu"]
     assert [text for text in texts if parse_toleration(text, HERE).covers(taint)] == texts[:3]

@@ -9,7 +9,7 @@ from roost.model import InputError
 @pytest.fixture(autouse=True, params=["default parser", "pure Python parser"])
 def _parser(request, monkeypatch):
     if request.param == "pure Python parser":
-        monkeypatch.setattr(yaml_tree, "_LOADER", PythonParser)
+        monkeypatch.setattr(yaml_tree, "LOADER", PythonParser)
 
 
 def parse(text, dialect=Dialect.COMPOSE):

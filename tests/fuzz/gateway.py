@@ -13,9 +13,9 @@ from urllib.parse import quote_from_bytes
 
 import h11
 
-from roost.gateway.app import run_gateway
-from roost.gateway.gateway import Settings
-from roost.gateway.http.server import serve
+from roost.backends.gateway.app import run_gateway
+from roost.backends.gateway.gateway import Settings
+from roost.backends.gateway.http.server import serve
 from tests.fuzz.stand_in import StandIn
 
 _CONTAINER = {

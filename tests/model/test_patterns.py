@@ -8,7 +8,7 @@ from roost.model import patterns
 from roost.model.patterns import MAX_MATCHED_LENGTH, PatternPastLimit, compile_regex
 
 
-@pytest.fixture(autouse=True, params=["re2", "no extra"])
+@pytest.fixture(autouse=True, params=["re2", "a board"])
 def has_re2(request, monkeypatch):
     if request.param == "re2":
         pytest.importorskip("re2")
@@ -22,31 +22,20 @@ def matches(pattern, text):
     return compile_regex(pattern)(text)
 
 
-def random_pattern(chance, depth=0):
-    def part():
-        if chance.random() < 0.15:
-            return chance.choice(["^", "$", r"\b"])
-        if depth < 2 and chance.random() < 0.35:
-            atom = f"({chance.choice(['', '?:', '?i:'])}{random_pattern(chance, depth + 1)})"
-        else:
-            atom = chance.choice(["a", "a", "b", "B", ".", "[ab]", "[^a]", r"\W", "-"])
-        return atom + chance.choice(["", "", "", "*", "+", "?", "*?", "{2}", "{0,2}"])
-
-    choices = range(chance.choice([1, 1, 2]))
-    return "|".join("".join(part() for _ in range(chance.randint(0, 3))) for _ in choices)
-
-
-def test_matches_are_those_of_a_backtracking_matcher():
+def test_globs_match_as_a_backtracking_matcher_does():
     chance, outcomes = random.Random(1), []
-    for _ in range(600):
-        pattern = chance.choice(["%s", "^(%s)$", "^(%s)$"]) % random_pattern(chance)
+    for _ in range(1000):
+        body = "".join(
+            chance.choices(["a", "b", "-", ".", ".*", r"\.", r"\*"], k=chance.randint(0, 5))
+        )
+        pattern = chance.choice(["%s", "^%s", "%s$", "^%s$"]) % body
         for length in range(7):
-            text = "".join(chance.choices("aab-", k=length))
-            try:
-                outcomes.append(matches(pattern, text))
-            except PatternPastLimit:
-                break
-            assert outcomes[-1] == bool(re.search(pattern, text)), (pattern, text)
+            text = "".join(chance.choices("aab-.*\n", k=length))
+            outcomes.append(matches(pattern, text))
+            assert outcomes[-1] == bool(re.search(pattern.replace("$", r"\Z"), text)), (
+                pattern,
+                text,
+            )
     assert min(outcomes.count(True), outcomes.count(False)) > 1000
 
 
@@ -65,8 +54,9 @@ def test_matches_are_those_of_a_backtracking_matcher():
     ],
     ids=ascii,
 )
-def test_the_meaning_is_the_same_in_every_install(pattern, text, expected, recwarn):
-    assert matches(pattern, text) == expected
+def test_the_meaning_is_re2s_wherever_it_is_read(has_re2, pattern, text, expected, recwarn):
+    with suppress(*() if has_re2 else [PatternPastLimit]):
+        assert matches(pattern, text) == expected
     assert not recwarn
 
 
@@ -75,7 +65,8 @@ def test_the_meaning_is_the_same_in_every_install(pattern, text, expected, recwa
     ["(a+)+b", "(a|a)*b", "((((a*)*)*)*)*b", "a?" * 200 + "a" * 200 + "b", ".*a" * 300 + "b"],
     ids=lambda pattern: pattern[:20],
 )
-def test_a_pattern_on_which_backtracking_would_never_end(pattern):
+def test_a_pattern_on_which_backtracking_would_never_end(has_re2, pattern):
+    pattern = pattern if has_re2 else "^" + ".*a" * len(pattern[:300]) + "b"
     assert not matches(pattern, "a" * MAX_MATCHED_LENGTH)
     assert matches(pattern, "a" * (MAX_MATCHED_LENGTH - 1) + "b")
 
@@ -90,7 +81,7 @@ def test_a_longer_text_has_no_match():
     ids=lambda pattern: pattern[:20],
 )
 def test_a_costly_pattern_is_refused(pattern):
-    with pytest.raises(PatternPastLimit, match=r"than [0-9,]+ "):
+    with pytest.raises(PatternPastLimit, match=r"than [0-9,]+ |without RE2"):
         compile_regex(pattern)
 
 
@@ -108,7 +99,7 @@ def test_a_costly_pattern_is_refused(pattern):
     ],
     ids=lambda value: ascii(value[:12]),
 )
-def test_the_extra_lifts_a_limit_and_the_refusal_says_so(has_re2, pattern, text):
+def test_a_regex_needs_re2_and_the_refusal_says_how_to_get_it(has_re2, pattern, text):
     if has_re2:
         assert matches(pattern, text)
     else:
@@ -117,12 +108,7 @@ def test_the_extra_lifts_a_limit_and_the_refusal_says_so(has_re2, pattern, text)
 
 
 @pytest.mark.parametrize("pattern", ["(", "a**", r"(a)\1", "(?=a)", "(?<!a){0}", "(?>a)", "a*+"])
-def test_a_bad_pattern_is_not_blamed_on_a_limit(pattern):
+def test_a_bad_pattern_is_not_blamed_on_a_limit(has_re2, pattern):
     with pytest.raises(ValueError, match=r"\w") as refusal:
         compile_regex(pattern)
-    assert not isinstance(refusal.value, PatternPastLimit)
-
-
-def test_case_beside_an_escape_is_ignored_or_refused():
-    with suppress(PatternPastLimit):
-        assert matches(r"(?i)^[\wü]+$", "KÜCHE")
+    assert isinstance(refusal.value, PatternPastLimit) != has_re2

@@ -4,9 +4,7 @@ from dataclasses import dataclass
 
 from tests.labs import KubeApi
 from tests.labs.kube_api import Object
-from tests.oracle import dice as words
-from tests.oracle import random_containers as containers
-from tests.oracle import random_rules as rules
+from tests.oracle import dice as words, random_containers as containers, random_rules as rules
 from tests.oracle.dice import Dice
 from tests.oracle.random_pods import plain_pod
 

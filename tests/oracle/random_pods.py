@@ -1,8 +1,7 @@
 """Random pods and Deployments, as a user would write them."""
 
 from tests.labs.kube_api import Object
-from tests.oracle import random_containers as containers
-from tests.oracle import random_rules as rules
+from tests.oracle import random_containers as containers, random_rules as rules
 from tests.oracle.dice import HOST, POD_LABELS, ZONE, Dice
 
 FEATURES = (

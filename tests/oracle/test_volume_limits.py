@@ -3,8 +3,8 @@
 import json
 
 from roost import engine
-from roost.formats.load import load_problem
-from roost.formats.reading import Options
+from roost.formats.reading import ReadOptions
+from roost.inputs import load as loading
 from tests.labs import wait_for
 from tests.oracle.scheduler import consult, name_of
 
@@ -95,7 +95,7 @@ def test_verdicts(kube_lab, tmp_path):
     ours = {}
     for pod in pods:
         app.write_text(json.dumps(pod))
-        problem = load_problem([str(app)], [str(dump), str(extra)], Options())
+        problem = loading.load([str(app)], [str(dump), str(extra)], ReadOptions()).problem
         (verdict,) = engine.explain(problem, None, [name_of(pod)])
         assert "extra" in verdict.admitted
         ours[verdict.name] = set(verdict.admitted) - {"extra"}

@@ -9,15 +9,15 @@ from roost.model import (
     NANO,
     Apart,
     Change,
-    Node,
+    NodeInfo,
     NodeState,
     On,
     Origin,
     Problem,
-    Rebalancing,
+    RebalanceResult,
     Request,
-    Topology,
-    Workload,
+    TopologyKey,
+    WorkloadInfo,
     equals,
 )
 from roost.report.html import explain_page, pages, plan_page, rebalance_page
@@ -27,7 +27,7 @@ ONE_CPU = (Request(CPU, NANO),)
 
 def node(name, state=NodeState.READY, **labels):
     attributes = {"node.name": name} | {f"node.labels.{k}": v for k, v in labels.items()}
-    return Node(name, attributes, {CPU: 4 * NANO}, state=state)
+    return NodeInfo(name, attributes, {CPU: 4 * NANO}, state=state)
 
 
 def data_of(html):
@@ -44,8 +44,8 @@ def cpu_loads(data):
 
 def test_load_counts_what_is_terminating_but_not_what_is_lost():
     workloads = (
-        Workload(name="web", replicas=2, running={"a": 1, "b": 1}, requests=ONE_CPU),
-        Workload(name="old", running={"a": 1}, requests=ONE_CPU, terminating=True),
+        WorkloadInfo(name="web", replicas=2, running={"a": 1, "b": 1}, requests=ONE_CPU),
+        WorkloadInfo(name="old", running={"a": 1}, requests=ONE_CPU, terminating=True),
     )
     problem = Problem((node("a"), node("b", NodeState.DOWN)), workloads)
     data = planned(problem)
@@ -57,25 +57,25 @@ def test_load_counts_what_is_terminating_but_not_what_is_lost():
 
 
 def test_a_replica_that_moves_twice_loads_only_its_last_node():
-    web = Workload(name="web", running={"a": 1}, requests=ONE_CPU)
+    web = WorkloadInfo(name="web", running={"a": 1}, requests=ONE_CPU)
     problem = Problem((node("a"), node("b"), node("c")), (web,))
     changes = (Change(0, 0, 1), Change(0, 1, 2))
-    found = Rebalancing(outcomes=engine.plan(problem).outcomes, changes=changes)
+    found = RebalanceResult(outcomes=engine.plan(problem).outcomes, changes=changes)
     assert cpu_loads(data_of(rebalance_page(problem, found, engine.explain))) == [0, 0, 25]
 
 
 def test_nodes_group_by_zone_and_by_the_topologies_that_rules_use():
     nodes = tuple(node(f"n{i}", zone="z", rack=f"r{i // 2}", row="unused") for i in range(4))
     mine = equals("workload", "web")
-    rules = (Apart(mine), Apart(mine, Topology("node.labels.rack")))
-    data = planned(Problem(nodes, (Workload(name="web", rules=rules),)))
+    rules = (Apart(mine), Apart(mine, TopologyKey("node.labels.rack")))
+    data = planned(Problem(nodes, (WorkloadInfo(name="web", rules=rules),)))
     assert [each["key"] for each in data["groupings"]] == ["zone", "rack"]
 
 
 def test_verdicts_are_bounded_with_trouble_first_unless_all_are_asked_for(monkeypatch):
     monkeypatch.setattr(pages, "MOST_JUDGEMENTS", 100)
-    stuck = Workload(name="stuck", rules=(On(equals("node.name", "x"), origin=Origin("on x")),))
-    workloads = (*(Workload(name=f"w{i}") for i in range(3)), stuck)
+    stuck = WorkloadInfo(name="stuck", rules=(On(equals("node.name", "x"), origin=Origin("on x")),))
+    workloads = (*(WorkloadInfo(name=f"w{i}") for i in range(3)), stuck)
     problem = Problem(tuple(node(f"n{i}") for i in range(50)), workloads)
     verdicts = planned(problem)["verdicts"]
     assert [each["name"] for each in verdicts] == ["stuck", "w0"]
@@ -87,6 +87,6 @@ def test_verdicts_are_bounded_with_trouble_first_unless_all_are_asked_for(monkey
 
 def test_a_file_name_that_is_not_utf_8_can_be_written():
     rule = On(equals("node.name", "x"), origin=Origin("on x", "caf\udce9.yml", 3))
-    problem = Problem((node("a"),), (Workload(name="web", rules=(rule,)),))
+    problem = Problem((node("a"),), (WorkloadInfo(name="web", rules=(rule,)),))
     html = plan_page(problem, engine.plan(problem), engine.explain).encode().decode()
     assert data_of(html)["workloads"][0]["conflict"][0]["place"] == r"caf\udce9.yml:3"

@@ -7,8 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 from roost import engine
-from roost.model import Node, On, Origin, Problem, Reason, Workload, equals
-from roost.model.findings import Finding
+from roost.model import NodeInfo, On, Origin, Problem, RuleReason, WorkloadInfo, equals
+from roost.model.findings import CheckResult
 from roost.report.html import findings_page, pages, plan_page, rebalance_page
 from tests.labs import LabUnavailable
 from tests.labs.browser import chromium
@@ -90,7 +90,7 @@ def plan_html(roost):
 
 
 def named(name, **attributes):
-    return Node(name, {"node.name": name, **attributes})
+    return NodeInfo(name, {"node.name": name, **attributes})
 
 
 def test_a_plan_shows_its_verdict_load_and_troubles(show, plan_html):
@@ -143,7 +143,7 @@ def test_explain_and_rebalance_write_pages_too(show, roost):
 
 
 def test_a_move_is_marked_at_both_ends(show):
-    web = Workload(name="web", running={"a": 1}, rules=(On(equals("node.name", "b"), 1),))
+    web = WorkloadInfo(name="web", running={"a": 1}, rules=(On(equals("node.name", "b"), 1),))
     problem = Problem((named("a"), named("b")), (web,))
     page = show(rebalance_page(problem, engine.rebalance(problem), engine.explain))
     expect(page.locator(".panel.change")).to_contain_text("web a \u2192 b")
@@ -153,10 +153,12 @@ def test_a_move_is_marked_at_both_ends(show):
 def test_names_stay_text(show):
     text = "</script><img src=x onerror=console.log(1)><!--<script>$data&amp;"
     origin = Origin(text, text, 1)
-    stuck = Workload(name=text, kind=text, rules=(On(equals("node.name", "x"), None, origin),))
+    stuck = WorkloadInfo(name=text, kind=text, rules=(On(equals("node.name", "x"), None, origin),))
     nodes = (named(text, **{"node.labels.zone": text}),)
-    problem = Problem(nodes, (stuck, Workload(name="__proto__")), (Reason(origin, text),), (text,))
-    findings = [Finding("no-effect", "error", text, origin, text, text)]
+    problem = Problem(
+        nodes, (stuck, WorkloadInfo(name="__proto__")), (RuleReason(origin, text),), (text,)
+    )
+    findings = [CheckResult("no-effect", "error", text, origin, text, text)]
     page = show(findings_page(problem, engine.plan(problem), findings, engine.explain))
     expect(page.locator("h1")).to_contain_text("1 error.")
     page.locator(".row").first.click()
@@ -171,7 +173,9 @@ def test_5000_nodes_are_a_map_that_can_be_searched_and_walked(show, monkeypatch)
     monkeypatch.setattr(pages, "MOST_JUDGEMENTS", 10_000)
     nodes = tuple(named(f"n{i:04}", **{"node.labels.zone": f"z{i % 5}"}) for i in range(5000))
     everywhere = {node.name: 1 for node in nodes}
-    workloads = tuple(Workload(name=f"w{i}", replicas=5000, running=everywhere) for i in range(30))
+    workloads = tuple(
+        WorkloadInfo(name=f"w{i}", replicas=5000, running=everywhere) for i in range(30)
+    )
     problem = Problem(nodes, workloads)
     page = show(plan_page(problem, engine.plan(problem), engine.explain))
     expect(page.locator("h1")).to_contain_text("150,000 replicas")

@@ -1,9 +1,21 @@
 import json
 
-from roost.model import Node, Origin, Outcome, Plan, Problem, Reason, Step, Verdict, Workload
+from roost.model import (
+    NodeInfo,
+    Origin,
+    Outcome,
+    PlanResult,
+    Problem,
+    RuleReason,
+    Step,
+    Verdict,
+    WorkloadInfo,
+)
 from roost.report.as_json import explain_json, plan_json
 
-PROBLEM = Problem((Node("a", {}), Node("b", {})), (Workload(name="web"),), notes=("assumed",))
+PROBLEM = Problem(
+    (NodeInfo("a", {}), NodeInfo("b", {})), (WorkloadInfo(name="web"),), notes=("assumed",)
+)
 
 
 def test_a_plan_has_the_documented_shape():
@@ -16,11 +28,11 @@ def test_a_plan_has_the_documented_shape():
         before={},
         unplaced=1,
         proven=True,
-        unmet=(Reason(Origin("soft", "f", lambda: 4), "why", 1),),
-        conflict=(Reason(Origin("hard"), "full"),),
+        unmet=(RuleReason(Origin("soft", "f", lambda: 4), "why", 1),),
+        conflict=(RuleReason(Origin("hard"), "full"),),
         fixes=("add a node",),
     )
-    plan = Plan(outcomes=(outcome,), additions=(Step(0, [1, 0]),))
+    plan = PlanResult(outcomes=(outcome,), additions=(Step(0, [1, 0]),))
     chunks = plan_json(PROBLEM, plan, plan.outcomes, {"read": 0.5}, with_order=True)
     assert json.loads(b"".join(chunks)) == {
         "schema": "roost.plan/1",
@@ -61,5 +73,5 @@ def test_each_verdict_is_written_before_the_next_is_asked_for():
 
 
 def test_a_file_name_that_is_not_utf8_is_escaped():
-    problem = Problem((), (), (Reason(Origin("", "caf\udce9.yml", 1), "why"),))
+    problem = Problem((), (), (RuleReason(Origin("", "caf\udce9.yml", 1), "why"),))
     assert json.loads(b"".join(explain_json(problem, [])))["warnings"][0]["file"] == "caf\udce9.yml"

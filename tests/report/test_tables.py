@@ -1,6 +1,16 @@
 import pytest
 
-from roost.model import Node, NodeState, Origin, Outcome, Plan, Problem, Reason, Verdict, Workload
+from roost.model import (
+    NodeInfo,
+    NodeState,
+    Origin,
+    Outcome,
+    PlanResult,
+    Problem,
+    RuleReason,
+    Verdict,
+    WorkloadInfo,
+)
 from roost.report.changes import outcomes_to_show
 from roost.report.explain_table import write_explanation
 from roost.report.page import Page, width_of
@@ -18,8 +28,8 @@ def outcome(name, nodes, unplaced=0, **fields):
 
 def table(outcomes, page=None, problem=None, **fields):
     names = {name: None for each in outcomes for name in each.nodes}
-    problem = problem or Problem(tuple(Node(name, {}) for name in names), ())
-    plan, page = Plan(outcomes=tuple(outcomes), **fields), page or Page()
+    problem = problem or Problem(tuple(NodeInfo(name, {}) for name in names), ())
+    plan, page = PlanResult(outcomes=tuple(outcomes), **fields), page or Page()
     write_plan(page, problem, plan, outcomes_to_show(problem, plan))
     return page.take()
 
@@ -40,7 +50,10 @@ def test_a_plan_with_no_trouble_is_a_summary_and_a_table():
     [("conflict", "Left out"), ("unmet", "Unmet wishes"), ("broken", "Already broken")],
 )
 def test_trouble_names_the_rule_its_line_and_the_cause(fields, heading):
-    trouble = {fields: (Reason(RULE, "a has no disk", 1),), "unplaced": int(fields == "conflict")}
+    trouble = {
+        fields: (RuleReason(RULE, "a has no disk", 1),),
+        "unplaced": int(fields == "conflict"),
+    }
     section = table([outcome("web", {"a": 1}, **trouble)]).split(f"\n{heading}\n")[1]
     assert "    node.labels.disk == ssd  (compose.yml:7)\n      a has no disk\n" in section
 
@@ -53,8 +66,8 @@ def test_an_unproven_shortfall_and_a_timeout_are_admitted():
 
 
 def test_other_workloads_show_only_when_something_happens_to_them():
-    nodes = (Node("a", {}), Node("b", {}, state=NodeState.DOWN))
-    problem = Problem(nodes, (Workload(name="moved", running={"b": 1}),))
+    nodes = (NodeInfo("a", {}), NodeInfo("b", {}, state=NodeState.DOWN))
+    problem = Problem(nodes, (WorkloadInfo(name="moved", running={"b": 1}),))
     outcomes = [
         outcome("idle", {"a": 1}, before={"a": 1}, given=False),
         outcome("moved", {"a": 1}, given=False),
@@ -113,14 +126,14 @@ def test_colour_is_only_added_when_asked_for():
 
 def test_warnings_start_with_their_place_and_are_capped():
     page = Page()
-    write_warnings(page, [Reason(RULE, "no node has it")] * 50)
+    write_warnings(page, [RuleReason(RULE, "no node has it")] * 50)
     lines = page.take().splitlines()
     assert lines[0] == "compose.yml:7: warning: `node.labels.disk == ssd`: no node has it"
     assert lines[20:] == ["... and 30 more warnings; --all shows them."]
 
 
 def test_an_explanation_of_thousands_of_nodes_is_summarised():
-    refused = {f"node-{n}": (Reason(RULE, f"has {n} free"),) for n in range(5000)}
+    refused = {f"node-{n}": (RuleReason(RULE, f"has {n} free"),) for n in range(5000)}
     verdict = Verdict(name="w", given=True, admitted=(), refused=refused, drawbacks={}, placed={})
     page = Page()
     write_explanation(page, [verdict], [], [])

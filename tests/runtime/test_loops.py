@@ -5,8 +5,8 @@ import time
 import pytest
 
 from roost.runtime import log
-from roost.runtime.deadlines import Deadline
-from roost.runtime.faults import why_failed
+from roost.runtime.logs import why_failed
+from roost.runtime.timing import Deadline
 
 
 @pytest.mark.parametrize("clock", ["monotonic", "time"])

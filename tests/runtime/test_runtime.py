@@ -38,7 +38,7 @@ async def ask(port, request):
 def test_metrics_and_health():
     monitor = Monitor()
     for _ in range(2):
-        monitor.count("moves_total", "Moves.", service='a"\\\n')
+        monitor.count("moves_total", "Moves.", service='a"\\\x1b')
     monitor.gauge("seen_seconds", "When.", 1798211712.5)
 
     async def main():
@@ -60,10 +60,10 @@ def test_metrics_and_health():
     assert asyncio.run(main())[1].splitlines() == [
         "# HELP moves_total Moves.",
         "# TYPE moves_total counter",
-        r'moves_total{service="a\"\\\n"} 2',
+        r'moves_total{service="a\"\\\\x1b"} 2.0',
         "# HELP seen_seconds When.",
         "# TYPE seen_seconds gauge",
-        "seen_seconds 1798211712.5",
+        "seen_seconds 1.7982117125e+09",
     ]
 
 

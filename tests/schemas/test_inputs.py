@@ -7,9 +7,9 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from roost.formats import cluster_file
-from roost.formats.load import load_problem
-from roost.formats.reading import Options
-from roost.formats.rules.entries import OPTIONS_BY_VERB
+from roost.formats.reading import ReadOptions
+from roost.formats.rules.rule_set import OPTIONS_BY_VERB
+from roost.inputs import load as loading
 from roost.model import InputError
 from roost.schemas import schema_called
 
@@ -77,7 +77,7 @@ def is_read(tmp_path):
         for file, text in zip(files, (compose, cluster), strict=True):
             file.write_text(text)
         try:
-            load_problem([str(files[0])], [str(files[1])], Options(environ=VARIABLES))
+            loading.load([str(files[0])], [str(files[1])], ReadOptions(environ=VARIABLES))
         except InputError:
             return False
         return True

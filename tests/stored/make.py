@@ -12,11 +12,11 @@ from pathlib import Path
 
 import yaml
 
+from tests.backends.swarm.live import Tripwire
 from tests.labs import DockerLab, KubeLab, wait_for
 from tests.labs.docker import IMAGE, ROOST
 from tests.labs.gateway import IDLE, LabGateway
 from tests.stored.swarms import NODES, SAMPLES, let_in, record
-from tests.swarm.live import Tripwire
 
 DEPLOY = ("deploy", "--resolve-image=never", "-c")
 

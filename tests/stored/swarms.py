@@ -14,7 +14,7 @@ from tests.labs import wait_for
 
 SAMPLES = Path(__file__).parent / "samples"
 NODES = ("pi", "jetson-nano", "nuc")
-_BOARD, _PREVIOUS = "roost.board", "roost.previous"
+_STATE, _PREVIOUS = "roost.board", "roost.previous"
 
 
 def record(lab):
@@ -149,9 +149,9 @@ def _opened(config):
 def _closed(config, seconds_since):
     """As if the release had written it just now."""
     labels, name = config["Labels"], config["Name"]
-    if _BOARD in labels:
-        labels[_BOARD] = re.sub(
-            r'(?<="until":)[\d.]+', lambda at: str(float(at[0]) + seconds_since), labels[_BOARD]
+    if _STATE in labels:
+        labels[_STATE] = re.sub(
+            r'(?<="until":)[\d.]+', lambda at: str(float(at[0]) + seconds_since), labels[_STATE]
         )
     if _PREVIOUS in labels:
         name = f"roost-previous-{labels[_PREVIOUS]}-{_digest(json.loads(config['Data']))}"

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from tests.backends.swarm.live import Controller, sampled
 from tests.labs import wait_for
 from tests.stored import swarms
 from tests.stored.swarms import SAMPLES, let_in, rebuild
-from tests.swarm.live import Controller, sampled
 
 NODES = swarms.NODES
 

@@ -44,11 +44,11 @@ def command(
       roost check -f k8s/ --cluster nodes.json --survive node --survive zone
       roost check -f k8s/ --cluster nodes.json --fail-on warning -o sarif
     """
+    from roost.analysis.check import check
+    from roost.analysis.check.warnings import without_reported
     from roost.cli.planning import Planning
     from roost.cli.terminal import page_for, write_bytes, write_page
-    from roost.engine.findings import check, without_reported
-    from roost.formats.check_options import findings_to_ignore, topologies_to_lose
-    from roost.model import Strategy
+    from roost.inputs.check_options import findings_to_ignore, topologies_to_lose
     from roost.report.findings import findings_json, write_findings
     from roost.report.sarif import findings_sarif
 
@@ -58,10 +58,9 @@ def command(
     planning.warn(rest)
     topologies = topologies_to_lose(survive, problem, "--survive")
     ignored = findings_to_ignore(ignore, problem, "--ignore")
-    plan = planning.solve(problem, with_fixes=True)
-    with planning.step("check", "Checking"):
-        strategy = Strategy(inputs.strategy)
-        findings = check(problem, plan, topologies, ignored, strategy, inputs.time_limit)
+    plan = planning.plan(problem, with_fixes=True)
+    with planning.stage("check", "Checking"):
+        findings = check(problem, plan, topologies, ignored, planning.strategy, inputs.time_limit)
     if inputs.output == "json":
         write_bytes([findings_json(rest, plan, findings)])
     elif inputs.output == "sarif":

@@ -3,8 +3,8 @@
 import click
 
 from roost.cli import options
-from roost.cli.connection import with_docker
-from roost.docker import ELECTION, DockerClient, Endpoint
+from roost.cli.options import with_docker
+from roost.clients.docker import ELECTION, DockerClient, Endpoint
 
 
 @click.command("controller")
@@ -38,9 +38,9 @@ def command(
       roost controller
       roost controller -H ssh://admin@pi --settle 30 --metrics 127.0.0.1:9464
     """
+    from roost.backends.swarm.controller import Settings, SwarmController
     from roost.cli.serving import serve
     from roost.model import Strategy
-    from roost.swarm.controller import Controller, Settings
 
     settings = Settings(
         settle=settle,
@@ -51,6 +51,6 @@ def command(
     )
     serve(
         lambda: DockerClient(endpoint, patience=ELECTION),
-        lambda client, monitor: Controller(client, settings, monitor).run(),
+        lambda client, monitor: SwarmController(client, settings, monitor).run(),
         metrics,
     )

@@ -53,16 +53,16 @@ def command(
     """
     import json
 
+    from roost.api.checks import CannotExpress
     from roost.cli.terminal import page_for, write_bytes
+    from roost.convert.files import convert
     from roost.formats.compose.writing import yaml_text
-    from roost.formats.reading import Options
-    from roost.intent.conversion.files import convert
-    from roost.intent.errors import CannotExpress
-    from roost.intent.kubernetes.as_yaml import yaml_of
+    from roost.formats.reading import ReadOptions
+    from roost.formats.yaml_writer import yaml_of
     from roost.report.as_json import without_controls
     from roost.report.reasons import write_notes, write_warnings
 
-    reading = Options(
+    reading = ReadOptions(
         stack=stack,
         namespace=namespace,
         run_as=run_as,

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING
 import click
 
 from roost.cli import options
-from roost.cli.connection import run_with_client, with_docker
-from roost.cli.exits import ExitCode, Failure, own_fault
+from roost.cli.exits import ExitCode, Failure
+from roost.cli.options import with_docker
+from roost.clients.blocking import run_with_client
 
 if TYPE_CHECKING:
-    from roost.docker import DockerClient, Endpoint
-    from roost.swarm.board import Board
-    from roost.swarm.deploy import Proposal
+    from roost.backends.swarm.deploy import Proposal
+    from roost.backends.swarm.shared_state import SharedState
+    from roost.clients.docker import DockerClient, Endpoint
 
 _GO_FLAG = re.compile(r"(--detach|-d|--prune|--quiet|-q|--with-registry-auth)=(\w+)")
 _GO_BOOLEANS = {"1": True, "t": True, "true": True, "0": False, "f": False, "false": False}
@@ -101,20 +102,26 @@ def command(
     """
     from msgspec.structs import replace
 
-    from roost.cli.dialogue import remark
-    from roost.engine.verify import VerificationError
+    from roost.backends.swarm.deploy import (
+        Deployment,
+        DockerCli,
+        DockerCliFailure,
+        Proposal,
+        Session,
+        load_stack,
+    )
+    from roost.backends.swarm.deploy.watchdog import Watchdog
+    from roost.backends.swarm.shared_state import read_shared_state
+    from roost.backends.swarm.view import Observer
+    from roost.cli.terminal import remark
     from roost.formats.sources import Source, read_sources, read_text
-    from roost.swarm.board import read_board
-    from roost.swarm.deploy import Deployment, Proposal, Session, Stock, StockFailure, load_stack
-    from roost.swarm.deploy.watchdog import Watchdog
-    from roost.swarm.view import Observer
 
     paths = [
         path for each in files for path in ([each] if os.path.exists(each) else each.split(","))
     ]
     sources = [read_sources(p)[0] if p == "-" else Source(p, read_text(p)) for p in paths]
     stack = load_stack(name, sources, dict(os.environ))
-    stock = Stock(
+    stock = DockerCli(
         connection=endpoint.cli_arguments(),
         environ=dict(os.environ),
         prune=prune,
@@ -135,10 +142,10 @@ def command(
         proposal = Proposal(stack, await Observer(client).look(), prune=prune)
         if refusal := await stock.refusal(stack.render({})):
             raise Failure(ExitCode.BAD_INPUT, f"{sources[0].file}: docker refuses it: {refusal}")
-        board = await read_board(client)
+        shared = await read_shared_state(client)
 
         def approve(proposal: Proposal) -> None:
-            _show(proposal, board, with_plan=not quiet or bool(proposal.impossible))
+            _show(proposal, shared, with_plan=not quiet or bool(proposal.impossible))
             _refuse_if_impossible(proposal, force=force)
 
         approve(proposal)
@@ -162,21 +169,19 @@ def command(
 
     try:
         failures = run_with_client(endpoint, work)
-    except StockFailure as error:
+    except DockerCliFailure as error:
         raise Failure(ExitCode.UNREACHABLE, f"roost: {error}") from None
-    except VerificationError as error:
-        raise own_fault(f"the plan failed its check, so it is not carried out: {error}") from error
     for failure in failures:
         remark(f"roost: {failure}")
     if failures:
         raise click.exceptions.Exit(ExitCode.LEFT_OUT)
 
 
-def _show(proposal: "Proposal", board: "Board", *, with_plan: bool) -> None:
+def _show(proposal: "Proposal", shared: "SharedState", *, with_plan: bool) -> None:
+    from roost.backends.swarm.deploy.warnings import data_notes, deploy_warnings
     from roost.cli.terminal import page_for, warn_of, write_page
     from roost.report.changes import outcomes_to_show
     from roost.report.plan_table import write_plan
-    from roost.swarm.deploy.cautions import cautions, data_notes
 
     problem, plan = proposal.problem, proposal.plan
     if with_plan:
@@ -185,7 +190,7 @@ def _show(proposal: "Proposal", board: "Board", *, with_plan: bool) -> None:
         for note in data_notes(proposal):
             page.say(note)
         write_page(page)
-    warnings = [*problem.warnings, *cautions(proposal, board)]
+    warnings = [*problem.warnings, *deploy_warnings(proposal, shared)]
     if with_plan and warnings:
         click.echo(err=True)
     warn_of(warnings, complete=True)

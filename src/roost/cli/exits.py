@@ -50,7 +50,7 @@ def failures_as_exit_codes() -> Iterator[None]:
         discard_output()
         raise click.exceptions.Exit(ExitCode.BROKEN_PIPE) from None
     except Exception as error:
-        from roost.report.page import printable
+        from roost.model.wording import printable
 
         if os.environ.get("ROOST_DEBUG"):
             import traceback
@@ -89,15 +89,19 @@ def _as_failure(error: Exception) -> Failure:
     if isinstance(error, MemoryError):
         return Failure(ExitCode.OWN_FAULT, "roost: this input needs more memory than there is.")
 
-    from roost.docker import BadEndpoint
-    from roost.kube import KubeError
+    from roost.backends.swarm.errors import TROUBLES
+    from roost.clients.docker import BadEndpoint
+    from roost.clients.kube import KubeError
+    from roost.engine import VerificationError
+    from roost.inputs.live import UnclearCluster
     from roost.runtime import CannotListen
-    from roost.swarm.errors import TROUBLES
 
     if isinstance(error, ExceptionGroup):
         return _as_failure(error.exceptions[0])
-    if isinstance(error, BadEndpoint | CannotListen):
+    if isinstance(error, BadEndpoint | CannotListen | UnclearCluster):
         return Failure(ExitCode.BAD_INPUT, f"roost: {error}")
+    if isinstance(error, VerificationError):
+        return own_fault(f"the answer failed its check, so it is not shown or acted on: {error}")
     if isinstance(error, TROUBLES):
         return Failure(ExitCode.UNREACHABLE, f"roost: {' '.join(str(error).split())}")
     if isinstance(error, KubeError):

@@ -34,7 +34,7 @@ def command(inputs: Inputs, workloads: tuple[str, ...], alone: bool) -> None:
     """
     from msgspec.structs import replace
 
-    from roost.cli.explain_subjects import Subjects
+    from roost.analysis.pending_pods import Subjects
     from roost.cli.planning import Planning
     from roost.cli.terminal import page_for, write_bytes, write_page
     from roost.report.as_json import explain_json
@@ -50,7 +50,7 @@ def command(inputs: Inputs, workloads: tuple[str, ...], alone: bool) -> None:
     given = (each.name for each in problem.workloads if each.given and not each.terminating)
     names = list(dict.fromkeys(asked or given))
 
-    plan = None if alone or len(pods) == len(names) else planning.solve(problem)
+    plan = None if alone or len(pods) == len(names) else planning.plan(problem)
     outcomes = {} if plan is None else {outcome.name: outcome for outcome in plan.outcomes}
     problem = replace(
         problem,

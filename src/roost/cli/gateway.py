@@ -86,11 +86,11 @@ def command(
         raise click.UsageError("Name the engines either with --engine or with --cluster.")
     import asyncio
 
-    from roost.docker.endpoint import Tls
-    from roost.gateway.app import run_gateway
-    from roost.gateway.gateway import Settings
-    from roost.gateway.http.listeners import Listener
-    from roost.gateway.ledger import LedgerTrouble
+    from roost.backends.gateway.app import run_gateway
+    from roost.backends.gateway.gateway import Settings
+    from roost.backends.gateway.http.listeners import Listener
+    from roost.backends.gateway.ledger import LedgerTrouble
+    from roost.clients.docker.endpoint import Tls
     from roost.model import Strategy
     from roost.runtime import until_signalled
 

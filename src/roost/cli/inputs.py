@@ -4,11 +4,14 @@ import functools
 import re
 import shlex
 from dataclasses import dataclass, fields
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
 from roost.cli import options
+
+if TYPE_CHECKING:
+    from roost.inputs.live import Flags
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,11 @@ class Inputs:
     kubeconfig: str | None = None
     kube_context: str | None = None
 
+    def of_live_cluster(self) -> "Flags":
+        from roost.inputs.live import Flags
+
+        return Flags(**{field.name: getattr(self, field.name) for field in fields(Flags)})
+
 
 class TakesFiles(click.Command):
     """Tells one who names a file, as for most linters, that it needs -f."""
@@ -47,7 +55,7 @@ class TakesFiles(click.Command):
 def _parse_scale(ctx: click.Context, _: click.Parameter, pairs: tuple[str, ...]) -> dict[str, int]:
     if ctx.resilient_parsing or not pairs:
         return {}
-    from roost.formats.reading import MAX_REPLICAS
+    from roost.model.workload import MAX_REPLICAS
 
     scale = {}
     for pair in pairs:

@@ -1,4 +1,4 @@
-"""The `roost` command. Each subcommand is the `command` of the module with its name."""
+"""The `roost` command. Most subcommands are the `command` of the module with their name."""
 
 import os
 from importlib import import_module
@@ -32,6 +32,7 @@ COMMANDS = {
     "schema": "Print the JSON Schema of an input or an output.",
     "completion": "Print the script for a shell's tab completion.",
 }
+_INCIDENTS = ("pause", "resume", "unpin", "rollback")
 
 
 class _LazyGroup(click.Group):
@@ -42,7 +43,9 @@ class _LazyGroup(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in COMMANDS:
-            command: click.Command = import_module(f"roost.cli.{cmd_name}").command
+            is_incident = cmd_name in _INCIDENTS
+            module = import_module(f"roost.cli.{'incidents' if is_incident else cmd_name}")
+            command: click.Command = getattr(module, f"{cmd_name}_" * is_incident + "command")
             return command
         if ctx.resilient_parsing or cmd_name.startswith("-"):
             return None

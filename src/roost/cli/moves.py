@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from roost.cli.inputs import Inputs
 from roost.cli.terminal import page_for, warn_of, write_bytes, write_page
-from roost.model import Outcome, Problem, Rebalancing
+from roost.model import Outcome, Problem, RebalanceResult
 from roost.report.as_json import rebalance_json
 from roost.report.rebalance_table import write_rebalancing
 
@@ -15,7 +15,7 @@ from roost.report.rebalance_table import write_rebalancing
 def show_moves(
     inputs: Inputs,
     problem: Problem,
-    found: Rebalancing,
+    found: RebalanceResult,
     outcomes: Sequence[Outcome],
     seconds: Mapping[str, float],
     *,
@@ -35,6 +35,6 @@ def show_moves(
         write_page(page)
 
 
-def show_moves_to_approve(inputs: Inputs, problem: Problem, found: Rebalancing) -> None:
+def show_moves_to_approve(inputs: Inputs, problem: Problem, found: RebalanceResult) -> None:
     warn_of(problem.warnings, complete=inputs.complete)
     show_moves(inputs, problem, found, found.outcomes, {}, every_change=True)

@@ -1,6 +1,8 @@
 """Flags that several commands take, so that each is spelled and explained once."""
 
+import functools
 import math
+import os
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -139,3 +141,29 @@ complete: Decorator = click.option(
 metrics: Decorator = click.option(
     "--metrics", metavar="[HOST]:PORT", help="Serve /metrics and /healthz there."
 )
+
+
+def with_docker(run: Callable[..., None]) -> Callable[..., None]:
+    """Adds -H and --docker-context to a command, which gets the keyword `endpoint`."""
+
+    @functools.wraps(run)
+    def find(*arguments: Any, host: str | None, docker_context: str | None, **flags: Any) -> None:
+        from roost.clients.docker import find_endpoint
+
+        run(*arguments, endpoint=find_endpoint(host, docker_context, os.environ), **flags)
+
+    return docker(find)
+
+
+def with_kube(run: Callable[..., None]) -> Callable[..., None]:
+    """Adds --kubeconfig and --kube-context to a command, which gets the keyword `access`."""
+
+    @functools.wraps(run)
+    def find(
+        *arguments: Any, kubeconfig: str | None, kube_context: str | None, **flags: Any
+    ) -> None:
+        from roost.clients.kube import find_access
+
+        run(*arguments, access=find_access(kubeconfig, kube_context, os.environ), **flags)
+
+    return kubernetes(find)

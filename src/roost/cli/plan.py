@@ -28,7 +28,7 @@ def command(inputs: Inputs, order: bool) -> None:
     """
     from roost.cli.planning import Planning
     from roost.cli.terminal import page_for, write_bytes, write_page
-    from roost.formats.names import WorkloadNames
+    from roost.inputs.names import WorkloadNames
     from roost.model import NOWHERE
     from roost.report.as_json import plan_json
     from roost.report.changes import outcomes_to_show
@@ -38,7 +38,7 @@ def command(inputs: Inputs, order: bool) -> None:
         raise click.UsageError("The page has no order of admission; use -o table or -o json.")
     planning = Planning(inputs)
     problem = planning.read()
-    plan = planning.solve(problem, with_fixes=True)
+    plan = planning.plan(problem, with_fixes=True)
     names = WorkloadNames(problem.workloads if inputs.scale else ())
     scaled = {names.resolve(word, NOWHERE, "--scale") for word in inputs.scale}
     outcomes = outcomes_to_show(problem, plan, also=scaled)

@@ -1,43 +1,43 @@
-"""The steps that commands share: read the input, plan, and verify the plan."""
+"""The steps that commands share: read the input and ask the engine, with a progress line."""
 
 import gc
 import io
 import os
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
 import click
 
-from roost.cli.exits import ended_at_once_by_interrupt, own_fault
+from roost.analysis.question import Question
+from roost.cli.exits import ended_at_once_by_interrupt
 from roost.cli.inputs import Inputs
 from roost.cli.terminal import Progress, warn_of
-from roost.formats.load import Loaded, collector_paused, load
-from roost.formats.reading import Options
-from roost.model import Plan, Problem, Strategy
+from roost.formats.reading import ReadOptions
+from roost.inputs.load import LoadedProblem, load
+from roost.model import Problem, Strategy
 
 
-class Planning:
-    """One command's run. `seconds` has the time that each step took."""
+class Planning(Question):
+    """One command's run."""
 
     def __init__(self, inputs: Inputs) -> None:
+        super().__init__(Strategy(inputs.strategy), inputs.time_limit)
         self.inputs = inputs
-        self.seconds: dict[str, float] = {}
 
     def read(self, *, to_check: bool = False) -> Problem:
         """With `to_check`, the caller shows the warnings, since some become findings."""
         return self.load(to_check=to_check).problem
 
-    def load(self, *, to_check: bool = False) -> Loaded:
+    def load(self, *, to_check: bool = False) -> LoadedProblem:
         inputs, live = self.inputs, None
         if not inputs.clusters:
-            from roost.cli.live import LiveCluster
+            from roost.inputs.live import LiveCluster
 
-            live = LiveCluster(inputs)
+            live = LiveCluster(inputs.of_live_cluster())
         elif inputs.host or inputs.docker_context or inputs.kubeconfig or inputs.kube_context:
             raise click.UsageError("Give either --cluster or a live cluster's address, not both.")
-        options = Options(
+        options = ReadOptions(
             stack=inputs.stack,
             namespace=inputs.namespace,
             run_as=inputs.run_as,
@@ -47,8 +47,7 @@ class Planning:
             environ=dict(os.environ),
             reports_misplaced_keys=to_check,
         )
-        # A progress line would write over the questions of ssh or a credential plugin.
-        with self.step("read", "Reading", quiet=live is not None):
+        with self.stage("read", "Reading"):
             loaded = load(inputs.files, inputs.clusters, options, inputs.down, live)
         if not to_check:
             self.warn(loaded.problem)
@@ -57,40 +56,14 @@ class Planning:
     def warn(self, problem: Problem) -> None:
         warn_of(problem.warnings, complete=self.inputs.complete)
 
-    def solve(self, problem: Problem, *, with_fixes: bool = False) -> Plan:
-        """A plan that has passed the verifier."""
-        from roost import engine
-        from roost.engine.verify import VerificationError, verify
-
-        with self.step("solve", "Placing") as progress:
-
-            def advance(done: int, total: int) -> None:
-                progress.stage = f"Placing: {done:,} of {total:,}"
-
-            strategy = Strategy(self.inputs.strategy)
-            limit, started = self.inputs.time_limit, time.monotonic()
-            plan = engine.plan(problem, strategy, advance, limit)
-            if with_fixes:
-                progress.stage = "Trying fixes"
-                seconds = engine.time_to_cure(limit, time.monotonic() - started)
-                plan = engine.cure(problem, plan, strategy, seconds)
-        with self.step("verify", "Verifying the plan"):
-            try:
-                verify(problem, plan)
-            except VerificationError as error:
-                raise own_fault(
-                    f"the plan failed its check, so it is not shown: {error}"
-                ) from error
-        return plan
-
     @contextmanager
-    def step(self, name: str, title: str, quiet: bool = False) -> Iterator[Progress]:
-        started = time.perf_counter()
+    def stage(self, name: str, doing: str = "") -> Iterator[None]:
+        # A progress line would write over the questions of ssh or a credential plugin.
+        is_quiet = name == "read" and not self.inputs.clusters
         with (
-            collector_paused(),
+            super().stage(name, doing),
             nullcontext() if name == "read" else ended_at_once_by_interrupt(),
-            Progress(io.StringIO() if quiet else sys.stderr, title) as progress,
+            Progress(io.StringIO() if is_quiet else sys.stderr, lambda: self.doing),
         ):
-            yield progress
-            gc.freeze()  # What a step makes lives until the end, so the collector need not walk it.
-        self.seconds[name] = time.perf_counter() - started
+            yield
+            gc.freeze()  # What a stage makes lives until the end, so the collector can skip it.

@@ -1,16 +1,12 @@
 """`roost rebalance`."""
 
 import os
-from typing import TYPE_CHECKING
 
 import click
 
 from roost.cli import options
-from roost.cli.exits import ExitCode, own_fault
+from roost.cli.exits import ExitCode
 from roost.cli.inputs import Inputs, TakesFiles, with_inputs
-
-if TYPE_CHECKING:
-    from roost.model import Problem
 
 
 @click.command("rebalance", cls=TakesFiles)
@@ -68,11 +64,11 @@ def command(
 def _apply(
     inputs: Inputs, only: tuple[str, ...], max_moves: int | None, yes: bool, timeout: float
 ) -> None:
-    from roost.cli.live import is_kubernetes
+    from roost.inputs.live import is_kubernetes
 
-    if is_kubernetes(inputs):
+    if is_kubernetes(inputs.of_live_cluster()):
         from roost.cli.applying_kubernetes import apply_to_kubernetes
-        from roost.kube import find_access
+        from roost.clients.kube import find_access
 
         access = find_access(inputs.kubeconfig, inputs.kube_context, os.environ)
         apply_to_kubernetes(
@@ -85,40 +81,16 @@ def _apply(
 
 
 def _show(inputs: Inputs, only: tuple[str, ...], max_moves: int | None) -> None:
-    from roost import engine
     from roost.cli.moves import show_moves
     from roost.cli.planning import Planning
-    from roost.engine.verify import VerificationError, verify_rebalancing
-    from roost.model import Strategy
+    from roost.inputs.names import movable
     from roost.report.changes import outcomes_to_show
 
     planning = Planning(inputs)
     problem = planning.read()
-    movable = _movable(problem, only)
-    with planning.step("solve", "Looking for moves"):
-        found = engine.rebalance(
-            problem,
-            Strategy(inputs.strategy),
-            max_moves=max_moves,
-            movable=movable,
-            time_limit=inputs.time_limit,
-        )
-    with planning.step("verify", "Verifying the moves"):
-        try:
-            verify_rebalancing(problem, found)
-        except VerificationError as error:
-            raise own_fault(f"the moves failed their check, so none is shown: {error}") from error
-    outcomes = outcomes_to_show(problem, found, also=movable)
+    chosen = movable(problem, only)
+    found = planning.rebalance(problem, chosen, max_moves)
+    outcomes = outcomes_to_show(problem, found, also=chosen)
     show_moves(inputs, problem, found, outcomes, planning.seconds)
     if any(outcome.given and outcome.unplaced for outcome in outcomes):
         raise click.exceptions.Exit(ExitCode.LEFT_OUT)
-
-
-def _movable(problem: "Problem", only: tuple[str, ...]) -> set[str]:
-    from roost.formats.names import WorkloadNames
-    from roost.model import NOWHERE
-
-    if not only:
-        return {workload.name for workload in problem.workloads if workload.given}
-    names = WorkloadNames(problem.workloads)
-    return {names.resolve(word, NOWHERE, "--only") for word in only}

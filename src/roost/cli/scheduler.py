@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 import click
 
 from roost.cli import options
-from roost.cli.connection import with_kube
+from roost.cli.options import with_kube
 
 if TYPE_CHECKING:
-    from roost.kube import Access
+    from roost.clients.kube import Access
 
 
 @click.command("scheduler")
@@ -67,10 +67,10 @@ def command(
     """
     import gc
 
+    from roost.backends.kubernetes.scheduler import Scheduler, Settings
     from roost.cli.serving import serve
-    from roost.kube import KubeClient
+    from roost.clients.kube import KubeClient
     from roost.model import Strategy
-    from roost.scheduler import Scheduler, Settings
 
     if name == "default-scheduler":
         raise click.BadParameter("kube-scheduler would place the same pods.", param_hint="--name")

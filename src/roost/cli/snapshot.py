@@ -10,8 +10,8 @@ import click
 from roost.cli import options
 
 if TYPE_CHECKING:
-    from roost.docker import Endpoint
-    from roost.kube import Access
+    from roost.clients.docker import Endpoint
+    from roost.clients.kube import Access
 
 
 @click.command("snapshot")
@@ -44,9 +44,9 @@ def command(
       roost snapshot -H ssh://admin@pi --keep-label team > swarm.json
       roost snapshot --kube-context prod > prod.json
     """
-    from roost.cli.choosing import Signs, first_given, means_kubernetes
-    from roost.docker import find_endpoint
-    from roost.kube import find_access
+    from roost.clients.docker import find_endpoint
+    from roost.clients.kube import find_access
+    from roost.inputs.live import Signs, first_given, means_kubernetes
 
     docker = first_given({"-H": host, "--docker-context": docker_context, "--as": run_as})
     kubernetes = first_given({"--kubeconfig": kubeconfig, "--kube-context": kube_context})
@@ -61,14 +61,14 @@ def command(
 def _save_docker(
     endpoint: "Endpoint", taken: str, keep_labels: Sequence[str], *, as_swarm: bool
 ) -> None:
-    from roost.cli.live import read_live
     from roost.cli.terminal import write_bytes
     from roost.formats.docker_json.fleets import FleetSnapshot, redacted
-    from roost.formats.docker_json.snapshot import Snapshot, take_snapshot
+    from roost.formats.docker_json.snapshot import SwarmSnapshot, take_snapshot
+    from roost.inputs.live import read_live
     from roost.report.as_json import without_controls
 
     live = read_live(endpoint, as_swarm=as_swarm)
-    snapshot: FleetSnapshot | Snapshot
+    snapshot: FleetSnapshot | SwarmSnapshot
     if isinstance(live, FleetSnapshot):
         snapshot = redacted(live, taken, keep_labels)
         saved = {"engine": len(live.engines), "container": len(live.containers)}
@@ -80,10 +80,9 @@ def _save_docker(
 
 
 def _save_kubernetes(access: "Access", taken: str, keep_labels: Sequence[str]) -> None:
-    from roost.cli.dialogue import remark
-    from roost.cli.live import list_kubernetes
-    from roost.cli.terminal import write_bytes
+    from roost.cli.terminal import remark, write_bytes
     from roost.formats.kubernetes.snapshot import take_snapshot
+    from roost.inputs.live import list_kubernetes
     from roost.report.as_json import without_controls
 
     listed = list_kubernetes(access)

@@ -5,9 +5,10 @@ import sys
 import click
 
 from roost.cli import options
-from roost.cli.connection import run_with_client, with_docker
 from roost.cli.exits import ExitCode
-from roost.docker import Endpoint
+from roost.cli.options import with_docker
+from roost.clients.blocking import run_with_client
+from roost.clients.docker import Endpoint
 
 
 @click.command("status")
@@ -24,17 +25,17 @@ def command(endpoint: Endpoint, output: str, complete: bool) -> None:
     Example:
       roost status -H ssh://admin@pi
     """
+    from roost.backends.swarm.status import read_status
     from roost.cli.terminal import page_for, warn_of, write_bytes, write_page
-    from roost.report.standing import standing_json, write_standing
-    from roost.swarm.status import read_standing
+    from roost.report.status import status_json, write_status
 
-    standing = run_with_client(endpoint, read_standing)
-    warn_of(standing.warnings, complete=complete)
+    status = run_with_client(endpoint, read_status)
+    warn_of(status.warnings, complete=complete)
     if output == "json":
-        write_bytes([standing_json(standing)])
+        write_bytes([status_json(status)])
     else:
         page = page_for(sys.stdout, complete=complete)
-        write_standing(page, standing)
+        write_status(page, status)
         write_page(page)
-    if not all(service.is_sound for service in standing.services):
+    if not all(service.is_sound for service in status.services):
         raise click.exceptions.Exit(ExitCode.LEFT_OUT)

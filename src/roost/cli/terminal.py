@@ -1,15 +1,18 @@
-"""Standard output and standard error: their width, colour and encoding, and the progress line."""
+"""Talking to the person who runs a command: pages, questions and the progress line."""
 
 import os
 import shutil
 import sys
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Self, TextIO
 
+import click
+
 from roost.cli.exits import ExitCode, Failure, discard_output
-from roost.model import Reason
+from roost.model import RuleReason
+from roost.model.wording import printable
 from roost.report.page import Page
 from roost.report.reasons import write_warnings
 
@@ -26,7 +29,7 @@ def page_for(stream: TextIO, *, complete: bool) -> Page:
     )
 
 
-def warn_of(warnings: Sequence[Reason], *, complete: bool) -> None:
+def warn_of(warnings: Sequence[RuleReason], *, complete: bool) -> None:
     page = page_for(sys.stderr, complete=complete)
     write_warnings(page, warnings)
     sys.stderr.write(page.take())
@@ -56,8 +59,8 @@ def _is_terminal(stream: TextIO) -> bool:
 class Progress:
     """A line that shows only on a terminal, and only once the work has taken a moment."""
 
-    def __init__(self, stream: TextIO, stage: str, interval: float = 0.5) -> None:
-        self.stage = stage
+    def __init__(self, stream: TextIO, stage: Callable[[], str], interval: float = 0.5) -> None:
+        self._stage = stage
         self._stream = stream
         self._interval = interval
         self._finished = threading.Event()
@@ -78,9 +81,32 @@ class Progress:
         started = time.monotonic()
         painted = False
         while not self._finished.wait(self._interval):
-            self._stream.write(f"\r{self.stage} ({time.monotonic() - started:.0f} s)\x1b[K")
+            self._stream.write(f"\r{self._stage()} ({time.monotonic() - started:.0f} s)\x1b[K")
             self._stream.flush()
             painted = True
         if painted:
             self._stream.write("\r\x1b[K")
             self._stream.flush()
+
+
+def tell(text: str) -> None:
+    click.echo(printable(text))
+
+
+def remark(text: str) -> None:
+    """On standard error, beside a result that may be piped."""
+    click.echo(printable(text), err=True)
+
+
+def tell_of_wait(holder: str) -> None:
+    remark(f"Waiting for {holder} to finish its step.")
+
+
+def insist_on_yes(question: str, *, yes: bool) -> None:
+    if yes:
+        return
+    click.echo(f"{printable(question)} [y/N] ", err=True, nl=False)
+    answer = sys.stdin.readline()
+    if answer.strip().lower() not in ("y", "yes"):
+        hint = "" if answer else " With nobody to ask, add --yes."
+        raise Failure(ExitCode.BAD_INPUT, f"Nothing was changed.{hint}")

@@ -2,10 +2,11 @@
 
 import click
 
-from roost.cli.connection import run_with_client, with_docker
-from roost.cli.dialogue import insist_on_yes, remark, tell, tell_of_wait
 from roost.cli.exits import ExitCode, Failure
-from roost.docker import DockerClient, Endpoint
+from roost.cli.options import with_docker
+from roost.cli.terminal import insist_on_yes, remark, tell, tell_of_wait
+from roost.clients.blocking import run_with_client
+from roost.clients.docker import DockerClient, Endpoint
 
 
 @click.command("uninstall")
@@ -22,14 +23,14 @@ def command(endpoint: Endpoint, dry_run: bool, yes: bool) -> None:
     Example:
       roost uninstall --dry-run
     """
-    from roost.swarm import removal
-    from roost.swarm.board import read_board
-    from roost.swarm.lease import Lease
-    from roost.swarm.view import Observer, held_volumes, workload_name
-    from roost.swarm.writer import Writer
+    from roost.backends.swarm import removal
+    from roost.backends.swarm.lease import Lease
+    from roost.backends.swarm.shared_state import read_shared_state
+    from roost.backends.swarm.view import Observer, held_volumes, workload_name
+    from roost.backends.swarm.writer import Writer
 
     async def refuse_beside_a_controller(client: DockerClient) -> None:
-        if (await read_board(client)).has_controller(client.now()):
+        if (await read_shared_state(client)).has_controller(client.now()):
             remark("A controller was heard from just now. Waiting to see whether it still runs.")
         if await removal.has_live_controller(client):
             problem = "A controller is alive, and would put things back. Stop it first."

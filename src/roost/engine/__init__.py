@@ -1,8 +1,74 @@
-"""Pure functions from a problem to a plan, an explanation or moves."""
+"""Pure functions from a problem to a plan, an explanation or moves.
 
-from roost.engine.cures import cure, time_to_cure
-from roost.engine.explanations import explain
-from roost.engine.planning import plan
-from roost.engine.rebalancing import rebalance
+Each raises `VerificationError` rather than return what the verifier has not passed.
+"""
 
-__all__ = ["cure", "explain", "plan", "rebalance", "time_to_cure"]
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+
+from roost.engine.explanations.results import subject_of, verdict_on
+from roost.engine.search import planning
+from roost.engine.search.rebalance import find_moves
+from roost.engine.search.rebalance.safety import Permits
+from roost.engine.state.compiled import State
+from roost.engine.verify import VerificationError, verify, verify_rebalancing
+from roost.engine.verify.plans import replayed, verify_verdict
+from roost.model import PlanResult, Problem, RebalanceResult, Strategy, Verdict
+
+__all__ = ["VerificationError", "explain", "plan", "rebalance"]
+
+
+def plan(
+    problem: Problem,
+    strategy: Strategy = Strategy.SPREAD,
+    *,
+    time_limit: float = 10,
+    on_progress: Callable[[int, int], None] | None = None,
+    on_verify: Callable[[], None] = lambda: None,
+) -> PlanResult:
+    """The first pass always runs to its end; `time_limit` bounds the search for a better one."""
+    found = planning.find_plan(problem, strategy, time.monotonic() + time_limit, on_progress)
+    on_verify()
+    verify(problem, found)
+    return found
+
+
+def rebalance(
+    problem: Problem,
+    strategy: Strategy = Strategy.SPREAD,
+    *,
+    max_moves: int | None = None,
+    movable: Collection[str] | None = None,
+    closed: Collection[str] = frozenset(),
+    barred: Collection[tuple[str, str]] = frozenset(),
+    time_limit: float = 10,
+    first_gain: bool = False,
+    on_verify: Callable[[], None] = lambda: None,
+) -> RebalanceResult:
+    """`movable` names the workloads that may move, `closed` the nodes that take no moved replica
+    yet, and `barred` pairs of a workload and a node that it may not move to.
+
+    A chain of moves that doesn't fit in `max_moves` is not begun, so `max_moves=1` finds none. A
+    caller that makes one move and asks again wants `first_gain`, which stops after the first
+    move or whole chain that pays.
+    """
+    deadline, state = time.monotonic() + time_limit, State(problem)
+    permits = Permits(problem, state, movable, closed, barred)
+    found = find_moves(problem, state, permits, strategy, deadline, max_moves, first_gain)
+    on_verify()
+    verify_rebalancing(problem, found)
+    return found
+
+
+def explain(problem: Problem, plan: PlanResult | None, names: Sequence[str]) -> Iterator[Verdict]:
+    """Judges one more replica of each named workload: after the plan, or with none, as things are.
+
+    Once a plan has placed all of a workload, the nodes that it took count as admitted.
+    """
+    state = State(problem) if plan is None else State.after(problem, plan)
+    replay = replayed(problem, plan)
+    for name in names:
+        entry = subject_of(state, name)
+        verdict = verdict_on(state, entry, planned=plan is not None)
+        verify_verdict(replay, entry.index, verdict, planned=plan is not None)
+        yield verdict

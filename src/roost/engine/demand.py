@@ -3,13 +3,13 @@
 import numpy as np
 
 from roost.engine.arrays import PLENTY, Bools
-from roost.engine.checks import admitted, changing_checks
-from roost.engine.compile.entries import Entry
-from roost.engine.compile.state import State
-from roost.model import Mode, Near, Spread
+from roost.engine.rules import admitted, changing_checks
+from roost.engine.state.compiled import State
+from roost.engine.state.workloads import CompiledWorkload
+from roost.model import Mode
 
 
-def wanted_nodes(state: State, entry: Entry) -> Bools:
+def wanted_nodes(state: State, entry: CompiledWorkload) -> Bools:
     """The nodes that a global service or DaemonSet wants and doesn't have."""
     wanted = state.open_to(entry.workload).copy()
     wanted[entry.namesakes.nodes()] = False
@@ -18,19 +18,19 @@ def wanted_nodes(state: State, entry: Entry) -> Bools:
     return welcome_nodes(state, entry, wanted) if entry.workload.mode is Mode.GLOBAL else wanted
 
 
-def welcome_nodes(state: State, entry: Entry, among: Bools) -> Bools:
+def welcome_nodes(state: State, entry: CompiledWorkload, among: Bools) -> Bools:
     """Those that no Near or Apart rule closes to it."""
     checks = changing_checks(state, entry) if among.any() else []
     return admitted((check for check in checks if check.between_workloads), among)
 
 
-def unplaced(state: State, entry: Entry) -> int:
+def unplaced(state: State, entry: CompiledWorkload) -> int:
     if entry.per_node:
         return int(np.count_nonzero(wanted_nodes(state, entry)))
     return max(entry.workload.replicas - entry.placed.total, 0)
 
 
-def most_that_fit(state: State, entry: Entry) -> int:
+def most_that_fit(state: State, entry: CompiledWorkload) -> int:
     """A bound on how many replicas can be added, whatever else is added."""
     room = state.open_to(entry.workload) * np.int64(PLENTY)
     checks = [check for check in changing_checks(state, entry) if check.weight is None]
@@ -39,11 +39,16 @@ def most_that_fit(state: State, entry: Entry) -> int:
     return min((check.most(room) for check in checks), default=int(room.sum()))
 
 
-def lacking(entry: Entry) -> int:
+def lacking(entry: CompiledWorkload) -> int:
     return 0 if entry.workload.terminating else max(entry.workload.replicas - entry.placed.total, 0)
 
 
-def waits_its_turn(entry: Entry) -> bool:
+def waits_its_turn(entry: CompiledWorkload) -> bool:
     """Whether placing other replicas can open a node that is closed to it now."""
-    rules = entry.workload.rules
-    return any(isinstance(rule, Near | Spread) and rule.weight is None for rule in rules)
+    return bool(entry.workload.order_dependent_rules)
+
+
+def open_nodes(state: State, entry: CompiledWorkload) -> Bools:
+    """Those that may ever take another replica, as far as the nodes themselves go."""
+    nodes = state.open_to(entry.workload)
+    return nodes & (entry.namesakes.per_node() == 0) if entry.per_node else nodes

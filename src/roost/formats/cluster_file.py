@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from roost.formats.architectures import go_arch, uname_arch
 from roost.formats.cluster_fields import Field
 from roost.formats.documents import Document
-from roost.formats.reading import MAX_REPLICAS
 from roost.formats.taints import TAINT_LABEL, parse_taint
 from roost.formats.units import parse_bytes, parse_cpus
 from roost.model import (
@@ -18,13 +17,14 @@ from roost.model import (
     PODS,
     STORAGE,
     UNLIMITED,
-    Node,
+    NodeInfo,
     NodeState,
     Origin,
     Taint,
     Value,
     keys,
 )
+from roost.model.workload import MAX_REPLICAS
 
 VERSION = 1
 MAX_NODES = 100_000
@@ -52,7 +52,7 @@ class Running(Struct, frozen=True):
 
 
 class ClusterFile(Struct):
-    nodes: list[Node] = []
+    nodes: list[NodeInfo] = []
     running: list[Running] = []
     urls: dict[str, str] = {}
     """The address of each node's engine, where the file gives one."""
@@ -68,7 +68,7 @@ def read_cluster_file(*documents: Document) -> ClusterFile:
     return cluster
 
 
-def read_engine_file(document: Document) -> Iterator[tuple[Node, str]]:
+def read_engine_file(document: Document) -> Iterator[tuple[NodeInfo, str]]:
     """A gateway's engines and their URLs. Each node has only what the file states of it."""
     for entry in _entries(document):
         for key, why in _NOT_FOR_ENGINES.items():
@@ -139,7 +139,9 @@ def _add_nodes(entry: Field, cluster: ClusterFile) -> None:
         attributes: dict[str, Value] = dict.fromkeys(own, name)
         attributes[keys.NODE_LABEL + "kubernetes.io/hostname"] = name
         attributes.update(shared)
-        cluster.nodes.append(Node(name, attributes, capacity, taints, state, entry.origin(name)))
+        cluster.nodes.append(
+            NodeInfo(name, attributes, capacity, taints, state, entry.origin(name))
+        )
         cluster.running += [Running(what, name, count, where) for what, count, where in running]
         if url:
             cluster.urls[name] = url

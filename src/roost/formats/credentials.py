@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from roost.model import Apart, Near, On, OneOf, Rule, SameText, Topology
-from roost.model.predicates import Predicate, tests_in
+from roost.model import OneOf, Rule, SameText, TopologyKey
+from roost.model.predicates import tests_in
 
 _SECRET_WORD = r"passw|passphrase|pwd|secret|token|credential|auth|key|(?<![a-z])pass(?![a-z])"
 _SECRET_NAME = re.compile(_SECRET_WORD, re.IGNORECASE)
@@ -26,24 +26,14 @@ def looks_like_credential(name: str, value: str) -> bool:
 def tested_values(rules: Iterable[Rule]) -> Mapping[str, set[str]]:
     """Each attribute that the rules read, with the values that they spell out, in lower case."""
     found: defaultdict[str, set[str]] = defaultdict(set)
-    for rule in rules:
-        predicates, topologies = _parts_of(rule)
-        for topology in topologies:
-            found.setdefault(topology.key, set())
-        for test in (test for predicate in predicates for test in tests_in(predicate)):
+    for read in (each for rule in rules for each in rule.reads):
+        if isinstance(read, TopologyKey):
+            found.setdefault(read.key, set())
+            continue
+        for test in tests_in(read):
             values = found[test.key]
             if isinstance(test, OneOf):
                 values.update(map(str.lower, test.values))
             elif isinstance(test, SameText):
                 values.add(test.text.lower())
     return dict(found)
-
-
-def _parts_of(rule: Rule) -> tuple[Iterable[Predicate], Iterable[Topology]]:
-    if isinstance(rule, On):
-        return [rule.predicate], []
-    if isinstance(rule, Near):
-        return [rule.selector], rule.topologies
-    if isinstance(rule, Apart):
-        return [rule.selector], [rule.topology]
-    return [rule.selector, rule.among], [rule.topology, *rule.within]

@@ -1,20 +1,19 @@
 """What every reader is told, and what it gives back."""
 
-from collections.abc import Mapping
+import gc
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
-from roost.model import Node, Reason, Workload
+from roost.model import NodeInfo, RuleReason, WorkloadInfo
 
 if TYPE_CHECKING:
     from roost.formats.kubernetes.pod_index import PodIndex
 
-MAX_REPLICAS = 10_000_000
-MAX_REPLICAS_IN_ALL = 20_000_000
 
-
-class Options(Struct, frozen=True, kw_only=True):
+class ReadOptions(Struct, frozen=True, kw_only=True):
     """How the files would be deployed."""
 
     stack: str | None = None
@@ -33,12 +32,24 @@ class Options(Struct, frozen=True, kw_only=True):
 class Reading(Struct, kw_only=True):
     """One reader's share of a problem."""
 
-    nodes: list[Node] = []
-    workloads: list[Workload] = []
+    nodes: list[NodeInfo] = []
+    workloads: list[WorkloadInfo] = []
     uncounted: set[str] = set()
     """Names of workloads whose file gives no count, so that a running namesake's count holds."""
-    warnings: list[Reason] = []
+    warnings: list[RuleReason] = []
     notes: list[str] = []
     stack: str | None = None
     """The stack or project that Compose files were read as."""
     pods: "PodIndex | None" = None
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Reading makes millions of objects and no cycles; collecting would double its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

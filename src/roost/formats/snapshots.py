@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from roost.formats.credentials import tested_values
 from roost.formats.documents import UNREADABLE_JSON, Document
-from roost.model import InputError, Reason, Workload
+from roost.model import InputError, RuleReason, WorkloadInfo
 
 SWARM = "roost.snapshot/"
 FLEET = "roost.fleet/"
@@ -49,7 +49,7 @@ def decode_snapshot(document: Document, schema: str, kind: type[_Stored]) -> _St
         raise InputError(document.origin(), f"This snapshot is damaged: {error}.") from None
 
 
-def rules_that_test(withheld: Set[str], workloads: Iterable[Workload]) -> list[Reason]:
+def rules_that_test(withheld: Set[str], workloads: Iterable[WorkloadInfo]) -> list[RuleReason]:
     """Warns of each rule that tests a label which a snapshot left out."""
     warnings = []
     for rule in (rule for workload in workloads for rule in workload.rules) if withheld else ():
@@ -59,5 +59,5 @@ def rules_that_test(withheld: Set[str], workloads: Iterable[Workload]) -> list[R
                 f"the snapshot left out the label `{label}`, so this rule may be misjudged."
                 f" Take it again with `--keep-label {label}`"
             )
-            warnings.append(Reason(rule.origin, why))
+            warnings.append(RuleReason(rule.origin, why))
     return warnings

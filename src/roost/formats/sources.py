@@ -22,11 +22,6 @@ STARTS_LIKE_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[{\["\]])')
 _HEAD_BYTES = 2**16
 _CHUNK_BYTES = 2**22
 _SUFFIXES = (".yaml", ".yml", ".json")
-_BOM = "\ufeff"
-_HAS_NUL = (
-    "This is not a text file, or it mixes encodings, as it does after PowerShell's `>>`: "
-    "it has a NUL character."
-)
 
 
 class Source(Struct, frozen=True):
@@ -115,20 +110,18 @@ def _paths_under(folder: str, depth: int = 0) -> Iterator[str]:
 
 
 def _text_of(stream: BinaryIO, file: str, known_size: int = 0, errors: str = "strict") -> str:
-    """The start of the stream says what it is, so that an endless one is soon refused."""
+    """Only JSON may be very long, so that any other endless stream is soon refused."""
     content = bytearray(stream.read(_HEAD_BYTES))
-    if content.startswith(b"\x1f\x8b"):
-        raise InputError(Origin("", file, 1), "This file is compressed. Unpack it first.")
-    encoding = json.detect_encoding(content)  # YAML has the same rule. PowerShell writes UTF-16.
-    head = content.decode(encoding, "ignore").lstrip(_BOM)
-    _refuse_nul(head, file)
-    most = MAX_JSON_BYTES if STARTS_LIKE_JSON.match(head) else MAX_TEXT_BYTES
+    is_json = content.lstrip(b"\0\t\n\r \xef\xbb\xbf\xfe\xff").startswith((b"{", b"["))
+    most = MAX_JSON_BYTES if is_json else MAX_TEXT_BYTES
     # A terminal that has ended its input would be waited for again.
     has_more = len(content) == _HEAD_BYTES
     try:
         while max(len(content), known_size) <= most:
             if not has_more or not (chunk := stream.read(_CHUNK_BYTES)):
-                return _tidied(content.decode(encoding, errors), file)
+                # YAML tells encodings apart as JSON does. PowerShell writes UTF-16.
+                text = content.decode(json.detect_encoding(content), errors)
+                return text.replace("\r\n", "\n").replace("\r", "\n")
             content += chunk
     except UnicodeDecodeError as error:
         line = error.object[: error.start].decode(error.encoding, "ignore").count("\n") + 1
@@ -143,19 +136,6 @@ def _text_of(stream: BinaryIO, file: str, known_size: int = 0, errors: str = "st
         ) from None
     kind = "JSON" if most == MAX_JSON_BYTES else "all but JSON"
     raise InputError(Origin("", file), f"It is over {_mebibytes(most)}, the limit for {kind}.")
-
-
-def _tidied(text: str, file: str) -> str:
-    _refuse_nul(text, file)
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    # Files joined by `cat` each bring their own mark.
-    return text.lstrip(_BOM).replace(f"\n{_BOM}", "\n") if _BOM in text else text
-
-
-def _refuse_nul(text: str, file: str) -> None:
-    if (at := text.find("\0")) >= 0:
-        raise InputError(Origin("", file, text.count("\n", 0, at) + 1), _HAS_NUL)
 
 
 def _unreadable(error: OSError, file: str) -> InputError:

@@ -6,7 +6,19 @@ from enum import Enum
 from functools import lru_cache
 from typing import NamedTuple
 
-from roost.model import Exists, Glob, Move, Not, On, OneOf, Origin, Predicate, Volumes, any_of, keys
+from roost.model import (
+    Exists,
+    Glob,
+    MovePolicy,
+    Not,
+    On,
+    OneOf,
+    Origin,
+    Predicate,
+    Volumes,
+    any_of,
+    keys,
+)
 
 _NETWORK_FILESYSTEMS = ("nfs", "cifs", "smb", "ceph", "glusterfs", "lustre")
 _DOCKER_SOCKETS = ("docker.sock", "docker_engine")
@@ -39,18 +51,23 @@ def storage_kind(kind: str, source: str, read_only: bool, driver: str, filesyste
     return Storage.NONE if filesystem.lower() == "tmpfs" else Storage.LOCAL
 
 
-def default_move(mounts: Iterable[Mounted], update_order: str | None) -> tuple[Move, Origin | None]:
+def default_move(
+    mounts: Iterable[Mounted], update_order: str | None
+) -> tuple[MovePolicy, Origin | None]:
     """How a replica moves unless told, and the mount whose data a move would leave behind."""
     shared = False
     for storage, origin, _ in mounts:
         if storage is Storage.LOCAL:
-            return Move.NEVER, origin
+            return MovePolicy.NEVER, origin
         shared |= storage is Storage.SHARED
-    return Move.STOP_FIRST if shared or update_order == "stop-first" else Move.START_FIRST, None
+    return (
+        MovePolicy.STOP_FIRST if shared or update_order == "stop-first" else MovePolicy.START_FIRST,
+        None,
+    )
 
 
 def lasting_volumes(
-    mounts: Iterable[Mounted], written: Move | None, orders: Iterable[str | None]
+    mounts: Iterable[Mounted], written: MovePolicy | None, orders: Iterable[str | None]
 ) -> Volumes | None:
     """Those that a service must stay with. `orders` are those of its updates and rollbacks."""
     named = [
@@ -60,7 +77,7 @@ def lasting_volumes(
         and mount.volume
         and not _ONE_FOR_EACH_TASK.search(mount.volume)
     ]
-    if not named or written not in (None, Move.NEVER):
+    if not named or written not in (None, MovePolicy.NEVER):
         return None
     names = tuple(sorted({mount.volume for mount in named}))
     return Volumes(names=names, origin=named[0].origin, may_share="start-first" in orders)

@@ -2,7 +2,7 @@
 
 from roost.formats.rules import RuleSet
 from roost.model import NODE, Apart, Origin, Predicate
-from roost.model.rollout import Cure, Pace, Quota, Rollout
+from roost.model.rollout import Pace, PaceFix, Quota, Rollout
 
 
 def swarm_rollout(
@@ -28,5 +28,5 @@ def swarm_rollout(
             and (rule.selector, rule.topology, rule.weight) == (itself, NODE, None)
         ),
         origin=origin.saying("order: start-first" if starts_first else "order: stop-first"),
-        cures=(Cure(stop_first, "set `order: stop-first` under update_config"),) * starts_first,
+        fixes=(PaceFix(stop_first, "set `order: stop-first` under update_config"),) * starts_first,
     )

@@ -59,6 +59,10 @@ def _visible_cause(line: str) -> str | None:
         return "Indent with spaces, not tabs."
     if "\xa0" in line:
         return NO_BREAK_SPACE_HINT
+    if "\ufeff" in line:
+        return (
+            "This line has a byte order mark (U+FEFF), as after `cat`. Give each file its own -f."
+        )
     if line.startswith("```"):
         return "Remove the Markdown fence around the YAML."
     if _TEMPLATE.search(line[:500]):

@@ -21,7 +21,7 @@ MAX_ALIASED_VALUES = 2_000_000  # In one file, once every alias is written out.
 MAX_MERGED_KEYS = 1_000_000
 _CHARACTERS_IN_A_VALUE = 100  # A long text counts as several values.
 
-_LOADER = getattr(yaml, "CBaseLoader", PythonParser)
+LOADER = getattr(yaml, "CBaseLoader", PythonParser)
 _MERGE_TAGS = ("!reset", "!override")
 # Text copied from a web page has these where spaces were, which often still parses, as nonsense.
 _MISPLACED_NO_BREAK_SPACE = re.compile(r"([\w./-]+:|-)?\xa0")
@@ -69,7 +69,7 @@ def parse_yaml(text: str, file: str, dialect: Dialect) -> list[object]:
     """The documents in the text, less the empty ones."""
     builder = _Builder(file, dialect)
     try:
-        return builder.build(_LOADER(text))
+        return builder.build(LOADER(text))
     except (yaml.YAMLError, UnicodeError) as error:
         raise syntax_error(error, text, file) from None
 

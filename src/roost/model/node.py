@@ -30,21 +30,21 @@ class NodeState(Enum):
         return self is NodeState.READY or self is NodeState.PAUSE
 
 
-class Effect(Enum):
+class TaintEffect(Enum):
     NO_SCHEDULE = "NoSchedule"
     NO_EXECUTE = "NoExecute"
     PREFER_NO_SCHEDULE = "PreferNoSchedule"
     """A soft rule of weight 1, listed last, against nodes with any such untolerated taint."""
 
 
-HARD_EFFECTS = (Effect.NO_SCHEDULE, Effect.NO_EXECUTE)
-SOFT_EFFECTS = (Effect.PREFER_NO_SCHEDULE,)
+HARD_EFFECTS = (TaintEffect.NO_SCHEDULE, TaintEffect.NO_EXECUTE)
+SOFT_EFFECTS = (TaintEffect.PREFER_NO_SCHEDULE,)
 
 
 class Taint(Struct, frozen=True, cache_hash=True):
     key: str
     value: str = ""
-    effect: Effect = Effect.NO_SCHEDULE
+    effect: TaintEffect = TaintEffect.NO_SCHEDULE
     origin: Origin = NOWHERE
 
     def __str__(self) -> str:
@@ -56,7 +56,7 @@ class Toleration(Struct, frozen=True, cache_hash=True):
 
     key: str | None = None
     value: str | None = None
-    effect: Effect | None = None
+    effect: TaintEffect | None = None
 
     def covers(self, taint: Taint) -> bool:
         return (
@@ -67,7 +67,7 @@ class Toleration(Struct, frozen=True, cache_hash=True):
 
 
 def untolerated(
-    taints: Iterable[Taint], tolerations: Sequence[Toleration], effects: Sequence[Effect]
+    taints: Iterable[Taint], tolerations: Sequence[Toleration], effects: Sequence[TaintEffect]
 ) -> list[Taint]:
     return [
         taint
@@ -76,7 +76,7 @@ def untolerated(
     ]
 
 
-class Node(Struct, frozen=True):
+class NodeInfo(Struct, frozen=True):
     """`attributes` uses the names in `keys`, and includes `NODE_NAME`.
 
     A node has none of a resource that `capacity` leaves out.
@@ -89,11 +89,11 @@ class Node(Struct, frozen=True):
     state: NodeState = NodeState.READY
     origin: Origin = NOWHERE
 
-    def fresh_copy(self, name: str) -> "Node":
+    def fresh_copy(self, name: str) -> "NodeInfo":
         """Another machine of its kind, ready and with no images."""
         attributes = {
             key: name if key in NODE_IDENTITIES else value
             for key, value in self.attributes.items()
             if key != NODE_IMAGES
         }
-        return Node(name, attributes, self.capacity, self.taints, origin=self.origin)
+        return NodeInfo(name, attributes, self.capacity, self.taints, origin=self.origin)

@@ -51,7 +51,7 @@ class Origin:
 NOWHERE = Origin("")
 
 
-class Reason(Struct, frozen=True):
+class RuleReason(Struct, frozen=True):
     """A rule, and why it matters here. `replicas` is how many replicas that concerns."""
 
     origin: Origin

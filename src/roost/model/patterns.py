@@ -3,6 +3,7 @@
 No matcher here backtracks, and both a pattern and its text are bounded, so a match ends soon.
 """
 
+import re
 from collections.abc import Callable
 from functools import lru_cache
 from importlib.util import find_spec
@@ -11,6 +12,7 @@ MAX_REGEX_LENGTH = 1000
 MAX_MATCHED_LENGTH = 1024  # Even RE2 takes time for each character, at each part of a pattern.
 MAX_RE2_INSTRUCTIONS = 10_000
 _RE2_BYTES = 1 << 19  # For each pattern in the cache.
+_GLOB = re.compile(r"(\^?)((?:\.\*|\\[!-/:-@[\]^`{-~]|[^\\^$*+?|()[\]{}])*+)(\$?)")
 
 
 class PatternPastLimit(ValueError):
@@ -26,7 +28,7 @@ def compile_regex(pattern: str) -> Callable[[str], bool]:
     """Whether a text has a match; one over `MAX_MATCHED_LENGTH` has none. Raises `ValueError`."""
     if len(pattern) > MAX_REGEX_LENGTH:
         raise PatternPastLimit(f"it is longer than {MAX_REGEX_LENGTH:,} characters")
-    search = _by_re2(pattern) if has_re2() else _by_own_matcher(pattern)
+    search = _by_re2(pattern) if has_re2() else _as_glob(pattern)
     return lambda text: len(text) <= MAX_MATCHED_LENGTH and search(text)
 
 
@@ -49,13 +51,19 @@ def _by_re2(pattern: str) -> Callable[[str], bool]:
     return lambda text: compiled.search(text.encode(errors="surrogatepass")) is not None
 
 
-def _by_own_matcher(pattern: str) -> Callable[[str], bool]:
-    from roost.model.regex_matcher import NeedsRe2, compile_matcher
-
-    try:
-        return compile_matcher(pattern)
-    except NeedsRe2 as error:
-        raise PatternPastLimit(f"{error}. Simplify it, or `pip install google-re2`") from None
+def _as_glob(pattern: str) -> Callable[[str], bool]:
+    """Classic's globs are read as regexes with only text, `.` and `.*`. Those need no RE2."""
+    if (found := _GLOB.fullmatch(pattern)) is None:
+        raise PatternPastLimit(
+            "only text and globs work without RE2. Install it with `pip install google-re2`, or on"
+            " a 32-bit board with `sudo apt install python3-re2`"
+        )
+    first, *rest = re.split(r"(?<!\\)\.\*", found[2])
+    # An atomic group takes the first place where its piece fits, and never tries another.
+    middle = "".join(f"(?>.*?{piece})" for piece in rest[:-1])
+    ending = "".join(f".*{piece}" for piece in rest[-1:]) + (r"\Z" if found[3] else "")
+    search = re.compile(found[1] + first + middle + ending).search
+    return lambda text: search(text) is not None
 
 
 def glob_matches(pattern: str, text: str) -> bool:

@@ -1,10 +1,12 @@
 """What the engine answers."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from roost.model.origin import Reason
+from roost.model.origin import RuleReason
+from roost.model.workload import Problem
 
 
 class Step(Struct, frozen=True):
@@ -28,18 +30,18 @@ class Outcome(Struct, frozen=True, kw_only=True):
     unplaced: int
     proven: bool
     """No plan places more of it, except at the cost of equal or higher priority."""
-    unmet: tuple[Reason, ...] = ()
+    unmet: tuple[RuleReason, ...] = ()
     """Soft rules with misses at the end; `replicas` is at most the number placed."""
     cost: int = 0
     """The sum of weight times misses over its soft rules."""
-    conflict: tuple[Reason, ...] = ()
+    conflict: tuple[RuleReason, ...] = ()
     """Hard rules that between them close every node to the replicas left out."""
-    broken: tuple[Reason, ...] = ()
+    broken: tuple[RuleReason, ...] = ()
     """Hard rules that replicas which already ran don't keep."""
     fixes: tuple[str, ...] = ()
 
 
-class Plan(Struct, frozen=True, kw_only=True):
+class PlanResult(Struct, frozen=True, kw_only=True):
     """First `removals`, then `additions`, each of which is admitted when its turn comes."""
 
     outcomes: tuple[Outcome, ...]
@@ -55,10 +57,10 @@ class Verdict(Struct, frozen=True, kw_only=True):
     name: str
     given: bool
     admitted: tuple[str, ...]
-    refused: Mapping[str, tuple[Reason, ...]]
+    refused: Mapping[str, tuple[RuleReason, ...]]
     """Every hard rule that each other node fails. Nodes that fail one rule share its `origin`
     object, so `is` groups them."""
-    drawbacks: Mapping[str, tuple[Reason, ...]]
+    drawbacks: Mapping[str, tuple[RuleReason, ...]]
     """The soft rules that a replica would miss on an admitted node."""
     placed: Mapping[str, int]
     """Where its replicas are in the state that was judged."""
@@ -96,9 +98,24 @@ def in_steps(changes: Sequence[Change]) -> list[list[Change]]:
     return steps
 
 
-class Rebalancing(Struct, frozen=True, kw_only=True):
+class RebalanceResult(Struct, frozen=True, kw_only=True):
     """Changes in an order in which each is admitted when its turn comes, and how all ends up."""
 
     outcomes: tuple[Outcome, ...]
     changes: tuple[Change, ...] = ()
     timed_out: bool = False
+
+
+def running_after(problem: Problem, answer: PlanResult | RebalanceResult) -> list[Counter[str]]:
+    """For each workload, its replicas by node once the answer has been carried out."""
+    live = {node.name for node in problem.nodes if node.state.is_live}
+    counts = [Counter({n: k for n, k in w.running.items() if n in live}) for w in problem.workloads]
+    if isinstance(answer, PlanResult):
+        steps = [(answer.removals, -1), (answer.additions, 1)]
+        ends = [(s.workload, node, sign) for each, sign in steps for s in each for node in s.nodes]
+    else:
+        ends = [(c.workload, c.source, -1) for c in answer.changes if c.source is not None]
+        ends += [(c.workload, c.target, 1) for c in answer.changes if c.target is not None]
+    for workload, node, change in ends:
+        counts[workload][problem.nodes[node].name] += change
+    return [+each for each in counts]

@@ -31,7 +31,7 @@ class Pace(Struct, frozen=True):
         return surge, unavailable if surge or unavailable else 1
 
 
-class Cure(Struct, frozen=True):
+class PaceFix(Struct, frozen=True):
     """Another pace, and how to ask for it in the user's own dialect."""
 
     pace: Pace
@@ -56,7 +56,7 @@ class Rollout(Struct, frozen=True, kw_only=True):
     heeded: tuple[Rule, ...] | None = None
     """If given, the only rules between replicas that the orchestrator holds a replacement to."""
     origin: Origin = NOWHERE
-    cures: tuple[Cure, ...] = ()
+    fixes: tuple[PaceFix, ...] = ()
     """For a jam, mildest first."""
-    skew_cure: str = ""
+    skew_fix: str = ""
     """How to make a spread count one revision, if that can be done."""

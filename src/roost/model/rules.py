@@ -5,7 +5,7 @@ predicate on workloads' attributes, and picks all the replicas of each workload 
 """
 
 from enum import Enum
-from typing import TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
 from msgspec import Struct
 
@@ -14,7 +14,7 @@ from roost.model.origin import NOWHERE, Origin
 from roost.model.predicates import ALWAYS, Predicate
 
 
-class Topology(Struct, frozen=True, cache_hash=True):
+class TopologyKey(Struct, frozen=True, cache_hash=True):
     """Divides nodes into domains by the value of one attribute.
 
     Nodes without the attribute are in no domain or, when `pooled`, form one more.
@@ -24,10 +24,54 @@ class Topology(Struct, frozen=True, cache_hash=True):
     pooled: bool = False
 
 
-NODE = Topology(NODE_NAME)
+NODE = TopologyKey(NODE_NAME)
 
 
-class On(Struct, frozen=True, cache_hash=True):
+class NodeRule(Struct, frozen=True, cache_hash=True):
+    """A rule about the node alone. These are the questions that every rule answers."""
+
+    counts_replicas: ClassVar[Literal[False]] = False
+    """Whether it has a `selector`."""
+    is_order_dependent: ClassVar[bool] = False
+    """Whether one replica's coming can open a node to another, or its going break the rule."""
+    binds_picked: ClassVar[bool] = False
+    """Whether a placed replica's rule keeps away the newcomers that it picks."""
+    attracts_picked: ClassVar[bool] = False
+    """Whether a placed replica's rule wants those that it picks beside it."""
+    divisions: ClassVar[tuple[TopologyKey, ...]] = ()
+    """The topologies in whose domains it counts."""
+    nesting: ClassVar[int] = 0
+    """A soft rule ranks after all those with less."""
+
+    @property
+    def reads(self) -> tuple[Predicate | TopologyKey, ...]:
+        """All by which it looks at attributes, so that a snapshot keeps those."""
+        return ()
+
+
+class ReplicaRule(Struct, frozen=True, cache_hash=True):
+    """A rule about the replicas that a selector picks. The defaults are the cautious answers."""
+
+    selector: Predicate
+    counts_replicas: ClassVar[Literal[True]] = True
+    is_order_dependent: ClassVar[bool] = True
+    binds_picked: ClassVar[bool] = False
+    attracts_picked: ClassVar[bool] = False
+
+    @property
+    def divisions(self) -> tuple[TopologyKey, ...]:
+        raise NotImplementedError
+
+    @property
+    def nesting(self) -> int:
+        return 0
+
+    @property
+    def reads(self) -> tuple[Predicate | TopologyKey, ...]:
+        return self.selector, *self.divisions
+
+
+class On(NodeRule, frozen=True):
     """The node satisfies the predicate. Each replica elsewhere is a miss.
 
     `why` replaces the usual wording of a refusal, which quotes the node's attributes.
@@ -38,8 +82,12 @@ class On(Struct, frozen=True, cache_hash=True):
     origin: Origin = NOWHERE
     why: str | None = None
 
+    @property
+    def reads(self) -> tuple[Predicate | TopologyKey, ...]:
+        return (self.predicate,)
 
-class Near(Struct, frozen=True, cache_hash=True):
+
+class Near(ReplicaRule, frozen=True):
     """In each topology, my domain holds another replica that the selector picks.
 
     A node in no domain fails. With `may_start`, a replica that the selector picks needs no peer
@@ -47,14 +95,18 @@ class Near(Struct, frozen=True, cache_hash=True):
     fails is a miss.
     """
 
-    selector: Predicate
-    topologies: tuple[Topology, ...] = (NODE,)
+    topologies: tuple[TopologyKey, ...] = (NODE,)
     weight: int | None = None
     origin: Origin = NOWHERE
     may_start: bool = True
+    attracts_picked: ClassVar[bool] = True
+
+    @property
+    def divisions(self) -> tuple[TopologyKey, ...]:
+        return self.topologies
 
 
-class Apart(Struct, frozen=True, cache_hash=True):
+class Apart(ReplicaRule, frozen=True):
     """My domain holds at most `at_most` other replicas that the selector picks.
 
     A node in no domain passes. A hard rule binds both parties: a picked newcomer is refused where
@@ -65,11 +117,16 @@ class Apart(Struct, frozen=True, cache_hash=True):
     if that is above zero.
     """
 
-    selector: Predicate
-    topology: Topology = NODE
+    topology: TopologyKey = NODE
     at_most: int = 0
     weight: int | None = None
     origin: Origin = NOWHERE
+    is_order_dependent: ClassVar[bool] = False
+    binds_picked: ClassVar[bool] = True
+
+    @property
+    def divisions(self) -> tuple[TopologyKey, ...]:
+        return (self.topology,)
 
 
 class Counted(Enum):
@@ -83,7 +140,7 @@ class Counted(Enum):
     the workload's hard On rules, whether or not `among` admits that node."""
 
 
-class Spread(Struct, frozen=True, cache_hash=True):
+class Spread(ReplicaRule, frozen=True):
     """Picked replicas are even across the domains of the counted nodes.
 
     Only replicas on counted nodes count, and terminating ones never do. A hard rule admits a node
@@ -101,15 +158,26 @@ class Spread(Struct, frozen=True, cache_hash=True):
     A node in no outer domain is in no domain. Only a hard rule reads `min_domains`.
     """
 
-    selector: Predicate
-    topology: Topology
+    topology: TopologyKey
     max_skew: int = 1
     weight: int | None = None
     origin: Origin = NOWHERE
     min_domains: int = 1
     among: Predicate = ALWAYS
     counted: Counted = Counted.USABLE
-    within: tuple[Topology, ...] = ()
+    within: tuple[TopologyKey, ...] = ()
+
+    @property
+    def divisions(self) -> tuple[TopologyKey, ...]:
+        return (self.topology,)
+
+    @property
+    def nesting(self) -> int:
+        return len(self.within)
+
+    @property
+    def reads(self) -> tuple[Predicate | TopologyKey, ...]:
+        return self.selector, self.among, self.topology, *self.within
 
 
 Rule: TypeAlias = On | Near | Apart | Spread

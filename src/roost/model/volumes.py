@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from roost.model import keys
-from roost.model.node import Node
+from roost.model.node import NodeInfo
 from roost.model.predicates import OneOf, equals
 from roost.model.rules import Apart, Near, On, Rule
 from roost.model.wording import some_of
-from roost.model.workload import Volumes, Workload
+from roost.model.workload import Volumes, WorkloadInfo
 
 _WORDS = "local volume "
 _HEAVIEST = 100
@@ -21,7 +21,13 @@ def is_data_rule(rule: Rule) -> bool:
     return rule.origin.text.startswith(_WORDS)
 
 
-def held_to_data(nodes: Sequence[Node], workloads: Sequence[Workload]) -> list[Workload]:
+def suits_but_for_data(node: NodeInfo, workload: WorkloadInfo) -> bool:
+    return replace(workload, rules=tuple(_written(workload))).suits(node)
+
+
+def held_to_data(
+    nodes: Sequence[NodeInfo], workloads: Sequence[WorkloadInfo]
+) -> list[WorkloadInfo]:
     """The same workloads, with the rules that their `volumes` call for in place of earlier ones."""
     revisions = defaultdict(list)
     for workload in workloads:
@@ -30,7 +36,7 @@ def held_to_data(nodes: Sequence[Node], workloads: Sequence[Workload]) -> list[W
     if not revisions:
         return list(workloads)
     live = {node.name for node in nodes if node.state.is_live}
-    first_users: dict[str, Workload] = {}
+    first_users: dict[str, WorkloadInfo] = {}
     added = {name: tuple(_rules(each, live, first_users)) for name, each in revisions.items()}
     return [
         replace(each, rules=(*_written(each), *added[each.name]))
@@ -40,7 +46,7 @@ def held_to_data(nodes: Sequence[Node], workloads: Sequence[Workload]) -> list[W
     ]
 
 
-def at_home(workload: Workload) -> Workload:
+def at_home(workload: WorkloadInfo) -> WorkloadInfo:
     """As it is once its replicas have run where they are, and so have made their volumes."""
     volumes = workload.volumes
     if volumes is None or not workload.running:
@@ -50,12 +56,12 @@ def at_home(workload: Workload) -> Workload:
     return replace(workload, volumes=replace(volumes, homes=homes, serves=serves))
 
 
-def _written(workload: Workload) -> Iterator[Rule]:
+def _written(workload: WorkloadInfo) -> Iterator[Rule]:
     return (rule for rule in workload.rules if not is_data_rule(rule))
 
 
 def _rules(
-    revisions: Sequence[Workload], live: set[str], first_users: dict[str, Workload]
+    revisions: Sequence[WorkloadInfo], live: set[str], first_users: dict[str, WorkloadInfo]
 ) -> Iterator[Rule]:
     workload = revisions[0]
     volumes = workload.volumes

@@ -1,11 +1,20 @@
-"""Amounts and lists as people read them."""
+"""Text, amounts and lists as people read them."""
 
+import re
 from collections.abc import Sequence
 from decimal import Decimal
 
 from roost.model.node import CPU, MEMORY, NANO, STORAGE, UNLIMITED
 
 _BYTE_UNITS = (("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10))
+
+
+def printable(text: str) -> str:
+    """The text on one line, with control characters spelled out so that no terminal obeys them."""
+    if text.isprintable():
+        return text
+    text = re.sub(r"\s*[\n\t]\s*", " ", text.strip("\n"))
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def count_of(number: int, noun: str) -> str:

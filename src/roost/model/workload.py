@@ -1,15 +1,20 @@
 """A set of alike replicas, and the problem of placing many such sets."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
 
 from msgspec import Struct
 
-from roost.model.node import Node, Toleration
-from roost.model.origin import NOWHERE, Origin, Reason
-from roost.model.predicates import Attributes
+from roost.model.keys import NAMESPACE
+from roost.model.node import NodeInfo, Toleration
+from roost.model.origin import NOWHERE, Origin, RuleReason
+from roost.model.predicates import Attributes, Predicate, holds
 from roost.model.rollout import Rollout
-from roost.model.rules import Rule
+from roost.model.rules import On, Rule
+from roost.model.wording import some_of
+
+MAX_REPLICAS = 10_000_000
+MAX_REPLICAS_IN_ALL = 20_000_000
 
 
 class Request(Struct, frozen=True, cache_hash=True):
@@ -38,7 +43,7 @@ class Mode(Enum):
     """The same, but a node closed by Apart or Near counts as a replica left out."""
 
 
-class Move(Enum):
+class MovePolicy(Enum):
     """How a running replica may be moved."""
 
     START_FIRST = "start-first"
@@ -78,7 +83,7 @@ class Volumes(Struct, frozen=True, kw_only=True):
         return self.homes is not None and len(self.homes) < max(self.copies, 1)
 
 
-class Workload(Struct, frozen=True, kw_only=True):
+class WorkloadInfo(Struct, frozen=True, kw_only=True):
     """Replicas that are alike in everything that bears on placement.
 
     When one service's replicas differ (two revisions, or a volume each), a reader makes several
@@ -104,7 +109,9 @@ class Workload(Struct, frozen=True, kw_only=True):
     priority: int = 0
     terminating: bool = False
     """On its way out: it holds what `running` says, is never placed, and is left out of results."""
-    move: Move = Move.START_FIRST
+    is_job: bool = False
+    """Its replicas run to an end, so none is ever moved or stopped for a rule's sake."""
+    move: MovePolicy = MovePolicy.START_FIRST
     why_stays: str = ""
     """Why `move` is `NEVER`, where the reader worked that out: "it is a static pod"."""
     local_data: Origin | None = None
@@ -119,11 +126,53 @@ class Workload(Struct, frozen=True, kw_only=True):
     """Whether the user asked about it, or it only shares the cluster."""
     origin: Origin = NOWHERE
 
+    @property
+    def node_requirements(self) -> tuple[Predicate, ...]:
+        """What its hard On rules ask of a node."""
+        return tuple([r.predicate for r in self.rules if isinstance(r, On) and r.weight is None])
+
+    def suits(self, node: NodeInfo) -> bool:
+        return all(holds(each, node.attributes) for each in self.node_requirements)
+
+    @property
+    def order_dependent_rules(self) -> list[Rule]:
+        """The hard rules that a replica which comes late, or never, can break."""
+        return [rule for rule in self.rules if rule.is_order_dependent and rule.weight is None]
+
+
+class Budget(Struct, frozen=True, cache_hash=True):
+    """A disruption budget: how many of the replicas that it picks may be evicted now."""
+
+    name: str
+    namespace: str
+    selector: Predicate
+    allowed: int
+
+    def covers(self, workload: WorkloadInfo) -> bool:
+        attributes = workload.attributes
+        return attributes.get(NAMESPACE) == self.namespace and holds(self.selector, attributes)
+
+
+def why_not_evicted(workload: WorkloadInfo, budgets: Iterable[Budget]) -> str:
+    """Or "" if one may be. That is enough for any number of moves, if each awaits the last."""
+    covering = [budget for budget in budgets if budget.covers(workload)]
+    names = some_of([budget.name for budget in covering])
+    if len(covering) > 1:
+        return f"no pod is evicted that has several disruption budgets: {names}"
+    if covering and covering[0].allowed < 1:
+        return f"the disruption budget {names} allows no eviction now"
+    return ""
+
 
 class Problem(Struct, frozen=True):
     """Everything that the engine is asked about. `notes` say what the readers assumed."""
 
-    nodes: tuple[Node, ...]
-    workloads: tuple[Workload, ...]
-    warnings: tuple[Reason, ...] = ()
+    nodes: tuple[NodeInfo, ...]
+    workloads: tuple[WorkloadInfo, ...]
+    warnings: tuple[RuleReason, ...] = ()
     notes: tuple[str, ...] = ()
+    budgets: Sequence[Budget] = ()
+
+    def why_stays(self, workload: WorkloadInfo) -> str:
+        """Why its replicas may not be moved, where a reader or a budget says."""
+        return workload.why_stays or why_not_evicted(workload, self.budgets)

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 
-from roost.model import Outcome, Problem, Reason, Rebalancing, Verdict
+from roost.model import Outcome, Problem, RebalanceResult, RuleReason, Verdict
+from roost.model.wording import printable
 from roost.report.changes import trouble_rank
-from roost.report.page import printable
 from roost.report.reasons import counted_names
 
 MOST_ROWS = 200
@@ -33,7 +33,7 @@ def outcomes_html(outcomes: Sequence[Outcome]) -> str:
     )
 
 
-def changes_html(problem: Problem, rebalancing: Rebalancing) -> str:
+def changes_html(problem: Problem, rebalancing: RebalanceResult) -> str:
     def node(index: int | None) -> str:
         return "-" if index is None else problem.nodes[index].name
 
@@ -57,11 +57,11 @@ def verdicts_html(verdicts: Iterable[Verdict]) -> str:
     return _table(("Workload", "Verdict", "Nodes", "Rule", "Written at", "Why"), rows)
 
 
-def warnings_html(warnings: Iterable[Reason]) -> str:
+def warnings_html(warnings: Iterable[RuleReason]) -> str:
     return _table(("Warning about", "Written at", "Why"), [_cells(each) for each in warnings])
 
 
-def _cells(reason: Reason) -> tuple[str, ...]:
+def _cells(reason: RuleReason) -> tuple[str, ...]:
     return reason.origin.text, reason.origin.place, reason.why
 
 

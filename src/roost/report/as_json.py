@@ -6,18 +6,19 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 
-from roost.model import Outcome, Plan, Problem, Reason, Rebalancing, Verdict
+from roost.model import Outcome, PlanResult, Problem, RebalanceResult, RuleReason, Verdict
 from roost.report.changes import why_each_stays
 
 PLAN_SCHEMA = "roost.plan/1"
 EXPLAIN_SCHEMA = "roost.explain/1"
 REBALANCE_SCHEMA = "roost.rebalance/1"
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=msgspec.to_builtins)
 _BEYOND_ASCII = re.compile("[^\0-~]")
 
 
 def plan_json(
     problem: Problem,
-    plan: Plan,
+    plan: PlanResult,
     outcomes: Sequence[Outcome],
     seconds: Mapping[str, float],
     *,
@@ -35,7 +36,7 @@ def plan_json(
 
 def rebalance_json(
     problem: Problem,
-    rebalancing: Rebalancing,
+    rebalancing: RebalanceResult,
     outcomes: Sequence[Outcome],
     seconds: Mapping[str, float],
 ) -> Iterator[bytes]:
@@ -76,11 +77,8 @@ def _document(
 
 
 def encoded(value: object) -> bytes:
-    try:
-        return without_controls(msgspec.json.encode(value))
-    except UnicodeEncodeError:
-        # A file's name need not be UTF-8, and only the standard encoder can escape it.
-        return json.dumps(msgspec.to_builtins(value)).encode()
+    # A file's name need not be UTF-8. What stands for its bytes comes out as JSON's own escape.
+    return without_controls(_ENCODER.encode(value).encode(errors="backslashreplace"))
 
 
 def without_controls(document: bytes) -> bytes:
@@ -103,7 +101,7 @@ def _remarks(problem: Problem) -> dict[str, object]:
     return {"warnings": reasons_json(problem.warnings), "notes": problem.notes}
 
 
-def reasons_json(reasons: Iterable[Reason]) -> list[dict[str, object]]:
+def reasons_json(reasons: Iterable[RuleReason]) -> list[dict[str, object]]:
     return [
         {
             "rule": reason.origin.text,

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 
-from roost.model import Outcome, Plan, Problem, Rebalancing
+from roost.model import Outcome, PlanResult, Problem, RebalanceResult
 
 
 def lost_replicas(problem: Problem) -> dict[str, Counter[str]]:
@@ -18,7 +18,7 @@ def lost_replicas(problem: Problem) -> dict[str, Counter[str]]:
 
 
 def outcomes_to_show(
-    problem: Problem, plan: Plan | Rebalancing, also: Collection[str] = ()
+    problem: Problem, plan: PlanResult | RebalanceResult, also: Collection[str] = ()
 ) -> list[Outcome]:
     """The workloads that the user asked about, and others only where something happens to them."""
     lost = lost_replicas(problem)
@@ -36,9 +36,9 @@ def why_each_stays(problem: Problem, outcomes: Collection[Outcome]) -> list[tupl
     """The names of those with running replicas that may not move, each with a reason."""
     shown = {outcome.name for outcome in outcomes}
     found = (
-        (workload.name, workload.why_stays)
+        (workload.name, why)
         for workload in problem.workloads
-        if workload.why_stays and workload.running and not workload.terminating
+        if workload.running and not workload.terminating and (why := problem.why_stays(workload))
     )
     return [each for each in dict.fromkeys(found) if each[0] in shown]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from roost.model import Origin, Reason, Verdict
+from roost.model import Origin, RuleReason, Verdict
 from roost.model.wording import count_of
 from roost.report.page import Page, Style
 from roost.report.reasons import counted_names, name_list, write_notes, write_rule
@@ -42,7 +42,7 @@ def _write_verdict(page: Page, verdict: Verdict) -> None:
 
 
 def _write_rules(
-    page: Page, reasons_by_node: Mapping[str, tuple[Reason, ...]], title: str, style: Style
+    page: Page, reasons_by_node: Mapping[str, tuple[RuleReason, ...]], title: str, style: Style
 ) -> None:
     # Origins all compare equal, so only identity tells two rules apart.
     rules: dict[int, tuple[Origin, dict[str, list[str]]]] = {}

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Sequence
 
-from roost.model import Plan, Problem, Reason
-from roost.model.findings import Finding
+from roost.model import PlanResult, Problem, RuleReason
+from roost.model.findings import CheckResult
 from roost.model.wording import count_of
 from roost.report.as_json import reasons_json
 from roost.report.page import Page, Style
@@ -14,7 +14,7 @@ CHECK_SCHEMA = "roost.check/1"
 MOST_FINDINGS = 50
 
 
-def findings_json(problem: Problem, plan: Plan, findings: Sequence[Finding]) -> bytes:
+def findings_json(problem: Problem, plan: PlanResult, findings: Sequence[CheckResult]) -> bytes:
     """`warnings` are the problem's, so the caller takes out those that became findings."""
     document = {
         "schema": CHECK_SCHEMA,
@@ -23,7 +23,7 @@ def findings_json(problem: Problem, plan: Plan, findings: Sequence[Finding]) -> 
                 "code": each.code,
                 "severity": each.severity,
                 "workload": each.workload or None,
-                **reasons_json([Reason(each.origin, each.why)])[0],
+                **reasons_json([RuleReason(each.origin, each.why)])[0],
                 "fix": each.fix,
             }
             for each in findings
@@ -35,7 +35,7 @@ def findings_json(problem: Problem, plan: Plan, findings: Sequence[Finding]) -> 
     return json.dumps(document, indent=1).encode() + b"\n"
 
 
-def write_findings(page: Page, plan: Plan, findings: Sequence[Finding]) -> None:
+def write_findings(page: Page, plan: PlanResult, findings: Sequence[CheckResult]) -> None:
     shown = page.limit(len(findings), MOST_FINDINGS)
     for finding in findings[:shown]:
         title = f"{finding.severity}: {finding.code}"
@@ -54,7 +54,7 @@ def write_findings(page: Page, plan: Plan, findings: Sequence[Finding]) -> None:
     page.say_if_shortened()
 
 
-def sentences(finding: Finding) -> tuple[str, str]:
+def sentences(finding: CheckResult) -> tuple[str, str]:
     """What is wrong, and the fix, which a reader's warning ends with and needn't say twice."""
     why = finding.why.removesuffix(finding.fix).rstrip(" ;")
     return _closed(why), _closed(f"Fix: {finding.fix}")

@@ -1,11 +1,10 @@
 """Lines of text for a terminal: wrapped, optionally coloured, and safe whatever a name holds."""
 
-import re
 import unicodedata
 from collections.abc import Sequence
 from enum import Enum
 
-_ASCII_FORMS = str.maketrans({"\u00d7": "x", "\u2026": "...", "\u2265": ">=", "\u2264": "<="})
+from roost.model.wording import printable
 
 
 class Style(Enum):
@@ -15,14 +14,6 @@ class Style(Enum):
     BAD = "1;31"
     GOOD = "1;32"
     DOUBTFUL = "1;33"
-
-
-def printable(text: str) -> str:
-    """The text on one line, with control characters spelled out so that no terminal obeys them."""
-    if text.isprintable():
-        return text
-    text = re.sub(r"\s*[\n\t]\s*", " ", text.strip("\n"))
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def width_of(text: str) -> int:
@@ -70,11 +61,7 @@ class Page:
         self._lines: list[str] = []
 
     def clean(self, text: str) -> str:
-        text = printable(text)
-        if text.isascii() or self.encoding.lower().startswith("utf"):
-            return text
-        spelled = text.translate(_ASCII_FORMS).encode(self.encoding, "backslashreplace")
-        return spelled.decode(self.encoding)
+        return printable(text).encode(self.encoding, "backslashreplace").decode(self.encoding)
 
     def paint(self, text: str, style: Style) -> str:
         return f"\x1b[{style.value}m{text}\x1b[0m" if self.colour and style.value else text

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from roost.model import NodeState, Outcome, Plan, Problem, Reason
+from roost.model import NodeState, Outcome, PlanResult, Problem, RuleReason
 from roost.model.wording import count_of
 from roost.report.changes import lost_replicas, trouble_rank
 from roost.report.page import Page, Style, width_of, wrap
@@ -19,7 +19,7 @@ MOST_CHANGED_NODES = 6
 _STATE_WORDS = {NodeState.DOWN: "down", NodeState.DRAIN: "drained", NodeState.PAUSE: "paused"}
 
 
-def write_plan(page: Page, problem: Problem, plan: Plan, outcomes: Sequence[Outcome]) -> None:
+def write_plan(page: Page, problem: Problem, plan: PlanResult, outcomes: Sequence[Outcome]) -> None:
     lost = lost_replicas(problem)
     _write_summary(page, problem, plan, outcomes)
     outcomes = sorted(outcomes, key=trouble_rank)
@@ -45,7 +45,7 @@ def write_troubles(page: Page, problem: Problem, outcomes: Sequence[Outcome], br
         page.say(advice, style=Style.FAINT)
 
 
-def write_order(page: Page, problem: Problem, plan: Plan) -> None:
+def write_order(page: Page, problem: Problem, plan: PlanResult) -> None:
     page.heading("Order of admission")
     admitted = 0
     for step in plan.additions:
@@ -57,7 +57,9 @@ def write_order(page: Page, problem: Problem, plan: Plan) -> None:
         page.say("No replica is added.", 2)
 
 
-def _write_summary(page: Page, problem: Problem, plan: Plan, outcomes: Sequence[Outcome]) -> None:
+def _write_summary(
+    page: Page, problem: Problem, plan: PlanResult, outcomes: Sequence[Outcome]
+) -> None:
     placed = sum(sum(outcome.nodes.values()) for outcome in outcomes)
     unplaced = sum(outcome.unplaced for outcome in outcomes)
     unmet = sum(len(outcome.unmet) for outcome in outcomes)
@@ -221,12 +223,12 @@ def _write_unmet(page: Page, outcome: Outcome) -> None:
     _write_rest(page, outcome.unmet)
 
 
-def _write_reasons(page: Page, reasons: Sequence[Reason]) -> None:
+def _write_reasons(page: Page, reasons: Sequence[RuleReason]) -> None:
     for reason in reasons[: page.limit(len(reasons), MOST_REASONS)]:
         write_reason(page, reason, 4)
     _write_rest(page, reasons)
 
 
-def _write_rest(page: Page, reasons: Sequence[Reason]) -> None:
+def _write_rest(page: Page, reasons: Sequence[RuleReason]) -> None:
     if rest := len(reasons) - page.limit(len(reasons), MOST_REASONS):
         page.say(f"... and {count_of(rest, 'more rule')}", 4)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from roost.model import Origin, Reason
+from roost.model import Origin, RuleReason
 from roost.model.wording import count_of
 from roost.report.page import Page, Style, width_of
 
@@ -26,7 +26,7 @@ def write_rule(page: Page, origin: Origin, indent: int) -> None:
         page.line(" " * indent + page.paint(place, Style.FAINT))
 
 
-def write_reason(page: Page, reason: Reason, indent: int) -> None:
+def write_reason(page: Page, reason: RuleReason, indent: int) -> None:
     write_rule(page, reason.origin, indent)
     if reason.why:
         page.say(reason.why, indent + 2)
@@ -58,7 +58,7 @@ def write_notes(page: Page, notes: Sequence[str]) -> None:
         page.say(f"... and {count_of(len(notes) - shown, 'more note')}", style=Style.FAINT)
 
 
-def write_warnings(page: Page, warnings: Sequence[Reason]) -> None:
+def write_warnings(page: Page, warnings: Sequence[RuleReason]) -> None:
     """One unwrapped line each, in the form that editors and CI logs turn into links."""
     shown = page.limit(len(warnings), MOST_WARNINGS)
     label = page.paint("warning:", Style.DOUBTFUL)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from roost.model import Change, Outcome, Problem, Rebalancing
+from roost.model import Change, Outcome, Problem, RebalanceResult
 from roost.model.wording import count_of, some_of
 from roost.report.changes import trouble_rank, why_each_stays
 from roost.report.page import Page, Style, width_of
@@ -13,7 +13,7 @@ MOST_ROWS = 40
 
 
 def write_rebalancing(
-    page: Page, problem: Problem, rebalancing: Rebalancing, *, every_change: bool = False
+    page: Page, problem: Problem, rebalancing: RebalanceResult, *, every_change: bool = False
 ) -> None:
     outcomes = sorted(rebalancing.outcomes, key=trouble_rank)
     _write_summary(page, rebalancing, outcomes)
@@ -24,7 +24,7 @@ def write_rebalancing(
     write_troubles(page, problem, outcomes, "Still broken")
 
 
-def _write_summary(page: Page, rebalancing: Rebalancing, outcomes: Sequence[Outcome]) -> None:
+def _write_summary(page: Page, rebalancing: RebalanceResult, outcomes: Sequence[Outcome]) -> None:
     changes = rebalancing.changes
     moves = sum(change.is_move for change in changes)
     parts = [f"{count_of(moves, 'move')}." if moves else "No moves."]
@@ -70,7 +70,7 @@ def _write_changes(page: Page, problem: Problem, changes: Sequence[Change], most
     shown = page.limit(len(runs), most)
     rows = [["WORKLOAD", "FROM", "TO", "WHY"]]
     for change, count in runs[:shown]:
-        name = problem.workloads[change.workload].name + (f" \u00d7{count:,}" * (count > 1))
+        name = problem.workloads[change.workload].name + (f" x{count:,}" * (count > 1))
         texts = (name, node(change.source), node(change.target), change.why)
         rows.append([page.clean(text) for text in texts])
     widths = [max(width_of(row[column]) for row in rows) for column in range(3)]

@@ -8,12 +8,12 @@ from pathlib import Path
 from urllib.parse import quote
 
 from roost.model import Origin
-from roost.model.findings import CODES, Finding
+from roost.model.findings import CODES, CheckResult
+from roost.model.wording import printable
 from roost.report.findings import sentences
-from roost.report.page import printable
 
 
-def findings_sarif(findings: Sequence[Finding], version: str) -> bytes:
+def findings_sarif(findings: Sequence[CheckResult], version: str) -> bytes:
     rules = [{"id": code, "shortDescription": {"text": text}} for code, text in CODES.items()]
     run = {
         "tool": {"driver": {"name": "roost", "version": version, "rules": rules}},
@@ -22,7 +22,7 @@ def findings_sarif(findings: Sequence[Finding], version: str) -> bytes:
     return json.dumps({"version": "2.1.0", "runs": [run]}, indent=1).encode() + b"\n"
 
 
-def _result(finding: Finding) -> dict[str, object]:
+def _result(finding: CheckResult) -> dict[str, object]:
     rule = f"`{finding.origin.text}`" if finding.origin.text else ""
     text = ": ".join(filter(None, (finding.workload, rule, " ".join(sentences(finding)))))
     location = _physical(finding.origin)

@@ -4,9 +4,10 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from typing import Any
 
-from roost.runtime.waiting import time_limit
+from roost.model.wording import printable
+from roost.runtime.timing import time_limit
 
 _LONGEST_REQUEST = 8192
 _MOST_CLIENTS = 32
@@ -17,44 +18,41 @@ class CannotListen(ValueError):
     """The address is malformed, taken, or not this machine's."""
 
 
-@dataclass
-class _Family:
-    kind: str
-    help: str
-    values: dict[str, float] = field(default_factory=dict)
-    """By labels, as they are printed."""
-
-
 class Monitor:
     """Unhealthy until `set_health(None)` is first called."""
 
     def __init__(self) -> None:
-        self._families: dict[str, _Family] = {}
+        import prometheus_client  # It takes a tenth of a second, which most commands can spare.
+
+        prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
+        self._library, self._registry = prometheus_client, prometheus_client.CollectorRegistry()
+        self._metrics: dict[str, Any] = {}
         self._problem: str | None = "starting"
         self._clients: dict[asyncio.StreamWriter, None] = {}
 
     def count(self, name: str, help: str, **labels: object) -> None:
-        values = self._families.setdefault(name, _Family("counter", help)).values
-        series = _series(labels)
-        values[series] = values.get(series, 0) + 1
+        self._series(self._library.Counter, name, help, labels).inc()
 
     def gauge(self, name: str, help: str, value: float, **labels: object) -> None:
-        family = self._families.setdefault(name, _Family("gauge", help))
-        family.values[_series(labels)] = value
+        self._series(self._library.Gauge, name, help, labels).set(value)
 
     def forget(self, name: str) -> None:
         """Drops every series of a metric, for labels whose subjects come and go."""
-        self._families.pop(name, None)
+        if name in self._metrics:
+            self._registry.unregister(self._metrics.pop(name))
+
+    def _series(self, kind: type, name: str, help: str, labels: Mapping[str, object]) -> Any:
+        if name not in self._metrics:
+            self._metrics[name] = kind(name, help, sorted(labels), registry=self._registry)
+        # The format allows controls, but people read it with curl too.
+        values = {key: printable(str(value)) for key, value in labels.items()}
+        return self._metrics[name].labels(**values) if labels else self._metrics[name]
 
     def set_health(self, problem: str | None) -> None:
         self._problem = problem
 
     def metrics(self) -> str:
-        lines = []
-        for name, family in self._families.items():
-            lines += [f"# HELP {name} {_escaped(family.help)}", f"# TYPE {name} {family.kind}"]
-            lines += [f"{name}{series} {value:.15g}" for series, value in family.values.items()]
-        return "".join(f"{line}\n" for line in lines)
+        return self._library.generate_latest(self._registry).decode()
 
     @asynccontextmanager
     async def serve(self, address: str) -> AsyncIterator[int]:
@@ -102,7 +100,7 @@ class Monitor:
         elif self._problem is None:
             status, text = "200 OK", "ok\n"
         else:
-            status, text = "503 Service Unavailable", f"{_spelled_out(self._problem)}\n"
+            status, text = "503 Service Unavailable", f"{printable(self._problem)}\n"
         body = text.encode()
         head = (
             f"HTTP/1.1 {status}\r\nContent-Type: {kind}; charset=utf-8\r\n"
@@ -117,22 +115,3 @@ def _parse_address(address: str) -> tuple[str | None, int]:
     if match is None or int(match[3]) > 65535:
         raise CannotListen(f"{address!r} is not HOST:PORT, as in 127.0.0.1:9464 or :9464.")
     return match[1] or match[2] or None, int(match[3])
-
-
-def _series(labels: Mapping[str, object]) -> str:
-    quoted = {key: _escaped(str(value)).replace('"', '\\"') for key, value in labels.items()}
-    pairs = ",".join(f'{key}="{value}"' for key, value in sorted(quoted.items()))
-    return f"{{{pairs}}}" if pairs else ""
-
-
-def _escaped(text: str) -> str:
-    return _spelled_out(text).replace("\\", "\\\\").replace("\n", "\\n")
-
-
-def _spelled_out(text: str) -> str:
-    """The format allows controls, but people read it with curl too."""
-    if text.isprintable():
-        return text
-    return "".join(
-        each if each.isprintable() or each == "\n" else ascii(each)[1:-1] for each in text
-    )

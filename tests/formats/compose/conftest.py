@@ -5,7 +5,7 @@ from textwrap import dedent
 import pytest
 
 from roost.formats.compose import read_compose
-from roost.formats.reading import Options, Reading
+from roost.formats.reading import Reading, ReadOptions
 from roost.formats.sources import Source
 
 
@@ -30,7 +30,7 @@ def read(write) -> Callable[..., Reading]:
 
     def read_texts(*texts: str, **options) -> Reading:
         sources = [write(f"{number}.yml", text) for number, text in enumerate(texts, 1)]
-        return read_compose(sources, Options(**options))
+        return read_compose(sources, ReadOptions(**options))
 
     return read_texts
 

@@ -14,9 +14,9 @@ import yaml
 
 from roost.formats.compose import load_project, read_project
 from roost.formats.compose.mounts import mounts_of
-from roost.formats.reading import Options
+from roost.formats.reading import ReadOptions
 from roost.formats.sources import Source, read_text
-from roost.model import NANO, Apart, InputError, Spread, Workload
+from roost.model import NANO, Apart, InputError, Spread, WorkloadInfo
 from tests.formats.compose.random_projects import RandomProject, write_project
 
 pytestmark = pytest.mark.lab
@@ -93,7 +93,7 @@ def expected_from(service: dict, run_as: str) -> dict:
     }
 
 
-def found_in(workload: Workload, counted: bool, service, directory: str) -> dict:
+def found_in(workload: WorkloadInfo, counted: bool, service, directory: str) -> dict:
     spreads = [rule for rule in workload.rules if isinstance(rule, Spread)]
     caps = [r for r in workload.rules if r.origin.text.startswith(("ports", "max_replicas"))]
     implied = [rule for rule in workload.rules if rule.origin.text.startswith("driver")]
@@ -123,7 +123,7 @@ def found_in(workload: Workload, counted: bool, service, directory: str) -> dict
 
 
 def read_with_roost(project: RandomProject, run_as) -> tuple[str, dict]:
-    options = Options(
+    options = ReadOptions(
         stack=project.name, run_as=run_as, profiles=project.profiles, environ=project.environ
     )
     loaded = load_project([Source(file, read_text(file)) for file in project.files], options)

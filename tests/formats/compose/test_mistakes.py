@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from roost.formats.compose import read_compose
-from roost.formats.reading import Options
+from roost.formats.reading import ReadOptions
 from roost.formats.sources import Source
 from roost.model import InputError
 
@@ -127,7 +127,7 @@ def test_any_value_of_the_wrong_kind_is_read_or_refused_with_a_line(write, wrong
     write("e", "")
     document = yaml.safe_load(EVERY_KEY)
     whole = Source("whole.yml", EVERY_KEY)
-    assert len(read_compose([whole], Options()).workloads) == 2
+    assert len(read_compose([whole], ReadOptions()).workloads) == 2
     places = set()
     for *parents, last in paths_in(document):
         changed = holder = copy.deepcopy(document)
@@ -137,7 +137,7 @@ def test_any_value_of_the_wrong_kind_is_read_or_refused_with_a_line(write, wrong
         broken = Source("broken.yml", json.dumps(changed))
         for sources, run_as in (([broken], "engines"), ([whole, broken], "stack")):
             try:
-                read_compose(sources, Options(run_as=run_as))
+                read_compose(sources, ReadOptions(run_as=run_as))
             except InputError as error:
                 places.add(error.origin.place)
     assert places

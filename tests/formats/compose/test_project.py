@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from roost.formats.compose import load_project
-from roost.formats.reading import Options
+from roost.formats.reading import ReadOptions
 from roost.model import InputError
 
 BASE = """
@@ -27,7 +27,7 @@ BASE = """
 def load(write):
     def load_texts(*texts, **options):
         sources = [write(f"{number}.yml", text) for number, text in enumerate(texts, 1)]
-        return load_project(sources, Options(**options))
+        return load_project(sources, ReadOptions(**options))
 
     return load_texts
 
@@ -127,7 +127,9 @@ def test_the_name_comes_from_the_flag_the_variable_the_file_or_the_folder(load, 
     assert load(named, stack="flagged", environ=variable).name == "flagged"
     assert load(named, environ=variable).name == "varied"
     assert load(named).name == "filed"
-    assert load_project([write("_My.App/c.yml", "services: {a: {}}")], Options()).name == "myapp"
+    assert (
+        load_project([write("_My.App/c.yml", "services: {a: {}}")], ReadOptions()).name == "myapp"
+    )
 
 
 def test_version_1_has_its_services_at_the_top(load):

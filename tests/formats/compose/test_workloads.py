@@ -1,7 +1,7 @@
 import pytest
 
 from roost.formats.rules import service_selector
-from roost.model import Apart, Mode, Move, Near, On, Port, SameText, equals, holds, keys
+from roost.model import Apart, Mode, MovePolicy, Near, On, Port, SameText, equals, holds, keys
 
 MIB = 2**20
 WEB, DB = service_selector("shop", "web"), service_selector("shop", "db")
@@ -135,16 +135,16 @@ def test_a_volume_driver_must_be_on_nodes_that_list_their_plugins(read_web):
 @pytest.mark.parametrize(
     ("text", "move", "has_local_data"),
     [
-        ("volumes: ['plain:/d']", Move.NEVER, True),
-        ("volumes: [/anonymous]", Move.NEVER, True),
-        ("volumes: ['./d:/d', 'nfs:/n']", Move.NEVER, True),
-        (r"volumes: ['C:\d:C:\d:ro']", Move.START_FIRST, False),
-        ("volumes: ['/d:/d:ro', '/var/run/docker.sock:/s']", Move.START_FIRST, False),
-        ("volumes: [{type: tmpfs, target: /t}]", Move.START_FIRST, False),
-        ("volumes: ['nfs:/d']", Move.STOP_FIRST, False),
-        ("volumes: [{type: volume, source: ebs, target: /d}]", Move.STOP_FIRST, False),
-        ("deploy: {update_config: {order: stop-first}}", Move.STOP_FIRST, False),
-        ("volumes: ['plain:/d']\nx-roost: [move: stop-first]", Move.STOP_FIRST, True),
+        ("volumes: ['plain:/d']", MovePolicy.NEVER, True),
+        ("volumes: [/anonymous]", MovePolicy.NEVER, True),
+        ("volumes: ['./d:/d', 'nfs:/n']", MovePolicy.NEVER, True),
+        (r"volumes: ['C:\d:C:\d:ro']", MovePolicy.START_FIRST, False),
+        ("volumes: ['/d:/d:ro', '/var/run/docker.sock:/s']", MovePolicy.START_FIRST, False),
+        ("volumes: [{type: tmpfs, target: /t}]", MovePolicy.START_FIRST, False),
+        ("volumes: ['nfs:/d']", MovePolicy.STOP_FIRST, False),
+        ("volumes: [{type: volume, source: ebs, target: /d}]", MovePolicy.STOP_FIRST, False),
+        ("deploy: {update_config: {order: stop-first}}", MovePolicy.STOP_FIRST, False),
+        ("volumes: ['plain:/d']\nx-roost: [move: stop-first]", MovePolicy.STOP_FIRST, True),
     ],
 )
 def test_how_a_replica_may_move(read_web, text, move, has_local_data):

@@ -4,7 +4,7 @@ import json
 
 from roost.formats.docker_json import read_docker
 from roost.formats.documents import parse_documents
-from roost.formats.reading import Options, Reading
+from roost.formats.reading import Reading, ReadOptions
 from roost.formats.sources import Source
 from roost.formats.yaml_tree import Dialect
 
@@ -71,4 +71,4 @@ def documents(text):
 
 
 def read(*objects, stack="shop") -> Reading:
-    return read_docker(documents(json.dumps(objects, indent=2)), Options(stack=stack))
+    return read_docker(documents(json.dumps(objects, indent=2)), ReadOptions(stack=stack))

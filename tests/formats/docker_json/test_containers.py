@@ -1,7 +1,8 @@
 import msgspec
 import pytest
 
-from roost.engine.roster import Roster
+from roost.engine.search.one_replica import choose_node
+from roost.engine.state.live import LiveState
 from roost.formats.docker_json.containers import (
     ContainerFacts,
     facts_of_create,
@@ -39,16 +40,16 @@ def compose(service, **more):
 
 def admitted(new, info=INFO, **held):
     """`held` has the workloads on each of the engines a, b and c."""
-    roster = Roster()
-    roster.set_nodes([read_engine(Declaration(name=n, url=""), info, [], None) for n in "abc"])
+    state = LiveState()
+    state.set_nodes([read_engine(Declaration(name=n, url=""), info, [], None) for n in "abc"])
     for name, workloads in held.items():
         for number, each in enumerate(workloads):
-            roster.add(f"{name}{number}", each, name)
+            state.define(f"{name}{number}", each, {name: 1})
     refused = {name: [] for name in "abc"}
     for name in refused:
         pinned = workload(Env=[f"constraint:node=={name}"]).rules
         there = msgspec.structs.replace(new, rules=new.rules + pinned)
-        refused[name] = roster.choose(there, Strategy.SPREAD).node is None
+        refused[name] = choose_node(state, there, Strategy.SPREAD).node is None
     return "".join(name for name, is_refused in refused.items() if not is_refused)
 
 

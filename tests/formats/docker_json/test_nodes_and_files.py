@@ -11,8 +11,8 @@ from roost.formats.docker_json import (
     read_docker,
     read_swarm,
 )
-from roost.formats.reading import Options
-from roost.model import UNLIMITED, Effect, InputError, NodeState, Taint
+from roost.formats.reading import ReadOptions
+from roost.model import UNLIMITED, InputError, NodeState, Taint, TaintEffect
 from tests.formats.docker_json.sample import documents, node, read, service, task
 
 
@@ -72,7 +72,7 @@ def test_nodes_that_share_a_hostname(other_state, names):
 def test_taints_and_a_misspelt_one_still_closes_the_node():
     labels = {"roost.taint.gpu": "", "roost.taint.a": "b:NoExecute", "roost.taint.c": "d:Nope"}
     reading = read(node("a", spec={"Labels": labels}))
-    expected = (Taint("gpu"), Taint("a", "b", Effect.NO_EXECUTE), Taint("c", "d"))
+    expected = (Taint("gpu"), Taint("a", "b", TaintEffect.NO_EXECUTE), Taint("c", "d"))
     assert reading.nodes[0].taints == expected
     assert [warning.origin.text for warning in reading.warnings] == ["roost.taint.c=d:Nope"]
 
@@ -81,7 +81,7 @@ def test_files_in_any_order_and_the_api_lists_agree():
     nodes, services, tasks = [node("b"), node("a")], [service("api")], [task("api", "a")]
     text = "\n".join(map(json.dumps, [tasks, nodes[0], [], [*services, nodes[1]]]))
     assert all(map(is_docker_json, documents(text)))
-    from_files = read_docker(documents(text), Options())
+    from_files = read_docker(documents(text), ReadOptions())
     live = read_swarm(
         msgspec.convert(nodes, list[SwarmNode]),
         msgspec.convert(services, list[Service]),
@@ -99,7 +99,7 @@ def test_the_later_version_of_an_object_counts():
 def test_the_same_objects_as_yaml():
     found = documents("- ID: x\n  Spec: {Availability: drain}\n  Description: {Hostname: pi}\n")
     assert is_docker_json(found[0])
-    assert [each.name for each in read_docker(found, Options()).nodes] == ["pi"]
+    assert [each.name for each in read_docker(found, ReadOptions()).nodes] == ["pi"]
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def test_output_that_lacks_too_much_names_the_command_to_run(printed, command):
     found = documents(json.dumps(printed))
     assert is_docker_json(found[0])
     with pytest.raises(InputError, match=f"^swarm.json:1: .*{command}"):
-        read_docker(found, Options())
+        read_docker(found, ReadOptions())
 
 
 def test_a_wrong_type_is_refused_at_its_line():

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from roost.model import NEVER, Mode, Move, On, Port, Request, holds
+from roost.model import NEVER, Mode, MovePolicy, On, Port, Request, holds
 from tests.formats.docker_json.sample import host_port, node, read, reserving, service, task
 
 
@@ -120,18 +120,18 @@ def test_plugins_bind_only_nodes_that_list_theirs():
 @pytest.mark.parametrize(
     ("mount", "move"),
     [
-        ({"Type": "tmpfs", "Target": "/tmp"}, Move.START_FIRST),
-        ({"Type": "bind", "Source": "/var/run/docker.sock"}, Move.START_FIRST),
-        ({"Type": "bind", "Source": "/etc", "ReadOnly": True}, Move.START_FIRST),
-        ({"Type": "bind", "Source": "/srv"}, Move.NEVER),
-        ({"Type": "volume", "Source": "data"}, Move.NEVER),
-        (volume("local", type="nfs4"), Move.STOP_FIRST),
-        (volume("rex"), Move.STOP_FIRST),
+        ({"Type": "tmpfs", "Target": "/tmp"}, MovePolicy.START_FIRST),
+        ({"Type": "bind", "Source": "/var/run/docker.sock"}, MovePolicy.START_FIRST),
+        ({"Type": "bind", "Source": "/etc", "ReadOnly": True}, MovePolicy.START_FIRST),
+        ({"Type": "bind", "Source": "/srv"}, MovePolicy.NEVER),
+        ({"Type": "volume", "Source": "data"}, MovePolicy.NEVER),
+        (volume("local", type="nfs4"), MovePolicy.STOP_FIRST),
+        (volume("rex"), MovePolicy.STOP_FIRST),
     ],
 )
 def test_mounts_decide_how_a_replica_moves(mount, move):
     (api,) = read(service("api", template=mounting(mount))).workloads
-    assert (api.move, api.local_data is not None) == (move, move is Move.NEVER)
+    assert (api.move, api.local_data is not None) == (move, move is MovePolicy.NEVER)
 
 
 def test_the_update_order_and_a_rule_decide_it_too():
@@ -139,7 +139,7 @@ def test_the_update_order_and_a_rule_decide_it_too():
         service("ordered", UpdateConfig={"Order": "stop-first"}),
         service("told", template=mounting(volume()), labels={"roost.rules": "move: start-first"}),
     ).workloads
-    assert (ordered.move, told.move) == (Move.STOP_FIRST, Move.START_FIRST)
+    assert (ordered.move, told.move) == (MovePolicy.STOP_FIRST, MovePolicy.START_FIRST)
 
 
 def test_a_task_counts_until_told_to_stop_and_books_until_it_has():

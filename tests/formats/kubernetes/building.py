@@ -5,7 +5,7 @@ from textwrap import dedent
 
 from roost.formats.documents import parse_documents
 from roost.formats.kubernetes import read_kubernetes
-from roost.formats.reading import Options
+from roost.formats.reading import ReadOptions
 from roost.formats.sources import Source
 from roost.formats.yaml_tree import Dialect
 from roost.model import On, holds, keys
@@ -22,7 +22,7 @@ def documents(content, file):
 
 
 def read(given=(), live=(), **options):
-    return read_kubernetes(documents(given, "app"), documents(live, "dump"), Options(**options))
+    return read_kubernetes(documents(given, "app"), documents(live, "dump"), ReadOptions(**options))
 
 
 def only(given=(), live=(), **options):

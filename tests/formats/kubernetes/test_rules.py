@@ -1,6 +1,6 @@
 import pytest
 
-from roost.model import NEVER, Apart, Counted, Effect, Near, On, Taint, holds
+from roost.model import NEVER, Apart, Counted, Near, On, Taint, TaintEffect, holds
 from tests.formats.kubernetes.building import (
     HOST,
     REQUIRED,
@@ -82,7 +82,9 @@ def test_node_name_bypasses_the_scheduler():
     (workload,) = reading.workloads
     assert [type(rule) for rule in workload.rules] == [On, Apart]
     assert workload.ignores_pause
-    assert not any(own.covers(Taint("k", "", Effect.NO_EXECUTE)) for own in workload.tolerations)
+    assert not any(
+        own.covers(Taint("k", "", TaintEffect.NO_EXECUTE)) for own in workload.tolerations
+    )
     assert "bypasses" in reading.warnings[0].why
 
 

@@ -3,9 +3,9 @@
 import msgspec
 import pytest
 
-from roost.formats.kubernetes.objects import Pod
+from roost.formats.kubernetes.objects import PodObject
 from roost.formats.kubernetes.unsupported import unsupported
-from roost.model import Move
+from roost.model import MovePolicy
 from tests.formats.kubernetes.building import controller, only, owned, pod, read, thing
 
 SAFE = "cluster-autoscaler.kubernetes.io/safe-to-evict"
@@ -37,7 +37,7 @@ def replica(name="p", marks=None, volumes=(), kind="ReplicaSet"):
 )
 def test_what_stays(item, why):
     workload = only(live=[item])
-    assert workload.move is Move.NEVER
+    assert workload.move is MovePolicy.NEVER
     assert why in workload.why_stays
 
 
@@ -54,7 +54,7 @@ def test_what_stays(item, why):
 )
 def test_what_may_go(item):
     workload = only(live=[item])
-    assert (workload.move, workload.why_stays) == (Move.STOP_FIRST, "")
+    assert (workload.move, workload.why_stays) == (MovePolicy.STOP_FIRST, "")
 
 
 @pytest.mark.parametrize(("source", "stays"), [("local", True), ("hostPath", True), ("csi", False)])
@@ -87,11 +87,11 @@ def test_pods_of_one_owner_are_told_apart_only_by_what_matters():
     ],
 )
 def test_what_the_scheduler_declines_is_a_warning_offline(spec, word):
-    assert word in unsupported(msgspec.convert(pod(**spec), Pod))
+    assert word in unsupported(msgspec.convert(pod(**spec), PodObject))
     (warning,) = read([controller(pod_spec=spec)]).warnings
     assert word in warning.origin.text
     assert warning.origin.line
 
 
 def test_ordinary_volumes_are_supported():
-    assert unsupported(msgspec.convert(pod(volumes=[SCRATCH, LOGS, CLAIM]), Pod)) is None
+    assert unsupported(msgspec.convert(pod(volumes=[SCRATCH, LOGS, CLAIM]), PodObject)) is None

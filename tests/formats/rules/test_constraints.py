@@ -1,7 +1,7 @@
 import pytest
 
 from roost.formats.rules import service_selector
-from roost.model import Apart, InputError, Spread, Topology
+from roost.model import Apart, InputError, Spread, TopologyKey
 from tests.formats.rules.sample import HERE, admitted, new_rules
 
 
@@ -93,10 +93,10 @@ def test_preferences_nest_in_order_and_skip_what_swarm_skips():
     rules = new_rules()
     written = ["node.labels.zone", "node.hostname", "rack", "ENGINE.labels.row"]
     rules.add_preferences([(descriptor, HERE) for descriptor in written])
-    itself, zone = service_selector("shop", "api"), Topology("node.labels.zone", pooled=True)
+    itself, zone = service_selector("shop", "api"), TopologyKey("node.labels.zone", pooled=True)
     assert rules.rules == [
         Spread(itself, zone, weight=1),
-        Spread(itself, Topology("engine.labels.row", pooled=True), weight=1, within=(zone,)),
+        Spread(itself, TopologyKey("engine.labels.row", pooled=True), weight=1, within=(zone,)),
     ]
     hostname, rack = rules.warnings
     assert hostname.origin.text == "spread: node.hostname"

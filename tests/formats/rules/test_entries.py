@@ -6,14 +6,14 @@ from roost.formats.rules import RuleSet, service_selector
 from roost.model import (
     Apart,
     InputError,
-    Move,
+    MovePolicy,
     Near,
     Not,
     On,
     SameText,
     Spread,
     Toleration,
-    Topology,
+    TopologyKey,
     all_of,
     equals,
 )
@@ -39,20 +39,20 @@ def with_entries(*entries):
         ({"avoid": "node.labels.disk == ssd", "weight": 5}, On(Not(SSD), 5)),
         ({"assign": "nas"}, On(SameText("node.name", "nas"))),
         ({"colocate": "db", "weight": 50}, Near(DB, weight=50)),
-        ({"colocate": "db", "topology": ZONE}, Near(DB, (Topology(ZONE),))),
+        ({"colocate": "db", "topology": ZONE}, Near(DB, (TopologyKey(ZONE),))),
         ({"colocate": "logs/agent"}, Near(equals("workload", "logs/agent"))),
         ({"colocate": "/lone"}, Near(equals("workload", "lone"))),
         (
             {"colocate": {"labels": {"team": "web", "hot": True}}},
             Near(all_of(equals("labels.team", "web"), equals("labels.hot", "true"))),
         ),
-        ({"separate": "db", "topology": ZONE}, Apart(DB, Topology(ZONE, pooled=True))),
+        ({"separate": "db", "topology": ZONE}, Apart(DB, TopologyKey(ZONE, pooled=True))),
         ({"separate": "db", "at_most": 2, "topology": "node"}, Apart(DB, at_most=2)),
         ({"separate": "api"}, Apart(API)),
         ({"separate": "api", "at_most": 1}, Apart(API)),
         ({"separate": "shop/api", "at_most": 3}, Apart(API, at_most=2)),
-        ({"spread": ZONE, "max_skew": 2}, Spread(API, Topology(ZONE, pooled=True), 2)),
-        ({"spread": "node.hostname", "weight": 9}, Spread(API, Topology("node.name"), 1, 9)),
+        ({"spread": ZONE, "max_skew": 2}, Spread(API, TopologyKey(ZONE, pooled=True), 2)),
+        ({"spread": "node.hostname", "weight": 9}, Spread(API, TopologyKey("node.name"), 1, 9)),
     ],
 )
 def test_mappings(entry, rule):
@@ -70,7 +70,7 @@ def test_settings_and_the_later_one_wins():
         {"move": "stop-first"},
     )
     assert rules.tolerations == [Toleration("gpu"), Toleration("a", "b")]
-    assert (rules.priority, rules.move, rules.rules) == (-100, Move.STOP_FIRST, [])
+    assert (rules.priority, rules.move, rules.rules) == (-100, MovePolicy.STOP_FIRST, [])
 
 
 def test_a_mapping_is_quoted_on_one_line():

@@ -50,7 +50,7 @@ def test_different_regexes_are_counted():
 
 
 def test_a_costly_regex_is_refused_in_either_grammar():
-    with pytest.raises(InputError, match=r"^app\.yml:12: the regex is past a limit"):
+    with pytest.raises(InputError, match=r"^app\.yml:12: the regex can't be used"):
         new_rules().add_entry("node.id == /(a{1000}){1000}/", HERE)
     with pytest.raises(InputError, match=r"^app\.yml:12: .* longer than 1,000 characters"):
         new_rules().add_environment([("affinity:container==" + "a*" * 400, HERE)])

@@ -1,20 +1,19 @@
-"""Says why replicas were left out, wishes went unmet, and running replicas break a rule."""
+"""Says why replicas were left out, soft rules went unmet, and running replicas break a rule."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from roost.engine.arrays import Bools
-from roost.engine.checks import Check, all_checks
-from roost.engine.checks.on import OnCheck
-from roost.engine.compile.entries import Entry
-from roost.engine.compile.state import State
 from roost.engine.demand import wanted_nodes
-from roost.model import Reason
+from roost.engine.rules import Check, all_checks
+from roost.engine.state.compiled import State
+from roost.engine.state.workloads import CompiledWorkload
+from roost.model import RuleReason
 from roost.model.wording import some_of
 
 Refusal = tuple[Check, Bools]
-WhyStays = Callable[[Entry], str]
+WhyStays = Callable[[CompiledWorkload], str]
 """Says why a running replica was not moved."""
 
 
@@ -25,7 +24,7 @@ def refusals(checks: Sequence[Check]) -> list[Refusal]:
     return [(check, mask) for check, mask in masks if mask.any()]
 
 
-def hard_refusals(state: State, entry: Entry) -> list[Refusal]:
+def hard_refusals(state: State, entry: CompiledWorkload) -> list[Refusal]:
     return refusals([check for check in all_checks(state, entry) if check.weight is None])
 
 
@@ -40,7 +39,7 @@ def summary(state: State, check: Check, nodes: Bools) -> str:
     return f"{some_of(names)} (on {names[0]}, {first})"
 
 
-def cover(state: State, entry: Entry) -> list[Refusal]:
+def cover(state: State, entry: CompiledWorkload) -> list[Refusal]:
     """Hard rules that between them close every node, and none of which can be spared."""
     nodes = wanted_nodes(state, entry) if entry.per_node else np.ones(state.table.size, np.bool_)
     needed = [(check, mask & nodes) for check, mask in hard_refusals(state, entry)]
@@ -56,63 +55,69 @@ def cover(state: State, entry: Entry) -> list[Refusal]:
     return needed
 
 
-def conflict(state: State, entry: Entry) -> list[Reason]:
+def conflict(state: State, entry: CompiledWorkload) -> list[RuleReason]:
     """The cover in words, with each node under the first rule that closes it."""
     needed = cover(state, entry)
     if not needed:
-        return [Reason(entry.workload.origin.saying("a node to run on"), "the cluster has none")]
+        return [
+            RuleReason(entry.workload.origin.saying("a node to run on"), "the cluster has none")
+        ]
     nodes = np.ones(state.table.size, np.bool_)
     reasons = []
     for check, mask in needed:
-        reasons.append(Reason(check.origin, summary(state, check, mask & nodes)))
+        reasons.append(RuleReason(check.origin, summary(state, check, mask & nodes)))
         nodes = nodes & ~mask
     return reasons
 
 
-def why_unmet(state: State, entry: Entry, wish: Check, why_stays: WhyStays | None = None) -> str:
-    faults = wish.faults()
+def why_unmet(
+    state: State, entry: CompiledWorkload, soft_rule: Check, why_stays: WhyStays | None = None
+) -> str:
+    faults = soft_rule.faults()
     meeting = np.ones(state.table.size, np.bool_) if faults is None else faults <= 0
-    if not isinstance(wish, OnCheck) and faults is not None:
+    if faults is not None:
         # The places that would be better than where its worst replica is now.
-        meeting = faults < max(wish.relief(entry.placed.nodes()).max(), 1)
+        meeting = faults < max(soft_rule.relief(entry.placed.nodes()).max(), 1)
     if not meeting.any():
-        if isinstance(wish, OnCheck):
-            return wish.rule.why or "no node satisfies it"
-        return f"no node would do better ({_worst(state, entry, wish)})"
+        return (
+            soft_rule.why_hopeless()
+            or f"no node would do better ({_worst(state, entry, soft_rule)})"
+        )
     parts = []
     for check, mask in hard_refusals(state, entry):
         if (mask & meeting).any():
             blame = ""
-            # Other checks speak for themselves.
-            if isinstance(check, OnCheck) or check.between_workloads:
+            if not check.speaks_for_itself:
                 place = check.origin.place
                 blame = f", against `{check.origin.text}`" + (f" at {place}" if place else "")
             parts.append(summary(state, check, mask & meeting) + blame)
             meeting = meeting & ~mask
     if meeting.any():
         names = some_of([state.table.names[node] for node in meeting.nonzero()[0]])
-        obstacle = why_stays(entry) if why_stays else _what_prevails(state, entry, wish)
+        obstacle = why_stays(entry) if why_stays else _what_prevails(state, entry, soft_rule)
         return f"{names} would do, but {obstacle}"
     return "; ".join(parts[:3]) + ("; and more" if len(parts) > 3 else "")
 
 
-def _what_prevails(state: State, entry: Entry, wish: Check) -> str:
+def _what_prevails(state: State, entry: CompiledWorkload, soft_rule: Check) -> str:
     if entry.per_node:
         return "it runs on every node"
     nodes = entry.placed.nodes()
     running = state.running(entry.workload)
-    if any(node in running for node in nodes[wish.relief(nodes) > 0].tolist()):
+    if any(node in running for node in nodes[soft_rule.relief(nodes) > 0].tolist()):
         return "a plan doesn't move replicas that run"
     return "other rules weigh more"
 
 
-def _worst(state: State, entry: Entry, check: Check) -> str:
+def _worst(state: State, entry: CompiledWorkload, check: Check) -> str:
     nodes = np.sort(entry.placed.nodes())
     node = int(nodes[np.argmax(check.relief(nodes))])
     return f"on {state.table.names[node]}, {check.wording()(node)}"
 
 
-def broken(state: State, entry: Entry, why_stays: WhyStays | None = None) -> list[Reason]:
+def broken(
+    state: State, entry: CompiledWorkload, why_stays: WhyStays | None = None
+) -> list[RuleReason]:
     """The workload's hard rules that do not hold for its replicas."""
     reasons = []
     for check in all_checks(state, entry):
@@ -122,5 +127,5 @@ def broken(state: State, entry: Entry, why_stays: WhyStays | None = None) -> lis
             why = _worst(state, entry, check)
             if why_stays:
                 why += f"; it stays because {why_stays(entry)}"
-            reasons.append(Reason(check.origin, why, replicas))
+            reasons.append(RuleReason(check.origin, why, replicas))
     return reasons

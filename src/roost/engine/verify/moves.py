@@ -3,29 +3,26 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from roost.engine.verify.error import VerificationError
-from roost.engine.verify.hard import describe
 from roost.engine.verify.plans import allowance_of, check_outcomes, missing_replicas
-from roost.engine.verify.replay import Replay
+from roost.engine.verify.replay import Replay, VerificationError
+from roost.engine.verify.rules import describe
 from roost.model import (
     Change,
-    Effect,
     Mode,
-    Move,
-    Near,
-    On,
+    MovePolicy,
     Problem,
-    Rebalancing,
-    Spread,
-    Workload,
-    holds,
+    RebalanceResult,
+    Rule,
+    TaintEffect,
+    WorkloadInfo,
 )
 from roost.model.results import in_steps
+from roost.model.workload import why_not_evicted
 
-Carried = tuple[int, Near | Spread]
+Carried = tuple[int, Rule]
 
 
-def verify_rebalancing(problem: Problem, rebalancing: Rebalancing) -> None:
+def verify_rebalancing(problem: Problem, rebalancing: RebalanceResult) -> None:
     """Raises `VerificationError` unless each change is allowed when its turn comes, no move
     breaks a hard rule even for a moment, and the outcomes are true.
 
@@ -37,13 +34,13 @@ def verify_rebalancing(problem: Problem, rebalancing: Rebalancing) -> None:
                 raise VerificationError(f"{outcome.name} ends up elsewhere with no change")
         return
     replay = Replay(problem)
-    before = [dict(placed) for placed in replay.census.placed]
+    before = [dict(placed) for placed in replay.replicas.placed]
     bearing = _rules_by_picked(replay)
-    for change, *company in in_steps(rebalancing.changes):
-        for each in (change, *company):
+    for change, *peers in in_steps(rebalancing.changes):
+        for each in (change, *peers):
             _check_indexes(replay, each)
-        if company:
-            move_together(replay, [change, *company])
+        if peers:
+            move_together(replay, [change, *peers])
         elif change.source is not None and change.target is not None:
             _move(replay, change.workload, change.source, change.target, bearing[change.workload])
         elif change.source is not None:
@@ -64,9 +61,9 @@ def _rules_by_picked(replay: Replay) -> dict[int, list[Carried]]:
     """The hard rules that another replica's coming or going can break without being refused."""
     found: dict[int, list[Carried]] = defaultdict(list)
     for index, workload in enumerate(replay.problem.workloads):
-        for rule in () if workload.terminating else workload.rules:
-            if rule.weight is None and isinstance(rule, Near | Spread):
-                for picked in replay.census.picks(rule.selector):
+        for rule in () if workload.terminating else workload.order_dependent_rules:
+            if rule.counts_replicas:
+                for picked in replay.replicas.picks(rule.selector):
                     found[picked].append((index, rule))
     return found
 
@@ -103,11 +100,10 @@ def _remove(replay: Replay, index: int, node: int) -> None:
         if not surplus:
             raise VerificationError(f"{workload.name} loses a replica that it should keep")
         return
-    evicting = [taint for taint in site.taints if taint.effect is Effect.NO_EXECUTE]
-    required = [r.predicate for r in workload.rules if isinstance(r, On) and r.weight is None]
+    evicting = [taint for taint in site.taints if taint.effect is TaintEffect.NO_EXECUTE]
     if (
         all(any(each.covers(taint) for each in workload.tolerations) for taint in evicting)
-        and all(holds(predicate, site.attributes) for predicate in required)
+        and workload.suits(site)
         and replay.neighbours_allow(index, node)
     ):
         raise VerificationError(f"{workload.name} is removed from {site.name}, which is open to it")
@@ -117,36 +113,37 @@ def move_together(replay: Replay, moves: Sequence[Change]) -> None:
     """Each new replica must be admitted beside all the others, and the end break nothing more."""
     workloads, bearing = replay.problem.workloads, _rules_by_picked(replay)
     ends = [(m.workload, m.source, m.target) for m in moves if m.source is not None]
-    trips = [(index, source, target) for index, source, target in ends if target is not None]
-    if len(trips) < len(moves):
+    transfers = [(index, source, target) for index, source, target in ends if target is not None]
+    if len(transfers) < len(moves):
         raise VerificationError("only moves can be made together")
-    for (index, source), count in Counter(trip[:2] for trip in trips).items():
-        _check_movable(workloads[index])
+    for (index, source), count in Counter(trip[:2] for trip in transfers).items():
+        _check_movable(replay.problem, workloads[index])
         if not workloads[index].moves_with_peers or replay.placed(index).get(source, 0) < count:
             raise VerificationError(f"{workloads[index].name} can't make that move with others")
-    rules = [each for index, _, _ in trips for each in bearing[index] if replay.placed(each[0])]
-    before = [_breach(replay, *each) for each in rules]
-    for index, _, target in trips:
+    rules = [each for index, _, _ in transfers for each in bearing[index] if replay.placed(each[0])]
+    before = [replay.hard.breach(*each) for each in rules]
+    for index, _, target in transfers:
         replay.add(index, target)
-    for index, source, target in trips:
-        stops_first = workloads[index].move is Move.STOP_FIRST
+    for index, source, target in transfers:
+        stops_first = workloads[index].move is MovePolicy.STOP_FIRST
         for node in (target, source) if stops_first else (target,):
             replay.remove(index, node)
         _admit(replay, index, target)
         if stops_first:
             replay.add(index, source)
-    for index, source, _ in trips:
+    for index, source, _ in transfers:
         replay.remove(index, source)
     for (owner, rule), earlier in zip(rules, before, strict=True):
-        if not _breach(replay, owner, rule) <= earlier:
+        if not replay.hard.breach(owner, rule) <= earlier:
             raise VerificationError(f"the moves break {describe(rule)} of {workloads[owner].name}")
 
 
-def _check_movable(workload: Workload) -> None:
+def _check_movable(problem: Problem, workload: WorkloadInfo) -> None:
     if (
-        workload.move is Move.NEVER
+        workload.move is MovePolicy.NEVER
         or workload.mode is not Mode.REPLICATED
-        or workload.kind.lower() in ("job", "cronjob")
+        or workload.is_job
+        or why_not_evicted(workload, problem.budgets)
     ):
         raise VerificationError(f"{workload.name} may not be moved")
 
@@ -154,35 +151,16 @@ def _check_movable(workload: Workload) -> None:
 def _move(replay: Replay, index: int, source: int, target: int, rules: list[Carried]) -> None:
     workloads = replay.problem.workloads
     workload = workloads[index]
-    _check_movable(workload)
+    _check_movable(replay.problem, workload)
     rules = [(owner, rule) for owner, rule in rules if replay.placed(owner)]
-    before = [_breach(replay, *each) for each in rules]
-    for starting in (True, False) if workload.move is Move.START_FIRST else (False, True):
+    before = [replay.hard.breach(*each) for each in rules]
+    for starting in (True, False) if workload.move is MovePolicy.START_FIRST else (False, True):
         if starting:
             _admit(replay, index, target)
         else:
             replay.remove(index, source)
         for (owner, rule), earlier in zip(rules, before, strict=True):
-            if not _breach(replay, owner, rule) <= earlier:
+            if not replay.hard.breach(owner, rule) <= earlier:
                 raise VerificationError(
                     f"moving {workload.name} breaks {describe(rule)} of {workloads[owner].name}"
                 )
-
-
-def _breach(replay: Replay, owner: int, rule: Near | Spread) -> set[int]:
-    """The nodes whose replicas have no peer, or each skew from the first that is too high."""
-    census = replay.census
-    if isinstance(rule, Spread):
-        tally = census.spread(owner, rule)
-        least = tally.least() if tally.domains.size >= rule.min_domains else 0
-        return set(range(rule.max_skew, max(tally.counts.values(), default=0) - least))
-    tallies = [census.picked(rule.selector, topology) for topology in rule.topologies]
-    itself = int(owner in census.picks(rule.selector))
-    alone = rule.may_start and itself and all(sum(t.counts.values()) <= 1 for t in tallies)
-    return {
-        node
-        for node in replay.placed(owner)
-        for tally in tallies
-        if (domain := tally.domain_of[node]) is None
-        or (tally.counts.get(domain, 0) <= itself and not alone)
-    }

@@ -1,16 +1,17 @@
 """Replays a plan's steps, and compares what it reports with where they lead."""
 
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
 
-from roost.engine.verify.error import VerificationError
-from roost.engine.verify.hard import describe
-from roost.engine.verify.replay import Replay
+from roost.engine.verify.counts import Counts, DomainCounts
+from roost.engine.verify.replay import Replay, VerificationError
+from roost.engine.verify.rules import describe
 from roost.engine.verify.selectors import Selectors
-from roost.engine.verify.skew import skew_limits
-from roost.model import Mode, On, Outcome, Plan, Problem, Request, Step, all_of
+from roost.model import Mode, Outcome, PlanResult, Problem, Request, Spread, Step, Verdict, all_of
 
 
-def verify(problem: Problem, plan: Plan) -> None:
+def verify(problem: Problem, plan: PlanResult) -> None:
     """Raises `VerificationError` unless the plan keeps every hard rule and reports itself truly.
 
     Replicas that already ran may break rules. Whether a better plan exists is not judged, beyond
@@ -18,9 +19,9 @@ def verify(problem: Problem, plan: Plan) -> None:
     """
     _check_indexes(problem, (*plan.removals, *plan.additions))
     replay = Replay(problem)
-    before = [dict(placed) for placed in replay.census.placed]
+    before = [dict(placed) for placed in replay.replicas.placed]
     surplus = _surplus(problem, before)
-    limits = skew_limits(replay.census, surplus)
+    limits = skew_limits(replay.replicas, surplus)
     _remove(replay, plan.removals, surplus)
     _add(replay, plan.additions)
     for limit in limits:
@@ -32,6 +33,29 @@ def verify(problem: Problem, plan: Plan) -> None:
     missing = missing_replicas(replay)
     _check_nothing_fits(replay, missing)
     check_outcomes(replay, plan.outcomes, before, missing)
+
+
+def replayed(problem: Problem, plan: PlanResult | None) -> Replay:
+    """The end of a plan that has been verified."""
+    replay = Replay(problem)
+    for steps, change in (
+        ((plan.removals, replay.remove), (plan.additions, replay.add)) if plan else ()
+    ):
+        for step in steps:
+            for node in step.nodes:
+                change(step.workload, node)
+    return replay
+
+
+def verify_verdict(replay: Replay, index: int, verdict: Verdict, *, planned: bool) -> None:
+    """After a plan, a node that holds a replica may count as admitted though it is full."""
+    for number, node in enumerate(replay.problem.nodes):
+        why, is_refused = replay.refusal(index, number), node.name in verdict.refused
+        if is_refused != bool(why) and (
+            is_refused or not (planned and node.name in verdict.placed)
+        ):
+            said = "refuses" if is_refused else "admits"
+            raise VerificationError(f"{node.name} {said} {verdict.name}, but: {why or 'it fits'}")
 
 
 def _check_indexes(problem: Problem, steps: Sequence[Step]) -> None:
@@ -126,8 +150,8 @@ def _check_nothing_fits(replay: Replay, missing: Sequence[int]) -> None:
         judged.add(standing)
         if workload.requests not in roomy:
             roomy[workload.requests] = frozenset(replay.nodes_with_room(index))
-        required = [r.predicate for r in workload.rules if isinstance(r, On) and r.weight is None]
-        for node in sorted(roomy[workload.requests] & satisfying(all_of(*required))):
+        suitable = satisfying(all_of(*workload.node_requirements))
+        for node in sorted(roomy[workload.requests] & suitable):
             if replay.refusal(index, node) is None:
                 raise VerificationError(
                     f"a replica of {workload.name} is left out, "
@@ -176,3 +200,69 @@ def _by_node_name(names: Sequence[str], placements: Sequence[Mapping[int, int]])
         for node, count in placed.items():
             total[names[node]] = total.get(names[node], 0) + count
     return total
+
+
+class SkewBound(NamedTuple):
+    workload: int
+    rule: Spread
+    tally: DomainCounts
+    most: int
+
+
+def skew_limits(replicas: Counts, surplus: Mapping[int, int]) -> list[SkewBound]:
+    """The limits that the end state must keep. Call it before anything is removed.
+
+    `surplus` is how many replicas each scaled-down workload must lose. There is no limit where
+    every choice of them might break it.
+    """
+    if not surplus:
+        return []
+    carriers: dict[Spread, set[int]] = defaultdict(set)
+    for index, workload in enumerate(replicas.workloads):
+        for rule in workload.rules:
+            if isinstance(rule, Spread) and rule.weight is None and not workload.terminating:
+                carriers[rule].add(index)
+
+    limits: dict[int, list[SkewBound]] = defaultdict(list)
+    for rule, indexes in carriers.items():
+        shrinking = [index for index in indexes if index in surplus]
+        if len(shrinking) != 1:
+            continue
+        tally = replicas.spread(shrinking[0], rule)
+        scopes = {replicas.node_facts.counted(replicas.workloads[index], rule) for index in indexes}
+        if (
+            shrinking[0] in tally.members
+            and tally.members <= indexes
+            and tally.domains.size >= max(rule.min_domains, 1)
+            and all(scope is tally.domains or scope.of == tally.domain_of for scope in scopes)
+        ):
+            most = max(rule.max_skew, tally.skew())
+            limits[shrinking[0]].append(SkewBound(shrinking[0], rule, tally, most))
+
+    # Two spreads of one workload can each need the replica that the other would give up.
+    return [
+        limit
+        for index, (limit, *others) in limits.items()
+        if not others and _can_keep(limit, replicas.placed[index], surplus[index])
+    ]
+
+
+def _can_keep(limit: SkewBound, placed: Mapping[int, int], surplus: int) -> bool:
+    """The workload's replicas may all be in domains that other workloads leave short."""
+    counts = dict(limit.tally.counts)
+    own: Counter[int] = Counter()
+    for node, count in placed.items():
+        domain = limit.tally.domain_of[node]
+        if domain is None:
+            surplus -= count
+        else:
+            own[domain] += count
+    while surplus > 0:
+        highest = max(counts[domain] for domain in own)
+        for domain in [domain for domain in own if counts[domain] == highest][:surplus]:
+            counts[domain] -= 1
+            own[domain] -= 1
+            surplus -= 1
+        own = +own
+    least = min(counts.values()) if len(counts) == limit.tally.domains.size else 0
+    return max(counts.values(), default=0) - least <= limit.most

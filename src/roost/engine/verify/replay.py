@@ -3,11 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 
-from roost.engine.verify.census import Census
-from roost.engine.verify.hard import Check, HardRules
-from roost.engine.verify.sites import Memo
-from roost.engine.verify.soft import SoftRules
-from roost.model import Mode, Port, Problem
+from roost.engine.verify.counts import Counts
+from roost.engine.verify.nodes import Memo
+from roost.engine.verify.rules import Check, HardRules, SoftRules
+from roost.model import Mode, Port, Problem, WorkloadInfo
+
+
+class VerificationError(Exception):
+    """A plan breaks a rule or misreports its result. The fault is the planner's, not the user's."""
 
 
 class Replay:
@@ -19,14 +22,14 @@ class Replay:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self.census = Census(problem)
-        self._placed = self.census.placed
-        self._watching = self.census.watching
-        self._hard = HardRules(self.census)
-        self._soft = SoftRules(self.census)
+        self.replicas = Counts(problem)
+        self._placed = self.replicas.placed
+        self._watching = self.replicas.watching
+        self.hard = HardRules(self.replicas)
+        self._soft = SoftRules(self.replicas)
         self._gates: Memo[int, tuple[Memo[int, str | None], list[Check]]] = Memo(self._make_gate)
 
-        free: Memo[str, list[int]] = Memo(
+        free = self._free = Memo[str, list[int]](
             lambda resource: [node.capacity.get(resource, 0) for node in problem.nodes]
         )
         self._needs = [
@@ -62,6 +65,13 @@ class Replay:
             tally.add(node)
         if self._soft.moves:
             self._soft.moves.clear()
+
+    def take_room(self, workload: WorkloadInfo, node: int, count: int) -> None:
+        """For replicas that no rule in the problem concerns."""
+        for request in workload.requests:
+            self._free[request.resource][node] -= request.amount * count
+        for port in workload.ports:
+            self._bound[node, port.number, port.protocol][port.address] += count
 
     def admit(self, workload: int, nodes: Sequence[int]) -> int | None:
         """Adds a replica to each node in turn, up to the first that refuses, which it returns.
@@ -125,7 +135,7 @@ class Replay:
 
     def neighbours_allow(self, workload: int, node: int) -> bool:
         """Whether the hard Near and Apart rules, its own and others', admit another replica."""
-        return all(check(node) is None for check in self._hard.neighbour_checks(workload))
+        return all(check(node) is None for check in self.hard.checks(workload, yielding=True))
 
     def soft_cost(self, workload: int) -> int:
         """The sum of weight times misses over its soft rules and the soft taints."""
@@ -140,11 +150,11 @@ class Replay:
         if not self.leads(workload):
             return []
         spec = self.problem.workloads[workload]
-        barriers = self.census.sites.barriers(spec)
+        barriers = self.replicas.node_facts.barriers(spec)
         taken = {node for peer in self._per_node[spec.name] for node in self._placed[peer]}
         nodes = [n for n in range(len(self.problem.nodes)) if n not in taken and not barriers[n]]
         if spec.mode is Mode.GLOBAL:
-            for check in self._hard.neighbour_checks(workload):
+            for check in self.hard.checks(workload, yielding=True):
                 nodes = [node for node in nodes if check(node) is None]
         return nodes
 
@@ -163,7 +173,7 @@ class Replay:
             spec.tolerations,
             spec.ignores_pause,
             None if spec.mode is Mode.REPLICATED else spec.name,
-            self._hard.standing(workload),
+            self.hard.standing(workload),
         )
 
     def _make_gate(self, workload: int) -> tuple[Memo[int, str | None], list[Check]]:
@@ -171,8 +181,8 @@ class Replay:
         checks = [self._port_check(port) for port in spec.ports]
         if spec.mode is not Mode.REPLICATED:
             checks.append(self._one_per_node_check(spec.name))
-        checks += self._hard.neighbour_checks(workload) + self._hard.spread_checks(workload)
-        return self.census.sites.barriers(spec), checks
+        checks += self.hard.checks(workload)
+        return self.replicas.node_facts.barriers(spec), checks
 
     def _port_check(self, port: Port) -> Check:
         taken = f"the host port {port.number}/{port.protocol} is taken"

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from roost.model import AllOf, AnyOf, Node, Not, OneOf, Predicate, SameText, Workload
+from roost.model import AllOf, AnyOf, NodeInfo, Not, OneOf, Predicate, SameText, WorkloadInfo
 from roost.model.predicates import folded
 
 
 class Selectors:
     """Answers from an index of attribute values, so that no selector visits every subject."""
 
-    def __init__(self, subjects: Sequence[Workload | Node]) -> None:
+    def __init__(self, subjects: Sequence[WorkloadInfo | NodeInfo]) -> None:
         self._subjects = subjects
         self._picks: dict[Predicate, frozenset[int]] = {}
         self._spellings: dict[str, dict[str, list[str]]] = {}

@@ -6,7 +6,7 @@ MAX_VALUES = 1_000_000
 _CHARACTERS_IN_A_VALUE = 100
 
 
-class Allowance:
+class SizeAllowance:
     def __init__(self) -> None:
         self._left = MAX_VALUES
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from roost.formats.compose.interpolation import Expansion, Variables, expand
 from roost.formats.sources import read_text
 from roost.model import InputError, Origin
+from roost.model.wording import printable
 
 _BLANK = re.compile(r"(?:\s+|#[^\n]*)*+")
 _KEY = re.compile(r"(?:export[ \t]+)?([\w.\[\]-]+)[ \t]*(?:([=:])[ \t]*|(?=\n)|\Z)")
@@ -38,9 +39,9 @@ def parse_dotenv(
         counted = blank.end()
         key = _KEY.match(text, counted)
         if key is None:
-            raise InputError(
-                Origin("", file, line), "expected `NAME=value`, with no space in the name"
-            )
+            found = printable(text[counted : counted + 40].partition("\n")[0].partition("=")[0])
+            problem = "expected `NAME=value`, with no space in the name"
+            raise InputError(Origin("", file, line), problem + f": `{found}`" * ("\\" in found))
         name, position = key[1], key.end()
         origin = Origin(name, file, line)
         if key[2]:

@@ -10,16 +10,7 @@ from roost.formats.compose.values import Values, quoting
 from roost.formats.rules import service_selector
 from roost.formats.storage import plugin_rule
 from roost.formats.suggest import did_you_mean
-from roost.model import (
-    Near,
-    On,
-    OneOf,
-    Predicate,
-    SameText,
-    all_of,
-    equals,
-    keys,
-)
+from roost.model import Near, On, OneOf, Predicate, SameText, all_of, equals, keys
 from roost.model.findings import NO_EFFECT
 
 _SYSTEMS = ("linux", "windows", "darwin", "freebsd")

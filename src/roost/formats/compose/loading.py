@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from roost.formats.compose.allowance import Allowance, size_of
+from roost.formats.compose.allowance import SizeAllowance, size_of
 from roost.formats.compose.dotenv import with_env_files
 from roost.formats.compose.interpolation import Variables
 from roost.formats.compose.merging import clear, merge
@@ -56,7 +56,7 @@ class Loader:
         self._parsed: dict[str, list[YamlMap]] = {}
         self._includes = 0
         self._layers = 0
-        self._allowance = Allowance()
+        self._allowance = SizeAllowance()
 
     def load(self, documents: Sequence[YamlMap], directory: str, variables: Variables) -> Item:
         return self._project(documents, _Scope(directory, variables, ()))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from roost.formats.compose.mounts import mount_target
 from roost.formats.compose.ports import port_identity
 from roost.formats.compose.tree import Item, KeyPath, assignments
-from roost.model import Origin, Reason
+from roost.model import Origin, RuleReason
 
 _Merger = Callable[[Item, Item], Item]
 
@@ -31,7 +31,7 @@ def merge(base: Item, over: Item, path: KeyPath = ()) -> Item:
     return _append(base, over) if isinstance(base.value, list) else over
 
 
-def clear(root: Item, paths: Sequence[tuple[KeyPath, Origin]], warnings: list[Reason]) -> Item:
+def clear(root: Item, paths: Sequence[tuple[KeyPath, Origin]], warnings: list[RuleReason]) -> Item:
     """The tree without the values at the paths."""
 
     def without(item: Item, path: KeyPath, origin: Origin) -> Item:
@@ -41,7 +41,7 @@ def clear(root: Item, paths: Sequence[tuple[KeyPath, Origin]], warnings: list[Re
                     f"Compose can't take one key out of `{item.key}` once that is a list, as it "
                     "is after any merge; mark the whole of it `!override`"
                 )
-                warnings.append(Reason(origin, why))
+                warnings.append(RuleReason(origin, why))
             return item
         if not isinstance(item.value, dict) or path[0] not in item.value:
             return item

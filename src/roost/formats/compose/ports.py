@@ -21,7 +21,7 @@ _MODES = ("host", "ingress")
 _EPHEMERAL = range(0)
 
 
-class Binding(Struct, frozen=True):
+class PortBinding(Struct, frozen=True):
     """One container port, published on one port of `published`, or on any if that is empty."""
 
     address: str
@@ -41,11 +41,11 @@ class Binding(Struct, frozen=True):
 class _Entry(Struct, frozen=True):
     """One item of `ports`, with no range written out: `binding` has all that is published."""
 
-    binding: Binding
+    binding: PortBinding
     targets: range
 
 
-def parse_port(item: Item) -> list[Binding]:
+def parse_port(item: Item) -> list[PortBinding]:
     entry = _entry(item)
     whole = entry.binding
     if len(entry.targets) == 1:
@@ -82,7 +82,7 @@ def read_ports(
     service: Item, values: Values, itself: Predicate, *, is_stack: bool
 ) -> tuple[tuple[Port, ...], list[Rule]]:
     """The ports that each replica books, and the caps that published ranges put on a node."""
-    bindings: dict[Hashable, Binding] = {}
+    bindings: dict[Hashable, PortBinding] = {}
     on_host_network = not is_stack and values.text(service.at("network_mode")) == "host"
     for item in _items(service, on_host_network):
         if is_stack and not _is_host_mode(item, values):
@@ -93,7 +93,7 @@ def read_ports(
             bindings.update((binding.identity, binding) for binding in parse_port(item))
 
     ports: dict[Port, None] = {}
-    sharing: dict[tuple[str, range, str], list[Binding]] = {}
+    sharing: dict[tuple[str, range, str], list[PortBinding]] = {}
     for binding in bindings.values():
         published, origin = binding.published, binding.origin
         if is_stack and not binding.host_mode:
@@ -142,10 +142,10 @@ def _short_form(item: Item) -> _Entry:
     origin = item.origin.saying(f"{item.key}: {item.written}")
     if len(targets) > 1 and published and len(published) != len(targets):
         raise item.error(f"the two port ranges of `{item.written}` differ in length")
-    return _Entry(Binding(address, published, targets[0], protocol, False, origin), targets)
+    return _Entry(PortBinding(address, published, targets[0], protocol, False, origin), targets)
 
 
-def _long_form(item: Item) -> Binding:
+def _long_form(item: Item) -> PortBinding:
     target, published, mode = item.at("target"), item.at("published"), item.at("mode")
     if not target.given:
         raise item.error("this port has no `target`; for the short form, write `80:80` unspaced")
@@ -154,7 +154,7 @@ def _long_form(item: Item) -> Binding:
         raise target.error(f"`target` takes one port, not `{target.written}`")
     host_mode = mode.text == "host"
     words = f"published: {published.written}{', mode: host' if host_mode else ''}"
-    return Binding(
+    return PortBinding(
         _address(item.at("host_ip").text, item.at("host_ip")),
         _published(published.text, published),
         targets[0],

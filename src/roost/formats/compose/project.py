@@ -12,11 +12,11 @@ from roost.formats.compose.loading import Loader, default_env_file, parse_compos
 from roost.formats.compose.schema import is_version_1
 from roost.formats.compose.tree import Item
 from roost.formats.compose.values import Values
-from roost.formats.reading import Options
+from roost.formats.reading import ReadOptions
 from roost.formats.sources import Source
 from roost.formats.suggest import did_you_mean
 from roost.formats.yaml_tree import YamlMap
-from roost.model import NOWHERE, InputError, Origin, Reason
+from roost.model import NOWHERE, InputError, Origin, RuleReason
 
 
 class Project(Struct, frozen=True, kw_only=True):
@@ -29,7 +29,7 @@ class Project(Struct, frozen=True, kw_only=True):
     """The services that no active profile has. They are not in `root`."""
     is_version_1: bool
     variables: Variables
-    warnings: tuple[Reason, ...]
+    warnings: tuple[RuleReason, ...]
 
     @property
     def services(self) -> Mapping[str, Item]:
@@ -40,7 +40,7 @@ class Project(Struct, frozen=True, kw_only=True):
         return {key: item.plain(escaped=escaped) for key, item in self.root.mapping.items()}
 
 
-def load_project(sources: Sequence[Source], options: Options) -> Project:
+def load_project(sources: Sequence[Source], options: ReadOptions) -> Project:
     """An unset variable is not an error yet: each item lists its own in `unset`."""
     if not sources:
         raise InputError(NOWHERE, "no Compose file was given")
@@ -85,7 +85,7 @@ def _project_name(documents: Sequence[YamlMap], variables: Variables, directory:
 
 
 def _active_services(
-    services: Item, options: Options, variables: Variables, values: Values
+    services: Item, options: ReadOptions, variables: Variables, values: Values
 ) -> dict[str, Item]:
     from_environment = variables.get("COMPOSE_PROFILES", Expansion("")).text.split(",")
     wanted = set(options.profiles or map(str.strip, from_environment))

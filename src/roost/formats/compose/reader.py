@@ -10,17 +10,17 @@ from roost.formats.compose.project import Project, load_project
 from roost.formats.compose.routes import Form, route_note
 from roost.formats.compose.values import Values
 from roost.formats.compose.workloads import ServiceReader
-from roost.formats.reading import Options, Reading
+from roost.formats.reading import Reading, ReadOptions
 from roost.formats.sources import Source
-from roost.model import Reason
+from roost.model import RuleReason
 from roost.model.wording import some_of
 
 
-def read_compose(sources: Sequence[Source], options: Options) -> Reading:
+def read_compose(sources: Sequence[Source], options: ReadOptions) -> Reading:
     return read_project(load_project(sources, options), options)
 
 
-def read_project(project: Project, options: Options) -> Reading:
+def read_project(project: Project, options: ReadOptions) -> Reading:
     values = Values(list(project.warnings), _unset_under_deploy(project))
     has_deploy = any("deploy" in service.mapping for service in project.services.values())
     is_stack = options.run_as == "stack" if options.run_as else has_deploy
@@ -67,11 +67,13 @@ def _unset_under_deploy(project: Project) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _owned(warnings: Iterable[Reason], service: str) -> list[Reason]:
+def _owned(warnings: Iterable[RuleReason], service: str) -> list[RuleReason]:
     return [replace(each, workload=service) if each.code else each for each in warnings]
 
 
-def _check_keys(project: Project, warnings: list[Reason], is_stack: bool, lenient: bool) -> None:
+def _check_keys(
+    project: Project, warnings: list[RuleReason], is_stack: bool, lenient: bool
+) -> None:
     for name, service in project.services.items():
         warnings += _owned(schema.check_service(service, lenient=lenient), name)
         schema.check_complete(name, service)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from roost.formats.compose.tree import Item
 from roost.formats.suggest import closest, did_you_mean
 from roost.formats.yaml_tree import YamlMap
-from roost.model import InputError, Reason
+from roost.model import InputError, RuleReason
 from roost.model.findings import NO_EFFECT
 
 RULES_KEY = "x-roost"
@@ -105,7 +105,7 @@ def check_top_level(root: Item) -> None:
         raise item.error(f"a Compose file has no top-level key `{key}`.{hint}")
 
 
-def check_service(service: Item, *, lenient: bool = False) -> Iterator[Reason]:
+def check_service(service: Item, *, lenient: bool = False) -> Iterator[RuleReason]:
     return _check_keys(service, "", lenient)
 
 
@@ -119,7 +119,7 @@ def check_complete(name: str, service: Item) -> None:
     )
 
 
-def check_stray_rules(root: Item, services: Mapping[str, Item]) -> Iterator[Reason]:
+def check_stray_rules(root: Item, services: Mapping[str, Item]) -> Iterator[RuleReason]:
     """A top-level `x-roost` does nothing, unless it is there to hold anchors."""
     rules = root.at(RULES_KEY)
     if not rules.given:
@@ -127,10 +127,10 @@ def check_stray_rules(root: Item, services: Mapping[str, Item]) -> Iterator[Reas
     used = {leaf.origin.place for service in services.values() for leaf in service.leaves()}
     if not any(leaf.origin.place in used for leaf in rules.leaves()):
         why = f"`{RULES_KEY}` has no effect at the top of the file; put it in a service"
-        yield Reason(rules.origin, why, code=NO_EFFECT, workload="")
+        yield RuleReason(rules.origin, why, code=NO_EFFECT, workload="")
 
 
-def check_stack_version(root: Item, service: Item) -> Iterator[Reason]:
+def check_stack_version(root: Item, service: Item) -> Iterator[RuleReason]:
     version = root.at("version").text
     major, _, minor = version.partition(".")
     if major != "3" or minor not in tuple("01234567"):
@@ -138,10 +138,10 @@ def check_stack_version(root: Item, service: Item) -> Iterator[Reason]:
     for path, since in _SINCE.items():
         if int(minor) < since and (item := service.at(*path)).given:
             why = f"`docker stack deploy` refuses this in version {version}; it needs 3.{since}"
-            yield Reason(item.origin, why)
+            yield RuleReason(item.origin, why)
 
 
-def _check_keys(item: Item, path: str, lenient: bool) -> Iterator[Reason]:
+def _check_keys(item: Item, path: str, lenient: bool) -> Iterator[RuleReason]:
     if path and isinstance(item.value, list):
         for entry in item.value:
             yield from _check_keys(entry, path, lenient)
@@ -154,19 +154,19 @@ def _check_keys(item: Item, path: str, lenient: bool) -> Iterator[Reason]:
                 why = (
                     f"`{key}` has no effect here; write `{RULES_KEY}` beside the service's `image`"
                 )
-                yield Reason(child.origin, why, code=NO_EFFECT)
+                yield RuleReason(child.origin, why, code=NO_EFFECT)
         elif key not in _KNOWN[path]:
             try:
                 yield _unknown_key(key, child, path)
             except InputError as error:
                 if not lenient:
                     raise
-                yield Reason(error.origin, error.problem, code=NO_EFFECT)
+                yield RuleReason(error.origin, error.problem, code=NO_EFFECT)
         elif inner in _KNOWN:
             yield from _check_keys(child, inner, lenient)
 
 
-def _unknown_key(key: str, item: Item, path: str) -> Reason:
+def _unknown_key(key: str, item: Item, path: str) -> RuleReason:
     refusal = f"Docker refuses `{key}` " + (f"under `{path}`" if path else "in a service")
     near = None if key in _HOMES else closest(key, sorted(_KNOWN[path]), 0.75)
     if near in _BEARING[path]:
@@ -180,4 +180,4 @@ def _unknown_key(key: str, item: Item, path: str) -> Reason:
     if path.startswith(("deploy.placement", "deploy.resources")):
         raise InputError(item.origin, f"{refusal}; it takes {', '.join(sorted(_KNOWN[path]))}")
     hint = f" Did you mean `{near}`?" if near else ""
-    return Reason(item.origin, f"roost doesn't know this key, and Docker may refuse it.{hint}")
+    return RuleReason(item.origin, f"roost doesn't know this key, and Docker may refuse it.{hint}")

@@ -6,7 +6,7 @@ from typing import TypeAlias
 from msgspec import Struct
 from msgspec.structs import replace
 
-from roost.formats.compose.allowance import Allowance, size_of
+from roost.formats.compose.allowance import SizeAllowance, size_of
 from roost.formats.compose.interpolation import Unset, Variables, expand
 from roost.formats.yaml_tree import YamlList, YamlMap, scalar_text
 from roost.model import InputError, Origin
@@ -116,7 +116,7 @@ class Layer(Struct, frozen=True):
 
 
 def build_layer(
-    document: YamlMap, variables: Variables, allowance: Allowance, under: KeyPath = ()
+    document: YamlMap, variables: Variables, allowance: SizeAllowance, under: KeyPath = ()
 ) -> Layer:
     allowance.spend(size_of(document, {}), document.origin())
     cleared: list[tuple[KeyPath, Origin]] = []

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from roost.formats.compose.tree import Item
 from roost.formats.suggest import did_you_mean
 from roost.formats.units import parse_bytes, parse_cpus
-from roost.model import InputError, Origin, Reason
+from roost.model import InputError, Origin, RuleReason
 from roost.model.wording import some_of
 
 _WHOLE = re.compile(r"\+?([0-9]{1,30})(?:\.0*)?")
@@ -19,14 +19,14 @@ _WHOLE = re.compile(r"\+?([0-9]{1,30})(?:\.0*)?")
 class Values:
     """`wanted` are unset variables to name in any refusal, so that all can be set at once."""
 
-    def __init__(self, warnings: list[Reason], wanted: Sequence[str] = ()) -> None:
+    def __init__(self, warnings: list[RuleReason], wanted: Sequence[str] = ()) -> None:
         self._wanted = wanted
         self.warnings = warnings
         self.from_files: dict[str, None] = {}
         self._reported: set[str] = set()
 
     def warn(self, origin: Origin, why: str, code: str | None = None) -> None:
-        self.warnings.append(Reason(origin, why, code=code))
+        self.warnings.append(RuleReason(origin, why, code=code))
 
     @contextmanager
     def using(self, item: Item) -> Iterator[None]:

@@ -10,12 +10,12 @@ from roost.formats.compose.resources import read_requests
 from roost.formats.compose.tree import Item
 from roost.formats.compose.values import Values
 from roost.formats.compose.written_rules import WrittenRules
-from roost.formats.reading import MAX_REPLICAS
 from roost.formats.rules import service_selector, workload_key
 from roost.formats.storage import Mounted, default_move, lasting_volumes
 from roost.formats.swarm_updates import swarm_rollout
-from roost.model import Mode, Predicate, Rule, Value, Volumes, Workload, keys
+from roost.model import Mode, Predicate, Rule, Value, Volumes, WorkloadInfo, keys
 from roost.model.rollout import Rollout
+from roost.model.workload import MAX_REPLICAS
 
 _MODES = ("replicated", "global", "replicated-job", "global-job")
 _MOST_NAMED = 100  # A rule that names a later replica by its number is not worth the memory.
@@ -36,7 +36,7 @@ class ServiceReader:
         self.count = self._count(scale)
         self.written = WrittenRules(project, name, values)
 
-    def workload(self) -> Workload:
+    def workload(self) -> WorkloadInfo:
         service, values, rule_set = self._service, self._values, self.written.rule_set
         itself = service_selector(self._project.name, self._name)
         ports, caps = read_ports(service, values, itself, is_stack=self._is_stack)
@@ -45,9 +45,10 @@ class ServiceReader:
         update_order = service.at("deploy", "update_config", "order")
         order = values.choice(update_order, ("start-first", "stop-first"))
         move, local_data = default_move(mounts, order)
-        return Workload(
+        return WorkloadInfo(
             name=self._name,
             kind="job" if self._is_job else "service",
+            is_job=self._is_job,
             attributes=self._attributes(replicas),
             replicas=replicas,
             mode=Mode.GLOBAL if self.is_global else Mode.REPLICATED,

@@ -3,14 +3,11 @@
 import re
 from typing import Any
 
-import yaml
-
 from roost.formats.compose.interpolation import expand
 from roost.formats.compose.project import Project
 from roost.formats.compose.tree import Item
-from roost.formats.yaml_scalars import Dialect, resolve_scalar
+from roost.formats.yaml_writer import yaml_of
 
-_OTHER_BREAKS = re.compile("[\r\x85\xa0\u2028\u2029]")
 _VARIABLE = re.compile(r"\$[{A-Za-z_]")
 
 
@@ -69,32 +66,5 @@ def section(holder: dict[str, Any], *path: str) -> dict[str, Any]:
     return holder
 
 
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: object) -> bool:
-        return True
-
-    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
-        super().increase_indent(flow, False)
-
-
-def _represent_text(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
-    # Go's readers take more for numbers and flags than PyYAML does, such as `1e3` and `y`.
-    is_text = isinstance(resolve_scalar(text, Dialect.KUBERNETES), str)
-    style = "|" if "\n" in text else None if is_text and "${" not in text else "'"
-    style = '"' if _OTHER_BREAKS.search(text) else style
-    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
-
-
-_Dumper.add_representer(str, _represent_text)
-
-
 def yaml_text(*documents: object) -> str:
-
-    def dump(raw: bool) -> str:
-        return yaml.dump_all(
-            documents, Dumper=_Dumper, sort_keys=False, allow_unicode=raw, width=2**30
-        )
-
-    text = dump(raw=True)
-    # PyYAML would write characters such as U+202E raw, for a terminal to obey.
-    return text if text.replace("\n", "").isprintable() else dump(raw=False)
+    return yaml_of(documents, indent_lists=True)

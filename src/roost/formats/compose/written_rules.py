@@ -11,12 +11,12 @@ from roost.formats.compose.schema import RULES_KEY
 from roost.formats.compose.tree import Item, assignments
 from roost.formats.compose.values import Values
 from roost.formats.node_labels import is_fence_constraint
-from roost.formats.reading import MAX_REPLICAS
 from roost.formats.rules import RULES_LABEL, RuleSet
 from roost.formats.rules.classic import KINDS_BY_LABEL, LABELS_BY_KIND
 from roost.formats.sources import near_file, read_text
 from roost.model import Origin
 from roost.model.findings import NO_EFFECT
+from roost.model.workload import MAX_REPLICAS
 
 _CLASSIC_ENTRY = re.compile(f"(?:{'|'.join(LABELS_BY_KIND)}):")
 

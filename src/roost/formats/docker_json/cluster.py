@@ -11,7 +11,7 @@ from roost.formats.docker_json.schema import Locator, Service, SwarmNode, Task, 
 from roost.formats.docker_json.services import read_service, stack_and_name
 from roost.formats.docker_json.tasks import holds_resources, is_wanted, with_tasks, without_service
 from roost.formats.reading import Reading
-from roost.model import Reason, Workload
+from roost.model import RuleReason, WorkloadInfo
 from roost.model.wording import count_of
 
 
@@ -21,7 +21,7 @@ def read_swarm(
     tasks: Sequence[Task],
     stack: str | None = None,
     locate: Locator = unlocated,
-    read: Callable[[Service], tuple[Workload, list[Reason]]] | None = None,
+    read: Callable[[Service], tuple[WorkloadInfo, list[RuleReason]]] | None = None,
 ) -> Reading:
     """Never raises: what can't be read becomes a warning, and stops only its own service.
 
@@ -57,7 +57,7 @@ def read_swarm(
             " ports are booked but no rules are known. Add the output of"
             " `docker service inspect $(docker service ls -q)`"
         )
-        reading.warnings.append(Reason(locate(strays[0].id, f"task {strays[0].id}", ()), why))
+        reading.warnings.append(RuleReason(locate(strays[0].id, f"task {strays[0].id}", ()), why))
 
     lost = [
         t for t in tasks if t.node_id not in nodes_by_id and holds_resources(t) and is_wanted(t)
@@ -67,5 +67,5 @@ def read_swarm(
             f"the node of {count_of(len(lost), 'task')} is not given, so such a task counts as"
             " not running. Add the output of `docker node inspect $(docker node ls -q)`"
         )
-        reading.warnings.append(Reason(locate(lost[0].id, f"task {lost[0].id}", ()), why))
+        reading.warnings.append(RuleReason(locate(lost[0].id, f"task {lost[0].id}", ()), why))
     return reading

@@ -23,17 +23,17 @@ from roost.model import (
     NOWHERE,
     Apart,
     InputError,
-    Move,
+    MovePolicy,
     Near,
     OneOf,
     Origin,
     Port,
-    Reason,
     Request,
     Rule,
+    RuleReason,
     Spread,
     Value,
-    Workload,
+    WorkloadInfo,
     equals,
     holds,
     keys,
@@ -66,8 +66,8 @@ _ONE_SLOT = Request(SLOTS, 1, Origin(SLOTS))
 
 
 class ContainerReading(Struct, frozen=True):
-    workload: Workload
-    warnings: tuple[Reason, ...] = ()
+    workload: WorkloadInfo
+    warnings: tuple[RuleReason, ...] = ()
     reschedule: str | None = None
     may_leave_data: bool = False
 
@@ -92,7 +92,7 @@ def read_container(facts: ContainerFacts, *, strict: bool = False) -> ContainerR
     project, service = project_and_service(facts)
     name = workload_key(project, service)
     if facts.is_spent:
-        return ContainerReading(Workload(name=name, kind="container", given=False))
+        return ContainerReading(WorkloadInfo(name=name, kind="container", given=False))
     written = RuleSet(project, service)
     rules = [] if facts.is_task else [*_written(facts, written, strict), *_implied(facts)]
     attributes = _attributes(facts, project, name)
@@ -100,7 +100,7 @@ def read_container(facts: ContainerFacts, *, strict: bool = False) -> ContainerR
         # It is no replica: its service's rules don't count it, nor keep it from the replicas.
         rules = [r for r in rules if not _counts_replicas(r, attributes)]
         attributes = _attributes(replace(facts, labels={}), project, workload_key("", facts.name))
-    workload = Workload(
+    workload = WorkloadInfo(
         name=name,
         kind="container",
         attributes=attributes,
@@ -109,12 +109,12 @@ def read_container(facts: ContainerFacts, *, strict: bool = False) -> ContainerR
         rules=tuple(rules),
         tolerations=tuple(written.tolerations),
         priority=written.priority,
-        move=Move.NEVER,
+        move=MovePolicy.NEVER,
         given=False,
         origin=Origin(facts.name),
     )
     reschedule = None if is_one_off(facts) else written.reschedule
-    may_leave_data = written.move not in (None, Move.NEVER)
+    may_leave_data = written.move not in (None, MovePolicy.NEVER)
     return ContainerReading(workload, tuple(written.warnings), reschedule, may_leave_data)
 
 
@@ -138,7 +138,7 @@ def _written(facts: ContainerFacts, written: RuleSet, strict: bool) -> list[Rule
     if strict and errors:
         raise errors[0]
     written.warnings += [
-        Reason(each.origin, f"this rule of {facts.name} has no effect: {each.problem}")
+        RuleReason(each.origin, f"this rule of {facts.name} has no effect: {each.problem}")
         for each in errors
     ]
     return written.rules

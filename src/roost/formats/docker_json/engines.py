@@ -21,7 +21,7 @@ from roost.model import (
     STORAGE,
     UNLIMITED,
     InputError,
-    Node,
+    NodeInfo,
     NodeState,
     Origin,
     Taint,
@@ -75,7 +75,7 @@ def read_engine(
     info: Mapping[str, Any],
     images: Sequence[Mapping[str, Any]],
     trouble: str | None,
-) -> Node:
+) -> NodeInfo:
     """`info` and `images` are the answers to /info and /images/json.
 
     An engine that takes nothing new is paused, never down or drained: nothing moves its
@@ -90,7 +90,7 @@ def read_engine(
         for label, value in platform_labels(system, arch).items():
             attributes.setdefault(keys.NODE_LABEL + label, value)
     is_open = trouble is None and declaration.state is NodeState.READY
-    return Node(
+    return NodeInfo(
         declaration.name,
         attributes,
         {**_capacity(info, attributes), **declaration.capacity},

@@ -11,7 +11,7 @@ from roost.formats.docker_json.fleets import read_fleet
 from roost.formats.docker_json.schema import Service, SwarmNode, Task
 from roost.formats.docker_json.snapshot import fleet_in, is_fleet, is_snapshot, read_snapshot
 from roost.formats.documents import UNREADABLE_JSON, Document, Path
-from roost.formats.reading import Options, Reading
+from roost.formats.reading import Reading, ReadOptions
 from roost.model import InputError, Origin
 
 _NODES = "`docker node inspect $(docker node ls -q)`"
@@ -46,7 +46,7 @@ def is_docker_json(document: Document) -> bool:
     return not items or _has_identity(_fields(items[0][0]))
 
 
-def read_docker(documents: Sequence[Document], options: Options) -> Reading:
+def read_docker(documents: Sequence[Document], options: ReadOptions) -> Reading:
     """Where an object is given twice, its later version counts."""
     nodes: dict[str, SwarmNode] = {}
     services: dict[str, Service] = {}

@@ -20,16 +20,16 @@ from roost.formats.reading import Reading
 from roost.model import (
     NOWHERE,
     UNLIMITED,
-    Effect,
     InputError,
-    Node,
+    NodeInfo,
     NodeState,
     Origin,
-    Reason,
     Request,
+    RuleReason,
     Taint,
+    TaintEffect,
     Value,
-    Workload,
+    WorkloadInfo,
     keys,
 )
 
@@ -40,7 +40,7 @@ class FleetEngine(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     attributes: dict[str, Value] = {}
     capacity: dict[str, int] = {}
-    taints: tuple[tuple[str, str, Effect], ...] = ()
+    taints: tuple[tuple[str, str, TaintEffect], ...] = ()
     state: NodeState = NodeState.READY
     is_down: bool = False
 
@@ -68,7 +68,7 @@ class _Header(Struct):
     schema: str = ""
 
 
-def engine_of(node: Node, *, is_down: bool) -> FleetEngine:
+def engine_of(node: NodeInfo, *, is_down: bool) -> FleetEngine:
     return FleetEngine(
         name=node.name,
         attributes=dict(node.attributes),
@@ -111,10 +111,10 @@ def read_fleet(
     for engine in fleet.engines:
         if engine.is_down:
             why = "the engine is down: it takes nothing new, and its containers still count"
-            reading.warnings.append(Reason(origin.saying(engine.name), why))
+            reading.warnings.append(RuleReason(origin.saying(engine.name), why))
     # Files know containers only by name, so a tie must hold when a service replaces its namesake.
     names = {each.facts.id: each.facts.name for each in fleet.containers}
-    warnings: dict[tuple[str, str], Reason] = {}
+    warnings: dict[tuple[str, str], RuleReason] = {}
     for container in fleet.containers:
         facts = container.facts.resolved(names)
         found = read_container(facts)
@@ -125,7 +125,9 @@ def read_fleet(
     return reading
 
 
-def share_slots(nodes: dict[str, Node], workloads: Sequence[Workload]) -> list[Workload]:
+def share_slots(
+    nodes: dict[str, NodeInfo], workloads: Sequence[WorkloadInfo]
+) -> list[WorkloadInfo]:
     """Other readers know nothing of `containerslots`: gives their nodes and workloads some."""
     for name, node in nodes.items():
         nodes[name] = replace(node, capacity={SLOTS: UNLIMITED, **node.capacity})
@@ -136,14 +138,14 @@ def share_slots(nodes: dict[str, Node], workloads: Sequence[Workload]) -> list[W
     ]
 
 
-def _node(engine: FleetEngine, origin: Origin) -> Node:
+def _node(engine: FleetEngine, origin: Origin) -> NodeInfo:
     attributes = {**engine.attributes, keys.NODE_NAME: engine.name}
     taints = tuple(Taint(*parts) for parts in engine.taints)
     origin = origin.saying(engine.name)
-    return Node(engine.name, attributes, engine.capacity, taints, engine.state, origin)
+    return NodeInfo(engine.name, attributes, engine.capacity, taints, engine.state, origin)
 
 
-def _shown_name(facts: ContainerFacts, workload: Workload, project: str | None) -> str:
+def _shown_name(facts: ContainerFacts, workload: WorkloadInfo, project: str | None) -> str:
     own_project, service = project_and_service(facts)
     if is_one_off(facts) or not own_project:
         # With a slash, as Docker has it, so that it isn't taken for a service of the files.

@@ -11,9 +11,9 @@ from roost.model import (
     PODS,
     STORAGE,
     UNLIMITED,
-    Node,
+    NodeInfo,
     NodeState,
-    Reason,
+    RuleReason,
     Taint,
     Value,
     keys,
@@ -22,19 +22,19 @@ from roost.model import (
 
 def read_nodes(
     nodes: Sequence[SwarmNode], locate: Locator = unlocated
-) -> tuple[dict[str, Node], list[Reason]]:
+) -> tuple[dict[str, NodeInfo], list[RuleReason]]:
     """The nodes by their IDs, in order of name, and warnings about them."""
-    warnings: list[Reason] = []
+    warnings: list[RuleReason] = []
     by_id = {}
     for name, node in sorted(_named(nodes), key=lambda pair: pair[0]):
         origin = locate(node.id, name, ())
         state = _state(node)
         if state is NodeState.PAUSE and node.status.state.lower() != "ready":
             why = f"its state is `{node.status.state}`, so it keeps its tasks and takes no new ones"
-            warnings.append(Reason(origin, why))
+            warnings.append(RuleReason(origin, why))
         capacity = {PODS: UNLIMITED, STORAGE: UNLIMITED, **amounts_in(node.description.resources)}
         taints = tuple(_taints(node, locate, warnings))
-        by_id[node.id] = Node(name, _attributes(node, name), capacity, taints, state, origin)
+        by_id[node.id] = NodeInfo(name, _attributes(node, name), capacity, taints, state, origin)
     return by_id, warnings
 
 
@@ -96,11 +96,11 @@ def _attributes(node: SwarmNode, name: str) -> dict[str, Value]:
     return attributes
 
 
-def _taints(node: SwarmNode, locate: Locator, warnings: list[Reason]) -> Iterator[Taint]:
+def _taints(node: SwarmNode, locate: Locator, warnings: list[RuleReason]) -> Iterator[Taint]:
     for label, value in (node.spec.labels or {}).items():
         if label.startswith(TAINT_LABEL):
             origin = locate(node.id, f"{label}={value}", ("Spec", "Labels", label))
             taint, slip = taint_of_label(label, value, origin)
             if slip:
-                warnings.append(Reason(origin, f"taken as NoSchedule, because {slip}"))
+                warnings.append(RuleReason(origin, f"taken as NoSchedule, because {slip}"))
             yield taint

@@ -19,7 +19,7 @@ from roost.formats.docker_json.overlays import FENCE_LABEL, NO_ORDER_LABEL, STEE
 from roost.formats.docker_json.schema import (
     ContainerSpec,
     Driver,
-    Mount,
+    MountSpec,
     Service,
     SwarmNode,
     Task,
@@ -30,7 +30,7 @@ from roost.formats.node_labels import DATA_PREFIX, NUDGE_PREFIX
 from roost.formats.rules import RULES_LABEL
 from roost.formats.rules.classic import KINDS_BY_LABEL
 from roost.formats.taints import TAINT_LABEL
-from roost.model import Value, Workload, keys
+from roost.model import Value, WorkloadInfo, keys
 
 _READ_BY_ROOST = {
     STACK_LABEL,
@@ -50,7 +50,7 @@ _NAMING_A_CONTAINER = {
 class Redactor:
     """`withheld` gathers the keys of the labels that were dropped."""
 
-    def __init__(self, workloads: Iterable[Workload], keep_labels: Collection[str]) -> None:
+    def __init__(self, workloads: Iterable[WorkloadInfo], keep_labels: Collection[str]) -> None:
         self.withheld: set[str] = set()
         self._tested = tested_values(rule for workload in workloads for rule in workload.rules)
         self._asked_for = keep_labels
@@ -122,7 +122,7 @@ class Redactor:
         return not looks_like_credential(name, value)
 
 
-def _without_options(mount: Mount) -> Mount:
+def _without_options(mount: MountSpec) -> MountSpec:
     """The type of filesystem says whether the data is shared. `o` and `device` hold passwords."""
     filesystem = (mount.driver.options or {}).get("type")
     driver = Driver(mount.driver.name, {"type": filesystem} if filesystem else None)

@@ -62,21 +62,21 @@ class Resources(_Object, frozen=True):
 NO_RESOURCES = Resources()
 
 
-class Plugin(_Object, frozen=True):
+class PluginDescription(_Object, frozen=True):
     type: str = ""
     name: str = ""
 
 
-class Engine(_Object, frozen=True):
+class EngineDescription(_Object, frozen=True):
     labels: dict[str, str] | None = None
-    plugins: tuple[Plugin, ...] | None = None
+    plugins: tuple[PluginDescription, ...] | None = None
 
 
 class NodeDescription(_Object, frozen=True):
     hostname: str = ""
     platform: Platform = Platform()
     resources: Resources = NO_RESOURCES
-    engine: Engine = Engine()
+    engine: EngineDescription = EngineDescription()
 
 
 class NodeSpec(_Object, frozen=True):
@@ -112,7 +112,7 @@ class VolumeOptions(_Object, frozen=True):
     driver_config: Driver | None = None
 
 
-class Mount(_Object, frozen=True):
+class MountSpec(_Object, frozen=True):
     type: str = "bind"
     source: str = ""
     target: str = ""
@@ -127,7 +127,7 @@ class Mount(_Object, frozen=True):
 class ContainerSpec(_Object, frozen=True):
     labels: dict[str, str] | None = None
     env: tuple[str, ...] | None = None
-    mounts: tuple[Mount, ...] | None = None
+    mounts: tuple[MountSpec, ...] | None = None
     healthcheck: dict[str, object] | None = None
     stop_grace_period: int | None = None
     """In nanoseconds."""

@@ -12,7 +12,7 @@ from roost.formats.docker_json.nodes import amounts_in
 from roost.formats.docker_json.schema import (
     ContainerSpec,
     Locator,
-    Mount,
+    MountSpec,
     Placement,
     Platform,
     Resources,
@@ -22,7 +22,6 @@ from roost.formats.docker_json.schema import (
     unlocated,
 )
 from roost.formats.node_labels import is_data_constraint, is_fence_constraint
-from roost.formats.reading import MAX_REPLICAS
 from roost.formats.rules import RULES_LABEL, RuleSet, service_selector, workload_key
 from roost.formats.rules.classic import KINDS_BY_LABEL
 from roost.formats.storage import (
@@ -41,23 +40,24 @@ from roost.model import (
     Exists,
     InputError,
     Mode,
-    Move,
+    MovePolicy,
     On,
     OneOf,
     Origin,
     Port,
     Predicate,
-    Reason,
     Request,
+    RuleReason,
     Value,
     Volumes,
-    Workload,
+    WorkloadInfo,
     all_of,
     any_of,
     equals,
     keys,
 )
 from roost.model.wording import amount_of, some_of
+from roost.model.workload import MAX_REPLICAS
 
 STACK_LABEL = "com.docker.stack.namespace"
 
@@ -81,7 +81,7 @@ def stack_and_name(service: Service) -> tuple[str, str]:
 
 def read_service(
     service: Service, stack: str | None = None, locate: Locator = unlocated
-) -> tuple[Workload, list[Reason]]:
+) -> tuple[WorkloadInfo, list[RuleReason]]:
     """The workload, with nothing running, and warnings about it. Never raises for a bad rule.
 
     A service of `stack` goes by its short name, as it does in that stack's files. What roost
@@ -95,7 +95,7 @@ def read_service(
     container = spec.task_template.container_spec or ContainerSpec()
     rules = RuleSet(own_stack, short_name)
     if damage:
-        rules.warnings.append(Reason(origin, f"roost leaves {name} alone, since {damage}"))
+        rules.warnings.append(RuleReason(origin, f"roost leaves {name} alone, since {damage}"))
     _add_written_rules(rules, spec, container, name, at)
     rules.rules += _driver_rules(spec, container, at)
 
@@ -106,19 +106,19 @@ def read_service(
         mounts.append(Mounted(_storage(mount), place, volume))
         if mount.type == "cluster":
             why = f"{name} is planned as if every node could reach this cluster volume"
-            rules.warnings.append(Reason(place, why))
+            rules.warnings.append(RuleReason(place, why))
     order = spec.update_config.order if spec.update_config else None
     if order == "stop-first" and overlays.NO_ORDER_LABEL in (spec.labels or ()):
         order = None  # Docker filled that in.
     move, local_data = default_move(mounts, order)
     restarting = spec.task_template.restart_policy
-    if move is Move.STOP_FIRST and restarting and restarting.condition == "none":
-        move = Move.NEVER  # If the new task failed, Swarm would start no other.
+    if move is MovePolicy.STOP_FIRST and restarting and restarting.condition == "none":
+        move = MovePolicy.NEVER  # If the new task failed, Swarm would start no other.
 
     replicas = _replicas(spec)
     if replicas > MAX_REPLICAS:
         why = f"only {MAX_REPLICAS:,} of its {replicas:,} replicas are planned"
-        rules.warnings.append(Reason(origin, why))
+        rules.warnings.append(RuleReason(origin, why))
     reserved_at = at("", (*_TEMPLATE, "Resources", "Reservations"))
     rollout = swarm_rollout(
         order,
@@ -131,9 +131,10 @@ def read_service(
     is_global = spec.mode.global_service or spec.mode.global_job
     orders = (order, spec.rollback_config.order if spec.rollback_config else None)
     volumes = None if is_global else lasting_volumes(mounts, rules.move, orders)
-    workload = Workload(
+    workload = WorkloadInfo(
         name=name,
         kind="job" if service.is_job else "service",
+        is_job=service.is_job,
         attributes=_attributes(spec, container, own_stack, short_name),
         replicas=min(max(replicas, 0), MAX_REPLICAS),
         mode=Mode.GLOBAL if is_global else Mode.REPLICATED,
@@ -162,7 +163,7 @@ def has_written_rules(spec: ServiceSpec) -> bool:
     )
 
 
-def has_unreadable_rule(workload: Workload) -> bool:
+def has_unreadable_rule(workload: WorkloadInfo) -> bool:
     whys = (rule.why for rule in workload.rules if isinstance(rule, On) and rule.predicate == NEVER)
     return any(why and why.startswith(_UNREADABLE) for why in whys)
 
@@ -228,7 +229,7 @@ def _add_written_rules(
                 f"{_UNREADABLE}, so roost plans no new replica of {name}, and doesn't"
                 f" hold Swarm to its rules: {error.problem}"
             )
-            rules.warnings.append(Reason(error.origin, why))
+            rules.warnings.append(RuleReason(error.origin, why))
             rules.rules.append(On(NEVER, origin=error.origin, why=why))
 
     placement = spec.task_template.placement or Placement()
@@ -285,7 +286,7 @@ def _driver_rules(spec: ServiceSpec, container: ContainerSpec, at: _At) -> Itera
         yield plugin_rule("Log", log.name, at("", (*_TEMPLATE, "LogDriver")))
 
 
-def _storage(mount: Mount) -> Storage:
+def _storage(mount: MountSpec) -> Storage:
     filesystem = (mount.driver.options or {}).get("type", "")
     return storage_kind(mount.type, mount.source, mount.read_only, mount.driver.name, filesystem)
 

@@ -12,7 +12,7 @@ from roost.formats.docker_json.redaction import Redactor
 from roost.formats.docker_json.schema import Service, SwarmNode, Task
 from roost.formats.docker_json.tasks import holds_resources, is_wanted
 from roost.formats.documents import Document, without_nulls
-from roost.model import Reason, Workload
+from roost.model import RuleReason, WorkloadInfo
 
 SCHEMA = f"{snapshots.SWARM}1"
 
@@ -23,7 +23,7 @@ class _Swarm(Struct):
     tasks: list[msgspec.Raw]
 
 
-class Snapshot(Struct, kw_only=True):
+class SwarmSnapshot(Struct, kw_only=True):
     """A stored format. The objects have the shape that Docker's API gives them."""
 
     schema: str
@@ -47,7 +47,7 @@ def take_snapshot(
     tasks: Sequence[Task],
     taken: str,
     keep_labels: Collection[str] = (),
-) -> Snapshot:
+) -> SwarmSnapshot:
     redactor = Redactor(read_swarm(nodes, services, tasks).workloads, keep_labels)
     # A job's completed tasks say how much of it is left to do.
     counted = (
@@ -58,7 +58,9 @@ def take_snapshot(
         _encoded(map(redactor.service, services)),
         _encoded(map(redactor.task, counted)),
     )
-    return Snapshot(schema=SCHEMA, taken=taken, withheld=sorted(redactor.withheld), swarm=swarm)
+    return SwarmSnapshot(
+        schema=SCHEMA, taken=taken, withheld=sorted(redactor.withheld), swarm=swarm
+    )
 
 
 def is_snapshot(document: Document) -> bool:
@@ -74,11 +76,13 @@ def fleet_in(document: Document) -> fleets.FleetSnapshot:
     return fleets.decode_fleet(document.json, document.origin())
 
 
-def read_snapshot(document: Document) -> Snapshot:
-    return snapshots.decode_snapshot(document, SCHEMA, Snapshot)
+def read_snapshot(document: Document) -> SwarmSnapshot:
+    return snapshots.decode_snapshot(document, SCHEMA, SwarmSnapshot)
 
 
-def withheld_labels(documents: Sequence[Document], workloads: Iterable[Workload]) -> list[Reason]:
+def withheld_labels(
+    documents: Sequence[Document], workloads: Iterable[WorkloadInfo]
+) -> list[RuleReason]:
     """Warns of each rule that tests a label which a snapshot left out."""
     withheld = {key for d in documents if is_snapshot(d) for key in read_snapshot(d).withheld}
     withheld |= {key for d in documents if is_fleet(d) for key in fleet_in(d).withheld}

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from roost.formats.docker_json.schema import Resources, Service, Task, reservations_of
 from roost.formats.docker_json.services import host_port, requests_for
 from roost.formats.storage import plugin_rule
-from roost.model import Mode, Node, Not, On, OneOf, Origin, Volumes, Workload, keys
+from roost.model import Mode, NodeInfo, Not, On, OneOf, Origin, Volumes, WorkloadInfo, keys
 
 # A pending task of a global service names its node already, but holds nothing there.
 _HOLDING = frozenset({"assigned", "accepted", "preparing", "ready", "starting", "running"})
@@ -58,8 +58,8 @@ def epoch_seconds(timestamp: str) -> float:
 
 
 def with_tasks(
-    workload: Workload, service: Service, tasks: Sequence[Task], nodes: Mapping[str, Node]
-) -> list[Workload]:
+    workload: WorkloadInfo, service: Service, tasks: Sequence[Task], nodes: Mapping[str, NodeInfo]
+) -> list[WorkloadInfo]:
     """The service as it runs: its current revision, earlier ones, then what is stopping.
 
     `nodes` are by ID, and tasks elsewhere are left out.
@@ -100,14 +100,14 @@ def with_tasks(
     )
     if workload.volumes:
         workload = replace(workload, volumes=_as_used(workload.volumes, workload, tasks, nodes))
-    if workload.kind == "job":
+    if workload.is_job:
         workload = _less_completed(workload, service, tasks, nodes)
     return [*_revisions(workload, active), *_holders(workload.name, stopping, workload.origin)]
 
 
 def without_service(
-    name: str, tasks: Sequence[Task], nodes: Mapping[str, Node], origin: Origin
-) -> list[Workload]:
+    name: str, tasks: Sequence[Task], nodes: Mapping[str, NodeInfo], origin: Origin
+) -> list[WorkloadInfo]:
     """What the tasks of an unknown service hold."""
     placed: _Placed = defaultdict(Counter)
     for task in tasks:
@@ -118,7 +118,7 @@ def without_service(
 
 
 def _as_used(
-    volumes: Volumes, workload: Workload, tasks: Sequence[Task], nodes: Mapping[str, Node]
+    volumes: Volumes, workload: WorkloadInfo, tasks: Sequence[Task], nodes: Mapping[str, NodeInfo]
 ) -> Volumes:
     """Its data is where each replica last ran. The labels on nodes, if any, know better."""
 
@@ -130,7 +130,7 @@ def _as_used(
     counts = is_running if volumes.homes is not None else _has_had_a_place
     last = {t.slot: t for t in sorted(tasks, key=standing) if t.node_id in nodes and counts(t)}
     homes = frozenset(nodes[task.node_id].name for task in last.values())
-    if workload.kind == "job":
+    if workload.is_job:
         homes = frozenset()
     placed = (t for t in tasks if t.node_id in nodes and is_wanted(t) and holds_resources(t))
     by_slot = tuple(nodes[task.node_id].name for task in sorted(placed, key=lambda t: t.slot))
@@ -158,7 +158,7 @@ def _footprint(task: Task, usual_ports: _PortSet, unfixed: _PortSet) -> _Footpri
     )
 
 
-def _holding(workload: Workload, footprint: _Footprint, running: Counter[str]) -> Workload:
+def _holding(workload: WorkloadInfo, footprint: _Footprint, running: Counter[str]) -> WorkloadInfo:
     reservations, ports = footprint
     return replace(
         workload,
@@ -169,15 +169,15 @@ def _holding(workload: Workload, footprint: _Footprint, running: Counter[str]) -
     )
 
 
-def _holders(name: str, placed: _Placed, origin: Origin) -> Iterator[Workload]:
+def _holders(name: str, placed: _Placed, origin: Origin) -> Iterator[WorkloadInfo]:
     for footprint, running in placed.items():
-        bare = Workload(name=name, terminating=True, given=False, origin=origin)
+        bare = WorkloadInfo(name=name, terminating=True, given=False, origin=origin)
         holder = _holding(bare, footprint, running)
         if holder.requests or holder.ports:
             yield holder
 
 
-def _revisions(current: Workload, earlier: _Placed) -> list[Workload]:
+def _revisions(current: WorkloadInfo, earlier: _Placed) -> list[WorkloadInfo]:
     """Shares out the service's replicas, so that between them the revisions want what it does."""
     revisions = []
     template = current
@@ -199,8 +199,8 @@ def _revisions(current: Workload, earlier: _Placed) -> list[Workload]:
 
 
 def _less_completed(
-    job: Workload, service: Service, tasks: Sequence[Task], nodes: Mapping[str, Node]
-) -> Workload:
+    job: WorkloadInfo, service: Service, tasks: Sequence[Task], nodes: Mapping[str, NodeInfo]
+) -> WorkloadInfo:
     """A job wants only what its latest run has yet to finish."""
     run = service.job_status and service.job_status.job_iteration
     done = [t for t in tasks if t.status.state == "complete" and run in (None, t.job_iteration)]

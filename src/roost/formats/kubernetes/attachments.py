@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from roost.formats.kubernetes.objects import Disks
 from roost.formats.kubernetes.places import Place
-from roost.model import UNLIMITED, Node, Request, Workload
+from roost.model import UNLIMITED, NodeInfo, Request, WorkloadInfo
 
 # Kubernetes' own plug-ins hand their volumes to these drivers: by field, and by provisioner.
 _SUCCESSORS = (
@@ -26,7 +26,7 @@ def volume_resource(driver: str) -> str:
     return driver + _SUFFIX
 
 
-def lift_unstated_limits(nodes: dict[str, Node], workloads: Iterable[Workload]) -> None:
+def lift_unstated_limits(nodes: dict[str, NodeInfo], workloads: Iterable[WorkloadInfo]) -> None:
     """For nodes that come from a cluster file, and so have no CSINode."""
     asked = {request.resource for workload in workloads for request in workload.requests}
     unlimited = {resource: UNLIMITED for resource in asked if resource.endswith(_SUFFIX)}

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from roost.formats.kubernetes.decoding import Entry
-from roost.formats.kubernetes.objects import Controller, ControllerSpec, Pod
+from roost.formats.kubernetes.decoding import DecodedObject
+from roost.formats.kubernetes.objects import Controller, ControllerSpec, PodObject
 from roost.formats.kubernetes.places import Place
-from roost.formats.reading import MAX_REPLICAS
+from roost.model.workload import MAX_REPLICAS
 
 POD_NAME_LABEL = "statefulset.kubernetes.io/pod-name"
 POD_INDEX_LABEL = "apps.kubernetes.io/pod-index"
@@ -26,8 +26,8 @@ class Owner(NamedTuple):
     name: str
 
 
-class Template(Struct, frozen=True, gc=False):
-    pod: Pod
+class PodTemplate(Struct, frozen=True, gc=False):
+    pod: PodObject
     place: Place
     replicas: int | None
     """`None` where the object doesn't say."""
@@ -35,10 +35,10 @@ class Template(Struct, frozen=True, gc=False):
     """Those that the controller adds."""
 
 
-def read_template(entry: Entry, owner: Owner) -> Template:
+def read_template(entry: DecodedObject, owner: Owner) -> PodTemplate:
     item, place = entry.item, entry.place
-    if isinstance(item, Pod):
-        return Template(item, place, 1, {})
+    if isinstance(item, PodObject):
+        return PodTemplate(item, place, 1, {})
     assert isinstance(item, Controller)
     spec, place, suspended = item.spec, place.at("spec"), item.spec.suspend
     if owner.kind == "CronJob":
@@ -57,7 +57,7 @@ def read_template(entry: Entry, owner: Owner) -> Template:
         count = _pods_at_once(spec, item, place)
         if suspended or spec.suspend or _has_ended(item):
             count = 0
-    return Template(spec.template, place.at("template"), count, _added_labels(item, spec, owner))
+    return PodTemplate(spec.template, place.at("template"), count, _added_labels(item, spec, owner))
 
 
 def _checked(count: int | None, field: str, place: Place) -> int | None:

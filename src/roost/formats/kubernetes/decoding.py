@@ -13,12 +13,12 @@ from roost.formats.documents import Document, Path, without_nulls
 from roost.formats.kubernetes import objects
 from roost.formats.kubernetes.objects import Object
 from roost.formats.kubernetes.places import Place, hint
-from roost.model import InputError, Reason
+from roost.model import InputError, RuleReason
 
 _APPS = ("apps", "extensions")
 # Each kind's struct, and the API groups in which the name means that kind.
 _KINDS: dict[str, tuple[type[Object], tuple[str, ...]]] = {
-    "Pod": (objects.Pod, ("",)),
+    "Pod": (objects.PodObject, ("",)),
     "Deployment": (objects.Controller, _APPS),
     "ReplicaSet": (objects.Controller, _APPS),
     "StatefulSet": (objects.Controller, _APPS),
@@ -50,7 +50,7 @@ _TYPE_WORDS = {
 }
 
 
-class Entry(Struct, frozen=True, gc=False):
+class DecodedObject(Struct, frozen=True, gc=False):
     kind: str
     item: Object
     place: Place
@@ -68,7 +68,9 @@ _decode_head = msgspec.json.Decoder(_Head).decode
 _decode_items = msgspec.json.Decoder(list[Raw] | None).decode
 
 
-def read_entries(documents: Sequence[Document], warnings: list[Reason] | None) -> Iterator[Entry]:
+def read_entries(
+    documents: Sequence[Document], warnings: list[RuleReason] | None
+) -> Iterator[DecodedObject]:
     """With `warnings`, also reports the objects that run pods in a way roost doesn't know."""
     for document in documents:
         place = Place(document)
@@ -94,8 +96,8 @@ def decode_object(raw: bytes | Raw, kind: str) -> Object:
 
 
 def _read_value(
-    raw: bytes | Raw, implied: str, place: Place, warnings: list[Reason] | None
-) -> Iterator[Entry]:
+    raw: bytes | Raw, implied: str, place: Place, warnings: list[RuleReason] | None
+) -> Iterator[DecodedObject]:
     try:
         head = _decode_head(raw)
     except msgspec.ValidationError:
@@ -109,7 +111,7 @@ def _read_value(
         if kind == "List" or _is_known(kind[:-4], version):
             yield from _read_list(head.items, kind[:-4], place.at("items"), warnings)
     elif _is_known(kind, version):
-        yield Entry(kind, _decode(raw, kind, place), place, raw)
+        yield DecodedObject(kind, _decode(raw, kind, place), place, raw)
     elif meant := _misspelt_kind(kind, version):
         raise place.error(f"Kubernetes has no kind {kind!r}; did you mean {meant}?", "kind")
     elif warnings is not None:
@@ -117,8 +119,8 @@ def _read_value(
 
 
 def _read_list(
-    raw: bytes | Raw, implied: str, place: Place, warnings: list[Reason] | None
-) -> Iterator[Entry]:
+    raw: bytes | Raw, implied: str, place: Place, warnings: list[RuleReason] | None
+) -> Iterator[DecodedObject]:
     if len(place.path) > 2 * _DEEPEST_LIST:
         raise place.error("lists are nested too deep")
     try:
@@ -136,7 +138,7 @@ def _read_list(
                 pass
             else:
                 if (guess.kind or implied) == kind and _is_known(kind, guess.api_version):
-                    yield Entry(kind, guess, here, item)
+                    yield DecodedObject(kind, guess, here, item)
                     continue
         for entry in _read_value(item, implied, here, warnings):
             kind = entry.kind
@@ -220,7 +222,7 @@ def _wrong_type(message: str, data: Any, place: Place) -> InputError:
     return place.error(problem, *path)
 
 
-def _unread_pods(raw: bytes | Raw, kind: str, version: str, place: Place) -> list[Reason]:
+def _unread_pods(raw: bytes | Raw, kind: str, version: str, place: Place) -> list[RuleReason]:
     if kind in _HOLD_NO_WORKLOAD or not re.search(rb'"containers"\s*:\s*\[', raw):
         return []
     metadata = msgspec.json.decode(raw).get("metadata")

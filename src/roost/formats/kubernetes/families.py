@@ -11,16 +11,16 @@ from roost.formats.kubernetes.controllers import (
     POD_INDEX_LABEL,
     POD_NAME_LABEL,
     Owner,
-    Template,
+    PodTemplate,
     read_template,
 )
-from roost.formats.kubernetes.decoding import Entry
+from roost.formats.kubernetes.decoding import DecodedObject
 from roost.formats.kubernetes.live_pods import PodGroup
 from roost.formats.kubernetes.objects import Controller
 from roost.formats.kubernetes.pods import Identity, PodReader
 from roost.formats.kubernetes.updates import read_rollout
 from roost.formats.kubernetes.volumes import NewClaim
-from roost.model import InputError, Mode, Not, On, OneOf, Origin, Reason, Workload, keys
+from roost.model import InputError, Mode, Not, On, OneOf, Origin, RuleReason, WorkloadInfo, keys
 
 _ORDINAL_ATTRIBUTES = frozenset(keys.LABEL + label for label in ORDINAL_LABELS)
 # A StatefulSet above this size is not split merely because a selector names its pods.
@@ -32,8 +32,8 @@ class Family(Struct):
     """All that the input says about one owner. `name` is what results show."""
 
     owner: Owner
-    manifest: Entry | None = None
-    live: Entry | None = None
+    manifest: DecodedObject | None = None
+    live: DecodedObject | None = None
     groups: Sequence[PodGroup] = ()
     name: str = ""
     scale: int | None = None
@@ -43,7 +43,7 @@ class FamilyReader:
     """`warnings` gathers those about replicas that are still to be placed."""
 
     def __init__(self, family: Family, pods: PodReader, ordinals_matter: bool) -> None:
-        self.warnings: list[Reason] = []
+        self.warnings: list[RuleReason] = []
         self.uncounted = False
         self._family = family
         self._pods = pods
@@ -54,7 +54,7 @@ class FamilyReader:
         given = family.manifest is not None
         self._identity = Identity(family.name, owner.kind, owner.namespace, given, origin)
 
-    def read(self) -> list[Workload]:
+    def read(self) -> list[WorkloadInfo]:
         family = self._family
         if family.scale is not None and family.owner.kind == "DaemonSet":
             problem = f"{family.name} is a DaemonSet, which has a pod on each node and no count"
@@ -71,7 +71,7 @@ class FamilyReader:
                 )
         return self._merged(workloads) if len(workloads) > 1 else workloads
 
-    def _given(self, manifest: Entry) -> list[Workload]:
+    def _given(self, manifest: DecodedObject) -> list[WorkloadInfo]:
         """The manifest's template stands for the replicas that already run, too."""
         family = self._family
         template = read_template(manifest, family.owner)
@@ -94,7 +94,7 @@ class FamilyReader:
             return 1 if count is None else count
         return sum(group.size for group in self._groups) if self._groups else None
 
-    def _live(self) -> list[Workload]:
+    def _live(self) -> list[WorkloadInfo]:
         family, groups = self._family, self._groups
         if family.owner.kind == "DaemonSet":
             return self._daemons()
@@ -117,7 +117,7 @@ class FamilyReader:
         shares[0] += count
         return [self._of_group(group, share) for group, share in zip(groups, shares, strict=True)]
 
-    def _from_live_template(self, count: int, skip: Iterable[int] = ()) -> list[Workload]:
+    def _from_live_template(self, count: int, skip: Iterable[int] = ()) -> list[WorkloadInfo]:
         """Pods that a live controller has yet to make. Its faults are not the user's input's."""
         live = self._family.live
         if live is None:
@@ -129,10 +129,10 @@ class FamilyReader:
             return [self._of_template(template, count, None)]
         except InputError as error:
             origin = error.origin.saying(f"{self._family.owner.kind} {self._family.name}")
-            self.warnings.append(Reason(origin, f"no new pod can be made: {error.problem}"))
+            self.warnings.append(RuleReason(origin, f"no new pod can be made: {error.problem}"))
             return []
 
-    def _daemons(self) -> list[Workload]:
+    def _daemons(self) -> list[WorkloadInfo]:
         """Each revision keeps its own nodes, and the set's template, if known, has the rest.
 
         A pod doesn't show its set's required node affinity, so pods alone can't say where else
@@ -168,7 +168,7 @@ class FamilyReader:
             members[index if ordinal is None else ordinal] = group
         return members
 
-    def _live_ordinals(self, count: int) -> list[Workload]:
+    def _live_ordinals(self, count: int) -> list[WorkloadInfo]:
         members, live = self._members(), self._family.live
         if live is not None:
             assert isinstance(live.item, Controller)
@@ -190,12 +190,12 @@ class FamilyReader:
 
     def _ordinals(
         self,
-        entry: Entry,
-        template: Template,
+        entry: DecodedObject,
+        template: PodTemplate,
         count: int,
         members: Mapping[int, PodGroup],
         skip: frozenset[int] = frozenset(),
-    ) -> list[Workload]:
+    ) -> list[WorkloadInfo]:
         """A workload for each ordinal that differs, and one for all the others."""
         assert isinstance(entry.item, Controller)
         spec, owner = entry.item.spec, self._family.owner
@@ -208,7 +208,7 @@ class FamilyReader:
             distinct |= self._pods.catalogue.claimed_ordinals(owner.namespace, stem)
         distinct = {ordinal for ordinal in distinct if ordinal in wanted} - skip
 
-        def of_ordinals(first: int, replicas: int, present: Iterable[int]) -> Workload:
+        def of_ordinals(first: int, replicas: int, present: Iterable[int]) -> WorkloadInfo:
             claims = [
                 NewClaim(
                     f"{stem}-{first}", claim, entry.place.at("spec", "volumeClaimTemplates", i)
@@ -236,11 +236,11 @@ class FamilyReader:
 
     def _of_template(
         self,
-        template: Template,
+        template: PodTemplate,
         replicas: int,
         running: Mapping[str, int] | None,
         claims: Sequence[NewClaim] = (),
-    ) -> Workload:
+    ) -> WorkloadInfo:
         return self._pods.read(
             template.pod,
             self._identity,
@@ -254,7 +254,7 @@ class FamilyReader:
             running=running,
         )
 
-    def _of_group(self, group: PodGroup, replicas: int) -> Workload:
+    def _of_group(self, group: PodGroup, replicas: int) -> WorkloadInfo:
         settled = replicas <= group.size - group.pending
         return self._pods.read(
             group.pod,
@@ -266,9 +266,9 @@ class FamilyReader:
             running=group.running,
         )
 
-    def _merged(self, workloads: Sequence[Workload]) -> list[Workload]:
+    def _merged(self, workloads: Sequence[WorkloadInfo]) -> list[WorkloadInfo]:
         """Joins workloads that came out alike, such as a revision's running and pending pods."""
-        alike: dict[object, list[Workload]] = {}
+        alike: dict[object, list[WorkloadInfo]] = {}
         for workload in workloads:
             attributes = workload.attributes
             if not self._ordinals_matter:
@@ -302,7 +302,7 @@ def check_split_pods(families: Iterable[Family]) -> None:
                 )
 
 
-def _total(parts: Iterable[PodGroup | Workload]) -> dict[str, int]:
+def _total(parts: Iterable[PodGroup | WorkloadInfo]) -> dict[str, int]:
     running: dict[str, int] = {}
     for part in parts:
         for node, count in part.running.items():
@@ -310,9 +310,9 @@ def _total(parts: Iterable[PodGroup | Workload]) -> dict[str, int]:
     return running
 
 
-def _books_the_same(one: Workload, other: Workload) -> bool:
-    def peer_rules(workload: Workload) -> list[object]:
-        return [rule for rule in workload.rules if not isinstance(rule, On)]
+def _books_the_same(one: WorkloadInfo, other: WorkloadInfo) -> bool:
+    def peer_rules(workload: WorkloadInfo) -> list[object]:
+        return [rule for rule in workload.rules if rule.counts_replicas]
 
     same_room = one.requests == other.requests and one.ports == other.ports
     return same_room and peer_rules(one) == peer_rules(other)

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from roost.formats.kubernetes.decoding import Entry, decode_object
-from roost.formats.kubernetes.objects import Condition, Controller, Object, Pod
+from roost.formats.kubernetes.decoding import DecodedObject, decode_object
+from roost.formats.kubernetes.objects import Controller, Object, PodObject, StatusCondition
 from roost.formats.kubernetes.places import UNWRITTEN
-from roost.model import Origin, Reason
+from roost.model import Origin, RuleReason
 
 REQUIRED_KINDS = ("Node", "Pod")
 _STORAGE_KINDS = ("PersistentVolumeClaim", "PersistentVolume", "StorageClass")
@@ -45,13 +45,13 @@ class Coverage(Struct, kw_only=True):
     def has_all_storage(self) -> bool:
         return not any(kind in self.unlisted for kind in _STORAGE_KINDS)
 
-    def warnings(self) -> list[Reason]:
+    def warnings(self) -> list[RuleReason]:
         kinds_by_loss: dict[str, list[str]] = {}
         for kind in self.unlisted:
             loss = _WITHOUT.get(kind, "what they say is unknown")
             kinds_by_loss.setdefault(loss, []).append(kind)
         return [
-            Reason(Origin(", ".join(kinds)), f"the cluster would not list these, so {loss}")
+            RuleReason(Origin(", ".join(kinds)), f"the cluster would not list these, so {loss}")
             for loss, kinds in kinds_by_loss.items()
         ]
 
@@ -60,16 +60,16 @@ class Listed(Coverage, kw_only=True):
     objects: dict[str, list[Object]]
     """By kind."""
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[DecodedObject]:
         for kind, items in self.objects.items():
             for item in items:
-                yield Entry(kind, item, UNWRITTEN, b"")
+                yield DecodedObject(kind, item, UNWRITTEN, b"")
 
 
 def decode_listed(raw: Raw, kind: str) -> Object:
     item = decode_object(raw, kind)
     item = replace(item, metadata=replace(item.metadata, resource_version=""))
-    if isinstance(item, Pod):
+    if isinstance(item, PodObject):
         volumes = tuple([each for each in item.spec.volumes if each.bears_on_placement])
         status = replace(item.status, conditions=_read_of(item.status.conditions))
         return replace(item, spec=replace(item.spec, volumes=volumes), status=status)
@@ -80,6 +80,6 @@ def decode_listed(raw: Raw, kind: str) -> Object:
     return replace(item, status=replace(item.status, conditions=_read_of(item.status.conditions)))
 
 
-def _read_of(conditions: Iterable[Condition]) -> tuple[Condition, ...]:
+def _read_of(conditions: Iterable[StatusCondition]) -> tuple[StatusCondition, ...]:
     """A message may quote anything, such as a command."""
     return tuple([replace(c, message="") for c in conditions if c.type in _CONDITIONS_READ])

@@ -7,15 +7,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from roost.formats.kubernetes.controllers import TEMPLATE_HASH_LABEL, Owner
-from roost.formats.kubernetes.decoding import Entry
-from roost.formats.kubernetes.objects import NodeSelector, Pod, PodSpec
+from roost.formats.kubernetes.decoding import DecodedObject
+from roost.formats.kubernetes.objects import NodeSelector, PodObject, PodSpec
 from roost.formats.kubernetes.places import Place
 
 _encode = msgspec.json.Encoder().encode
 
 
 class PodGroup(Struct):
-    pod: Pod
+    pod: PodObject
     """The first of them, without what ties it to its node."""
     place: Place
     terminating: bool
@@ -37,9 +37,9 @@ class LivePods:
         self._groups: dict[tuple[str, str, str, bytes], PodGroup] = {}
         self.groups_by_pod: dict[tuple[str, str], PodGroup] = {}
         """By namespace and name, as is `pending`."""
-        self.pending: dict[tuple[str, str], tuple[Pod, Place]] = {}
+        self.pending: dict[tuple[str, str], tuple[PodObject, Place]] = {}
 
-    def add(self, pod: Pod, namespace: str, place: Place) -> None:
+    def add(self, pod: PodObject, namespace: str, place: Place) -> None:
         metadata, spec, status = pod.metadata, pod.spec, pod.status
         node, terminating = spec.node_name, metadata.deletion_timestamp is not None
         # Dumps may overlap, as `get pods` and `get all` do.
@@ -76,7 +76,7 @@ class LivePods:
                 group.pins.add(pin)
         group.newest = max(group.newest, metadata.creation_timestamp or "")
 
-    def by_owner(self, controllers: Mapping[Owner, Entry]) -> dict[Owner, list[PodGroup]]:
+    def by_owner(self, controllers: Mapping[Owner, DecodedObject]) -> dict[Owner, list[PodGroup]]:
         """The groups under their outermost owners, each owner's newest first."""
         owners: dict[Owner, list[PodGroup]] = {}
         for (namespace, kind, name, _), group in self._groups.items():
@@ -87,7 +87,7 @@ class LivePods:
         return owners
 
 
-def likeness_of(pod: Pod, spec: PodSpec, owner_kind: str) -> bytes:
+def likeness_of(pod: PodObject, spec: PodSpec, owner_kind: str) -> bytes:
     """Equal for the pods of one owner that placement can't tell apart. `spec` replaces its own."""
     metadata, status = pod.metadata, pod.status
     volumes = [volume for volume in spec.volumes if volume.bears_on_placement]
@@ -107,7 +107,7 @@ def likeness_of(pod: Pod, spec: PodSpec, owner_kind: str) -> bytes:
     )
 
 
-def outermost(owner: Owner, pod: Pod, controllers: Mapping[Owner, Entry]) -> Owner:
+def outermost(owner: Owner, pod: PodObject, controllers: Mapping[Owner, DecodedObject]) -> Owner:
     if owner.kind not in ("ReplicaSet", "Job"):
         return owner
     if owner in controllers:

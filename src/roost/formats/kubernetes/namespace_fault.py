@@ -13,7 +13,7 @@ from roost.formats.kubernetes.objects import LabelSelector, PodAffinity, PodAffi
 from roost.formats.kubernetes.objects.affinity import REQUIRED
 from roost.formats.kubernetes.places import Place
 from roost.formats.kubernetes.selectors import read_label_selector
-from roost.model import Reason
+from roost.model import RuleReason
 from roost.model.predicates import holds
 
 _WHY = (
@@ -23,7 +23,7 @@ _WHY = (
 
 
 def as_scheduler_reads(
-    spec: PodSpec, place: Place, warnings: list[Reason], strict: bool
+    spec: PodSpec, place: Place, warnings: list[RuleReason], strict: bool
 ) -> PodSpec:
     """The spec of a pod that is yet to be placed, with such selectors in required terms emptied."""
 

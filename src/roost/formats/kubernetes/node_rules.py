@@ -14,7 +14,7 @@ from roost.formats.kubernetes.selectors import read_node_selector, read_node_ter
 from roost.model import On, Predicate, equals, keys
 
 
-class NodeRule(NamedTuple):
+class UnboundRule(NamedTuple):
     """An On rule without its document, so that pods written alike can share it."""
 
     predicate: Predicate
@@ -25,11 +25,11 @@ class NodeRule(NamedTuple):
 
 def read_node_rules(
     selector: Mapping[str, str], affinity: NodeAffinity | None, place: Place, strict: bool
-) -> list[NodeRule]:
+) -> list[UnboundRule]:
     if strict:
         check_labels(selector, place, "nodeSelector")
     rules = [
-        NodeRule(
+        UnboundRule(
             equals(keys.NODE_LABEL + key, value),
             None,
             f"nodeSelector {key}={value}",
@@ -42,7 +42,7 @@ def read_node_rules(
     if affinity.required is not None:
         path: Path = ("affinity", "nodeAffinity", REQUIRED)
         test, text = read_node_selector(affinity.required, place.at(*path), strict=strict)
-        rules.append(NodeRule(test, None, f"nodeAffinity {text}", path))
+        rules.append(UnboundRule(test, None, f"nodeAffinity {text}", path))
     for index, term in enumerate(affinity.preferred):
         path = ("affinity", "nodeAffinity", PREFERRED, index)
         weight = check_weight(term.weight, place.at(*path))
@@ -51,7 +51,7 @@ def read_node_rules(
             test, text = read_node_term(
                 term.preference, place.at(*path, "preference"), strict=False
             )
-            rules.append(NodeRule(test, weight, f"preferred nodeAffinity {text}", path))
+            rules.append(UnboundRule(test, weight, f"preferred nodeAffinity {text}", path))
     return rules
 
 

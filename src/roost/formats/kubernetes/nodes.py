@@ -11,10 +11,10 @@ from roost.formats.kubernetes.objects import NodeObject, TaintSpec
 from roost.formats.kubernetes.places import UNWRITTEN, Place
 from roost.formats.kubernetes.quantities import model_amount, read_quantities
 from roost.formats.kubernetes.tolerations import EFFECTS
-from roost.model import UNLIMITED, Node, NodeState, Taint, keys
+from roost.model import UNLIMITED, NodeInfo, NodeState, Taint, keys
 
 
-def read_node(node: NodeObject, place: Place = UNWRITTEN) -> Node:
+def read_node(node: NodeObject, place: Place = UNWRITTEN) -> NodeInfo:
     """`Ready` is not read: the scheduler sees only the taints that controllers make of it."""
     name, labels = node.metadata.name, node.metadata.labels
     attributes = {keys.NODE_LABEL + key: value for key, value in labels.items()}
@@ -38,7 +38,7 @@ def read_node(node: NodeObject, place: Place = UNWRITTEN) -> Node:
         _read_taint(taint, place.at("spec", "taints", index))
         for index, taint in enumerate(node.spec.taints)
     ]
-    return Node(
+    return NodeInfo(
         name,
         attributes,
         {resource: model_amount(resource, amount) for resource, amount in amounts.items()},
@@ -48,11 +48,11 @@ def read_node(node: NodeObject, place: Place = UNWRITTEN) -> Node:
     )
 
 
-def with_volume_limits(nodes: Sequence[Node], catalogue: Catalogue) -> list[Node]:
+def with_volume_limits(nodes: Sequence[NodeInfo], catalogue: Catalogue) -> list[NodeInfo]:
     """Gives each node a capacity for every CSI driver that any node limits."""
     limits = {volume_resource(driver): each for driver, each in catalogue.volume_limits.items()}
 
-    def limited(node: Node) -> Node:
+    def limited(node: NodeInfo) -> NodeInfo:
         own = {resource: each.get(node.name, UNLIMITED) for resource, each in limits.items()}
         return replace(node, capacity={**node.capacity, **own})
 

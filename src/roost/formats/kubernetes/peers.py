@@ -27,7 +27,7 @@ from roost.model import (
     Predicate,
     Rule,
     Spread,
-    Topology,
+    TopologyKey,
     all_of,
     any_of,
     equals,
@@ -235,8 +235,8 @@ def _namespace(name: str) -> Predicate:
 
 
 @lru_cache(maxsize=256)
-def _topology(label: str) -> Topology:
-    return Topology(keys.NODE_LABEL + label)
+def _topology(label: str) -> TopologyKey:
+    return TopologyKey(keys.NODE_LABEL + label)
 
 
 @lru_cache(maxsize=1024)

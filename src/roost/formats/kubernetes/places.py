@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from roost.formats.documents import Document, Path
 from roost.formats.suggest import closest
-from roost.model import InputError, Origin, Reason
+from roost.model import InputError, Origin, RuleReason
 
 
 class _Line(Struct, frozen=True, gc=False):
@@ -37,8 +37,8 @@ class Place(Struct, frozen=True, gc=False):
     def error(self, problem: str, *steps: str | int) -> InputError:
         return InputError(self.origin("", *steps), problem)
 
-    def warning(self, text: str, why: str, *steps: str | int) -> Reason:
-        return Reason(self.origin(text, *steps), why)
+    def warning(self, text: str, why: str, *steps: str | int) -> RuleReason:
+        return RuleReason(self.origin(text, *steps), why)
 
     def not_one_of(self, field: str, value: str, choices: Collection[str]) -> InputError:
         """The error for a field whose value is not among the few that it may have."""

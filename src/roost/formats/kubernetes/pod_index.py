@@ -7,7 +7,7 @@ from msgspec import Struct
 from roost.formats.kubernetes.families import Family
 from roost.formats.kubernetes.live_pods import LivePods
 from roost.formats.kubernetes.pods import Identity, PodReader
-from roost.model import Reason, Workload
+from roost.model import RuleReason, WorkloadInfo
 
 _KIND_WORDS = ("pod", "pods", "po")
 
@@ -23,10 +23,10 @@ class FoundPod(Struct, frozen=True, kw_only=True):
     """Whether the user wrote `pod/`."""
     node: str = ""
     """Where it is bound, if it is Pending all the same."""
-    waiting: Workload | None = None
+    waiting: WorkloadInfo | None = None
     """The pod on its own, if it waits for a node. Its owner's other pods may differ from it."""
     scheduler: str = ""
-    warnings: list[Reason] = []
+    warnings: list[RuleReason] = []
 
 
 class PodIndex:
@@ -49,7 +49,7 @@ class PodIndex:
         family = next(f for f in self._families if any(each is group for each in f.groups))
         full_name, is_bare = f"{namespace}/{name}", family.owner.kind == "Pod"
         pod, place = self._pods.pending.get((namespace, name), (group.pod, None))
-        warnings: list[Reason] = []
+        warnings: list[RuleReason] = []
         waiting = None
         if place is not None and not pod.spec.node_name:
             is_taken = any(each.name == full_name for each in self._families)

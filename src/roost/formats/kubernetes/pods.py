@@ -10,8 +10,8 @@ from roost.formats.kubernetes.attachments import volume_requests
 from roost.formats.kubernetes.catalogue import NAMESPACE_NAME_LABEL, Catalogue, Placed
 from roost.formats.kubernetes.labels import check_labels
 from roost.formats.kubernetes.namespace_fault import as_scheduler_reads
-from roost.formats.kubernetes.node_rules import NodeRule, read_node_rules, read_runtime_rules
-from roost.formats.kubernetes.objects import Pod, PodSpec, RuntimeClass
+from roost.formats.kubernetes.node_rules import UnboundRule, read_node_rules, read_runtime_rules
+from roost.formats.kubernetes.objects import PodObject, PodSpec, RuntimeClass
 from roost.formats.kubernetes.peers import (
     Subject,
     read_pod_affinity,
@@ -30,17 +30,15 @@ from roost.model import (
     NEVER,
     PODS,
     Mode,
-    Move,
-    Near,
+    MovePolicy,
     On,
     Origin,
-    Reason,
     Request,
     Rule,
-    Spread,
+    RuleReason,
     Toleration,
     Value,
-    Workload,
+    WorkloadInfo,
     equals,
     keys,
 )
@@ -68,14 +66,14 @@ class PodReader:
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
         self._needs: dict[bytes, list[Need]] = {}
-        self._node_rules: dict[bytes, list[NodeRule]] = {}
+        self._node_rules: dict[bytes, list[UnboundRule]] = {}
         self._tolerations: dict[object, tuple[tuple[Toleration, ...], bool]] = {}
 
     def read(
         self,
-        pod: Pod,
+        pod: PodObject,
         identity: Identity,
-        warnings: list[Reason],
+        warnings: list[RuleReason],
         place: Place = UNWRITTEN,
         *,
         admitted: bool,
@@ -83,7 +81,7 @@ class PodReader:
         claims: Sequence[NewClaim] = (),
         replicas: int = 1,
         running: Mapping[str, int] | None = None,
-    ) -> Workload:
+    ) -> WorkloadInfo:
         """A pod that is `admitted` has been through the API server; any other gets its defaults.
 
         `spec.nodeName` is read as a demand, so clear it in a pod that a scheduler has bound.
@@ -125,7 +123,7 @@ class PodReader:
             limited = self.catalogue.volume_limits
             requests += volume_requests(volumes.drivers.values(), limited, here.at("volumes"))
         stays = why_stays(pod, identity.kind, volumes.local)
-        return Workload(
+        return WorkloadInfo(
             name=identity.name,
             kind=identity.kind,
             attributes=attributes,
@@ -139,8 +137,9 @@ class PodReader:
             ignores_pause=ignores_pause,
             priority=self._priority(spec, here, warnings, strict),
             # Kubernetes moves a pod by evicting it, and only then makes another.
-            move=Move.NEVER if stays else Move.STOP_FIRST,
+            move=MovePolicy.NEVER if stays else MovePolicy.STOP_FIRST,
             why_stays=stays,
+            is_job=identity.kind in ("Job", "CronJob"),
             given=identity.given,
             origin=identity.origin or place.origin(f"{identity.kind} {identity.name}"),
         )
@@ -151,7 +150,7 @@ class PodReader:
         runtime: Placed[RuntimeClass] | None,
         pod: Subject,
         place: Place,
-        warnings: list[Reason],
+        warnings: list[RuleReason],
     ) -> list[Rule]:
         on = self._read_node_rules(spec, place, pod.strict)
         if runtime is not None:
@@ -180,10 +179,10 @@ class PodReader:
         if spec.node_name:
             why = "nodeName bypasses the scheduler, so nothing checks this rule"
             warnings += [
-                Reason(r.origin, why, code=NO_EFFECT) for r in rules if isinstance(r, Near | Spread)
+                RuleReason(r.origin, why, code=NO_EFFECT) for r in rules if r.is_order_dependent
             ]
             origin = place.origin(f"nodeName {spec.node_name}", "nodeName")
-            rules = [rule for rule in rules if not isinstance(rule, Near | Spread)]
+            rules = [rule for rule in rules if not rule.is_order_dependent]
             rules.insert(0, On(equals(keys.NODE_NAME, spec.node_name), None, origin))
         return rules
 
@@ -201,7 +200,7 @@ class PodReader:
 
     def _requests(
         self,
-        pod: Pod,
+        pod: PodObject,
         namespace: str,
         runtime: Placed[RuntimeClass] | None,
         place: Place,
@@ -264,7 +263,7 @@ class PodReader:
         return known
 
     def _runtime_class(
-        self, spec: PodSpec, place: Place, warnings: list[Reason]
+        self, spec: PodSpec, place: Place, warnings: list[RuleReason]
     ) -> Placed[RuntimeClass] | None:
         name, known = spec.runtime_class_name, self.catalogue.runtime_classes
         if name and name not in known:
@@ -275,7 +274,9 @@ class PodReader:
             warnings.append(place.warning(f"runtimeClassName {name}", why, "runtimeClassName"))
         return known.get(name)
 
-    def _priority(self, spec: PodSpec, place: Place, warnings: list[Reason], strict: bool) -> int:
+    def _priority(
+        self, spec: PodSpec, place: Place, warnings: list[RuleReason], strict: bool
+    ) -> int:
         name, known, written = spec.priority_class_name, self.catalogue.priorities, spec.priority
         if written is not None and not strict:
             return written
@@ -299,12 +300,12 @@ def _selects_namespaces(spec: PodSpec) -> bool:
     return b"namespaceSelector" in _encode(spec.affinity)
 
 
-def _unknown_namespace_labels(rules: Sequence[Rule]) -> list[Reason]:
+def _unknown_namespace_labels(rules: Sequence[Rule]) -> list[RuleReason]:
     why = "the input has no Namespace objects, so namespaces are taken to have no labels"
     return [
-        Reason(rule.origin, why)
+        RuleReason(rule.origin, why)
         for rule in rules
-        if not isinstance(rule, On)
+        if rule.counts_replicas
         and any(
             test.key.startswith(keys.NAMESPACE_LABEL)
             and not test.key.endswith(NAMESPACE_NAME_LABEL)
@@ -313,16 +314,16 @@ def _unknown_namespace_labels(rules: Sequence[Rule]) -> list[Reason]:
     ]
 
 
-def _slips_of_unit(requests: Sequence[Request]) -> list[Reason]:
+def _slips_of_unit(requests: Sequence[Request]) -> list[RuleReason]:
     why = "that is next to nothing, since `m` means thousandths of a byte; write `Mi` or `Gi`"
     return [
-        Reason(each.origin, why)
+        RuleReason(each.origin, why)
         for each in requests
         if each.resource == MEMORY and each.amount < 2**20 and each.origin.text.endswith("m")
     ]
 
 
-def _warn_of_the_unevaluated(pod: Pod, place: Place, warnings: list[Reason]) -> None:
+def _warn_of_the_unevaluated(pod: PodObject, place: Place, warnings: list[RuleReason]) -> None:
     spec = pod.spec
     for gap in gaps(pod):
         warnings.append(place.warning(gap.text, f"{gap.why}, so {gap.assumed}", *gap.path))

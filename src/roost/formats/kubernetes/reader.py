@@ -8,25 +8,25 @@ import msgspec
 from roost.formats.documents import Document
 from roost.formats.kubernetes.catalogue import Catalogue
 from roost.formats.kubernetes.controllers import ORDINAL_LABELS, Owner
-from roost.formats.kubernetes.decoding import Entry, read_entries
+from roost.formats.kubernetes.decoding import DecodedObject, read_entries
 from roost.formats.kubernetes.families import Family, FamilyReader, check_split_pods
 from roost.formats.kubernetes.listed import Coverage, Listed
 from roost.formats.kubernetes.live_pods import LivePods
 from roost.formats.kubernetes.nodes import read_node, with_volume_limits
-from roost.formats.kubernetes.objects import Controller, NodeObject, Object, Pod
+from roost.formats.kubernetes.objects import Controller, NodeObject, Object, PodObject
 from roost.formats.kubernetes.pod_index import PodIndex
 from roost.formats.kubernetes.pods import PodReader
 from roost.formats.kubernetes.snapshot import header_of, withheld_labels
 from roost.formats.kubernetes.spelling import check_spelling
-from roost.formats.reading import Options, Reading
-from roost.model import PODS, InputError, Node, Reason
+from roost.formats.reading import Reading, ReadOptions
+from roost.model import PODS, InputError, NodeInfo, RuleReason
 from roost.model.wording import some_of
 
 
 def read_kubernetes(
     manifests: Sequence[Document],
     cluster: Sequence[Document],
-    options: Options,
+    options: ReadOptions,
     listed: Listed | None = None,
 ) -> Reading:
     """`manifests` are what the user asks about. `cluster` and `listed` are what exists already."""
@@ -63,30 +63,30 @@ class _Inventory:
 
     def __init__(self, namespace: str, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
-        self.nodes: dict[str, Node] = {}
-        self.warnings: list[Reason] = []
+        self.nodes: dict[str, NodeInfo] = {}
+        self.warnings: list[RuleReason] = []
         self._namespace = namespace
         self.pods = LivePods()
-        self._live: dict[Owner, Entry] = {}
-        self._given: dict[Owner, Entry] = {}
+        self._live: dict[Owner, DecodedObject] = {}
+        self._given: dict[Owner, DecodedObject] = {}
 
-    def add_live(self, entry: Entry) -> None:
+    def add_live(self, entry: DecodedObject) -> None:
         item, name = entry.item, _name_of(entry)
         namespace = item.metadata.namespace or "default"
-        if isinstance(item, Pod):
+        if isinstance(item, PodObject):
             self.pods.add(item, namespace, entry.place)
         elif isinstance(item, Controller):
             self._live[Owner(namespace, entry.kind, name)] = entry
         else:
             self._add_other(entry, namespace, live=True)
 
-    def add_given(self, entry: Entry) -> None:
+    def add_given(self, entry: DecodedObject) -> None:
         item, name = entry.item, _name_of(entry)
         namespace = item.metadata.namespace or self._namespace
-        if not isinstance(item, Pod | Controller):
+        if not isinstance(item, PodObject | Controller):
             self._add_other(entry, namespace, live=False)
             return
-        if isinstance(item, Pod) and item.status.is_finished:
+        if isinstance(item, PodObject) and item.status.is_finished:
             return
         owner = Owner(namespace, entry.kind, name)
         if owner in self._given and not item.metadata.name:
@@ -96,7 +96,7 @@ class _Inventory:
             self.warnings.append(self._given[owner].place.warning(f"{entry.kind} {name}", why))
         self._given[owner] = entry
 
-    def _add_other(self, entry: Entry, namespace: str, *, live: bool) -> None:
+    def _add_other(self, entry: DecodedObject, namespace: str, *, live: bool) -> None:
         if isinstance(entry.item, NodeObject):
             self.nodes[entry.item.metadata.name] = read_node(entry.item, entry.place)
         else:
@@ -118,7 +118,7 @@ class _Inventory:
         return list(families.values())
 
 
-def _name_of(entry: Entry) -> str:
+def _name_of(entry: DecodedObject) -> str:
     name = entry.item.metadata.name or entry.item.metadata.generate_name.rstrip("-")
     if not name:
         raise entry.place.error(f"this {entry.kind} has no metadata.name", "metadata")
@@ -164,7 +164,7 @@ def _selects_by_ordinal(families: Iterable[Family]) -> bool:
     for item in items:
         while isinstance(item, Controller):
             item = item.spec.template or item.spec.job_template
-        if isinstance(item, Pod):
+        if isinstance(item, PodObject):
             rules.append((item.spec.affinity, item.spec.topology_spread_constraints))
     text = msgspec.json.encode(rules)
     return any(label.encode() in text for label in ORDINAL_LABELS)
@@ -191,9 +191,9 @@ def _read_family(family: Family, reader: FamilyReader, reading: Reading) -> None
         reading.warnings += {(w.origin.text, w.why): w for w in reader.warnings}.values()
 
 
-def _nodes_without_room(nodes: Sequence[Node]) -> list[Reason]:
+def _nodes_without_room(nodes: Sequence[NodeInfo]) -> list[RuleReason]:
     bare = [node for node in nodes if PODS not in node.capacity]
     if not bare:
         return []
     why = f"status.allocatable gives no `pods`, so none fits on {some_of([n.name for n in bare])}"
-    return [Reason(bare[0].origin, why)]
+    return [RuleReason(bare[0].origin, why)]

@@ -16,7 +16,7 @@ from roost.formats.kubernetes.objects import (
     Controller,
     NodeObject,
     Object,
-    Pod,
+    PodObject,
     RuntimeClass,
     StorageClass,
     Volume,
@@ -49,7 +49,7 @@ class Redactor:
                 volume_claim_templates=tuple(map(_unlabelled, spec.volume_claim_templates)),
             )
             return _unlabelled(replace(item, spec=spec))
-        if isinstance(item, Pod):
+        if isinstance(item, PodObject):
             return self._labelled(_with_unlabelled_claims(item), keys.LABEL)
         if isinstance(item, NodeObject):
             return self._labelled(item, keys.NODE_LABEL)
@@ -88,7 +88,7 @@ def _unlabelled(item: _Item) -> _Item:
 
 
 def _with_unlabelled_claims(item: _Item) -> _Item:
-    assert isinstance(item, Pod)
+    assert isinstance(item, PodObject)
     volumes = list(item.spec.volumes)
     for index, volume in enumerate(volumes):
         if source := volume.ephemeral:
@@ -99,7 +99,7 @@ def _with_unlabelled_claims(item: _Item) -> _Item:
 
 def _rules_in(item: Object | None) -> Iterator[object]:
     """The parts that test labels."""
-    if isinstance(item, Pod):
+    if isinstance(item, PodObject):
         yield item.spec.node_selector, item.spec.affinity, item.spec.topology_spread_constraints
         for volume in item.spec.volumes:
             if volume.ephemeral:

@@ -9,7 +9,7 @@ from roost.formats.kubernetes.objects import (
     Container,
     ContainerStatus,
     LimitRange,
-    Pod,
+    PodObject,
     PodSpec,
     Resources,
 )
@@ -59,7 +59,12 @@ def read_limit_ranges(ranges: Iterable[Placed[LimitRange]]) -> list[ContainerLim
 
 
 def read_needs(
-    pod: Pod, ranges: Sequence[ContainerLimits], overhead: Amounts, place: Place, *, strict: bool
+    pod: PodObject,
+    ranges: Sequence[ContainerLimits],
+    overhead: Amounts,
+    place: Place,
+    *,
+    strict: bool,
 ) -> list[Need]:
     """The pod's effective requests. `place` is that of its spec."""
     spec = pod.spec
@@ -83,7 +88,7 @@ def read_needs(
 
 
 def _container_totals(
-    pod: Pod, ranges: Sequence[ContainerLimits], place: Place, strict: bool
+    pod: PodObject, ranges: Sequence[ContainerLimits], place: Place, strict: bool
 ) -> Amounts:
     running: Amounts = {}
     sidecars: Amounts = {}
@@ -156,7 +161,7 @@ def _resized(
     requests: Amounts,
     container: Container,
     statuses: Sequence[ContainerStatus],
-    pod: Pod,
+    pod: PodObject,
     place: Place,
 ) -> Amounts:
     """During a resize in place, a container holds the most that it has or may be given."""

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from roost.formats import snapshots
 from roost.formats.documents import Document
 from roost.formats.kubernetes.listed import Coverage, Listed
-from roost.model import Reason, Workload
+from roost.model import RuleReason, WorkloadInfo
 
 SCHEMA = f"{snapshots.KUBERNETES}1"
 
@@ -60,7 +60,9 @@ def header_of(document: Document) -> Header | None:
     return snapshots.decode_snapshot(document, SCHEMA, _Stored)
 
 
-def withheld_labels(headers: Iterable[Header], workloads: Iterable[Workload]) -> list[Reason]:
+def withheld_labels(
+    headers: Iterable[Header], workloads: Iterable[WorkloadInfo]
+) -> list[RuleReason]:
     """Warns of the manifests' rules. The cluster's own were provided for when it was saved."""
     withheld = {key for header in headers for key in header.withheld}
     return snapshots.rules_that_test(withheld, (each for each in workloads if each.given))

@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 
 from roost.formats.documents import Path
-from roost.formats.kubernetes.decoding import Entry
+from roost.formats.kubernetes.decoding import DecodedObject
 from roost.formats.kubernetes.objects.affinity import PREFERRED, REQUIRED
 from roost.formats.kubernetes.places import hint
 from roost.formats.suggest import closest
-from roost.model import Reason
+from roost.model import RuleReason
 from roost.model.findings import NO_EFFECT
 
 _OBJECT = "apiVersion kind metadata:metadata status"
@@ -88,7 +88,7 @@ _ALPHA_FIELDS = {
 _POD_SPECS = {"Pod": "spec", "CronJob": "spec.jobTemplate.spec.template.spec"}
 
 
-def check_spelling(entry: Entry) -> list[Reason]:
+def check_spelling(entry: DecodedObject) -> list[RuleReason]:
     """The warnings for a pod or a controller."""
     shape = "Pod" if entry.kind == "Pod" else "Controller"
     try:
@@ -96,7 +96,7 @@ def check_spelling(entry: Entry) -> list[Reason]:
     except msgspec.ValidationError:
         pod_spec = _POD_SPECS.get(entry.kind, "spec.template.spec")
         return [
-            Reason(entry.place.origin(str(path[-1]), *path), why, code=NO_EFFECT)
+            RuleReason(entry.place.origin(str(path[-1]), *path), why, code=NO_EFFECT)
             for path, why in _faults(msgspec.json.decode(entry.raw), shape, (), pod_spec)
         ]
     return []

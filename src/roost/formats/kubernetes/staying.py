@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping
 
-from roost.formats.kubernetes.objects import Pod
+from roost.formats.kubernetes.objects import PodDisruptionBudget, PodObject
+from roost.formats.kubernetes.places import UNWRITTEN
+from roost.formats.kubernetes.selectors import read_label_selector
+from roost.model import ALWAYS, NEVER, Budget, InputError, Predicate, keys
 
 _AUTOSCALER = "cluster-autoscaler.kubernetes.io"
 _NO = ("", "false")
 
 
-def why_stays(pod: Pod, owner_kind: str, local_volumes: Mapping[str, str]) -> str:
+def why_stays(pod: PodObject, owner_kind: str, local_volumes: Mapping[str, str]) -> str:
     """Or "" if it may go. `local_volumes` describes, by name, those whose data is on the node."""
     marks, controller = pod.metadata.annotations, pod.metadata.controller
     if marks.mirror or (controller is not None and controller.kind == "Node"):
@@ -34,3 +37,15 @@ def why_stays(pod: Pod, owner_kind: str, local_volumes: Mapping[str, str]) -> st
             if name not in spare:
                 return f"it has local data in the {what} `{name}`"
     return ""
+
+
+def read_budget(budget: PodDisruptionBudget) -> Budget:
+    """One whose selector can't be read is taken to cover its whole namespace."""
+    picks: Predicate = NEVER
+    try:
+        if (selector := budget.spec.selector) is not None:
+            picks, _ = read_label_selector(selector, keys.LABEL, UNWRITTEN, strict=False)
+    except InputError:
+        picks = ALWAYS
+    metadata = budget.metadata
+    return Budget(metadata.name, metadata.namespace, picks, budget.status.disruptions_allowed)

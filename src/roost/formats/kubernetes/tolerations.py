@@ -5,25 +5,29 @@ from collections.abc import Sequence
 from roost.formats.kubernetes.labels import check_key, check_value
 from roost.formats.kubernetes.objects import TolerationSpec
 from roost.formats.kubernetes.places import Place
-from roost.model import Effect, Taint, Toleration
+from roost.model import Taint, TaintEffect, Toleration
 
-EFFECTS = {effect.value: effect for effect in Effect}
+EFFECTS = {effect.value: effect for effect in TaintEffect}
 
 _PREFIX = "node.kubernetes.io/"
 CORDON = Taint(_PREFIX + "unschedulable")
 _OUTAGES = tuple(
-    Toleration(_PREFIX + name, None, Effect.NO_EXECUTE) for name in ("not-ready", "unreachable")
+    Toleration(_PREFIX + name, None, TaintEffect.NO_EXECUTE)
+    for name in ("not-ready", "unreachable")
 )
 _DAEMON = _OUTAGES + tuple(
-    Toleration(_PREFIX + name, None, Effect.NO_SCHEDULE)
+    Toleration(_PREFIX + name, None, TaintEffect.NO_SCHEDULE)
     for name in ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
 )
 _HOST_NETWORK_DAEMON = (
     *_DAEMON,
-    Toleration(_PREFIX + "network-unavailable", None, Effect.NO_SCHEDULE),
+    Toleration(_PREFIX + "network-unavailable", None, TaintEffect.NO_SCHEDULE),
 )
 # A pod with `nodeName` meets only the kubelet, which minds no effect but NoExecute.
-UNSCHEDULED = (Toleration(effect=Effect.NO_SCHEDULE), Toleration(effect=Effect.PREFER_NO_SCHEDULE))
+UNSCHEDULED = (
+    Toleration(effect=TaintEffect.NO_SCHEDULE),
+    Toleration(effect=TaintEffect.PREFER_NO_SCHEDULE),
+)
 
 
 def read_tolerations(
@@ -62,7 +66,7 @@ def with_admission_defaults(tolerations: tuple[Toleration, ...]) -> tuple[Tolera
     if not tolerations:
         return _OUTAGES
     # Admission looks at the key and the effect, but not at the value.
-    mentioned = {own.key for own in tolerations if own.effect in (None, Effect.NO_EXECUTE)}
+    mentioned = {own.key for own in tolerations if own.effect in (None, TaintEffect.NO_EXECUTE)}
     if None in mentioned:
         return tolerations
     return tolerations + tuple([added for added in _OUTAGES if added.key not in mentioned])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from roost.formats.documents import Path
-from roost.formats.kubernetes.objects import Pod
+from roost.formats.kubernetes.objects import PodObject
 
 # kube-scheduler keeps two pods that name the same one of these disks off one node.
 _EXCLUSIVE_DISKS = {
@@ -24,14 +24,14 @@ class Gap(NamedTuple):
     """From the pod's spec."""
 
 
-def unsupported(pod: Pod) -> str | None:
+def unsupported(pod: PodObject) -> str | None:
     """Why roost's scheduler must leave the pod alone, as a sentence with no full stop."""
     for gap in gaps(pod):
         return f"the pod has {gap.text}, and {gap.why}"
     return None
 
 
-def gaps(pod: Pod) -> Iterator[Gap]:
+def gaps(pod: PodObject) -> Iterator[Gap]:
     spec = pod.spec
     if spec.resource_claims:
         why, assumed = "roost doesn't allocate devices", "any node is taken to have them"

@@ -3,25 +3,27 @@
 import re
 
 from roost.formats.kubernetes.controllers import TEMPLATE_HASH_LABEL
-from roost.formats.kubernetes.decoding import Entry
+from roost.formats.kubernetes.decoding import DecodedObject
 from roost.formats.kubernetes.objects import Controller, RollingUpdate, UpdateStrategy
 from roost.formats.kubernetes.places import Place
 from roost.model import keys
-from roost.model.rollout import ONE_STOPS_FIRST, Cure, Pace, Quota, Rollout
+from roost.model.rollout import ONE_STOPS_FIRST, Pace, PaceFix, Quota, Rollout
 
 _PERCENT = re.compile(r"([0-9]{1,9})%")
 _ALL_STOP_FIRST = Pace(Quota(0), Quota(100, is_percent=True))
-_RECREATE = Cure(_ALL_STOP_FIRST, "set `strategy: {type: Recreate}`, which stops every pod first")
-_NO_SURGE = Cure(
+_RECREATE = PaceFix(
+    _ALL_STOP_FIRST, "set `strategy: {type: Recreate}`, which stops every pod first"
+)
+_NO_SURGE = PaceFix(
     ONE_STOPS_FIRST, "set `maxSurge: 0` and `maxUnavailable: 1` under updateStrategy.rollingUpdate"
 )
-_SKEW_CURE = f"add `matchLabelKeys: [{TEMPLATE_HASH_LABEL}]` to the constraint"
+_SKEW_FIX = f"add `matchLabelKeys: [{TEMPLATE_HASH_LABEL}]` to the constraint"
 _REVISION = keys.LABEL + "controller-revision-hash"
 _UNSTATED = UpdateStrategy()
 _DEFAULTS = RollingUpdate()
 
 
-def read_rollout(entry: Entry) -> Rollout | None:
+def read_rollout(entry: DecodedObject) -> Rollout | None:
     """`None` where a new template doesn't replace all the pods by itself."""
     if not isinstance(entry.item, Controller):
         return None
@@ -44,7 +46,7 @@ def read_rollout(entry: Entry) -> Rollout | None:
         revision_key=_REVISION,
         preempts=True,
         origin=place.origin(text),
-        cures=(_NO_SURGE,) if is_daemon else (),
+        fixes=(_NO_SURGE,) if is_daemon else (),
     )
 
 
@@ -52,15 +54,17 @@ def _of_deployment(strategy: UpdateStrategy, place: Place) -> Rollout:
     pace, text = _ALL_STOP_FIRST, "type: Recreate"
     if _is_rolling(strategy, "Recreate", place):
         pace, text = _pace(strategy.rolling_update or _DEFAULTS, "25%", "25%", place)
-    one = Cure(Pace(pace.surge, Quota(1)), "set `maxUnavailable: 1` under strategy.rollingUpdate")
+    one = PaceFix(
+        Pace(pace.surge, Quota(1)), "set `maxUnavailable: 1` under strategy.rollingUpdate"
+    )
     return Rollout(
         pace=pace,
         revision_key=keys.LABEL + TEMPLATE_HASH_LABEL,
         crowded_first=True,
         preempts=True,
         origin=place.origin(text),
-        cures=(one, _RECREATE),
-        skew_cure=_SKEW_CURE,
+        fixes=(one, _RECREATE),
+        skew_fix=_SKEW_FIX,
     )
 
 

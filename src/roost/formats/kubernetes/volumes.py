@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from roost.formats.kubernetes.attachments import driver_of_disk, driver_of_provisioner
 from roost.formats.kubernetes.catalogue import Catalogue, Placed
-from roost.formats.kubernetes.objects import Claim, Pod, Quantities, StorageClass, Volume
+from roost.formats.kubernetes.objects import Claim, PodObject, Quantities, StorageClass, Volume
 from roost.formats.kubernetes.places import UNWRITTEN, Place
 from roost.formats.kubernetes.quantities import read_quantities
 from roost.formats.kubernetes.selectors import Worded, read_label_selector, read_node_selector
@@ -19,9 +19,9 @@ from roost.model import (
     On,
     OneOf,
     Predicate,
-    Reason,
     Rule,
-    Topology,
+    RuleReason,
+    TopologyKey,
     all_of,
     any_of,
     equals,
@@ -32,7 +32,7 @@ from roost.model import (
 # The attribute that lists a workload's ReadWriteOncePod claims.
 EXCLUSIVE_CLAIMS = "claims"
 # No node has this attribute, so all of them are pooled into one domain.
-_WHOLE_CLUSTER = Topology("cluster", pooled=True)
+_WHOLE_CLUSTER = TopologyKey("cluster", pooled=True)
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 _ZONE_LABELS = {
     "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
@@ -54,7 +54,7 @@ class NewClaim(NamedTuple):
 class VolumeReader:
     """Collects the rules that one pod's volumes impose, and what they tie it to."""
 
-    def __init__(self, catalogue: Catalogue, namespace: str, warnings: list[Reason]) -> None:
+    def __init__(self, catalogue: Catalogue, namespace: str, warnings: list[RuleReason]) -> None:
         self.rules: list[Rule] = []
         self.exclusive: list[str] = []
         self.drivers: dict[tuple[str, str], str] = {}
@@ -65,7 +65,7 @@ class VolumeReader:
         self._namespace = namespace
         self._warnings = warnings
 
-    def read(self, pod: Pod, claims: Sequence[NewClaim], place: Place) -> None:
+    def read(self, pod: PodObject, claims: Sequence[NewClaim], place: Place) -> None:
         """`place` is that of the pod's spec."""
         for claim in claims:
             self._claim(claim.template.metadata.name, *claim)

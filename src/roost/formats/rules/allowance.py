@@ -8,7 +8,7 @@ MAX_CHARACTERS = 100_000
 MAX_REGEXES = 100
 
 
-class Allowance:
+class RuleAllowance:
     """Once it is spent, each later rule is refused too, before any work is done on it."""
 
     def __init__(self) -> None:
@@ -34,7 +34,7 @@ class Allowance:
         try:
             compile_regex(pattern)
         except PatternPastLimit as error:
-            raise InputError(origin, f"the regex is past a limit: {error}") from None
+            raise InputError(origin, f"the regex can't be used: {error}") from None
         except ValueError as error:
             return str(error)
         return None

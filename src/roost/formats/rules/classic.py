@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct
 
-from roost.formats.rules.allowance import Allowance
+from roost.formats.rules.allowance import RuleAllowance
 from roost.formats.rules.node_keys import label_key, node_key
 from roost.formats.rules.swarm import KEY, VALUE, cut_at_operator
 from roost.model import (
@@ -59,7 +59,7 @@ class _Value(Struct, frozen=True):
 
 
 def parse_classic(
-    kind: str, text: str, origin: Origin, allowance: Allowance | None = None
+    kind: str, text: str, origin: Origin, allowance: RuleAllowance | None = None
 ) -> tuple[Rule, list[str]]:
     """The rule for a `constraint`, `affinity` or `whitelist`, and any doubts about it."""
     key, wanted, weight, written = _split(text, origin)
@@ -69,7 +69,7 @@ def parse_classic(
         doubts = [] if wanted else ["a whitelist allows the nodes that it lists, even with `!=`"]
         return On(listed, weight, origin), doubts
 
-    value = _value_of(written, origin, allowance or Allowance())
+    value = _value_of(written, origin, allowance or RuleAllowance())
     hopeless = _why_nothing_matches(kind, key, value)
     doubts = [hopeless] if hopeless else []
     if written == "*" and key not in ("node", "container", "instance", "image"):
@@ -112,7 +112,7 @@ def _split(text: str, origin: Origin) -> tuple[str, bool, int | None, str]:
     return key, operator == "==", 1 if value.startswith("~") else None, value.removeprefix("~")
 
 
-def _value_of(text: str, origin: Origin, allowance: Allowance) -> _Value:
+def _value_of(text: str, origin: Origin, allowance: RuleAllowance) -> _Value:
     if text[0] == text[-1] == "/":
         pattern = text[1:-1]
     elif _PATTERN_MARK.search(text):

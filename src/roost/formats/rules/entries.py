@@ -1,41 +1,32 @@
 """One mapping in `x-roost` or `roost.rules`: a verb, its subject and its options."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
 from roost.formats.rules.allowance import MAX_CHARACTERS
 from roost.formats.rules.node_keys import node_key, unknown_key
 from roost.formats.suggest import did_you_mean
-from roost.model import NODE, InputError, Move, Origin, Topology, keys
+from roost.model import NODE, InputError, MovePolicy, Origin, TopologyKey, keys
 
-OPTIONS_BY_VERB = {
-    "attract": ("weight",),
-    "avoid": ("weight",),
-    "assign": ("weight",),
-    "colocate": ("topology", "weight"),
-    "separate": ("topology", "at_most", "weight"),
-    "spread": ("max_skew", "weight"),
-    "tolerate": (),
-    "priority": (),
-    "move": (),
-}
 MOST = 2**31 - 1
 
-_OPTIONS = ("weight", "topology", "at_most", "max_skew")
 _ONE_PER_NODE = (keys.NODE_NAME, keys.NODE_HOSTNAME, keys.NODE_ID)
 _INTEGER = re.compile(r"([+-]?[0-9]{1,18})(?:\.0*)?")
 
 
-class Entry:
-    """A mapping whose keys have been checked. Its values are checked as they are asked for."""
+class RuleEntry:
+    """Its keys are checked against each verb's `options`, and its values as they are asked for."""
 
-    def __init__(self, fields: Mapping[object, object], origin: Origin) -> None:
+    def __init__(
+        self, fields: Mapping[object, object], origin: Origin, options: Mapping[str, Sequence[str]]
+    ) -> None:
+        self._options = options
         self.fields = {str(key): value for key, value in fields.items()}
         self.origin = origin.saying(_pairs(self.fields, 0))
         self.verb = self._verb()
         for key in self.fields:
-            if key != self.verb and key not in OPTIONS_BY_VERB[self.verb]:
+            if key != self.verb and key not in self._options[self.verb]:
                 self._refuse_option(key)
 
     @property
@@ -65,7 +56,7 @@ class Entry:
             self.refuse(f"`{key}` needs {example}, not {_described(value)}")
         return str(value).strip()
 
-    def topology(self, key: str, *, pooled: bool) -> Topology:
+    def topology(self, key: str, *, pooled: bool) -> TopologyKey:
         if key not in self.fields:
             return NODE
         written = self.text(key, "a key such as node.labels.zone")
@@ -74,7 +65,7 @@ class Entry:
             self.refuse(f"in `{key}: {written}`, {unknown_key(written)}")
         if attribute in (keys.NODE_IMAGES, keys.NODE_PLUGINS):
             self.refuse(f"`{written}` has several values on a node, so it can't divide nodes")
-        return NODE if attribute in _ONE_PER_NODE else Topology(attribute, pooled)
+        return NODE if attribute in _ONE_PER_NODE else TopologyKey(attribute, pooled)
 
     def labels(self) -> dict[str, str]:
         """The labels in a subject written as `{labels: {team: web}}`."""
@@ -89,29 +80,29 @@ class Entry:
                 self.refuse(f"the label `{name}` needs one value, not {_described(value)}")
         return {str(name): _written(value, 0) for name, value in labels.items()}
 
-    def move(self) -> Move:
-        names = [move.value for move in Move]
+    def move(self) -> MovePolicy:
+        names = [move.value for move in MovePolicy]
         word = self.text("move", "start-first, stop-first or never")
         if word not in names:
             self.refuse(
                 f"`move` is start-first, stop-first or never, not `{word}`."
                 + did_you_mean(word, names)
             )
-        return Move(word)
+        return MovePolicy(word)
 
     def refuse(self, problem: str) -> NoReturn:
         raise InputError(self.origin, problem)
 
     def _verb(self) -> str:
-        verbs = [key for key in self.fields if key in OPTIONS_BY_VERB]
+        verbs = [key for key in self.fields if key in self._options]
         if len(verbs) == 1:
             return verbs[0]
         if verbs:
             self.refuse(f"`{verbs[0]}` and `{verbs[1]}` are two rules; give each its own `-` item")
-        choices = f"A rule starts with one of {', '.join(OPTIONS_BY_VERB)}."
+        choices = f"A rule starts with one of {', '.join(self._options)}."
         for key in self.fields:
-            if key not in _OPTIONS:
-                hint = did_you_mean(key, OPTIONS_BY_VERB) or f" {choices}"
+            if not any(key in each for each in self._options.values()):
+                hint = did_you_mean(key, self._options) or f" {choices}"
                 self.refuse(f"`{key}` is not a kind of rule.{hint}")
         if self.fields:
             option = next(iter(self.fields))
@@ -119,7 +110,7 @@ class Entry:
         raise InputError(self.origin, f"the rule is empty. {choices}")
 
     def _refuse_option(self, key: str) -> NoReturn:
-        options = OPTIONS_BY_VERB[self.verb]
+        options = self._options[self.verb]
         takes = f" It takes {', '.join(options)}." if options else " It takes no options."
         self.refuse(f"`{self.verb}` has no option `{key}`.{did_you_mean(key, options) or takes}")
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from roost.formats.rules.allowance import Allowance
+from roost.formats.rules.allowance import RuleAllowance
 from roost.formats.rules.node_keys import impossible_value, is_network, node_key, unknown_key
 from roost.model import (
     Compare,
@@ -38,7 +38,7 @@ _ORDERINGS: dict[str, Literal["<", "<=", ">", ">="]] = {"<": "<", "<=": "<=", ">
 _MEANT = {"=": "==", "===": "==", "!==": "!=", "=!": "!=", "=>": ">=", "=<": "<=", "~==": "==~"}
 
 
-class Condition(Struct, frozen=True):
+class Expression(Struct, frozen=True):
     """A parsed condition on nodes.
 
     `doubts` say which parts of it match nothing, and `why` is set when that fails every node.
@@ -50,12 +50,12 @@ class Condition(Struct, frozen=True):
     why: str | None = None
 
 
-def parse_expression(text: str, origin: Origin, allowance: Allowance) -> Condition:
+def parse_expression(text: str, origin: Origin, allowance: RuleAllowance) -> Expression:
     return _Parser(text.strip(), origin, allowance).parse()
 
 
 class _Parser:
-    def __init__(self, text: str, origin: Origin, allowance: Allowance) -> None:
+    def __init__(self, text: str, origin: Origin, allowance: RuleAllowance) -> None:
         self.text = text
         self.origin = origin
         self.allowance = allowance
@@ -64,7 +64,7 @@ class _Parser:
         self.soft = False
         self.doubts: list[str] = []
 
-    def parse(self) -> Condition:
+    def parse(self) -> Expression:
         if not self.text:
             raise InputError(self.origin, "the rule is empty; write one like `node.role == worker`")
         predicate = self.alternatives(0)
@@ -78,7 +78,7 @@ class _Parser:
                 " it with `==` and `!=` under x-roost, as `attract: RULE` with a `weight`"
             )
         hopeless = self.doubts and isinstance(predicate, SameText)
-        return Condition(
+        return Expression(
             predicate, self.soft, tuple(self.doubts), self.doubts[0] if hopeless else None
         )
 

@@ -1,11 +1,11 @@
-"""The label that holds a list of rules as text."""
+"""The label that holds a list of rules as text, and the one by which a rule picks a service."""
 
 from collections.abc import Sequence
 from functools import lru_cache
 
 from roost.formats.rules.allowance import MAX_CHARACTERS
 from roost.formats.yaml_tree import Dialect, parse_yaml
-from roost.model import InputError, Origin
+from roost.model import InputError, Origin, Predicate, equals, keys
 
 RULES_LABEL = "roost.rules"
 
@@ -37,3 +37,12 @@ def one_line(text: str) -> str:
 
 
 _parse_cached = lru_cache(maxsize=4096)(parse_yaml)
+
+
+def workload_key(stack: str, service: str) -> str:
+    """A service's value of `keys.WORKLOAD`. A service in no stack has the stack ""."""
+    return f"{stack}/{service}" if stack else service
+
+
+def service_selector(stack: str, service: str) -> Predicate:
+    return equals(keys.WORKLOAD, workload_key(stack, service))

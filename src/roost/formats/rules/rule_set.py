@@ -5,36 +5,54 @@ from collections.abc import Collection, Mapping, Sequence
 import msgspec
 
 from roost.formats.rules import near_misses
-from roost.formats.rules.allowance import Allowance
+from roost.formats.rules.allowance import RuleAllowance
 from roost.formats.rules.classic import KINDS_BY_LABEL, LABELS_BY_KIND, parse_classic
-from roost.formats.rules.entries import MOST, Entry
-from roost.formats.rules.expressions import Condition, parse_expression
-from roost.formats.rules.labels import RULES_LABEL, as_written, entries_in, one_line
+from roost.formats.rules.entries import MOST, RuleEntry
+from roost.formats.rules.expressions import Expression, parse_expression
+from roost.formats.rules.labels import (
+    RULES_LABEL,
+    as_written,
+    entries_in,
+    one_line,
+    service_selector,
+    workload_key,
+)
 from roost.formats.rules.node_keys import label_key
-from roost.formats.rules.selectors import service_selector, workload_key
 from roost.formats.rules.swarm import parse_stock_constraint
 from roost.formats.suggest import did_you_mean
 from roost.formats.taints import parse_toleration
 from roost.model import (
     Apart,
     InputError,
-    Move,
+    MovePolicy,
     Near,
     Not,
     On,
     Origin,
     Predicate,
-    Reason,
     Rule,
+    RuleReason,
     SameText,
     Spread,
     Toleration,
-    Topology,
+    TopologyKey,
     all_of,
     equals,
     keys,
 )
 from roost.model.findings import MATCHES_NOTHING, NO_EFFECT
+
+OPTIONS_BY_VERB = {
+    "attract": ("weight",),
+    "avoid": ("weight",),
+    "assign": ("weight",),
+    "colocate": ("topology", "weight"),
+    "separate": ("topology", "at_most", "weight"),
+    "spread": ("max_skew", "weight"),
+    "tolerate": (),
+    "priority": (),
+    "move": (),
+}
 
 _RESCHEDULE_POLICIES = ("off", "on-node-failure")
 
@@ -50,9 +68,9 @@ class RuleSet:
         self.rules: list[Rule] = []
         self.tolerations: list[Toleration] = []
         self.priority = 0
-        self.move: Move | None = None
+        self.move: MovePolicy | None = None
         self.reschedule: str | None = None
-        self.warnings: list[Reason] = []
+        self.warnings: list[RuleReason] = []
         self.extended_constraints: list[Origin] = []
         """The entries under `constraints` that stock Swarm refuses."""
         self._stack = stack
@@ -60,7 +78,7 @@ class RuleSet:
         self._siblings = siblings
         self._itself = service_selector(stack, service)
         self._labels_read: set[tuple[str, str]] = set()
-        self._allowance = Allowance()
+        self._allowance = RuleAllowance()
 
     def add_constraint(self, text: str, origin: Origin) -> None:
         origin = origin.saying(one_line(text))
@@ -73,14 +91,14 @@ class RuleSet:
 
     def add_preferences(self, preferences: Sequence[tuple[str, Origin]]) -> None:
         """Swarm's `spread` descriptors. Each divides the domains of those before it."""
-        outer: list[Topology] = []
+        outer: list[TopologyKey] = []
         for descriptor, place in preferences:
             origin = place.saying(f"spread: {one_line(descriptor)}")
             self._allowance.spend(descriptor, origin)
             key = label_key(descriptor)
             if key is None:
                 self._warn(origin, near_misses.skipped_preference(descriptor))
-            elif (topology := Topology(key, pooled=True)) not in outer:
+            elif (topology := TopologyKey(key, pooled=True)) not in outer:
                 self._add(
                     Spread(self._itself, topology, weight=1, origin=origin, within=tuple(outer))
                 )
@@ -101,7 +119,7 @@ class RuleSet:
             self._allowance.spend(entry, origin)
             self._add_condition(parse_expression(entry, origin, self._allowance), None, origin)
         elif isinstance(entry, Mapping):
-            self._add_mapping(Entry(entry, origin))
+            self._add_mapping(RuleEntry(entry, origin, OPTIONS_BY_VERB))
         else:
             raise InputError(
                 origin,
@@ -135,14 +153,14 @@ class RuleSet:
             elif doubt := near_misses.idle_variable(entry):
                 self._warn(origin.saying(one_line(entry)), doubt)
 
-    def _add_mapping(self, entry: Entry) -> None:
+    def _add_mapping(self, entry: RuleEntry) -> None:
         verb, origin, weight = entry.verb, entry.origin, entry.weight
         self._allowance.spend(origin.text, origin)
         if verb in ("attract", "avoid"):
             text = entry.text(verb, "an expression such as node.labels.disk == ssd")
             condition = parse_expression(text, origin, self._allowance)
             if verb == "avoid":
-                condition = Condition(Not(condition.predicate), condition.soft, condition.doubts)
+                condition = Expression(Not(condition.predicate), condition.soft, condition.doubts)
             self._add_condition(condition, weight, origin)
         elif verb == "assign":
             name = entry.text(verb, "the name of a node")
@@ -171,7 +189,7 @@ class RuleSet:
         else:
             self.move = entry.move()
 
-    def _target(self, entry: Entry) -> Predicate:
+    def _target(self, entry: RuleEntry) -> Predicate:
         if isinstance(entry.subject, Mapping):
             return all_of(*(equals(keys.LABEL + k, v) for k, v in entry.labels().items()))
         name = entry.text(entry.verb, "a service, STACK/SERVICE or {labels: {team: web}}")
@@ -223,12 +241,12 @@ class RuleSet:
         else:
             self.reschedule = text
 
-    def _add_condition(self, condition: Condition, weight: int | None, origin: Origin) -> None:
+    def _add_condition(self, condition: Expression, weight: int | None, origin: Origin) -> None:
         if weight is None and condition.soft:
             weight = 1
         self._add(On(condition.predicate, weight, origin, condition.why))
         code = NO_EFFECT if isinstance(condition.predicate, Not) else MATCHES_NOTHING
-        self.warnings += [Reason(origin, doubt, code=code) for doubt in condition.doubts]
+        self.warnings += [RuleReason(origin, doubt, code=code) for doubt in condition.doubts]
 
     def _add(self, rule: Rule) -> None:
         # Weights add up, but a hard rule said twice would be blamed twice.
@@ -236,4 +254,4 @@ class RuleSet:
             self.rules.append(rule)
 
     def _warn(self, origin: Origin, why: str, code: str | None = NO_EFFECT) -> None:
-        self.warnings.append(Reason(origin, why, code=code))
+        self.warnings.append(RuleReason(origin, why, code=code))

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from roost.formats.rules.expressions import Condition
+from roost.formats.rules.expressions import Expression
 from roost.formats.rules.node_keys import (
     SWARM_KEYS,
     guess_key,
@@ -25,7 +25,7 @@ def cut_at_operator(text: str) -> tuple[str, str, str]:
 
 
 @lru_cache(maxsize=4096)
-def parse_stock_constraint(text: str) -> Condition | None:
+def parse_stock_constraint(text: str) -> Expression | None:
     """What the constraint means to Swarm, or `None` if Swarm refuses it."""
     written, operator, value = (part.strip() for part in cut_at_operator(text))
     if not (operator and KEY.fullmatch(written) and VALUE.fullmatch(value)):
@@ -48,14 +48,14 @@ def parse_stock_constraint(text: str) -> Condition | None:
         test = SameText(key, value)
         doubt = _taken_literally(key, operator, value) or impossible_value(key, value)
     if doubt is None:
-        return Condition(test if operator == "==" else Not(test))
+        return Expression(test if operator == "==" else Not(test))
     if operator == "==":
-        return Condition(test, doubts=(doubt,), why=doubt)
-    return Condition(Not(test), doubts=(f"this has no effect: {doubt}",))
+        return Expression(test, doubts=(doubt,), why=doubt)
+    return Expression(Not(test), doubts=(f"this has no effect: {doubt}",))
 
 
-def _never(why: str) -> Condition:
-    return Condition(NEVER, doubts=(why,), why=why)
+def _never(why: str) -> Expression:
+    return Expression(NEVER, doubts=(why,), why=why)
 
 
 def _taken_literally(key: str, operator: str, value: str) -> str | None:

@@ -9,7 +9,7 @@ from roost.formats.rules.expression_writer import (
     written_key,
 )
 from roost.formats.rules.node_keys import label_key
-from roost.model import NODE, AllOf, Apart, Near, On, Spread, Toleration, Topology, all_of, keys
+from roost.model import NODE, AllOf, Apart, Near, On, Spread, Toleration, TopologyKey, all_of, keys
 
 Target: TypeAlias = str | dict[str, dict[str, str]]
 
@@ -86,5 +86,5 @@ class RuleWriter:
             self.entries.append(entry)
 
 
-def _topology(topology: Topology) -> dict[str, str]:
+def _topology(topology: TopologyKey) -> dict[str, str]:
     return {} if topology == NODE else {"topology": written_key(topology.key)}

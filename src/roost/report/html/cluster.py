@@ -2,14 +2,15 @@
 
 from collections import Counter
 
-from roost.model import CPU, MEMORY, UNLIMITED, Apart, Near, Node, Plan, Problem, Spread, keys
+from roost.model import CPU, MEMORY, UNLIMITED, NodeInfo, PlanResult, Problem, keys
+from roost.model.results import running_after
 from roost.model.wording import amount_of
 
 _ZONES = tuple(keys.NODE_LABEL + label for label in ("topology.kubernetes.io/zone", "zone"))
 _TITLES = {CPU: "CPU", MEMORY: "Memory"}
 
 
-def nodes_data(problem: Problem, plan: Plan) -> list[dict[str, object]]:
+def nodes_data(problem: Problem, plan: PlanResult) -> list[dict[str, object]]:
     return [
         {
             "name": node.name,
@@ -26,10 +27,7 @@ def groupings(problem: Problem) -> list[dict[str, object]]:
     used: Counter[str] = Counter()
     for workload in problem.workloads:
         for rule in workload.rules:
-            if isinstance(rule, Near):
-                used.update(topology.key for topology in rule.topologies)
-            elif isinstance(rule, Apart | Spread):
-                used[rule.topology.key] += 1
+            used.update(topology.key for topology in rule.divisions)
     found: list[dict[str, object]] = []
     seen = []
     for key in dict.fromkeys((*_ZONES, *(key for key, _ in used.most_common()))):
@@ -42,22 +40,15 @@ def groupings(problem: Problem) -> list[dict[str, object]]:
     return found
 
 
-def _booked(problem: Problem, plan: Plan) -> list[Counter[str]]:
-    booked: list[Counter[str]] = [Counter() for _ in problem.nodes]
-    live = {node.name: at for at, node in enumerate(problem.nodes) if node.state.is_live}
-    for workload in problem.workloads:
-        for name, count in workload.running.items():
-            for request in workload.requests if name in live else ():
-                booked[live[name]][request.resource] += count * request.amount
-    for steps, sign in ((plan.removals, -1), (plan.additions, 1)):
-        for step in steps:
-            for request in problem.workloads[step.workload].requests:
-                for node in step.nodes:
-                    booked[node][request.resource] += sign * request.amount
-    return booked
+def _booked(problem: Problem, plan: PlanResult) -> list[Counter[str]]:
+    booked = {node.name: Counter[str]() for node in problem.nodes}
+    for workload, running in zip(problem.workloads, running_after(problem, plan), strict=True):
+        for node, count in running.items():
+            booked[node].update({each.resource: count * each.amount for each in workload.requests})
+    return list(booked.values())
 
 
-def _load(node: Node, resource: str, used: int) -> tuple[str, int | None, str]:
+def _load(node: NodeInfo, resource: str, used: int) -> tuple[str, int | None, str]:
     """A title, the percentage if there is a capacity to measure by, and the amounts in words."""
     title, capacity = _TITLES.get(resource, resource), node.capacity.get(resource, 0)
     if capacity >= UNLIMITED // 2:

@@ -1,30 +1,109 @@
-"""The page of each command: its one-line verdict, and the data that the script draws."""
+"""The page of each command: its verdict, the data that the script draws, and the markup."""
 
+import base64
+import hashlib
+import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib.resources import files
+from itertools import groupby
+from string import Template
 
-from roost.model import Outcome, Plan, Problem, Reason, Rebalancing, Step, Verdict
-from roost.model.findings import Finding
-from roost.model.wording import count_of
+from roost.model import (
+    NodeInfo,
+    Origin,
+    Outcome,
+    PlanResult,
+    Problem,
+    RebalanceResult,
+    RuleReason,
+    Step,
+    Verdict,
+)
+from roost.model.findings import CheckResult
+from roost.model.wording import count_of, printable
 from roost.report.html.cluster import groupings, nodes_data
-from roost.report.html.document import document
-from roost.report.html.verdicts import verdicts_data
 
+_SCRIPTS = ("data.js", "nodes.js", "details.js", "main.js")
+# With no `<`, nothing in the data can end its element or open a comment.
+_ESCAPES = str.maketrans({"<": "\\u003c", ">": "\\u003e", "&": "\\u0026"})
+_BEYOND_ASCII = re.compile("[^\0-~]")
 SCHEMA = "roost.page/1"
 MOST_JUDGEMENTS = 500_000
 """Workloads times nodes. It bounds both the page's size and the time to make it."""
 
-Explain = Callable[[Problem, Plan | None, Sequence[str]], Iterable[Verdict]]
+Explain = Callable[[Problem, PlanResult | None, Sequence[str]], Iterable[Verdict]]
 """`engine.explain`, which this layer may not import."""
 
 
-def plan_page(problem: Problem, plan: Plan, explain: Explain, *, complete: bool = False) -> str:
+def document(data: Mapping[str, object]) -> str:
+    style = _read("page.css")
+    script = '"use strict";\n' + "".join(map(_read, _SCRIPTS))
+    policy = (
+        f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; "
+        "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+    )
+    encoded = json.dumps(data, separators=(",", ":"), ensure_ascii=False).translate(_ESCAPES)
+    # Spelled out as in a table, or a right-to-left override would turn the words after it round.
+    encoded = _BEYOND_ASCII.sub(lambda found: json.dumps(printable(found[0]))[1:-1], encoded)
+    page = Template(_read("page.html"))
+    return page.substitute(policy=policy, style=style, script=script, data=encoded)
+
+
+def _read(name: str) -> str:
+    return files("roost.report.html").joinpath(name).read_text(encoding="utf-8")
+
+
+def _digest(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
+def verdicts_data(nodes: Sequence[NodeInfo], verdicts: Iterable[Verdict]) -> dict[str, object]:
+    """Takes one verdict at a time, since all of them together are workloads times nodes."""
+    wordings: dict[str, int] = {}
+    encoded = [_encode(nodes, verdict, wordings) for verdict in verdicts]
+    return {"wordings": list(wordings), "verdicts": encoded}
+
+
+def _encode(
+    nodes: Sequence[NodeInfo], verdict: Verdict, wordings: dict[str, int]
+) -> dict[str, object]:
+    """A case is whether the node refuses, then pairs of indexes: a rule and a wording."""
+    # Origins all compare equal, so only identity tells two rules apart.
+    rules: dict[int, tuple[int, Origin]] = {}
+    cases: dict[tuple[int, ...], int] = {}
+
+    def case_of(node: NodeInfo) -> int:
+        refused = node.name in verdict.refused
+        by_node = verdict.refused if refused else verdict.drawbacks
+        reasons: tuple[RuleReason, ...] = by_node.get(node.name, ())
+        case = [int(refused)]
+        for reason in reasons:
+            rule, _ = rules.setdefault(id(reason.origin), (len(rules), reason.origin))
+            case += rule, wordings.setdefault(reason.why, len(wordings))
+        return cases.setdefault(tuple(case), len(cases))
+
+    runs: list[int] = []
+    for case, alike in groupby(map(case_of, nodes)):
+        runs += case, len(list(alike))
+    return {
+        "name": verdict.name,
+        "rules": [(origin.text, origin.place) for _, origin in rules.values()],
+        "cases": list(cases),
+        "runs": runs,
+    }
+
+
+def plan_page(
+    problem: Problem, plan: PlanResult, explain: Explain, *, complete: bool = False
+) -> str:
     return document(_data("plan", problem, plan, explain, complete=complete))
 
 
 def explain_page(
     problem: Problem,
-    plan: Plan | None,
+    plan: PlanResult | None,
     explain: Explain,
     asked: Sequence[str],
     *,
@@ -36,7 +115,7 @@ def explain_page(
 
 
 def rebalance_page(
-    problem: Problem, found: Rebalancing, explain: Explain, *, complete: bool = False
+    problem: Problem, found: RebalanceResult, explain: Explain, *, complete: bool = False
 ) -> str:
     data = _data("rebalance", problem, _net_effect(found), explain, complete=complete)
     moves = [
@@ -50,8 +129,8 @@ def rebalance_page(
 
 def findings_page(
     problem: Problem,
-    plan: Plan,
-    findings: Sequence[Finding],
+    plan: PlanResult,
+    findings: Sequence[CheckResult],
     explain: Explain | None = None,
     *,
     complete: bool = False,
@@ -65,7 +144,7 @@ def findings_page(
     data["tone"] = "bad" if counts["error"] else "warn" if findings else "good"
     data["findings"] = [
         {
-            **_reason(Reason(each.origin, each.why)),
+            **_reason(RuleReason(each.origin, each.why)),
             "code": each.code,
             "severity": each.severity,
             "workload": each.workload,
@@ -79,7 +158,7 @@ def findings_page(
 def _data(
     command: str,
     problem: Problem,
-    plan: Plan | None,
+    plan: PlanResult | None,
     explain: Explain | None,
     *,
     complete: bool,
@@ -161,7 +240,7 @@ def _workload(
     }
 
 
-def _reason(reason: Reason) -> dict[str, object]:
+def _reason(reason: RuleReason) -> dict[str, object]:
     return {"rule": reason.origin.text, "place": reason.origin.place, "why": reason.why}
 
 
@@ -175,7 +254,7 @@ def _running(problem: Problem, *, live: bool) -> defaultdict[str, Counter[str]]:
     return running
 
 
-def _as_it_stands(problem: Problem) -> Plan:
+def _as_it_stands(problem: Problem) -> PlanResult:
     namesakes = {each.name: each for each in problem.workloads}
     outcomes = (
         Outcome(
@@ -190,17 +269,17 @@ def _as_it_stands(problem: Problem) -> Plan:
         )
         for name, nodes in _running(problem, live=True).items()
     )
-    return Plan(outcomes=tuple(outcomes))
+    return PlanResult(outcomes=tuple(outcomes))
 
 
-def _net_effect(found: Rebalancing) -> Plan:
+def _net_effect(found: RebalanceResult) -> PlanResult:
     """The same end state as a plan. A replica may move twice, so the changes are summed."""
     net: Counter[tuple[int, int]] = Counter()
     for change in found.changes:
         for node, sign in ((change.source, -1), (change.target, 1)):
             if node is not None:
                 net[change.workload, node] += sign
-    return Plan(
+    return PlanResult(
         outcomes=found.outcomes,
         removals=tuple(Step(each, [node] * count) for (each, node), count in (-net).items()),
         additions=tuple(Step(each, [node] * count) for (each, node), count in (+net).items()),

@@ -97,7 +97,7 @@ class Named(Part, frozen=True):
     namespace: str = ""
 
 
-class Condition(Part, frozen=True):
+class StatusCondition(Part, frozen=True):
     type: str = ""
     status: str = ""
     reason: str = ""

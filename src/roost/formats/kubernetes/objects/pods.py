@@ -7,13 +7,13 @@ from msgspec import field
 
 from roost.formats.kubernetes.objects.affinity import Affinity, SpreadConstraint, TolerationSpec
 from roost.formats.kubernetes.objects.common import (
-    Condition,
     LabelSelector,
     Named,
     Object,
     Part,
     Quantities,
     Resources,
+    StatusCondition,
 )
 from roost.formats.kubernetes.objects.storage import Claim, PodVolume
 
@@ -64,7 +64,7 @@ class ContainerStatus(Part, frozen=True):
 class PodStatus(Part, frozen=True):
     phase: str = ""
     nominated_node_name: str = ""
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[StatusCondition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
 
@@ -80,7 +80,7 @@ class PodStatus(Part, frozen=True):
         return False
 
 
-class Pod(Object, frozen=True):
+class PodObject(Object, frozen=True):
     """Also a pod template."""
 
     spec: PodSpec = PodSpec()
@@ -105,7 +105,7 @@ class UpdateStrategy(Part, frozen=True):
 class ControllerSpec(Part, frozen=True):
     """The fields of every kind that makes pods from a template."""
 
-    template: Pod | None = None
+    template: PodObject | None = None
     replicas: int | None = None
     volume_claim_templates: tuple[Claim, ...] = ()
     ordinals: Ordinals = Ordinals()
@@ -120,7 +120,7 @@ class ControllerSpec(Part, frozen=True):
 
 class ControllerStatus(Part, frozen=True):
     succeeded: int = 0
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[StatusCondition, ...] = ()
     update_revision: str = ""
 
 
@@ -137,7 +137,7 @@ class BudgetStatus(Part, frozen=True):
     disruptions_allowed: int = 0
 
 
-class Budget(Object, frozen=True):
+class PodDisruptionBudget(Object, frozen=True):
     """A PodDisruptionBudget."""
 
     spec: BudgetSpec = BudgetSpec()

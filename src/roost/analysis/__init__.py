@@ -1,0 +1,1 @@
+"""What plans again and words advice. Orchestrators' and vendors' names may live here."""

@@ -1,0 +1,234 @@
+"""Changes that would place a workload's missing replicas, each tried by planning again."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from roost.analysis.fixes.conflict import TAINTS, Obstacle, hard_parts, obstacle_of, origin_of
+from roost.analysis.fixes.replanning import Replanner, least, losers, outcome_of, placed
+from roost.engine.demand import unplaced
+from roost.engine.explanations import reasons
+from roost.engine.state.capacity import Capacity
+from roost.engine.state.compiled import State
+from roost.model import (
+    CPU,
+    MEMORY,
+    NANO,
+    PODS,
+    STORAGE,
+    NodeInfo,
+    On,
+    Origin,
+    PlanResult,
+    Port,
+    Problem,
+    Request,
+    Rule,
+    Toleration,
+    WorkloadInfo,
+)
+from roost.model.node import HARD_EFFECTS, untolerated
+from roost.model.wording import amount_of, count_of, some_of
+
+_MOST_NEW_NODES = 1000
+_MOST_SHAPES = 200
+_MOST_TRIED = 3
+_BYTES = (2**28, 2**24)
+_ROUND_STEPS = {CPU: (NANO // 4, NANO // 100), MEMORY: _BYTES, STORAGE: _BYTES}
+# Compose keys that imply a rule, and have no soft spelling.
+_NEVER_SOFT = ("volumes_from", "network_mode", "links", "ipc", "pid", "max_replicas_per_node")
+
+
+class Fix(NamedTuple):
+    text: str
+    problem: Problem
+    """With the change made."""
+
+
+class Fixes:
+    """For the workloads of one name. `state` holds the plan's end."""
+
+    def __init__(
+        self, problem: Problem, plan: PlanResult, state: State, name: str, replanner: Replanner
+    ) -> None:
+        self._problem, self._plan, self._state = problem, plan, state
+        self._name, self._replanner = name, replanner
+        self._entries = state.by_name[name]
+        self._short = next(entry for entry in self._entries if unplaced(state, entry))
+        self._outcome = outcome_of(plan, name)
+
+    def find(self, obstacles: Sequence[Obstacle]) -> Iterator[Fix]:
+        """A change of one rule can only help if that rule is in the conflict."""
+        yield from self._more_nodes()
+        workloads = [self._short.workload, *self._problem.workloads]
+        for obstacle in obstacles:
+            if obstacle == TAINTS:
+                yield from self._tolerating()
+                continue
+            parts = ((p, w) for w in workloads for p in hard_parts(w) if obstacle_of(p) == obstacle)
+            part, workload = next(parts, (None, workloads[0]))
+            if isinstance(part, Request | Port) and workload.name != self._name:
+                continue
+            if isinstance(part, Request):
+                yield from self._lowering(part, origin_of(part, workload))
+            elif isinstance(part, Port):
+                yield from self._unpublishing(part, origin_of(part, workload))
+            elif part is not None:
+                yield from self._softening(part)
+        yield from self._fewer()
+
+    def _works(self, problem: Problem, wanted: int | None = None) -> bool:
+        found = self._replanner.best(problem)
+        ours = outcome_of(found, self._name)
+        pairs = zip(self._plan.outcomes, found.outcomes, strict=True)
+        return (
+            not ours.unplaced
+            and placed(ours) >= (self._outcome.wanted if wanted is None else wanted)
+            and not losers(self._plan, found)
+            and all(new.unplaced <= old.unplaced for old, new in pairs)
+        )
+
+    def _changed(self, change: Callable[[WorkloadInfo], WorkloadInfo]) -> Problem:
+        ours = {entry.index for entry in self._entries}
+        workloads = enumerate(self._problem.workloads)
+        return replace(
+            self._problem, workloads=tuple(change(w) if i in ours else w for i, w in workloads)
+        )
+
+    def _more_nodes(self) -> Iterator[Fix]:
+        if self._short.per_node:
+            return
+        # Others that are left out may take the first new nodes.
+        most = min(sum(outcome.unplaced for outcome in self._plan.outcomes), _MOST_NEW_NODES)
+        best = None
+        for model in self._models():
+            count = least(partial(self._works_with_copies, model), most)
+            if count is not None:
+                text = f"add {count_of(count, 'node')} like {model.name}"
+                best, most = Fix(text, _with_copies(self._problem, [model] * count)), count - 1
+        if best:
+            yield best
+
+    def _works_with_copies(self, model: NodeInfo, count: int) -> bool:
+        return self._works(_with_copies(self._problem, [model] * count))
+
+    def _models(self) -> list[NodeInfo]:
+        """Unlike nodes whose empty copies would suit best."""
+        shapes: dict[object, NodeInfo] = {}
+        is_open = self._state.open_to(self._short.workload).tolist()
+        for _, node in sorted(zip(is_open, self._problem.nodes, strict=True), key=_open_first):
+            blank = node.fresh_copy("")
+            shape = (frozenset(blank.attributes.items()), frozenset(node.capacity.items()))
+            shapes.setdefault((shape, node.taints), node)
+        empty = Capacity(self._state.table).room(self._short.workload.requests)
+
+        def room(node: NodeInfo) -> int:
+            return min(self._outcome.unplaced, int(empty[self._state.table.index[node.name]]))
+
+        models = [node for node in shapes.values() if room(node)][:_MOST_SHAPES]
+        if not models:
+            return []
+        state = State.after(_with_copies(self._problem, models), self._plan)
+        entry = state.entries[self._short.index]
+        masks = [mask for _, mask in reasons.hard_refusals(state, entry)]
+        ranked = sorted(
+            (sum(bool(mask[number]) for mask in masks), -room(node), number)
+            for number, node in enumerate(models, len(self._problem.nodes))
+            if state.open_to(entry.workload)[number]
+        )
+        return [models[number - len(self._problem.nodes)] for *_, number in ranked[:_MOST_TRIED]]
+
+    def _softening(self, rule: Rule) -> Iterator[Fix]:
+        if isinstance(rule, On) and rule.why:
+            return  # It states a fact, such as where a volume is.
+        obstacle = obstacle_of(rule)
+
+        def changed(*, soft: bool) -> Problem:
+            def rules(workload: WorkloadInfo) -> Iterator[Rule]:
+                for each in workload.rules:
+                    if each.weight is not None or obstacle_of(each) != obstacle:
+                        yield each
+                    elif soft:
+                        yield replace(each, weight=1)
+
+            workloads = (replace(w, rules=tuple(rules(w))) for w in self._problem.workloads)
+            return replace(self._problem, workloads=tuple(workloads))
+
+        named = f"`{rule.origin.text}`{_at(rule.origin)}"
+        if self._works(dropped := changed(soft=False)):
+            if not rule.origin.text.startswith(_NEVER_SOFT) and self._works(changed(soft=True)):
+                yield Fix(f"make {named} soft, or drop it", changed(soft=True))
+            else:
+                yield Fix(f"drop {named}", dropped)
+
+    def _lowering(self, request: Request, origin: Origin) -> Iterator[Fix]:
+        resource = request.resource
+
+        def lowered(amount: int) -> Problem:
+            def lower(each: Request) -> Request:
+                is_over = each.resource == resource and each.amount > amount
+                return replace(each, amount=amount) if is_over else each
+
+            return self._changed(lambda w: replace(w, requests=tuple(map(lower, w.requests))))
+
+        def largest(step: int) -> int | None:
+            above = -(-request.amount // step)
+            down = least(lambda n: self._works(lowered((above - n) * step)), above - 1)
+            return None if down is None else (above - down) * step
+
+        steps = _ROUND_STEPS.get(resource, _BYTES if resource.startswith("hugepages-") else (1,))
+        if resource != PODS and (amount := next(filter(None, map(largest, steps)), None)):
+            text = f"lower the {resource} request{_at(origin)} to {amount_of(resource, amount)}"
+            yield Fix(text, lowered(amount))
+
+    def _unpublishing(self, port: Port, origin: Origin) -> Iterator[Fix]:
+        gone = obstacle_of(port)
+        problem = self._changed(
+            lambda w: replace(w, ports=tuple(p for p in w.ports if obstacle_of(p) != gone))
+        )
+        if self._works(problem):
+            yield Fix(f"drop host port {port.number}/{port.protocol}{_at(origin)}", problem)
+
+    def _tolerating(self) -> Iterator[Fix]:
+        workload = self._short.workload
+        reachable = self._state.open_to(replace(workload, tolerations=(Toleration(),)))
+        choices = dict.fromkeys(
+            tuple(untolerated(self._problem.nodes[n].taints, workload.tolerations, HARD_EFFECTS))
+            for n in reachable.nonzero()[0]
+        )
+        for taints in sorted(filter(None, choices), key=len)[:_MOST_TRIED]:
+            more = tuple(Toleration(each.key, each.value, each.effect) for each in taints)
+            problem = self._changed(partial(_tolerant, more))
+            if self._works(problem):
+                yield Fix(f"tolerate {some_of(list(map(str, taints)), len(taints))}", problem)
+                return
+
+    def _fewer(self) -> Iterator[Fix]:
+        count = placed(self._outcome)
+        # With several parts, a lower count might not take away the ones that are left out.
+        if count and len(self._entries) == 1 and not self._short.per_node:
+            problem = self._changed(lambda w: replace(w, replicas=count))
+            if self._works(problem, count):
+                yield Fix(f"lower the count to {count_of(count, 'replica')}", problem)
+
+
+def _open_first(pair: tuple[bool, NodeInfo]) -> bool:
+    return not pair[0]
+
+
+def _tolerant(more: tuple[Toleration, ...], workload: WorkloadInfo) -> WorkloadInfo:
+    return replace(workload, tolerations=workload.tolerations + more)
+
+
+def _at(origin: Origin) -> str:
+    return f" at {origin.place}" if origin.place else ""
+
+
+def _with_copies(problem: Problem, models: Sequence[NodeInfo]) -> Problem:
+    mark = "-new"
+    while any(mark in node.name for node in problem.nodes):
+        mark += "-new"
+    copies = (node.fresh_copy(f"{node.name}{mark}-{n}") for n, node in enumerate(models, 1))
+    return replace(problem, nodes=(*problem.nodes, *copies))

@@ -1,0 +1,140 @@
+"""`roost.plan`, `roost.explain`, `roost.rebalance` and `roost.check`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from roost import model
+from roost.api import checks
+from roost.api.nodes import Topology
+from roost.api.planning.arguments import CheckedQuestion, Workloads
+from roost.api.planning.cluster import Cluster
+from roost.api.planning.results import Explanation, Plan, Rebalancing
+from roost.inputs.check_options import findings_to_ignore, topologies_to_lose
+
+
+def plan(
+    workloads: Workloads,
+    cluster: Cluster,
+    *,
+    strategy: Literal["spread", "pack"] = "spread",
+    namespace: str | None = None,
+    time_limit: float = 10,
+) -> Plan:
+    """Where every replica would run. Those that run already stay where they are.
+
+    Loaded workloads bring the volumes, classes and other objects that were loaded with them.
+    `namespace` is for workloads that name none; on a Swarm it is the stack. `time_limit` is the
+    most seconds to spend on looking for a better plan than the first.
+    """
+    question = CheckedQuestion(workloads, cluster, strategy, namespace, time_limit)
+    return Plan(
+        question.posed, question.plan(question.posed.problem, with_fixes=True), question.seconds
+    )
+
+
+def explain(
+    workloads: Workloads,
+    cluster: Cluster,
+    *,
+    alone: bool = False,
+    strategy: Literal["spread", "pack"] = "spread",
+    namespace: str | None = None,
+    time_limit: float = 10,
+) -> Explanation:
+    """Node by node, why each workload may or may not run there once all are planned.
+
+    `alone` judges one more replica of each against the cluster as it stands, placing nothing.
+    """
+    from roost import engine
+
+    checks.instance(alone, bool, "alone")
+    question = CheckedQuestion(workloads, cluster, strategy, namespace, time_limit)
+    posed = question.posed
+    planned = None if alone else question.plan(posed.problem)
+    verdicts = engine.explain(posed.problem, planned, list(posed.names.values()))
+    return Explanation(posed, {verdict.name: verdict for verdict in verdicts})
+
+
+def rebalance(
+    workloads: Workloads,
+    cluster: Cluster,
+    *,
+    max_moves: int | None = None,
+    strategy: Literal["spread", "pack"] = "spread",
+    namespace: str | None = None,
+    time_limit: float = 10,
+) -> Rebalancing:
+    """The fewest moves of these workloads' replicas to a better placement."""
+    if max_moves is not None:
+        checks.whole(max_moves, "max_moves", 0)
+    question = CheckedQuestion(workloads, cluster, strategy, namespace, time_limit)
+    posed = question.posed
+    found = question.rebalance(posed.problem, set(posed.names.values()), max_moves)
+    return Rebalancing(posed, found, question.seconds)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something that will go wrong, the rule that it comes from, and what to do."""
+
+    code: str
+    severity: Literal["error", "warning"]
+    workload: str
+    rule: str
+    file: str | None
+    line: int | None
+    why: str
+    fix: str
+
+    def __str__(self) -> str:
+        place = model.Origin("", self.file, self.line).place
+        return ": ".join(filter(None, (place, self.code, self.workload, self.why)))
+
+
+def check(
+    workloads: Workloads,
+    cluster: Cluster,
+    *,
+    survive: Iterable[Topology] = (),
+    ignore: Iterable[str] = (),
+    strategy: Literal["spread", "pack"] = "spread",
+    namespace: str | None = None,
+    time_limit: float = 10,
+) -> tuple[Finding, ...]:
+    """What will go wrong later, errors first.
+
+    The loss of each domain of each topology in `survive` is tried. An entry of `ignore` is a code,
+    or `CODE:WORKLOAD`.
+    """
+    from roost.analysis.check import check as run_checks
+
+    lost = [
+        checks.instance(each, Topology, "Each of survive") for each in _listed(survive, "survive")
+    ]
+    words = [checks.instance(each, str, "Each of ignore") for each in _listed(ignore, "ignore")]
+    question = CheckedQuestion(workloads, cluster, strategy, namespace, time_limit)
+    problem = question.posed.problem
+    labels = ["node" if each == Topology.HOST else each.key for each in lost]
+    topologies = topologies_to_lose(labels, problem, "survive")
+    ignored = findings_to_ignore(words, problem, "ignore")
+    plan = question.plan(problem, with_fixes=True)
+    return tuple(
+        Finding(
+            each.code,
+            each.severity,
+            each.workload,
+            each.origin.text,
+            each.origin.file,
+            each.origin.line,
+            each.why,
+            each.fix,
+        )
+        for each in run_checks(problem, plan, topologies, ignored, question.strategy, time_limit)
+    )
+
+
+def _listed(items: Iterable[object], what: str) -> list[object]:
+    if isinstance(items, str) or not isinstance(items, Iterable):
+        raise checks.wrong_type(items, what, "a list")
+    return list(items)

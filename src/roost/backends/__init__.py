@@ -1,0 +1,1 @@
+"""What carries placements out. Each observes, asks the engine, and then acts."""

@@ -1,0 +1,1 @@
+"""A second scheduler, and moves by eviction."""

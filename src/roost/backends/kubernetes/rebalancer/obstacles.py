@@ -1,0 +1,67 @@
+"""Why evicting a pod now would not be known to bring its like to a chosen node."""
+
+from collections.abc import Mapping, Sequence
+
+from roost.formats.kubernetes.controllers import Owner
+from roost.formats.kubernetes.decoding import DecodedObject
+from roost.formats.kubernetes.objects import Controller, PodObject
+from roost.formats.kubernetes.unsupported import unsupported
+
+_SCHEDULER = "roost"
+_GROUP_LABEL = "roost/group"
+_REVISION_LABEL = "controller-revision-hash"
+
+
+def maker_of(pod: PodObject) -> Owner:
+    """Its controller, or the pod itself if it has none or is static."""
+    metadata, controller = pod.metadata, pod.metadata.controller
+    if controller is None or controller.kind == "Node":
+        return Owner(metadata.namespace, "Pod", metadata.name)
+    return Owner(metadata.namespace, controller.kind, controller.name)
+
+
+def is_ready(pod: PodObject) -> bool:
+    return any(each.type == "Ready" and each.status == "True" for each in pod.status.conditions)
+
+
+class Obstacles:
+    """Each method gives a reason, or "" if there is none."""
+
+    def __init__(self, controllers: Mapping[Owner, DecodedObject]) -> None:
+        self._controllers = controllers
+
+    def of_pod(self, pod: PodObject) -> str:
+        if pod.spec.scheduler_name != _SCHEDULER:
+            return f"its scheduler is {pod.spec.scheduler_name}, which would choose for itself"
+        if _GROUP_LABEL in pod.metadata.labels:
+            return "it is one of a group"
+        maker, controller = maker_of(pod), self._controller_of(pod)
+        if controller is None or (template := controller.spec.template) is None:
+            return f"roost can't tell what its {maker.kind} would replace it with"
+        if controller.metadata.deletion_timestamp:
+            return f"its {maker.kind} is being deleted"
+        spec = template.spec
+        if spec.scheduler_name != _SCHEDULER:
+            return f"its {maker.kind} now names the scheduler {spec.scheduler_name}"
+        if spec.node_name or spec.scheduling_gates:
+            return f"its {maker.kind} sets {'nodeName' if spec.node_name else 'schedulingGates'}"
+        revision = pod.metadata.labels.get(_REVISION_LABEL)
+        if maker.kind == "StatefulSet" and revision != controller.status.update_revision:
+            return "its StatefulSet has a newer revision"
+        return unsupported(pod) or unsupported(template) or ""
+
+    def of_family(self, pods: Sequence[PodObject]) -> str:
+        """`pods` are all those of one outermost owner."""
+        staying = [pod for pod in pods if not pod.metadata.deletion_timestamp]
+        if len({maker_of(pod) for pod in staying}) > 1:
+            return "it is being rolled out"
+        controller = self._controller_of(staying[0]) if staying else None
+        if controller is not None and controller.spec.replicas != len(staying):
+            return "it doesn't have the number of pods that it wants"
+        if not all(is_ready(pod) for pod in staying if pod.spec.node_name):
+            return "not all its pods are ready"
+        return ""
+
+    def _controller_of(self, pod: PodObject) -> Controller | None:
+        entry = self._controllers.get(maker_of(pod))
+        return entry.item if entry and isinstance(entry.item, Controller) else None

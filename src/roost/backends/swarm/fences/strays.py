@@ -1,0 +1,111 @@
+"""Finds the tasks that Swarm has started where their fence would not have let them be.
+
+A stock deploy replaces the whole spec, and its rollout begins before roost can know.
+"""
+
+from collections.abc import Collection, Iterator
+
+from msgspec.structs import replace
+
+from roost.backends.swarm.fences.survey import labelled_homes
+from roost.backends.swarm.view import View, is_damaged
+from roost.engine.verify import Replay
+from roost.formats.docker_json import Service, Task
+from roost.formats.docker_json.overlays import FENCE_LABEL, UnreadableOverlay, overlay_in
+from roost.formats.docker_json.tasks import holds_resources, is_running, is_wanted
+from roost.formats.node_labels import ALLOW_PREFIX, allow_constraint, is_deny_constraint
+from roost.formats.rules.swarm import parse_stock_constraint
+from roost.model import Mode, MovePolicy, Near, NodeInfo, Problem, WorkloadInfo, holds
+from roost.model.volumes import suits_but_for_data
+
+
+def find_strays(view: View, names: Collection[str], paused: Collection[str]) -> dict[str, set[str]]:
+    """By workload, the names of the nodes that it must be taken off at once.
+
+    One that a move could bring back with no gap is left to that, once its rollout is over.
+    The `paused` are called back only to their data.
+    """
+    found = {}
+    for name in names:
+        service, workload = view.services[name], view.workloads[name]
+        if workload.mode is not Mode.REPLICATED or service.is_job or is_damaged(service):
+            continue
+        nodes = _without_data(view, service, workload)
+        if FENCE_LABEL not in (service.spec.labels or ()) and name not in paused:
+            nodes |= set(_against_its_rules(view, service, workload))
+        if nodes:
+            found[name] = nodes
+    return found
+
+
+def without_strays(problem: Problem, strays: dict[str, set[str]]) -> Problem:
+    workloads = tuple(
+        replace(each, running={n: k for n, k in each.running.items() if n not in strays[each.name]})
+        if each.name in strays and not each.terminating
+        else each
+        for each in problem.workloads
+    )
+    return replace(problem, workloads=workloads) if strays else problem
+
+
+def _placed(view: View, service: Service) -> Iterator[tuple[Task, NodeInfo]]:
+    for task in view.tasks_of(service):
+        node = view.model_nodes.get(task.node_id)
+        if node and node.state.is_live and is_wanted(task) and holds_resources(task):
+            yield task, node
+
+
+def _without_data(view: View, service: Service, workload: WorkloadInfo) -> set[str]:
+    homes = labelled_homes(view, workload.name)
+    nodes = (view.model_nodes[view.node_ids[name]] for name in homes)
+    # Whoever has sent it away from all its data may have copied that, so it is not stopped.
+    if not any(suits_but_for_data(node, workload) for node in nodes):
+        return set()
+    return {node.name for _, node in _placed(view, service)} - homes
+
+
+def _against_its_rules(view: View, service: Service, workload: WorkloadInfo) -> Iterator[str]:
+    wiped = [each for text in wiped_fence(view, service) if (each := parse_stock_constraint(text))]
+    for task, node in _placed(view, service) if wiped else ():
+        is_urgent = workload.move is MovePolicy.NEVER or service.is_updating or not is_running(task)
+        was_closed = not all(holds(each.predicate, node.attributes) for each in wiped)
+        if is_urgent and was_closed and _breaks_a_rule(view, workload, node):
+            yield node.name
+
+
+def wiped_fence(view: View, service: Service) -> list[str]:
+    """Its constraints. The labels of an allow-list outlast a second stock deploy too."""
+    name = service.spec.name
+    listed = [allow_constraint(name)] if name in view.labelled(ALLOW_PREFIX) else []
+    try:
+        fence = overlay_in(service.previous_labels, FENCE_LABEL)
+    except UnreadableOverlay:
+        return listed
+    return [text for text in fence.constraints if not is_deny_constraint(text)] if fence else listed
+
+
+def _breaks_a_rule(view: View, workload: WorkloadInfo, node: NodeInfo) -> bool:
+    """One of its own, or that of a peer which it has left behind."""
+    problem = view.problem
+    if not suits_but_for_data(node, workload):
+        return True
+    replay, place = Replay(problem), problem.nodes.index(node)
+
+    def is_breached(index: int, at: int) -> bool:
+        replay.remove(index, at)
+        is_refused = not replay.neighbours_allow(index, at)
+        replay.add(index, at)
+        return is_refused
+
+    for index, each in enumerate(problem.workloads):
+        if each.name == workload.name and place in replay.placed(index):
+            if is_breached(index, place):
+                return True
+        elif any(
+            isinstance(rule, Near)
+            and rule.weight is None
+            and holds(rule.selector, workload.attributes)
+            for rule in each.rules
+        ) and any(is_breached(index, at) for at in list(replay.placed(index))):
+            return True
+    return False

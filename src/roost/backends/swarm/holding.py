@@ -1,0 +1,82 @@
+"""Holds a rollout to some nodes by labelling the others, which leaves the service's spec alone.
+
+Any write to the service would restart Swarm's updater, skip its `delay`, and cost it the spec that
+it rolls back to. Its fence tests the label all the time.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Collection, Mapping
+
+from roost.backends.swarm.errors import Outdated, Unsafe
+from roost.backends.swarm.fences.data import occupied_homes
+from roost.backends.swarm.view import View, held_volumes
+from roost.backends.swarm.writer import Writer
+from roost.formats.docker_json.tasks import is_wanted
+from roost.formats.node_labels import YES, deny_label
+from roost.model import WorkloadInfo
+
+
+async def deny_nodes(writer: Writer, closed: Mapping[str, Collection[str]]) -> list[str]:
+    """Leaves the label of each service, by Docker's name, on just these nodes, by name.
+
+    A node that has a task of it stays open. One where an old container may still have its volume
+    stays closed. Returns a sentence for each other label that had to stay.
+    """
+    view, troubles = await writer.look(), []
+    ids = {service.spec.name: service.id for service in view.services.values()}
+    occupied = occupied_homes(view)
+    for node in view.nodes.values():
+        used = {task.service_id for task in view.tasks_on(node.id) if is_wanted(task)}
+        here = view.node_name(node.id)
+        wanted = {
+            deny_label(name): YES if here in nodes and ids.get(name) not in used else None
+            for name, nodes in closed.items()
+            if here not in occupied.get(name, ())
+        }
+        labels = {k: v for k, v in wanted.items() if (node.spec.labels or {}).get(k) != v}
+        try:
+            if labels:
+                await writer.change_node(view, node.id, labels, exact=False)
+        except (Outdated, Unsafe) as error:
+            troubles += [] if all(labels.values()) else [str(error)]
+    return troubles
+
+
+async def let_writers_stop(
+    writer: Writer,
+    workloads: Mapping[str, WorkloadInfo],
+    say: Callable[[str], None],
+    seconds: float,
+) -> None:
+    """Before a write to these services, after which Swarm would not wait for their old containers.
+
+    They go by the names that a `View` has.
+    """
+    single = {
+        name: volumes.homes
+        for name, workload in workloads.items()
+        if (volumes := held_volumes(workload)) and volumes.homes and not volumes.may_share
+    }
+    deadline, told = time.monotonic() + seconds, set()
+    for name, homes in single.items():
+        while _is_stopping(await writer.look(), name, homes):
+            if time.monotonic() > deadline:
+                raise Unsafe(f"an old container of {name} still has its volume after {seconds:g} s")
+            if name not in told:
+                told.add(name)
+                say(f"Waiting for an old container of {name}, which still has its volume.")
+            await asyncio.sleep(0.2)
+
+
+def _is_stopping(view: View, name: str, homes: Collection[str]) -> bool:
+    """A new service may have the volumes of one that was just removed."""
+    service = view.services.get(name)
+    existing = {each.id for each in view.services.values()}
+    return any(
+        task.service_id == service.id if service else task.service_id not in existing
+        for node_id, node in view.nodes.items()
+        if view.node_name(node_id) in homes and node.status.state == "ready"
+        for task in view.tasks_on(node_id)
+        if task.status.state in ("starting", "running") and not is_wanted(task)
+    )

@@ -1,0 +1,1 @@
+"""Clients of Docker's and Kubernetes' APIs, and the HTTP under both."""

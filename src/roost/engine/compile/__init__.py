@@ -1,1 +1,0 @@
-"""Step 1: the problem as arrays and indexes, with counts of where every replica is."""

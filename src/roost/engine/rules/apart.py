@@ -1,0 +1,293 @@
+"""Apart, from both sides: the workload that carries the rule, and the one that it picks."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from roost.engine.arrays import PLENTY, Bools, Floats, Indexes, Ints, Numbers, sum_by
+from roost.engine.program import Sum, combined, total
+from roost.engine.rules.check import (
+    CLOSED,
+    PICKED_SIDE,
+    Check,
+    CountingCheck,
+    Tracker,
+    Wording,
+    checks,
+    domain_name,
+)
+from roost.engine.rules.encoding import Encoding
+from roost.engine.state.compiled import State
+from roost.engine.state.nodes import Domains, NodeTable
+from roost.engine.state.workloads import CompiledWorkload, PeerRule
+from roost.model import Apart
+from roost.model.wording import count_of
+
+
+class Ramp(Tracker):
+    """Each domain takes some replicas free, and then each costs more than the last."""
+
+    def __init__(self, domains: Domains, excess: Ints, price: float | None) -> None:
+        self.domains = domains
+        self._excess = excess
+        self._excess[-1] = -PLENTY
+        self._price = price
+
+    def costs(self) -> Floats | None:
+        if self._excess[self._excess.argmax()] <= 0:
+            return None
+        if self._price is None:
+            return np.where(self._excess > 0, CLOSED, 0.0)
+        costs: Floats = np.maximum(self._excess, 0) * self._price
+        return costs
+
+    def cost(self, domain: int) -> float:
+        excess: int = self._excess.item(domain)
+        if excess <= 0:
+            return 0.0
+        return CLOSED if self._price is None else excess * self._price
+
+    def add(self, domain: int) -> bool:
+        self._excess[domain] += 1
+        return False
+
+
+class _ApartSide(CountingCheck[Apart]):
+    between_workloads, speaks_for_itself = True, False
+
+    def __init__(self, state: State, entry: CompiledWorkload, rule: Apart, price: float) -> None:
+        super().__init__(state, entry, rule, price)
+        self.domains = state.table.domains(rule.topology)
+        self._bars_the_node = self.domains.are_nodes and not rule.at_most
+        self.counts_mover_elsewhere = self.picks_self and not self.domains.are_nodes
+
+    def _sharing_a_domain(
+        self, rivals: dict[CompiledWorkload, None], node: int
+    ) -> list[tuple[CompiledWorkload, int]]:
+        of = self.domains.of
+        return [(e, n) for e in rivals for n in sorted(e.placed.by_node) if of[n] == of[node]]
+
+    def _encode(self, encoding: Encoding, peer_rule: PeerRule) -> None:
+        if not encoding.is_new(peer_rule):
+            return
+        if self.weight is None:
+            _encode_hard(encoding, self.state.table, peer_rule, self.rule)
+        for owner in () if self.weight is None else peer_rule.owners:
+            _encode_soft(encoding, self.state.table, peer_rule, self.rule, owner)
+
+    def _picked(self) -> Ints:
+        return self.group.tally.per_domain(self.domains)
+
+    def _by_node(self, by_domain: Numbers) -> Numbers:
+        return by_domain[:-1] if self.domains.are_nodes else by_domain[self.domains.of]
+
+    def _limit_to(self, room: Ints, excess: Ints) -> None:
+        excess[-1] = -PLENTY
+        np.minimum(room, self._by_node(np.maximum(1 - excess, 0)), out=room)
+
+
+@checks(Apart)
+class ApartCheck(_ApartSide):
+    def _excess(self) -> Ints:
+        excess = self._picked()
+        if self.rule.at_most:
+            excess -= self.rule.at_most
+        return excess
+
+    def faults(self) -> Numbers | None:
+        if self.group.tally.total <= self.rule.at_most:
+            return None
+        excess = self._excess()
+        return self._by_node(np.maximum(excess, 0) if self.rule.at_most else excess)
+
+    def close(self, nodes: Bools) -> None:
+        if self._bars_the_node:
+            nodes[self.group.tally.nodes()] = False
+        else:
+            super().close(nodes)
+
+    def tracker(self, pending: int) -> Tracker | None:
+        if not self.picks_self or pending == 1:
+            return None
+        return Ramp(self.domains, self._excess(), None if self.weight is None else self.price)
+
+    def limit(self, room: Ints) -> None:
+        if self.picks_self:
+            self._limit_to(room, self._excess())
+        else:
+            super().limit(room)
+
+    def most(self, room: Ints) -> int:
+        if not self.picks_self:
+            return super().most(room)
+        by_domain = sum_by(self.domains.of, room, self.domains.count + 1)
+        allowed = np.maximum(1 - self._excess()[:-1], 0)
+        return int(np.minimum(by_domain[:-1], allowed).sum() + by_domain[-1])
+
+    def relief(self, nodes: Indexes) -> Ints:
+        excess: Ints = self._excess()[self.domains.of[nodes]] - self.picks_self
+        return np.maximum(excess, 0)
+
+    def misses(self) -> int:
+        if self.group.tally.total - self.picks_self <= self.rule.at_most:
+            return 0
+        tally = self.group.tally
+        if self.domains.are_nodes and self.picks_self and tally.total == len(tally.by_node):
+            return 0
+        own = self.entry.placed.per_domain(self.domains)
+        held = own.nonzero()[0]
+        own, excess = own[held], self._excess()[held]
+        if not self.picks_self:
+            return int((own * np.maximum(excess, 0)).sum())
+        return int((_pairs(excess) - _pairs(excess - own)).sum())
+
+    def wording(self) -> Wording:
+        picked, whom = self._picked(), self.group.describe()
+
+        def why(node: int) -> str:
+            count = count_of(int(picked[self.domains.of[node]]), "replica")
+            return f"{domain_name(self.state, self.rule.topology, node)} holds {count} of {whom}"
+
+        return why
+
+    def blockers(
+        self, node: int, residents: Sequence[CompiledWorkload]
+    ) -> list[tuple[CompiledWorkload, int]]:
+        return self._sharing_a_domain(self.group.members, node)
+
+    def encode(self, encoding: Encoding) -> None:
+        for peer_rule in self.entry.peer_rules:
+            if peer_rule.rule == self.rule:
+                self._encode(encoding, peer_rule)
+
+
+def _pairs(count: Ints) -> Ints:
+    count = np.maximum(count, 0)
+    return count * (count - 1) // 2
+
+
+class AvoidedCheck(_ApartSide):
+    """Placed replicas carry an Apart rule that picks this workload."""
+
+    own = False
+
+    def __init__(
+        self, state: State, entry: CompiledWorkload, peer_rule: PeerRule, rule: Apart
+    ) -> None:
+        super().__init__(state, entry, rule, peer_rule.price)
+        self.peer_rule = peer_rule
+
+    def _owners(self) -> Ints:
+        owners = self.peer_rule.tally.per_domain(self.domains)
+        if self.entry in self.peer_rule.owners:
+            owners -= self.entry.placed.per_domain(self.domains)
+        return owners
+
+    def _pairs_added(self, already_there: int) -> Ints:
+        owners = self._owners()
+        if not self.rule.at_most:
+            return owners
+        over = self._picked() - already_there - self.rule.at_most
+        return np.clip(over, 0, owners) if self.peer_rule.picks_owners else owners * (over >= 0)
+
+    def _excess(self) -> Ints:
+        excess = self._picked() + (1 - self.peer_rule.picks_owners - self.rule.at_most)
+        return np.where(self._owners() > 0, excess, -PLENTY)
+
+    def faults(self) -> Numbers:
+        return self._by_node(self._pairs_added(0))
+
+    def close(self, nodes: Bools) -> None:
+        if self._bars_the_node and self.entry not in self.peer_rule.owners:
+            nodes[self.peer_rule.tally.nodes()] = False
+        else:
+            super().close(nodes)
+
+    def tracker(self, pending: int) -> Tracker | None:
+        if self.weight is not None or not self.rule.at_most or pending == 1:
+            return None
+        return Ramp(self.domains, self._excess(), None)
+
+    def limit(self, room: Ints) -> None:
+        self._limit_to(room, self._excess())
+
+    def relief(self, nodes: Indexes) -> Ints:
+        return self._pairs_added(1)[self.domains.of[nodes]]
+
+    def wording(self) -> Wording:
+        owner_in = {
+            int(self.domains.of[node]): owner.workload.name
+            for owner in self.peer_rule.owners
+            if owner is not self.entry
+            for node in owner.placed.by_node
+        }
+
+        def why(node: int) -> str:
+            owner = owner_in[int(self.domains.of[node])]
+            where = domain_name(self.state, self.rule.topology, node)
+            return f"{where} holds {owner}, whose rule keeps this away"
+
+        return why
+
+    def blockers(
+        self, node: int, residents: Sequence[CompiledWorkload]
+    ) -> list[tuple[CompiledWorkload, int]]:
+        return self._sharing_a_domain(self.peer_rule.owners, node)
+
+    def encode(self, encoding: Encoding) -> None:
+        self._encode(encoding, self.peer_rule)
+
+
+@checks(Apart, PICKED_SIDE)
+def _avoided(
+    state: State, entry: CompiledWorkload, peer_rule: PeerRule, rule: Apart
+) -> Iterator[Check]:
+    # A hard rule that the workload carries itself already says the same.
+    if entry not in peer_rule.owners or (rule.weight and len(peer_rule.owners) > 1):
+        yield AvoidedCheck(state, entry, peer_rule, rule)
+
+
+def _encode_hard(encoding: Encoding, table: NodeTable, peer_rule: PeerRule, rule: Apart) -> None:
+    domains = table.domains(rule.topology)
+    owners = encoding.by_domain(encoding.among(peer_rule.owners), domains)
+    picked = encoding.by_domain(encoding.among(peer_rule.group.members), domains)
+    fixed_owners, fixed = (
+        peer_rule.tally.per_domain(domains),
+        peer_rule.group.tally.per_domain(domains),
+    )
+    limit = rule.at_most + peer_rule.picks_owners
+    for domain in sorted(picked.keys() - {domains.count}):
+        there = total([picked[domain]], fixed.item(domain))
+        if there.most <= limit:
+            continue
+        present = encoding.program.any_of(total([owners[domain]], fixed_owners.item(domain)))
+        if present.terms:
+            slack = there.most - limit
+            encoding.program.at_most(combined((1, there), (slack, present)), limit + slack)
+        elif present.constant:  # A breach that is there already may stay, but not grow.
+            encoding.program.at_most(there, max(limit, there.constant))
+
+
+def _encode_soft(
+    encoding: Encoding, table: NodeTable, peer_rule: PeerRule, rule: Apart, owner: CompiledWorkload
+) -> None:
+    """The nth replica in a domain pays for the picked ones before it."""
+    program, domains = encoding.program, table.domains(rule.topology)
+    own, fixed_own = encoding.by_domain([owner], domains), owner.placed.per_domain(domains)
+    members = [entry for entry in encoding.among(peer_rule.group.members) if entry is not owner]
+    others = encoding.by_domain(members, domains)
+    fixed = peer_rule.group.tally.per_domain(domains) - fixed_own * peer_rule.picks_owners
+    for domain in sorted({*own, *others} - {domains.count}):
+        most = int(min(own[domain].most, owner.workload.replicas))
+        steps = [program.variable(1) for _ in range(most)]
+        program.at_most(combined((1, own[domain]), (-1, total(steps))), 0)
+        for earlier, later in pairwise(steps):
+            program.at_most(combined((1, later), (-1, earlier)), 0)
+        for nth, step in enumerate([*[Sum(1)] * fixed_own.item(domain), *steps]):
+            before = fixed.item(domain) + nth * peer_rule.picks_owners - rule.at_most
+            over = total([others[domain]], before)
+            if over.most > 0:
+                paid = program.variable(over.most, whole=False)
+                program.at_most(combined((1, over), (over.most, step), (-1, paid)), over.most)
+                encoding.cost.add(paid, peer_rule.price)

@@ -1,0 +1,128 @@
+"""Has HiGHS place some replicas on a few nodes, by the score's objectives one after another."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from roost.engine.program import Sum, combined, total
+from roost.engine.rules import Check, changing_checks, node_costs
+from roost.engine.rules.check import SharedCheck
+from roost.engine.rules.encoding import Encoding
+from roost.engine.state.compiled import Changes, State
+from roost.engine.state.workloads import CompiledWorkload
+from roost.model import Strategy
+
+_NODES_FOR_ALL, _NODES_FOR_A_PART = 2000, 30  # Of the solver's tree, which limit it repeatably.
+
+
+class Mip:
+    """`wanted` says how many more replicas each workload may get on the nodes."""
+
+    def __init__(
+        self,
+        state: State,
+        wanted: Mapping[CompiledWorkload, int],
+        nodes: Sequence[int],
+        *,
+        with_soft_rules: bool,
+    ) -> None:
+        self._state, self._encoding = state, Encoding()
+        checks = {
+            entry: [c for c in changing_checks(state, entry) if with_soft_rules or not c.weight]
+            for entry in wanted
+        }
+        for entry, count in wanted.items():
+            self._add_variables(entry, count, nodes, checks[entry])
+        every = [check for entry in self._encoding.replicas for check in checks[entry]]
+        # The order decides between answers that are as good: room, then peers, then evenness.
+        for check in sorted(
+            every, key=lambda c: (isinstance(c, SharedCheck), bool(c.divisions), not c.own)
+        ):
+            check.encode(self._encoding)
+
+    def most_placed(
+        self, worth: Callable[[CompiledWorkload], float], gap: float
+    ) -> list[tuple[Sum, float]]:
+        """An objective for each priority, from the highest, with the gap that is close enough."""
+        levels: dict[int, Sum] = defaultdict(Sum)
+        for entry, variables in self._encoding.replicas.items():
+            levels[entry.workload.priority].add(total(variables.values()), -worth(entry))
+        return [(levels[priority], gap) for priority in sorted(levels, reverse=True)]
+
+    def cost_and_shape(self, strategy: Strategy) -> list[tuple[Sum, float]]:
+        shape = self._nodes_opened() if strategy is Strategy.PACK else self._pairs()
+        return [(self._encoding.cost, 1e-5), (shape, 1e-3)]
+
+    def solve(
+        self,
+        counts: Sequence[tuple[Sum, float]],
+        others: Sequence[tuple[Sum, float]],
+        known: Changes,
+        deadline: float,
+        *,
+        is_whole: bool,
+    ) -> tuple[Changes, bool]:
+        """Each objective holds what the earlier ones reached. Says if the `counts` are optimal."""
+        program, replicas = self._encoding.program, self._encoding.replicas
+        start: Mapping[int, float] = {
+            next(iter(variable.terms)): known.get(entry, {}).get(node, 0)
+            for entry, variables in replicas.items()
+            for node, variable in variables.items()
+        }
+        optimal = 0
+        for rank, (objective, gap) in enumerate([*counts, *others] if replicas else ()):
+            effort = _NODES_FOR_ALL if is_whole and rank <= len(counts) else _NODES_FOR_A_PART
+            seconds = deadline - time.monotonic()
+            found = program.minimise(objective, start, seconds=seconds, nodes=effort, gap=gap)
+            if found is None:
+                break
+            optimal += found.is_optimal and rank < len(counts)
+            start = dict(enumerate(found.values))
+            if time.monotonic() >= deadline:
+                break
+            program.at_most(objective, objective.value_in(found.values) + gap)
+        placing = {
+            entry: {node: round(variable.value_in(start)) for node, variable in variables.items()}
+            for entry, variables in replicas.items()
+        }
+        return placing, optimal == len(counts)
+
+    def _add_variables(
+        self, entry: CompiledWorkload, count: int, nodes: Sequence[int], checks: Sequence[Check]
+    ) -> None:
+        state, encoding, program = self._state, self._encoding, self._encoding.program
+        room = state.open_to(entry.workload) * np.int64(count)
+        for check in checks:
+            if check.weight is None:
+                check.limit(room)
+        variables = {node: program.variable(room.item(node)) for node in nodes if room[node] > 0}
+        if variables:
+            encoding.replicas[entry], costs = variables, node_costs(state, checks)
+            program.at_most(total(variables.values()), count)
+            for node, variable in variables.items():
+                encoding.cost.add(variable, costs.item(node))
+
+    def _nodes_opened(self) -> Sum:
+        arrivals: dict[int, Sum] = defaultdict(Sum)
+        for variables in self._encoding.replicas.values():
+            for node, variable in variables.items():
+                arrivals[node].add(variable)
+        occupants, program = self._state.capacity.occupants, self._encoding.program
+        return total(program.any_of(new) for node, new in arrivals.items() if not occupants[node])
+
+    def _pairs(self) -> Sum:
+        """The nth replica on a node makes a pair with each one before it."""
+        program, pairs = self._encoding.program, Sum()
+        counts: dict[tuple[str, int], Sum] = {}
+        for entry, variables in self._encoding.replicas.items():
+            for node, variable in variables.items():
+                there = Sum(entry.namesakes.by_node.get(node, 0))
+                counts.setdefault((entry.workload.name, node), there).add(variable)
+        for count in counts.values():
+            for nth in range(max(there_now := int(count.constant), 1), int(count.most)):
+                beyond = program.variable(count.most, whole=False)
+                program.at_most(combined((1, count), (-1, beyond)), nth)
+                pairs.add(beyond, there_now if nth == there_now else 1)
+        return pairs

@@ -1,0 +1,82 @@
+"""From a problem to a plan: a greedy pass, and then each improver in turn."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from roost.engine.explanations.results import outcomes
+from roost.engine.search.best import BestPlan
+from roost.engine.search.exhaustive import try_every_plan
+from roost.engine.search.greedy import GreedyPass, batches
+from roost.engine.search.local import meet_soft_rules, place_more
+from roost.engine.search.retry import place_unmet_again, try_other_orders
+from roost.engine.search.scale_down import scale_down
+from roost.engine.state.compiled import State
+from roost.engine.state.workloads import CompiledWorkload
+from roost.model import PlanResult, Problem, Step, Strategy
+
+Progress = Callable[[int, int], None] | None
+
+# Each sees for itself whether it might gain, and what it books stays only if the score does.
+IMPROVERS = (try_other_orders, place_unmet_again, place_more, meet_soft_rules)
+
+
+class FillResult(NamedTuple):
+    removals: list[Step]
+    additions: list[Step]
+    unproven: set[CompiledWorkload]
+    """Those of which some plan might place more."""
+    content: set[CompiledWorkload]
+    """Those that are known to miss no soft rule."""
+    timed_out: bool
+
+
+def find_plan(
+    problem: Problem, strategy: Strategy, deadline: float, progress: Progress
+) -> PlanResult:
+    state = State(problem)
+    found = fill(state, strategy, deadline, progress)
+    results = outcomes(state, found.unproven, found.content)
+    state.dissolve()  # Commands pause the collector, and the verifier needs as much again.
+    return PlanResult(
+        outcomes=results,
+        removals=tuple(found.removals),
+        additions=tuple(found.additions),
+        timed_out=found.timed_out,
+    )
+
+
+def fill(
+    state: State, strategy: Strategy, deadline: float, progress: Progress = None
+) -> FillResult:
+    """Removes surplus replicas and places missing ones, and leaves that booked in the state."""
+    removals, order = scale_down(state, strategy), batches(state)
+    additions = GreedyPass(state, strategy).run(order, progress)
+    with state.listening() as bookings:
+        best = BestPlan(state, bookings, strategy, deadline, removals, order, additions)
+        _improve(best)
+        _scale_down_elsewhere(best)
+        try_every_plan(best)
+        content = best.scorer.checks.keys() - {check.entry for check in best.scorer.missed}
+        return FillResult(best.removals, best.additions, best.unproven(), content, best.timed_out)
+
+
+def _improve(best: BestPlan) -> None:
+    for improver in IMPROVERS:
+        if not best.timed_out:
+            improver(best)
+
+
+def _scale_down_elsewhere(best: BestPlan) -> None:
+    """Starts again, freeing room on the nodes that might let in what is left out."""
+    state = best.state
+    if not best.removals or best.timed_out or not (short := best.unproven()):
+        return
+    wanted = np.any([state.open_to(entry.workload) for entry in short], axis=0)
+    with best.attempt():
+        best.take_back_additions()
+        state.apply(best.removals)
+        best.removals, best.order = scale_down(state, best.strategy, wanted), best.batches
+        best.additions = GreedyPass(state, best.strategy).run(best.order)
+        _improve(best)

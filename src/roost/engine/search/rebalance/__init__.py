@@ -1,0 +1,66 @@
+"""From a problem to the fewest moves that make its placement better."""
+
+from msgspec.structs import replace
+
+from roost.engine.demand import most_that_fit, unplaced
+from roost.engine.explanations.results import outcomes
+from roost.engine.search.rebalance.history import History
+from roost.engine.search.rebalance.loop import MoveSearch
+from roost.engine.search.rebalance.safety import Permits
+from roost.engine.search.rebalance.steps import Stepper
+from roost.engine.state.compiled import State
+from roost.engine.state.workloads import CompiledWorkload
+from roost.model import Problem, RebalanceResult, Strategy
+
+
+def find_moves(
+    problem: Problem,
+    state: State,
+    permits: Permits,
+    strategy: Strategy,
+    deadline: float,
+    max_moves: int | None,
+    first_gain: bool,
+) -> RebalanceResult:
+    with state.listening() as bookings:
+        history = History(state, bookings, strategy)
+        stepper = Stepper(history, permits, strategy, deadline)
+        search = MoveSearch(stepper, float("inf") if max_moves is None else max_moves)
+        search.run(first_gain=first_gain)
+
+    def why_stays(entry: CompiledWorkload) -> str:
+        if why := permits.why_fixed(entry):
+            return why
+        if stepper.timed_out:
+            return "the search ran out of time"
+        if search.script.moves == max_moves or (first_gain and search.script.moves):
+            return "no more moves are allowed"
+        if (permits.targets(entry) & permits.steady).sum() < state.open_to(entry.workload).sum():
+            return "no safe move to a node that may take it does better"
+        return "no safe move does better"
+
+    entries = set(history.checks)
+    content = entries - {term.entry for term in history.missed if term.weight is not None}
+    sound = entries - {term.entry for term in history.missed if term.weight is None}
+    left_out = [entry for entry in stepper.lacking if unplaced(state, entry)]
+    return RebalanceResult(
+        outcomes=outcomes(state, _unproven(problem, state, left_out), content, sound, why_stays),
+        changes=tuple(search.script.changes),
+        timed_out=stepper.timed_out,
+    )
+
+
+def _unproven(
+    problem: Problem, state: State, left_out: list[CompiledWorkload]
+) -> set[CompiledWorkload]:
+    """Since others may move, only what an empty cluster holds is a bound."""
+    if not left_out:
+        return set()
+    workloads = tuple(replace(workload, running={}) for workload in problem.workloads)
+    empty = State(replace(problem, workloads=workloads))
+    return {
+        entry
+        for entry in left_out
+        if state.open_to(entry.workload)[entry.placed.nodes()].sum() < len(entry.placed.by_node)
+        or entry.placed.total != most_that_fit(empty, empty.entries[entry.index])
+    }

@@ -1,0 +1,82 @@
+"""Under `pack`: empties a node onto the others that are in use."""
+
+from functools import cache
+
+import numpy as np
+
+from roost.engine.arrays import Bools
+from roost.engine.score import Tier
+from roost.engine.search.rebalance.estimates import Estimates
+from roost.engine.search.rebalance.safety import is_safe
+from roost.engine.search.rebalance.steps import Stepper
+from roost.engine.state.workloads import CompiledWorkload
+from roost.model import Change
+
+_MOST_TARGETS = 4
+
+
+def evacuation(stepper: Stepper, most_moves: float) -> list[Change]:
+    """The moves that free the node with the fewest replicas of those that can be freed.
+
+    After its first move that node has fewer still, so asking again carries on with it.
+    """
+    history, capacity = stepper.history, stepper.state.capacity
+    used = sorted((count, node) for node, count in enumerate(capacity.occupants.tolist()) if count)
+    receiving = (capacity.occupants > 0) & stepper.permits.steady
+
+    @cache
+    def ways_out(entry: CompiledWorkload) -> list[int]:
+        """Two nodes with room for it, since one may be the node to free."""
+        fits = receiving & stepper.permits.targets(entry) & capacity.fits(entry.workload.requests)
+        nodes: list[int] = fits.nonzero()[0][:2].tolist()
+        return nodes if entry in stepper.permits.movers else []
+
+    for count, node in used if len(used) > 1 else ():
+        if count > most_moves:
+            break
+        entries = [entry for entry in history.residents(node) if not entry.per_node]
+        if any(ways_out(entry) in ([], [node]) for entry in entries):
+            continue
+        others = receiving.copy()
+        others[node] = False
+        if _totals_suffice(stepper, entries, node, others):
+            stepper.check_time()
+            with history.trial() as mark:
+                if _empty(stepper, entries, node, others):
+                    return history.since(mark)
+    return []
+
+
+def _totals_suffice(
+    stepper: Stepper, entries: list[CompiledWorkload], node: int, others: Bools
+) -> bool:
+    free, needs = stepper.state.capacity.matrices([entry.workload for entry in entries])
+    counts = np.array([entry.placed.by_node[node] for entry in entries], np.float64)
+    return bool((np.maximum(free[others], 0).sum(axis=0, dtype=np.float64) >= counts @ needs).all())
+
+
+def _empty(stepper: Stepper, entries: list[CompiledWorkload], node: int, others: Bools) -> bool:
+    history = stepper.history
+    capacity = stepper.state.table.nodes[node].capacity
+
+    def hardness(entry: CompiledWorkload) -> tuple[bool, float]:
+        """Those tied to others are the likeliest to fail; then the largest, while there is room."""
+        shares = [r.amount / (capacity.get(r.resource) or 1) for r in entry.workload.requests]
+        return not (entry.peer_rules or entry.groups), -sum(shares)
+
+    ranked = sorted(entries, key=hardness)
+    why = f"frees {stepper.state.table.names[node]}"
+    for entry in ranked:
+        while node in entry.placed.by_node:
+            gains = Estimates(history, stepper.permits, entry).gains(node)
+            harmless = gains.admitted & others & (gains.hard >= 0) & (gains.soft >= 0)
+            for target in gains.ranked(harmless, history, _MOST_TARGETS):
+                move, mark = Change(entry.index, node, target, why), history.mark()
+                if is_safe(history, move):
+                    history.record([move])
+                    if not history.gain_since(mark).harms(Tier.SOFT):
+                        break
+                    history.rewind(mark)
+            else:
+                return False
+    return True

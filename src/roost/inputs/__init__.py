@@ -1,0 +1,1 @@
+"""The one assembly of a problem, from files and live clusters."""

@@ -1,0 +1,77 @@
+"""Finds the workload that a user means by a name."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from roost.formats.suggest import did_you_mean
+from roost.model import NOWHERE, InputError, Origin, Problem, WorkloadInfo, keys
+from roost.model.wording import some_of
+
+
+class WorkloadNames:
+    """Knows a workload by its name, its `STACK/SERVICE`, and its name without the namespace."""
+
+    def __init__(self, workloads: Iterable[WorkloadInfo], home: str | None = None) -> None:
+        """Of several with one short name, that in the namespace `home` is meant."""
+        self._home = home
+        self._names: set[str] = set()
+        self._given: set[str] = set()
+        self._by_alias: dict[str, set[str]] = {}
+        for workload in workloads:
+            if workload.terminating:
+                continue
+            name = workload.name
+            self._names.add(name)
+            if workload.given:
+                self._given.add(name)
+            for alias in (name.partition("/")[2], workload.attributes.get(keys.WORKLOAD)):
+                if alias and alias != name and isinstance(alias, str):
+                    self._by_alias.setdefault(alias, set()).add(name)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._names
+
+    def resolve(self, word: str, origin: Origin, where: str) -> str:
+        """The workload's name in results. `where` is the flag or key that had the word."""
+        if word in self._names:
+            return word
+        matches = self._by_alias.get(word, set())
+        # A file's `web` is meant sooner than some other namespace's.
+        found = sorted(matches & self._given or matches)
+        if len(found) == 1:
+            return found[0]
+        if self._home and f"{self._home}/{word}" in found:
+            return f"{self._home}/{word}"
+        if found:
+            raise InputError(
+                origin, f"{where}: `{word}` is short for {some_of(found)}. Give the full name."
+            )
+        hint = did_you_mean(word, [*self._by_alias, *self._names])
+        if not hint and self._names:
+            hint = f" The input has {some_of(sorted(self._given or self._names), 5)}."
+        raise InputError(origin, f"{where}: no workload is called `{word}`.{hint}")
+
+
+def movable(
+    problem: Problem,
+    only: Sequence[str],
+    namespace: str | None = None,
+    resolve: Callable[[str, str], str] | None = None,
+) -> frozenset[str]:
+    """What `rebalance` may move: those that `--only` names, or else the given ones.
+
+    A namespace or stack narrows those, and has the short names. `resolve` knows more names.
+    """
+    names = WorkloadNames(problem.workloads)
+    if not only:
+        given = (workload.name for workload in problem.workloads if workload.given)
+        return frozenset(
+            name for name in given if not namespace or name.startswith(f"{namespace}/")
+        )
+
+    def find(word: str) -> str:
+        inside = f"{namespace}/{word}" if namespace and "/" not in word else word
+        if resolve and inside not in names:
+            return resolve(word, "--only")
+        return names.resolve(inside, NOWHERE, "--only")
+
+    return frozenset(map(find, only))

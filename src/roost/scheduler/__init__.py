@@ -1,5 +1,0 @@
-"""A second scheduler for Kubernetes: follows the cluster, asks the engine, and binds."""
-
-from roost.scheduler.leading import Scheduler, Settings
-
-__all__ = ["Scheduler", "Settings"]

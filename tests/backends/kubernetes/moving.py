@@ -1,0 +1,146 @@
+"""A lab in which pods become ready and end, and `roost rebalance --apply` as a process."""
+
+import json
+import subprocess
+import sys
+from collections import Counter
+from contextlib import ExitStack, suppress
+
+from tests.backends.kubernetes.live import HOST, Scheduler, template
+from tests.labs import wait_for
+from tests.labs.kube_api import ApiError, object_path
+
+MOVE_TO = "roost/move-to"
+HELD = "roost/DestinationHeld"
+STRATEGIC = "application/strategic-merge-patch+json"
+
+
+def thing(kind, name, version="v1", **fields):
+    metadata = {"name": name, "namespace": "default"}
+    return {"apiVersion": version, "kind": kind, "metadata": metadata, **fields}
+
+
+def pod_spec(cpu="1", prefers=None, **fields):
+    spec = template("", cpu, **fields)["spec"]
+    if prefers:
+        term = {"matchExpressions": [{"key": HOST, "operator": "In", "values": [prefers]}]}
+        wish = {
+            "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 9, "preference": term}]
+        }
+        spec["affinity"] = {"nodeAffinity": wish}
+    return spec
+
+
+def budget(name, app, **spec):
+    selector = {"matchLabels": {"app": app}}
+    return thing("PodDisruptionBudget", name, "policy/v1", spec={"selector": selector, **spec})
+
+
+def condition(pod, kind):
+    return next((each for each in pod["status"].get("conditions", ()) if each["type"] == kind), {})
+
+
+class Cluster:
+    """Three nodes of 4 CPUs, and a thread that does what their kubelets would."""
+
+    def __init__(self, lab):
+        self.lab, self.api, self.kubeconfig = lab, lab.api, lab.kubeconfig
+        self.starts_pods = self.stops_pods = True
+        self.cleanup = ExitStack()
+
+    def play_kubelet(self, done):
+        ready = {
+            "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+        }
+        while not done.wait(0.05):
+            for pod in self.api.items("Pod", fieldSelector="spec.nodeName!="):
+                uid = {"uid": pod["metadata"]["uid"]}
+                with suppress(ApiError):  # The pod has gone meanwhile.
+                    if "deletionTimestamp" in pod["metadata"]:
+                        if self.stops_pods:
+                            options = {"gracePeriodSeconds": 0, "preconditions": uid}
+                            self.api.request("DELETE", object_path(pod), options)
+                    elif self.starts_pods and not condition(pod, "Ready"):
+                        path = f"{object_path(pod)}/status"
+                        self.api.request("PATCH", path, {"metadata": uid, **ready}, STRATEGIC)
+
+    def pods(self, app):
+        return self.api.items("Pod", labelSelector=f"app={app}")
+
+    def nodes(self, app):
+        return Counter(pod["spec"].get("nodeName") for pod in self.pods(app))
+
+    def uids(self):
+        pods = self.api.items("Pod")
+        return {
+            pod["metadata"]["uid"] for pod in pods if "deletionTimestamp" not in pod["metadata"]
+        }
+
+    def deploy(self, app, nodes, kind="Deployment", marks=None, labels=None, **fields):
+        """Binds the pods by hand, so it must come before the scheduler."""
+        metadata = {"labels": {"app": app, **(labels or {})}, "annotations": marks or {}}
+        spec = {
+            "replicas": len(nodes),
+            "selector": {"matchLabels": {"app": app}},
+            "template": {"metadata": metadata, "spec": pod_spec(**fields)},
+        }
+        if kind == "StatefulSet":
+            spec["podManagementPolicy"] = "Parallel"
+        made = self.api.create(thing(kind, app, "apps/v1", spec=spec))
+        wait_for(lambda: len(self.pods(app)) == len(nodes), f"the pods of {app}")
+        for pod, node in zip(self.pods(app), nodes, strict=True):
+            binding = thing("Binding", pod["metadata"]["name"], target={"name": node})
+            self.api.request("POST", f"{object_path(pod)}/binding", binding)
+        wait_for(lambda: all(condition(pod, "Ready") for pod in self.pods(app)), "ready pods")
+        return made
+
+    def protect(self, name, app, **spec):
+        made = self.api.create(budget(name, app, **spec))
+        wait_for(lambda: self.api.get(made)["status"].get("observedGeneration"), "the budget")
+
+    def start(self, *words, **pipes):
+        command = [sys.executable, "-m", "roost", *words, "--kubeconfig", self.kubeconfig]
+        process = self.cleanup.enter_context(subprocess.Popen(command, text=True, **pipes))
+        self.cleanup.callback(process.terminate)
+        return process
+
+    def start_scheduler(self):
+        self.cleanup.enter_context(Scheduler(self.lab, lease=15))
+
+    def start_applying(self, *flags):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        return self.start("rebalance", "--apply", "-o", "json", *flags, **pipes)
+
+    def apply(self, *flags, code=0):
+        return finish(self.start_applying("--yes", *flags), code)
+
+    def await_request(self, app):
+        def asking():
+            return [p for p in self.pods(app) if MOVE_TO in p["metadata"].get("annotations", {})]
+
+        return wait_for(asking, "the annotation")[0]
+
+    def is_unmarked(self):
+        return all(
+            MOVE_TO not in json.dumps(p["metadata"].get("annotations"))
+            for p in self.api.items("Pod")
+        )
+
+
+def finish(process, code=0, answer=""):
+    out, err = process.communicate(answer, timeout=120)
+    assert process.returncode == code, err
+    return json.loads(out or "{}"), err
+
+
+def await_question(process):
+    said = ""
+    while not said.endswith("[y/N] "):
+        letter = process.stderr.read(1)
+        assert letter, said
+        said += letter
+    return said
+
+
+def moves_in(document):
+    return [(move["workload"], move["from"], move["to"]) for move in document["moves"]]

@@ -1,0 +1,205 @@
+"""The searches against brute force, and on clusters with no room to spare."""
+
+import os
+from collections import Counter
+from math import floor
+
+import pytest
+from msgspec.structs import replace
+
+from benchmarks.tight_clusters import TightCluster
+from roost.engine import plan
+from roost.engine.program import has_solver
+from roost.engine.search import local, planning
+from roost.engine.search.draft import Draft
+from roost.engine.search.lp import share_out
+from roost.engine.state.compiled import State
+from roost.engine.state.workloads import priced
+from roost.engine.verify import verify
+from roost.model import (
+    CPU,
+    MEMORY,
+    NEVER,
+    UNLIMITED,
+    Mode,
+    Near,
+    NodeInfo,
+    On,
+    Port,
+    Problem,
+    Request,
+    Strategy,
+    WorkloadInfo,
+    equals,
+    keys,
+)
+from tests.engine.brute_force import end_states
+from tests.engine.naive import Naive
+from tests.engine.problems import tiny_problem
+from tests.engine.test_rebalancing import hard_misses
+
+SEEDS = range(int(os.environ.get("ROOST_TEST_SEEDS", "300")))
+
+needs_solver = pytest.mark.skipif(not has_solver(), reason="32-bit boards have no HiGHS")
+
+
+def load_of(naive, state, n):
+    """As the engine rounds it: shares of CPU and memory, and a hundredth for each replica."""
+    full, capacity = 2**32, naive.nodes[n].capacity
+
+    def of_one(workload):
+        counted = (r for r in workload.requests if r.resource in (CPU, MEMORY))
+        limited = (r for r in counted if 0 < capacity.get(r.resource, 0) < UNLIMITED)
+        return floor(sum((full / capacity[r.resource] * r.amount for r in limited), full // 100))
+
+    return sum(of_one(naive.workloads[w]) for w, m in state if m == n)
+
+
+def left_out_by_priority(naive, state):
+    """Nodes with no room for a per-node workload, then replicas, then all that DaemonSets lack."""
+    counts = {spec.priority: [0, 0, 0] for spec in naive.workloads}
+    for w in naive.staying:
+        spec = naive.workloads[w]
+        if spec.mode is Mode.REPLICATED:
+            counts[spec.priority][1] += naive.missing(state, w)
+        elif naive.namesakes(w)[0] == w:
+            wanted = (n for n in naive.everywhere if not naive.has_its_one(state, w, n))
+            counts[spec.priority][0] += sum(
+                naive.is_open(w, n) and naive.neighbours_allow(state, w, n) for n in wanted
+            )
+            counts[spec.priority][2] += naive.missing(state, w) * (spec.mode is Mode.DAEMON)
+    return [counts[priority] for priority in sorted(counts, reverse=True)]
+
+
+def score(naive, state, strategy):
+    """Every objective in its order. Lower is better."""
+    kept = list((Counter(state) & Counter(naive.start)).elements())
+    cost = sum(w in naive.staying and naive.tainted(w, n, soft=True) for w, n in state) + sum(
+        price * naive.misses(state, w, rule)
+        for w in set(naive.staying) & {w for w, _ in state}
+        for rule, price in priced(naive.workloads[w].rules)
+        if rule.weight is not None
+    )
+    replicated = [w for w in naive.staying if naive.workloads[w].mode is Mode.REPLICATED]
+    together = Counter((naive.workloads[w].name, n) for w, n in state if w in replicated)
+    pairs = sum(count * (count - 1) // 2 for count in together.values())
+    loads = sorted((load_of(naive, state, n) for n in naive.everywhere), reverse=True)
+    tidiness = (len({n for _, n in together}),) if strategy is Strategy.PACK else (pairs, loads)
+    return hard_misses(naive, kept).total(), left_out_by_priority(naive, state), cost, *tidiness
+
+
+def shortfalls(strategy, seeds, objectives):
+    for seed in seeds:
+        problem = tiny_problem(seed)
+        result, naive = plan(problem, strategy), Naive(problem)
+        verify(problem, result)
+        best = min(score(naive, state, strategy) for state in end_states(naive))[:objectives]
+        if (found := score(naive, naive.end_of(result), strategy)[:objectives]) != best:
+            yield seed, found, best
+
+
+@pytest.mark.parametrize("strategy", Strategy)
+def test_a_plan_equals_brute_force_on_every_objective(strategy):
+    assert not list(shortfalls(strategy, SEEDS, None))
+
+
+@pytest.mark.parametrize("strategy", Strategy)
+@needs_solver
+def test_the_solver_alone_equals_brute_force_on_all_that_it_models(monkeypatch, strategy):
+    def is_modelled(seed):
+        naive = Naive(tiny_problem(seed))
+        grow = all(naive.missing(naive.start, w) >= 0 for w in naive.staying)
+        return grow and all(spec.mode is Mode.REPLICATED for spec in naive.workloads)
+
+    monkeypatch.setattr(planning, "try_every_plan", lambda best: None)
+    seeds = list(filter(is_modelled, SEEDS))
+    assert len(seeds) > len(SEEDS) / 4
+    assert not list(shortfalls(strategy, seeds, 4))
+
+
+def left_out(problem, **options):
+    result = plan(problem, **options)
+    verify(problem, result)
+    return sum(outcome.unplaced for outcome in result.outcomes)
+
+
+@needs_solver
+def test_a_full_cluster_is_filled():
+    problem = TightCluster(12, 1, seed=1).problem()
+    assert left_out(problem, time_limit=0)
+    assert not left_out(problem, time_limit=600)
+
+
+def sized(name, cpus):
+    return WorkloadInfo(name=name, requests=(Request(CPU, cpus),))
+
+
+def nodes(*cpus):
+    return tuple(NodeInfo(f"n{i}", {keys.NODE_NAME: f"n{i}"}, {CPU: n}) for i, n in enumerate(cpus))
+
+
+def test_the_solver_proves_what_no_bound_shows():
+    work = tuple(sized(f"w{i}", cpus) for i, cpus in enumerate((6, 6, 5)))
+    (short,) = (o for o in plan(Problem(nodes(10, 10), work)).outcomes if o.unplaced)
+    assert short.proven
+
+
+def test_more_workloads_than_an_array_has_axes_are_searched():
+    work = [sized(f"w{i}", 6) for i in range(3)]
+    work += [WorkloadInfo(name=f"lost{i}", rules=(On(NEVER),)) for i in range(70)]
+    outcomes = plan(Problem(nodes(10, 10), tuple(work)), time_limit=600).outcomes
+    assert sum(each.unplaced for each in outcomes) == 71
+    assert all(each.proven for each in outcomes)
+
+
+@pytest.mark.parametrize("seed", [2, 3])
+def test_without_the_solver_more_is_still_placed(monkeypatch, seed):
+    monkeypatch.setattr(local, "has_solver", lambda: False)
+    problem = TightCluster(30, 1, seed).problem()
+    assert left_out(problem, time_limit=600) < left_out(problem, time_limit=0)
+
+
+@needs_solver
+def test_each_kind_of_node_goes_to_the_work_that_can_best_afford_it():
+    """Too large for the solver to take whole, so the linear programme shares it out."""
+    kinds = [(f"a{n}", 10, 10) for n in range(200)] + [(f"b{n}", 10, 4) for n in range(200)]
+    machines = tuple(NodeInfo(n, {keys.NODE_NAME: n}, {CPU: c, MEMORY: m}) for n, c, m in kinds)
+    work = tuple(
+        WorkloadInfo(
+            name=name, replicas=count, requests=(Request(CPU, cpu), Request(MEMORY, memory))
+        )
+        for name, count, cpu, memory in (("lean", 400, 5, 2), ("fat", 1000, 2, 2))
+    )
+    state = State(Problem(machines, work))
+    with state.listening() as bookings:
+        assert share_out(Draft(state, bookings, []), state.entries, float("inf"))
+    assert [entry.placed.total for entry in state.entries] == [400, 1000]
+
+
+@needs_solver
+def test_neither_a_daemon_nor_a_hard_near_rule_stands_in_the_way_of_a_proof():
+    web = WorkloadInfo(name="web", attributes={keys.WORKLOAD: "web"}, ports=(Port(80),))
+    beside = Near(equals(keys.WORKLOAD, "web"), may_start=False)
+    clashing = WorkloadInfo(name="clashing", ports=(Port(80),), rules=(beside,))
+    daemon = WorkloadInfo(name="daemon", mode=Mode.DAEMON)
+    outcomes = plan(Problem(nodes(1, 1, 1), (web, clashing, daemon))).outcomes
+    assert [(each.unplaced, each.proven) for each in outcomes] == [(0, True), (1, True), (0, True)]
+
+
+@needs_solver
+def test_wishes_are_repaired_where_the_solver_cannot_take_the_whole_problem(monkeypatch):
+    def cost_with(*improvers):
+        monkeypatch.setattr(planning, "IMPROVERS", improvers)
+        result = plan(problem, time_limit=600)
+        verify(problem, result)
+        assert not any(outcome.unplaced for outcome in result.outcomes)
+        return sum(outcome.cost for outcome in result.outcomes)
+
+    # On the favourite node, the heaviest wish is worth less than two others that fit together.
+    def wishing(name, cpus, weight):
+        return replace(sized(name, cpus), rules=(On(equals(keys.NODE_NAME, "n0"), weight),))
+
+    small = [wishing(f"s{i}", cpus, 4) for i, cpus in enumerate((2, 3, 5))]
+    work = (wishing("large", 9, 10), wishing("middle", 8, 9), *small)
+    problem = Problem(nodes(*[10] * 200), work)
+    assert (cost_with(), cost_with(local.meet_soft_rules)) == (21, 18)
