@@ -10,6 +10,7 @@ import pytest
 
 from tests.labs import DockerLab, KubeLab, LabUnavailable, install_compose
 from tests.labs.compose import install_compose_1
+from tests.labs.kubelets import LACKS_CGROUP_V1
 from tests.labs.postgres import PostgresLab
 
 LAB_FIXTURES = {
@@ -20,7 +21,12 @@ LAB_FIXTURES = {
     "postgres_lab",
     "docker_lab",
 }
-FEW_LONG_TESTS = ("test_soak.py", "test_elections.py")
+FEW_LONG_TESTS = (
+    "test_soak.py",
+    "test_elections.py",
+    "test_on_kubelets.py",
+    "test_edits_on_kubernetes.py",
+)
 DEFAULT_NODES = ("pi", "jetson-nano", "nuc")
 
 
@@ -136,7 +142,8 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
 
 
 def _refuse_skip_in_ci(report: pytest.TestReport | pytest.CollectReport):
-    if report.skipped and os.environ.get("CI") == "true":
+    may_skip = LACKS_CGROUP_V1 in str(report.longrepr)  # A machine can't be given that.
+    if report.skipped and os.environ.get("CI") == "true" and not may_skip:
         report.outcome = "failed"
         report.longrepr = f"CI runs every test, but this one was skipped: {report.longrepr}"
     return report

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from roost.model import InputError
-from roost.model.rollout import Pace, Quota
+from roost.model.rollout import Pace, Portion
 from tests.analysis.rollouts import (
     NODES,
     PORT,
@@ -42,7 +42,7 @@ def in_stack(folder, deploy, order="start-first", nodes=2, parallelism=1, **serv
     ("replicas", "limits"), [(1, (1, 0)), (3, (1, 0)), (4, (1, 1)), (5, (2, 1)), (10, (3, 2))]
 )
 def test_a_quarter_rounds_up_to_surge_and_down_to_be_missing(replicas, limits):
-    assert Pace(Quota(25, True), Quota(25, True, rounds_up=False)).of(replicas) == limits
+    assert Pace(Portion(25, True), Portion(25, True, rounds_up=False)).of(replicas) == limits
 
 
 def test_one_on_each_node_jams_the_default_update(tmp_path):

@@ -77,7 +77,7 @@ class Chart:
 
 
 def pod_spec(manifest):
-    for key in pod_spec_path(manifest["kind"]):
+    for key in pod_spec_path(manifest):
         manifest = manifest[key]
     return manifest
 

@@ -232,6 +232,43 @@ def swarm_dump(tmp_path):
     return Cluster.load(saved(tmp_path, [*nodes, sample.service("db"), *tasks]))
 
 
+def test_nodes_can_join_a_cluster():
+    web, small = (
+        Workload("web", image="i", replicas=2, cpu=1),
+        Cluster.of([{"name": "a", "cpus": 1}]),
+    )
+    today = roost.plan([web], small)
+    assert today.unplaced() == 1
+    grown = today.cluster.with_nodes([{"name": "b", "cpus": 1}])
+    assert roost.plan([web], grown).nodes(web) == {"a": 1, "b": 1}
+    with pytest.raises(ValueError, match="listed twice"):
+        small.with_nodes([{"name": "a"}])
+
+
+def test_an_autoscaled_workload_has_no_count_of_its_own():
+    web = Workload("web", image="i", replicas=None)
+    assert "replicas" not in roost.to_kubernetes([web])[0]["spec"]
+    spec = {"scaleTargetRef": {"name": "web"}, "minReplicas": 2, "maxReplicas": 5}
+    kind = {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler"}
+    both = [web, roost.Manifests.of([{**kind, "metadata": {"name": "web"}, "spec": spec}])]
+    cluster = Cluster.of([{"name": "a"}])
+    assert [roost.plan(both, cluster, at=at).nodes(web)["a"] for at in (None, "max")] == [2, 5]
+
+
+def test_verbs_work_on_any_loaded_kind_with_a_pod_template():
+    template = {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "c"}]}}
+    kind = {"apiVersion": "example.com/v1", "kind": "Server", "metadata": {"name": "s"}}
+    loaded = roost.Manifests.of([{**kind, "spec": {"replicas": 2, "podTemplate": template}}])
+    loaded["s"].assign(Node.named("b"))
+    assert roost.plan(loaded, Cluster.of([{"name": "a"}, {"name": "b"}])).nodes("s") == {"b": 2}
+    assert "affinity" in roost.to_kubernetes(loaded)[0]["spec"]["podTemplate"]["spec"]
+
+
+def test_a_memory_of_a_few_bytes_is_refused():
+    with pytest.raises(ValueError, match="that many bytes"):
+        Workload("web", image="i", memory=512)
+
+
 def test_on_a_swarm_topologies_are_its_own(swarm_dump):
     assert swarm_dump.domains(Topology.ZONE) == ("east", "west")
     assert swarm_dump.without(Node.labeled({Topology.ZONE.key: "east"})).nodes == ("c",)

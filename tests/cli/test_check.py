@@ -10,7 +10,6 @@ import roost as api
 from roost import engine
 from roost.analysis.check.end_state import settled, without
 from roost.analysis.check.losses import loss_findings
-from roost.formats.sources import STDIN
 from roost.model import NODE, Mode, Origin, Strategy
 from roost.model.findings import CheckResult
 from roost.report.sarif import findings_sarif
@@ -194,7 +193,7 @@ def test_losses_agree_with_planning_each_afresh():
         plans = (engine.plan(without(after, [node])) for node in range(len(after.nodes)))
         expected = any(outcome.unplaced for each in plans for outcome in each.outcomes)
         found = list(loss_findings(problem, plan, [NODE], Strategy.SPREAD, 10))
-        assert bool(found) == expected, seed
+        assert any(each.code == "domain-loss" for each in found) == expected, seed
         stranded += expected
     assert stranded
 
@@ -295,12 +294,11 @@ def test_a_taint_shows_an_autoscaler_that_runs_elsewhere(check):
     assert unplaceable(check(text, nodes))["severity"] == "warning"
 
 
-def test_sarif_gives_standard_input_no_path():
-    finding = CheckResult(
-        "unplaceable", "error", "web", Origin("cpus: 9", STDIN, 3), "no room", "add"
-    )
+def test_sarif_names_a_place_even_for_a_live_cluster():
+    finding = CheckResult("unplaceable", "error", "web", Origin("cpus: 9"), "no room", "add")
     (result,) = json.loads(findings_sarif([finding], "1"))["runs"][0]["results"]
-    assert result["locations"] == [{"logicalLocations": [{"fullyQualifiedName": "web"}]}]
+    place = {"artifactLocation": {"uri": "cluster"}, "region": {"startLine": 1}}
+    assert result["locations"][0]["physicalLocation"] == place
 
 
 def test_local_data_that_a_service_can_leave(check):

@@ -101,7 +101,7 @@ def test_whatever_part_of_the_lanes_has_started_each_replica_was_admitted():
     assert staged > len(SEEDS) / 50
 
 
-def test_the_victims_are_as_few_and_as_lowly_as_brute_force_finds():
+def test_the_victims_are_as_lowly_and_as_few_as_brute_force_finds():
     compared = 0
     for seed in range(len(SEEDS) * 4):
         problem = growing(seed, nodes=3, workloads=5, replicas=3)
@@ -118,7 +118,7 @@ def test_the_victims_are_as_few_and_as_lowly_as_brute_force_finds():
         residents = defaultdict(dict, live.occupancy.residents)
 
         def harm(victims, problem=problem):
-            return len(victims), max(problem.workloads[w].priority for w, _ in victims)
+            return max(problem.workloads[w].priority for w, _ in victims), len(victims)
 
         ways = [
             victims
@@ -129,7 +129,9 @@ def test_the_victims_are_as_few_and_as_lowly_as_brute_force_finds():
             if sum(w % 2 for w, _ in victims) <= seed % 3
             and naive.admits(without(naive.start, victims), 0, n)
         ]
-        found = Preemption(live, 0, residents.__getitem__, budgets).find(float("inf"))
+        live.flush()
+        search = Preemption(live, live.by_key.__getitem__, 0, residents.__getitem__, budgets)
+        found = search.find(float("inf"))
         assert bool(found) == bool(ways), seed
         if found:
             victims = tuple((w, int(found[0][1:])) for w in sorted(found[1].elements()))

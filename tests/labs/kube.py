@@ -98,8 +98,8 @@ class KubeLab:
         path.write_text(json.dumps(config, indent=1))
         return path
 
-    def start_controllers(self) -> None:
-        run(SCRIPT, "controllers", self.folder)
+    def start_controllers(self, *more: str) -> None:
+        run(SCRIPT, "controllers", self.folder, ",".join(more))
 
     def start_scheduler(self, settings: Object | None = None) -> None:
         """The stock kube-scheduler; `settings` are fields of a KubeSchedulerConfiguration."""

@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 
 from roost.model import patterns
-from roost.model.patterns import MAX_MATCHED_LENGTH, PatternPastLimit, compile_regex
+from roost.model.patterns import PatternPastLimit, compile_regex
 
 
 @pytest.fixture(autouse=True, params=["re2", "a board"])
@@ -67,12 +67,12 @@ def test_the_meaning_is_re2s_wherever_it_is_read(has_re2, pattern, text, expecte
 )
 def test_a_pattern_on_which_backtracking_would_never_end(has_re2, pattern):
     pattern = pattern if has_re2 else "^" + ".*a" * len(pattern[:300]) + "b"
-    assert not matches(pattern, "a" * MAX_MATCHED_LENGTH)
-    assert matches(pattern, "a" * (MAX_MATCHED_LENGTH - 1) + "b")
+    assert not matches(pattern, "a" * 5000)
+    assert matches(pattern, "a" * 5000 + "b")
 
 
-def test_a_longer_text_has_no_match():
-    assert not matches("a", "a" * (MAX_MATCHED_LENGTH + 1))
+def test_a_long_text_is_matched_like_any_other():
+    assert matches("pci.*x", "a" * 100_000 + "pci x")
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,9 @@ def test_a_gateway(swarm):
 
 
 def test_a_kubernetes_cluster(kube_lab):
-    for each in yaml.safe_load_all((Path(__file__).parents[1] / "clients/kube/cluster.yaml").read_text()):
+    for each in yaml.safe_load_all(
+        (Path(__file__).parents[1] / "clients/kube/cluster.yaml").read_text()
+    ):
         kube_lab.api.create(each)
     command = [*ROOST, "snapshot", "--kubeconfig", kube_lab.kubeconfig]
     printed = subprocess.run(command, capture_output=True, check=True).stdout

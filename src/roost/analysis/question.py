@@ -4,6 +4,7 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
+from roost.analysis.schedules import by_time_of_week
 from roost.formats.reading import collector_paused
 from roost.model import PlanResult, Problem, RebalanceResult, Strategy
 
@@ -19,17 +20,20 @@ class Question:
         self._stage, self._since = "", 0.0
 
     def plan(self, problem: Problem, *, with_fixes: bool = False) -> PlanResult:
+        started = time.monotonic()
+        return by_time_of_week(problem, lambda each: self._plan(each, started, with_fixes))
+
+    def _plan(self, problem: Problem, started: float, with_fixes: bool) -> PlanResult:
         from roost import engine
 
         def advance(done: int, total: int) -> None:
             self.doing = f"Placing: {done:,} of {total:,}"
 
-        started = time.monotonic()
         with self.stage("solve", "Placing"):
             found = engine.plan(
                 problem,
                 self.strategy,
-                time_limit=self.time_limit,
+                time_limit=max(self.time_limit + started - time.monotonic(), 0),
                 on_progress=advance,
                 on_verify=lambda: self._begin("verify", "Verifying the plan"),
             )

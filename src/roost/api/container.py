@@ -48,7 +48,7 @@ class HostPort:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Template:
+class ContainerTemplate:
     image: str
     command: tuple[str, ...]
     env: Mapping[str, str]
@@ -63,7 +63,7 @@ class Template:
     scheduler: str | None
 
 
-def template_of(options: Options) -> Template:
+def template_of(options: Options) -> ContainerTemplate:
     if unknown := sorted(options.keys() - Options.__annotations__.keys()):
         known = ", ".join(Options.__annotations__)
         raise TypeError(f"Unexpected keyword {unknown[0]!r}. Every workload takes {known}.")
@@ -84,7 +84,7 @@ def template_of(options: Options) -> Template:
     # As in Kubernetes, a limit that has no request is booked whole.
     requests = limits | _requests(options)
     _check_amounts(requests, limits)
-    return Template(
+    return ContainerTemplate(
         image=image,
         command=tuple(checks.instance(word, str, "Each word of command") for word in command),
         env={
@@ -188,6 +188,8 @@ def _quantity(amount: object, resource: str) -> str:
         is_whole = unit != "m" and (number % 1 == 0 or (bool(unit) and "/" not in resource))
     if not is_whole:
         raise ValueError(f"{resource} can't be {amount!r}; write it like {example}.")
+    if resource in ("memory", "ephemeral-storage") and not unit and number < 100_000:
+        raise ValueError(f"{resource}={amount!r} is that many bytes; write it like {example}.")
     return written
 
 

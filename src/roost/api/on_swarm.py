@@ -47,7 +47,12 @@ def as_service(workload: model.WorkloadInfo) -> model.WorkloadInfo:
     """`workload` was read as Kubernetes would read it."""
     mode = model.Mode.GLOBAL if workload.mode is model.Mode.DAEMON else workload.mode
     return replace(
-        workload, mode=mode, ignores_pause=False, rules=tuple(map(_rule, workload.rules))
+        workload,
+        mode=mode,
+        ignores_pause=False,
+        template=model.Template.IN_PLACE,
+        preempts=model.Preempts.NEVER,
+        rules=tuple(map(_rule, workload.rules)),
     )
 
 

@@ -27,7 +27,7 @@ class Written(Placeable):
         self._template = template_of(options)
         if OWN_LABEL in self._template.labels:
             raise ValueError(f"roost sets the label {OWN_LABEL} itself, to the workload's name.")
-        self._replicas = 1
+        self._replicas: int | None = 1
         self._update: Rolling | Recreate | None = None
         self._completions: int | None = None
         self._schedule: str | None = None
@@ -35,12 +35,14 @@ class Written(Placeable):
 
 class _Counted(Written, Spreadable):
     @property
-    def replicas(self) -> int:
+    def replicas(self) -> int | None:
+        """`None` leaves the count to an autoscaler, or to what runs."""
         return self._replicas
 
     @replicas.setter
-    def replicas(self, count: int) -> None:
-        self._replicas = checks.whole(count, "replicas", 0, _MOST_REPLICAS)
+    def replicas(self, count: int | None) -> None:
+        is_unsaid = count is None and self.kind in ("Deployment", "StatefulSet")
+        self._replicas = None if is_unsaid else checks.whole(count, "replicas", 0, _MOST_REPLICAS)
 
 
 class Workload(_Counted):
@@ -50,7 +52,7 @@ class Workload(_Counted):
         self,
         name: str,
         *,
-        replicas: int = 1,
+        replicas: int | None = 1,
         update: Rolling | Recreate | None = None,
         **options: Unpack[Options],
     ) -> None:
@@ -64,7 +66,7 @@ class Workload(_Counted):
 class StatefulSet(_Counted):
     """Its replicas are replaced one at a time, each under its own name."""
 
-    def __init__(self, name: str, *, replicas: int = 1, **options: Unpack[Options]) -> None:
+    def __init__(self, name: str, *, replicas: int | None = 1, **options: Unpack[Options]) -> None:
         super().__init__("StatefulSet", name, options)
         self.replicas = replicas
 

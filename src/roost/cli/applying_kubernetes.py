@@ -1,9 +1,11 @@
 """`roost rebalance --apply` on Kubernetes: shows the moves, asks, and makes them."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from roost import engine
 from roost.backends.kubernetes.rebalancer.applying import PlannedMove, Settings, carry_out, move_of
+from roost.backends.kubernetes.rebalancer.detaching import detached_pods, reattach
 from roost.backends.kubernetes.rebalancer.evicting import Stopped
 from roost.backends.kubernetes.rebalancer.snapshot import read_snapshot
 from roost.cli.exits import ExitCode, Failure
@@ -27,6 +29,14 @@ def apply_to_kubernetes(
     timeout: float,
 ) -> None:
     settings = Settings(Strategy(inputs.strategy), inputs.time_limit, timeout)
+    for pod in run_with_kube(access, detached_pods):
+        if inputs.namespace in (None, pod.metadata.namespace):
+            name = f"{pod.metadata.namespace}/{pod.metadata.name}"
+            insist_on_yes(
+                f"A move of {name} is unfinished. Give it back to its ReplicaSet?", yes=yes
+            )
+            run_with_kube(access, partial(reattach, pod=pod))
+            remark(f"Gave {name} back to its ReplicaSet.")
     problem = run_with_kube(access, read_snapshot).problem
     found = engine.rebalance(
         problem,

@@ -73,11 +73,11 @@ def command(
         write_bytes([html.encode()])
     else:
         page = page_for(sys.stdout, complete=inputs.complete)
-        write_findings(page, plan, findings)
+        write_findings(page, rest, plan, findings)
         write_page(page)
     if any(each.severity in ("error", fail_on) for each in findings):
         if inputs.output != "table":  # Or a CI log would show a failure with no reason.
             page = page_for(sys.stderr, complete=inputs.complete)
-            write_findings(page, plan, findings)
+            write_findings(page, rest, plan, findings)
             sys.stderr.write(page.take())
         raise click.exceptions.Exit(ExitCode.LEFT_OUT)

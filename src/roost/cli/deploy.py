@@ -197,8 +197,14 @@ def _show(proposal: "Proposal", shared: "SharedState", *, with_plan: bool) -> No
 
 
 def _refuse_if_impossible(proposal: "Proposal", *, force: bool) -> None:
+    from roost.inputs.admission import with_port_clashes
     from roost.model.wording import some_of
 
+    for workload in with_port_clashes(proposal.problem.workloads):
+        if workload.given and (clash := workload.refusal):
+            where = clash.origin.place or "roost"
+            said = f"{where}: nothing was deployed, since {workload.name} would be refused"
+            raise Failure(ExitCode.LEFT_OUT, f"{said}: {clash.why}. Fix: {clash.fix}.")
     if proposal.impossible and not force:
         raise Failure(
             ExitCode.LEFT_OUT,

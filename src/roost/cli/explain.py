@@ -41,7 +41,7 @@ def command(inputs: Inputs, workloads: tuple[str, ...], alone: bool) -> None:
     from roost.report.changes import trouble_rank
     from roost.report.explain_table import write_explanation
 
-    planning = Planning(inputs)
+    planning = Planning(inputs, "now" if alone else "applied")
     loaded = planning.load()
     problem = loaded.problem
     subjects = Subjects(loaded, workloads, has_what_ifs=bool(inputs.files or inputs.scale or alone))

@@ -29,6 +29,7 @@ class Inputs:
     time_limit: float
     output: str
     complete: bool
+    at: str | None = None
     host: str | None = None
     docker_context: str | None = None
     kubeconfig: str | None = None
@@ -94,6 +95,11 @@ def with_inputs(*more_forms: str) -> options.Decorator:
         ),
         click.option(
             "--down", multiple=True, metavar="NODE", help="What if this node were down? Repeatable."
+        ),
+        click.option(
+            "--at",
+            type=click.Choice(["max"]),
+            help="What if every autoscaled workload were at its maximum?",
         ),
         options.strategy,
         options.seconds("--time-limit", 10, "How long to search for a better plan."),

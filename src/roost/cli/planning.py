@@ -13,7 +13,7 @@ from roost.analysis.question import Question
 from roost.cli.exits import ended_at_once_by_interrupt
 from roost.cli.inputs import Inputs
 from roost.cli.terminal import Progress, warn_of
-from roost.formats.reading import ReadOptions
+from roost.formats.reading import Horizon, ReadOptions
 from roost.inputs.load import LoadedProblem, load
 from roost.model import Problem, Strategy
 
@@ -21,9 +21,10 @@ from roost.model import Problem, Strategy
 class Planning(Question):
     """One command's run."""
 
-    def __init__(self, inputs: Inputs) -> None:
+    def __init__(self, inputs: Inputs, horizon: Horizon = "applied") -> None:
         super().__init__(Strategy(inputs.strategy), inputs.time_limit)
         self.inputs = inputs
+        self._horizon: Horizon = horizon
 
     def read(self, *, to_check: bool = False) -> Problem:
         """With `to_check`, the caller shows the warnings, since some become findings."""
@@ -45,7 +46,9 @@ class Planning(Question):
             profiles=inputs.profiles,
             env_files=inputs.env_files,
             environ=dict(os.environ),
-            reports_misplaced_keys=to_check,
+            at_max=inputs.at == "max",
+            horizon=self._horizon,
+            to_check=to_check,
         )
         with self.stage("read", "Reading"):
             loaded = load(inputs.files, inputs.clusters, options, inputs.down, live)

@@ -49,6 +49,7 @@ def command(
             "--cluster": inputs.clusters,
             "--scale": inputs.scale,
             "--down": inputs.down,
+            "--at": inputs.at,
         }
         if flags := [flag for flag, value in what_ifs.items() if value]:
             raise click.UsageError(
@@ -86,7 +87,7 @@ def _show(inputs: Inputs, only: tuple[str, ...], max_moves: int | None) -> None:
     from roost.inputs.names import movable
     from roost.report.changes import outcomes_to_show
 
-    planning = Planning(inputs)
+    planning = Planning(inputs, "running")
     problem = planning.read()
     chosen = movable(problem, only)
     found = planning.rebalance(problem, chosen, max_moves)

@@ -15,6 +15,7 @@ from roost.engine.state.workloads import CompiledWorkload, Group
 from roost.model import Mode, Strategy
 
 SOFT_UNIT = 2.0**-40  # Every price is a whole number of these, so that sums are exact.
+ZONE_PAIR = 256  # What two replicas in one zone add to the shape, where two on one node add 1.
 MOST_NODES_TO_EVEN_OUT = 12
 
 
@@ -38,7 +39,7 @@ class Score(NamedTuple):
     soft: int
     """The price of the soft rules' misses, in `SOFT_UNIT`s."""
     shape: int
-    """Under `spread`, the pairs of a workload's replicas on one node. Under `pack`, used nodes."""
+    """Under `spread`, a workload's pairs in one zone and on one node. Under `pack`, used nodes."""
     loads: tuple[float, ...]
     """Under `spread`, in a cluster small enough to even out exactly: from the highest."""
 
@@ -98,6 +99,7 @@ class Scorer:
         self._lacking: dict[CompiledWorkload, int] = {}
         self._lacking_by_priority = dict.fromkeys(self.priorities, 0)
         self._pairs: dict[Tally, int] = {}
+        self._zone_pairs: dict[Tally, int] = {}
         self._broken = self._placed = self._soft = self._all_pairs = 0
         bookings.clear()
         self._with_hard = with_hard
@@ -228,6 +230,11 @@ class Scorer:
         if not self.packs and tally.total > len(tally.by_node):
             self._pairs[tally] = sum([n * (n - 1) // 2 for n in tally.by_node.values()])
             self._all_pairs += self._pairs[tally]
+        self._all_pairs -= self._zone_pairs.pop(tally, 0)
+        if not self.packs and tally.total > 1 and (zones := self.state.zones_of(entry.workload)):
+            counts = tally.per_domain(zones).tolist()
+            self._zone_pairs[tally] = ZONE_PAIR * sum([n * (n - 1) // 2 for n in counts])
+            self._all_pairs += self._zone_pairs[tally]
 
     def _shape(self) -> int:
         occupants = self.state.capacity.occupants

@@ -7,10 +7,16 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
-from roost.model import NodeInfo, RuleReason, WorkloadInfo
+from roost.model import Budget, NodeInfo, RuleReason, WorkloadInfo
+from roost.model.admission import Supply
 
 if TYPE_CHECKING:
     from roost.formats.kubernetes.pod_index import PodIndex
+
+
+Horizon = Literal["now", "running", "applied"]
+"""The cluster as a scheduler sees it now; with what runs on dead nodes lost; or also with the
+files applied, so that edited replicas are replaced and refused ones are never made."""
 
 
 class ReadOptions(Struct, frozen=True, kw_only=True):
@@ -25,8 +31,11 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     env_files: tuple[str, ...] = ()
     environ: Mapping[str, str] = {}
     """The variables that Compose files may use. Readers never look at the process's own."""
-    reports_misplaced_keys: bool = False
-    """Whether a Compose key that Docker refuses is a warning, so that all of them can be told."""
+    at_max: bool = False
+    """Whether autoscaled workloads are at their maximum."""
+    horizon: Horizon = "applied"
+    to_check: bool = False
+    """Whether to tell all that is amiss: a Compose key that Docker refuses is then a warning."""
 
 
 class Reading(Struct, kw_only=True):
@@ -40,6 +49,9 @@ class Reading(Struct, kw_only=True):
     notes: list[str] = []
     stack: str | None = None
     """The stack or project that Compose files were read as."""
+    budgets: list[Budget] = []
+    supplies: dict[str, list[Supply]] = {}
+    """By resource."""
     pods: "PodIndex | None" = None
 
 

@@ -21,7 +21,13 @@ from roost.model import (
 )
 
 _NETWORK_FILESYSTEMS = ("nfs", "cifs", "smb", "ceph", "glusterfs", "lustre")
-_DOCKER_SOCKETS = ("docker.sock", "docker_engine")
+# Devices, sockets, and the files by which every host describes itself.
+_NOT_DATA = re.compile(
+    r"(?!.*/\.\./|/run/(media|desktop|mount)/)(/(dev|proc|sys|run|var/run|lib/modules|usr/lib/modules|tmp/\.X11-unix"
+    r"|usr/share/(zoneinfo|ca-certificates|fonts)|etc/ssl/certs)(/.*)?"
+    r"|/etc/(localtime|timezone|hosts|hostname|resolv\.conf|machine-id|os-release|passwd|group)"
+    r"|.*(\.sock|\.socket|docker_engine))"
+)
 _ONE_FOR_EACH_TASK = re.compile(r"\{\{[^}]*\.Task\.(ID|Name)\b")
 
 
@@ -40,7 +46,7 @@ class Mounted(NamedTuple):
 
 def storage_kind(kind: str, source: str, read_only: bool, driver: str, filesystem: str) -> Storage:
     if kind == "bind":
-        return Storage.NONE if read_only or source.endswith(_DOCKER_SOCKETS) else Storage.LOCAL
+        return Storage.NONE if read_only or _NOT_DATA.fullmatch(source) else Storage.LOCAL
     if kind != "volume":
         return Storage.SHARED if kind == "cluster" else Storage.NONE
     # Plugins such as local-persist keep their data on the node too.

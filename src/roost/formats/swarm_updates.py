@@ -2,7 +2,7 @@
 
 from roost.formats.rules import RuleSet
 from roost.model import NODE, Apart, Origin, Predicate
-from roost.model.rollout import Pace, PaceFix, Quota, Rollout
+from roost.model.rollout import Pace, PaceFix, Portion, Rollout
 
 
 def swarm_rollout(
@@ -14,11 +14,11 @@ def swarm_rollout(
     *,
     is_global: bool,
 ) -> Rollout:
-    at_once = Quota(parallelism) if parallelism > 0 else Quota(100, is_percent=True)
-    stop_first = Pace(Quota(0), at_once)
+    at_once = Portion(parallelism) if parallelism > 0 else Portion(100, is_percent=True)
+    stop_first = Pace(Portion(0), at_once)
     starts_first = order == "start-first"
     return Rollout(
-        pace=Pace(at_once, Quota(0)) if starts_first else stop_first,
+        pace=Pace(at_once, Portion(0)) if starts_first else stop_first,
         tied_to_node=is_global,
         # Of the rules between tasks, Swarm keeps only a cap for each node, whoever wrote it.
         heeded=tuple(

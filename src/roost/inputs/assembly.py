@@ -1,5 +1,6 @@
 """Puts what the readers found together as one `Problem`, for commands and the Python API alike."""
 
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import groupby
 
@@ -7,14 +8,28 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from roost.formats.cluster_file import Running
-from roost.formats.reading import Reading
+from roost.formats.reading import Horizon, Reading
 from roost.formats.suggest import did_you_mean
 from roost.inputs import reconcile
+from roost.inputs.admission import admitted
+from roost.inputs.edits import with_edits
 from roost.inputs.recognise import SortedFiles
 from roost.inputs.volume_homes import with_homes
-from roost.model import NodeInfo, Problem, RuleReason, WorkloadInfo, keys
+from roost.model import (
+    NodeInfo,
+    OneOf,
+    Problem,
+    RuleReason,
+    TaintEffect,
+    Value,
+    WorkloadInfo,
+    holds,
+    keys,
+)
+from roost.model.admission import Supply
 from roost.model.findings import MATCHES_NOTHING
 
+_OUTAGES = ("node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready")
 _PREFIXES = (keys.NODE_LABEL, keys.ENGINE_LABEL)
 
 
@@ -32,7 +47,12 @@ class Parts(Struct, frozen=True, kw_only=True):
     """All that runs after an earlier plan, in place of what the other parts say runs."""
 
 
-def assemble(parts: Parts, down: Sequence[str] = (), scale: Mapping[str, int] = {}) -> Problem:
+def assemble(
+    parts: Parts,
+    down: Sequence[str] = (),
+    scale: Mapping[str, int] = {},
+    horizon: Horizon = "applied",
+) -> Problem:
     nodes, kubernetes, files = dict(parts.nodes), parts.kubernetes, parts.files
     readings = parts.services, parts.docker, kubernetes
     warnings = [*files.warnings, *(each for part in readings for each in part.warnings)]
@@ -50,7 +70,8 @@ def assemble(parts: Parts, down: Sequence[str] = (), scale: Mapping[str, int] = 
 
         notes = tuple(note for note in notes if note != NEEDS_GATEWAY)
         workloads = share_slots(nodes, workloads)
-    reconcile.take_down(nodes, down)
+    _add_supplies(nodes, kubernetes.supplies)
+    reconcile.take_down(nodes, [*down, *(() if horizon == "now" else _dead(nodes.values()))])
     warnings += reconcile.forget_unknown_nodes(workloads, nodes)
     uncounted = parts.services.uncounted | kubernetes.uncounted
     if parts.earlier is None:
@@ -62,11 +83,44 @@ def assemble(parts: Parts, down: Sequence[str] = (), scale: Mapping[str, int] = 
     reconcile.check_replicas_in_all(workloads, len(nodes))
     workloads = with_homes(nodes.values(), workloads)
     warnings += unknown_topologies(workloads, nodes.values())
+    if horizon == "applied":
+        workloads = admitted(with_edits(workloads, nodes), nodes.values())
     if files.docker_dumps:
         from roost.formats.docker_json.snapshot import withheld_labels
 
         warnings += withheld_labels(files.docker_dumps, workloads)
-    return Problem(tuple(nodes.values()), tuple(workloads), tuple(warnings), notes)
+    return Problem(
+        tuple(nodes.values()), tuple(workloads), tuple(warnings), notes, kubernetes.budgets
+    )
+
+
+def _dead(nodes: Iterable[NodeInfo]) -> list[str]:
+    """Kubernetes evicts their pods within minutes."""
+    return [
+        node.name
+        for node in nodes
+        for taint in node.taints
+        if taint.key in _OUTAGES and taint.effect is TaintEffect.NO_EXECUTE
+    ]
+
+
+def _add_supplies(nodes: dict[str, NodeInfo], supplies: Mapping[str, Sequence[Supply]]) -> None:
+    """What a node reports itself stands."""
+    by_value: dict[tuple[str, Value], list[str]] = defaultdict(list)
+    for node in nodes.values() if supplies else ():
+        for attribute in node.attributes.items():
+            by_value[attribute].append(node.name)
+    for resource, each in supplies.items():
+        amounts: Counter[str] = Counter()
+        for supply in each:
+            if isinstance(test := supply.nodes, OneOf):
+                names = [name for value in test.values for name in by_value[test.key, value]]
+            else:
+                names = [node.name for node in nodes.values() if holds(test, node.attributes)]
+            amounts.update(dict.fromkeys(names, supply.amount))
+        for name, amount in amounts.items():
+            if not (capacity := nodes[name].capacity).get(resource):
+                nodes[name] = replace(nodes[name], capacity={**capacity, resource: amount})
 
 
 def _carried_over(
@@ -86,9 +140,9 @@ def _carried_over(
         if len(parts) > 1 and [new.replicas for new in parts] == [old.replicas for old in olds]:
             # Each member of a StatefulSet stays itself, and so stays with its volume.
             pairs = zip(parts, olds, strict=True)
-            placed += [replace(new, running=old.running) for new, old in pairs]
+            placed += [replace(new, running=old.running, earlier=(old,)) for new, old in pairs]
         else:
-            placed += [replace(new, running={}) for new in parts]
+            placed += [replace(new, running={}, earlier=tuple(olds)) for new in parts]
             to_share += [Running(name, *on, o.origin) for o in olds for on in o.running.items()]
     placed += others
     reconcile.add_running(placed, to_share, nodes, uncounted)

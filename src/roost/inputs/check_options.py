@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from roost.formats.suggest import did_you_mean
 from roost.inputs.names import WorkloadNames
 from roost.model import NODE, NOWHERE, InputError, Problem, TopologyKey, keys
-from roost.model.findings import CODES
+from roost.model.findings import CODES, NOT_CHECKED
 
 _PREFIXES = ("", keys.NODE_LABEL, keys.ENGINE_LABEL, f"{keys.NODE_LABEL}topology.kubernetes.io/")
 
@@ -28,13 +28,16 @@ def topologies_to_lose(words: Iterable[str], problem: Problem, flag: str) -> lis
 def findings_to_ignore(
     words: Iterable[str], problem: Problem, flag: str
 ) -> set[tuple[str, str | None]]:
-    """Each is a code, and a workload's name or `None` for all."""
+    """Each is a code, and a workload's name, a kind, or `None` for all."""
     names = WorkloadNames(problem.workloads)
-    found = set()
+    found: set[tuple[str, str | None]] = set()
     for word in words:
         code, colon, workload = word.partition(":")
         if code not in CODES:
             hint = did_you_mean(code, CODES) or f" The codes are {', '.join(CODES)}."
             raise InputError(NOWHERE, f"{flag} {word}: there is no code `{code}`.{hint}")
+        if code == NOT_CHECKED and colon and workload[:1].isupper():
+            found.add((code, workload))  # A kind, which no workload's name can be.
+            continue
         found.add((code, names.resolve(workload, NOWHERE, f"{flag} {word}") if colon else None))
     return found

@@ -11,6 +11,7 @@ from roost.formats.sources import STDIN
 from roost.inputs.assembly import Parts, assemble
 from roost.inputs.recognise import SortedFiles, sort_inputs
 from roost.model import InputError, NodeInfo, Origin, Problem
+from roost.model.findings import NOT_CHECKED
 
 if TYPE_CHECKING:
     from roost.formats.kubernetes.listed import Listed
@@ -53,7 +54,8 @@ def load(
         readings = compose, docker, kubernetes
         if not any(w.given and not w.terminating for part in readings for w in part.workloads):
             warnings = [*inputs.warnings, *(each for part in readings for each in part.warnings)]
-            raise _no_workload(files, clusters, [each.why for each in warnings if files][:2])
+            if not (options.to_check and any(each.code == NOT_CHECKED for each in warnings)):
+                raise _no_workload(files, clusters, [each.why for each in warnings if files][:2])
         nodes = nodes_by_name([*described.nodes, *docker.nodes, *kubernetes.nodes])
         if not nodes and listed:
             raise InputError(Origin(""), "This Kubernetes cluster has no node.")
@@ -72,7 +74,7 @@ def load(
             kubernetes=kubernetes,
             is_gateway=is_gateway,
         )
-        return LoadedProblem(assemble(parts, down, options.scale), kubernetes.pods)
+        return LoadedProblem(assemble(parts, down, options.scale, options.horizon), kubernetes.pods)
 
 
 def _all_given(reading: Reading) -> Reading:

@@ -35,6 +35,8 @@ def replace_namesakes(compose: Reading, running: Sequence[WorkloadInfo]) -> list
             continue
         new = workloads[indexes[old.name]]
         new = replace(new, running=dict(Counter(new.running) + Counter(old.running)))
+        if new.rollout:
+            new = replace(new, earlier=(*new.earlier, old))
         if old.name in compose.uncounted and old.mode is Mode.REPLICATED:
             counts[old.name] += old.replicas
             new = replace(new, replicas=counts[old.name])

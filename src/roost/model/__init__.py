@@ -43,6 +43,7 @@ from roost.model.predicates import (
 )
 from roost.model.results import (
     Change as Change,
+    Eviction as Eviction,
     Outcome as Outcome,
     PlanResult as PlanResult,
     RebalanceResult as RebalanceResult,
@@ -64,9 +65,11 @@ from roost.model.workload import (
     Mode as Mode,
     MovePolicy as MovePolicy,
     Port as Port,
+    Preempts as Preempts,
     Problem as Problem,
     Request as Request,
     Strategy as Strategy,
+    Template as Template,
     Volumes as Volumes,
     WorkloadInfo as WorkloadInfo,
 )

@@ -10,6 +10,7 @@ NODE_OS = "node.platform.os"
 NODE_ARCH = "node.platform.arch"  # As `uname -m` says it: x86_64, aarch64, armv7l.
 NODE_IMAGES = "node.images"  # Several values: each stored image's ID, `repo:tag` and `repo`.
 NODE_PLUGINS = "node.plugins"  # Several values, each `TYPE/NAME`. Absent when unknown.
+NODE_FEATURES = "node.features"  # Several values. Absent when unknown.
 NODE_LABEL = "node.labels."
 ENGINE_LABEL = "engine.labels."
 # Each of these has a value of its own on every node.
@@ -25,5 +26,6 @@ NODE_IDENTITIES = (
 WORKLOAD = "workload"  # `STACK/SERVICE` or `NAMESPACE/NAME`, however the workload is shown.
 NAMESPACE = "namespace"  # The namespace, stack or Compose project.
 CONTAINERS = "containers"  # Several values: the names and IDs that its containers go by.
+VOLUMES = "volumes"  # Several values: those that only one node can use at a time.
 LABEL = "labels."
 NAMESPACE_LABEL = "namespace.labels."

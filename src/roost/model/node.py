@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from roost.model.keys import NODE_IDENTITIES, NODE_IMAGES
 from roost.model.origin import NOWHERE, Origin
-from roost.model.predicates import Attributes
+from roost.model.predicates import Attributes, Compare
 
 CPU = "cpu"  # In billionths of a CPU.
 MEMORY = "memory"  # In bytes.
@@ -57,11 +57,14 @@ class Toleration(Struct, frozen=True, cache_hash=True):
     key: str | None = None
     value: str | None = None
     effect: TaintEffect | None = None
+    bound: Compare | None = None
+    """What the taint's value must be as a number."""
 
     def covers(self, taint: Taint) -> bool:
         return (
             self.key in (None, taint.key)
             and self.value in (None, taint.value)
+            and (self.bound is None or self.bound.accepts(taint.value))
             and self.effect in (None, taint.effect)
         )
 

@@ -48,6 +48,16 @@ class Origin:
         return f"Origin({self.text!r}, {self.file!r}, {self.line!r})"
 
 
+class RequestOrigin(Origin):
+    """The line that gives most of a request. With x there, the whole is `max(floor, rest + x)`."""
+
+    __slots__ = ("floor", "noun", "rest")
+
+    def __init__(self, place: Origin, noun: str, rest: int, floor: int) -> None:
+        super().__init__(place.text, place.file, place._line)
+        self.noun, self.rest, self.floor = noun, rest, floor
+
+
 NOWHERE = Origin("")
 
 

@@ -1,6 +1,6 @@
 """Globs and regular expressions from users. Nothing else may make a pattern of their text.
 
-No matcher here backtracks, and both a pattern and its text are bounded, so a match ends soon.
+No matcher here backtracks, and patterns are bounded, so a match takes time in step with its text.
 """
 
 import re
@@ -9,7 +9,6 @@ from functools import lru_cache
 from importlib.util import find_spec
 
 MAX_REGEX_LENGTH = 1000
-MAX_MATCHED_LENGTH = 1024  # Even RE2 takes time for each character, at each part of a pattern.
 MAX_RE2_INSTRUCTIONS = 10_000
 _RE2_BYTES = 1 << 19  # For each pattern in the cache.
 _GLOB = re.compile(r"(\^?)((?:\.\*|\\[!-/:-@[\]^`{-~]|[^\\^$*+?|()[\]{}])*+)(\$?)")
@@ -25,11 +24,10 @@ def has_re2() -> bool:
 
 @lru_cache(maxsize=1024)
 def compile_regex(pattern: str) -> Callable[[str], bool]:
-    """Whether a text has a match; one over `MAX_MATCHED_LENGTH` has none. Raises `ValueError`."""
+    """Whether a text has a match. Raises `ValueError`."""
     if len(pattern) > MAX_REGEX_LENGTH:
         raise PatternPastLimit(f"it is longer than {MAX_REGEX_LENGTH:,} characters")
-    search = _by_re2(pattern) if has_re2() else _as_glob(pattern)
-    return lambda text: len(text) <= MAX_MATCHED_LENGTH and search(text)
+    return _by_re2(pattern) if has_re2() else _as_glob(pattern)
 
 
 def _by_re2(pattern: str) -> Callable[[str], bool]:
@@ -62,7 +60,8 @@ def _as_glob(pattern: str) -> Callable[[str], bool]:
     # An atomic group takes the first place where its piece fits, and never tries another.
     middle = "".join(f"(?>.*?{piece})" for piece in rest[:-1])
     ending = "".join(f".*{piece}" for piece in rest[-1:]) + (r"\Z" if found[3] else "")
-    search = re.compile(found[1] + first + middle + ending).search
+    start = found[1] + first if found[1] or not rest else f"(?m:^)(?>.*?{first})"
+    search = re.compile(start + middle + ending).search
     return lambda text: search(text) is not None
 
 

@@ -162,3 +162,14 @@ def tests_in(predicate: Predicate) -> list[Test]:
     if isinstance(predicate, AllOf | AnyOf):
         return [test for part in predicate.parts for test in tests_in(part)]
     return tests_in(predicate.part) if isinstance(predicate, Not) else [predicate]
+
+
+def swapped(predicate: Predicate, was: Predicate, now: Predicate) -> Predicate:
+    """With one part, wherever it stands, in place of another."""
+    if predicate == was:
+        return now
+    if isinstance(predicate, Not):
+        return Not(swapped(predicate.part, was, now))
+    if isinstance(predicate, AllOf | AnyOf):
+        return type(predicate)(tuple(swapped(part, was, now) for part in predicate.parts))
+    return predicate

@@ -39,6 +39,16 @@ class Outcome(Struct, frozen=True, kw_only=True):
     broken: tuple[RuleReason, ...] = ()
     """Hard rules that replicas which already ran don't keep."""
     fixes: tuple[str, ...] = ()
+    replaced: int = 0
+    """How many of `before` are of an outdated revision."""
+
+
+class Eviction(Struct, frozen=True):
+    """One running replica is preempted for one of `beneficiary`. All three are indexes."""
+
+    workload: int
+    node: int
+    beneficiary: int
 
 
 class PlanResult(Struct, frozen=True, kw_only=True):
@@ -48,6 +58,8 @@ class PlanResult(Struct, frozen=True, kw_only=True):
     """One for each name among the workloads that are not terminating, in the problem's order."""
     removals: tuple[Step, ...] = ()
     additions: tuple[Step, ...] = ()
+    evictions: tuple[Eviction, ...] = ()
+    """Those of the removals that make room for a higher priority."""
     timed_out: bool = False
 
 

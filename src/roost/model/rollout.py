@@ -6,7 +6,7 @@ from roost.model.origin import NOWHERE, Origin
 from roost.model.rules import Rule
 
 
-class Quota(Struct, frozen=True):
+class Portion(Struct, frozen=True):
     """A number of replicas, or a percentage of them."""
 
     amount: int
@@ -22,8 +22,8 @@ class Quota(Struct, frozen=True):
 class Pace(Struct, frozen=True):
     """How many replicas may run above the wanted count, and how many may be missing from it."""
 
-    surge: Quota
-    unavailable: Quota
+    surge: Portion
+    unavailable: Portion
 
     def of(self, replicas: int) -> tuple[int, int]:
         """Both figures. Where both come to 0, one replica may be missing."""
@@ -38,7 +38,7 @@ class PaceFix(Struct, frozen=True):
     wording: str
 
 
-ONE_STOPS_FIRST = Pace(Quota(0), Quota(1))
+ONE_STOPS_FIRST = Pace(Portion(0), Portion(1))
 
 
 class Rollout(Struct, frozen=True, kw_only=True):
@@ -51,8 +51,6 @@ class Rollout(Struct, frozen=True, kw_only=True):
     """The attribute that tells revisions apart."""
     crowded_first: bool = False
     """Old replicas go first from the nodes that hold most replicas of either revision."""
-    preempts: bool = False
-    """A replacement may displace replicas of lower priority."""
     heeded: tuple[Rule, ...] | None = None
     """If given, the only rules between replicas that the orchestrator holds a replacement to."""
     origin: Origin = NOWHERE

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from roost.model import keys
+from roost.model.admission import SingleNodeVolume
 from roost.model.node import NodeInfo
 from roost.model.predicates import OneOf, equals
 from roost.model.rules import Apart, Near, On, Rule
@@ -19,6 +20,10 @@ _HEAVIEST = 100
 def is_data_rule(rule: Rule) -> bool:
     """Whether `held_to_data` made it."""
     return rule.origin.text.startswith(_WORDS)
+
+
+def one_node_rule(volume: SingleNodeVolume) -> Near:
+    return Near(equals(keys.VOLUMES, volume.name), origin=volume.origin)
 
 
 def suits_but_for_data(node: NodeInfo, workload: WorkloadInfo) -> bool:

@@ -27,7 +27,11 @@ def amount_of(resource: str, amount: int, *, exact: bool = False) -> str:
         return "unlimited"
     if resource == CPU:
         return f"{(Decimal(amount) / NANO).normalize():f} CPU"
-    if resource in (MEMORY, STORAGE) or resource.startswith("hugepages-"):
+    if (
+        resource in (MEMORY, STORAGE)
+        or resource.endswith("storage")
+        or resource.startswith("hugepages-")
+    ):
         for unit, size in () if exact else _BYTE_UNITS:
             if amount >= size:
                 return f"{round(amount / size, 2):g} {unit}"

@@ -5,12 +5,13 @@ from enum import Enum
 
 from msgspec import Struct
 
+from roost.model.admission import Autoscaling, Charge, Quorum, Refusal, SingleNodeVolume
 from roost.model.keys import NAMESPACE
 from roost.model.node import NodeInfo, Toleration
 from roost.model.origin import NOWHERE, Origin, RuleReason
 from roost.model.predicates import Attributes, Predicate, holds
-from roost.model.rollout import Rollout
-from roost.model.rules import On, Rule
+from roost.model.rollout import Portion, Rollout
+from roost.model.rules import On, Rule, TopologyKey
 from roost.model.wording import some_of
 
 MAX_REPLICAS = 10_000_000
@@ -54,6 +55,29 @@ class MovePolicy(Enum):
 class Strategy(Enum):
     SPREAD = "spread"
     PACK = "pack"
+
+
+class Template(Enum):
+    """What it means when a file differs from the replicas that run."""
+
+    IN_PLACE = "in place"
+    """Its rules apply to them at once. Only another size or an unsuitable node replaces one."""
+    APPROXIMATE = "approximate"
+    """An operator fills it in, so only a larger size or an unsuitable node shows an edit."""
+    EXACT = "exact"
+    """Any difference is an edit."""
+    EDITED = "edited"
+    """It differs from the template that they were made from, so all are replaced."""
+    APPLIED = "applied"
+    """They were made from it, so a difference came later, as by a resize, and stays."""
+
+
+class Preempts(Enum):
+    """Whether a replica with no room has those of lower priority evicted."""
+
+    NEVER = "never"
+    WITHIN_BUDGETS = "within budgets"
+    ALWAYS = "always"
 
 
 class Volumes(Struct, frozen=True, kw_only=True):
@@ -107,6 +131,12 @@ class WorkloadInfo(Struct, frozen=True, kw_only=True):
     tolerations: tuple[Toleration, ...] = ()
     ignores_pause: bool = False
     priority: int = 0
+    preempts: Preempts = Preempts.NEVER
+    quorum: Quorum | None = None
+    spreads_over: TopologyKey | None = None
+    """Where the rules leave a choice, `Strategy.SPREAD` evens it out over these before nodes."""
+    revision: str = ""
+    """The strategy spreads each revision by itself, since the others are about to go."""
     terminating: bool = False
     """On its way out: it holds what `running` says, is never placed, and is left out of results."""
     is_job: bool = False
@@ -122,6 +152,19 @@ class WorkloadInfo(Struct, frozen=True, kw_only=True):
     """Whether its orchestrator can move it in one step with those that it must be near."""
     rollout: Rollout | None = None
     """How its replicas are replaced by a new revision, if an orchestrator does that."""
+    earlier: "tuple[WorkloadInfo, ...]" = ()
+    """The replicas in `running` as they really are, where the rest is read from a file."""
+    template: Template = Template.IN_PLACE
+    is_outdated: bool = False
+    """It runs now, and a namesake is to take its place."""
+    refusal: Refusal | None = None
+    charges: tuple[Charge, ...] = ()
+    autoscaling: Autoscaling | None = None
+    single_node_volumes: tuple[SingleNodeVolume, ...] = ()
+    ingress_ports: tuple[Port, ...] = ()
+    """Those that it takes on every node of a Swarm."""
+    busy_minutes: int = 0
+    """For a job on a schedule, a bit for each minute of the week in which it may be running."""
     given: bool = True
     """Whether the user asked about it, or it only shares the cluster."""
     origin: Origin = NOWHERE
@@ -147,6 +190,18 @@ class Budget(Struct, frozen=True, cache_hash=True):
     namespace: str
     selector: Predicate
     allowed: int
+    needs: Portion | None = None
+    """How many must stay available."""
+    spares: Portion | None = None
+    """How many may be unavailable, if it says that instead."""
+    origin: Origin = NOWHERE
+    given: bool = False
+
+    def allowed_of(self, healthy: int) -> int:
+        """How many may be evicted when all are healthy."""
+        if self.spares is not None:
+            return min(self.spares.of(healthy), healthy)
+        return 0 if self.needs is None else max(healthy - self.needs.of(healthy), 0)
 
     def covers(self, workload: WorkloadInfo) -> bool:
         attributes = workload.attributes

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import msgspec
 
 from roost.model import Outcome, PlanResult, Problem, RebalanceResult, RuleReason, Verdict
-from roost.report.changes import why_each_stays
+from roost.report.changes import notes_of, why_each_stays
 
 PLAN_SCHEMA = "roost.plan/1"
 EXPLAIN_SCHEMA = "roost.explain/1"
@@ -24,7 +24,7 @@ def plan_json(
     *,
     with_order: bool = False,
 ) -> Iterator[bytes]:
-    rest = _ending(problem, plan.timed_out, seconds)
+    rest = _ending(problem, plan.timed_out, seconds) | {"notes": notes_of(problem, plan)}
     if with_order:
         rest["order"] = [
             {"workload": problem.workloads[step.workload].name, "node": problem.nodes[node].name}
@@ -122,6 +122,7 @@ def _outcome(outcome: Outcome) -> dict[str, object]:
         "wanted": outcome.wanted,
         "nodes": dict(outcome.nodes),
         "before": dict(outcome.before),
+        **({"replaced": outcome.replaced} if outcome.replaced else {}),
         "unplaced": outcome.unplaced,
         "proven": outcome.proven,
         "unmet": reasons_json(outcome.unmet),

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 
 from roost.model import Outcome, PlanResult, Problem, RebalanceResult
+from roost.model.wording import count_of, some_of
 
 
 def lost_replicas(problem: Problem) -> dict[str, Counter[str]]:
@@ -47,3 +48,16 @@ def trouble_rank(outcome: Outcome) -> tuple[bool, ...]:
     """A sort key that puts what needs attention first."""
     troubles = (outcome.unplaced, outcome.broken, outcome.unmet, outcome.nodes != outcome.before)
     return (not outcome.given, *(not trouble for trouble in troubles))
+
+
+def notes_of(problem: Problem, plan: PlanResult | RebalanceResult | None) -> list[str]:
+    """The readers' notes, and a sentence for each workload that preempts another."""
+    nodes: dict[tuple[str, str], list[str]] = {}
+    for each in plan.evictions if isinstance(plan, PlanResult) else ():
+        pair = problem.workloads[each.beneficiary].name, problem.workloads[each.workload].name
+        nodes.setdefault(pair, []).append(problem.nodes[each.node].name)
+    notes = list(problem.notes)
+    for (name, victim), on in nodes.items():
+        count, where = count_of(len(on), "replica"), some_of(list(dict.fromkeys(on)))
+        notes.append(f"{name} preempts {count} of {victim}, on {where}.")
+    return notes

@@ -3,12 +3,15 @@
 import json
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from roost.model import PlanResult, Problem, RuleReason
-from roost.model.findings import CheckResult
+from roost.model.findings import NOT_CHECKED, CheckResult
 from roost.model.wording import count_of
 from roost.report.as_json import reasons_json
+from roost.report.changes import notes_of
 from roost.report.page import Page, Style
-from roost.report.reasons import write_rule
+from roost.report.reasons import write_notes, write_rule
 
 CHECK_SCHEMA = "roost.check/1"
 MOST_FINDINGS = 50
@@ -29,13 +32,15 @@ def findings_json(problem: Problem, plan: PlanResult, findings: Sequence[CheckRe
             for each in findings
         ],
         "warnings": reasons_json(problem.warnings),
-        "notes": problem.notes,
+        "notes": notes_of(problem, plan),
         "timed_out": plan.timed_out,
     }
     return json.dumps(document, indent=1).encode() + b"\n"
 
 
-def write_findings(page: Page, plan: PlanResult, findings: Sequence[CheckResult]) -> None:
+def write_findings(
+    page: Page, problem: Problem, plan: PlanResult, findings: Sequence[CheckResult]
+) -> None:
     shown = page.limit(len(findings), MOST_FINDINGS)
     for finding in findings[:shown]:
         title = f"{finding.severity}: {finding.code}"
@@ -44,11 +49,15 @@ def write_findings(page: Page, plan: PlanResult, findings: Sequence[CheckResult]
         write_rule(page, finding.origin, 2)
         for sentence in sentences(finding):
             page.say(sentence, 2)
+    write_notes(page, notes_of(replace(problem, notes=()), plan))
     page.gap()
     errors = sum(each.severity == "error" for each in findings)
     counts = f"{count_of(errors, 'error')} and {count_of(len(findings) - errors, 'warning')}"
     checked = count_of(sum(each.given for each in plan.outcomes), "workload")
-    page.say(f"Checked {checked}: {counts if findings else 'nothing found'}.", style=Style.BOLD)
+    summary = f"Checked {checked}: {counts if findings else 'nothing found'}."
+    if skipped := sum(each.code == NOT_CHECKED for each in findings):
+        summary += f" {skipped:,} not checked."
+    page.say(summary, style=Style.BOLD)
     if plan.timed_out:
         page.say_timed_out("more places")
     page.say_if_shortened()

@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from roost.model import NodeState, Outcome, PlanResult, Problem, RuleReason
 from roost.model.wording import count_of
-from roost.report.changes import lost_replicas, trouble_rank
+from roost.report.changes import lost_replicas, notes_of, trouble_rank
 from roost.report.page import Page, Style, width_of, wrap
 from roost.report.reasons import counted_names, name_list, write_notes, write_reason
 
@@ -25,7 +27,8 @@ def write_plan(page: Page, problem: Problem, plan: PlanResult, outcomes: Sequenc
     outcomes = sorted(outcomes, key=trouble_rank)
     _write_rows(page, outcomes, lost)
     _write_changes(page, outcomes, lost)
-    write_troubles(page, problem, outcomes, "Already broken")
+    noted = replace(problem, notes=tuple(notes_of(problem, plan)))
+    write_troubles(page, noted, outcomes, "Already broken")
 
 
 def write_troubles(page: Page, problem: Problem, outcomes: Sequence[Outcome], broken: str) -> None:
@@ -100,6 +103,9 @@ def _row(page: Page, outcome: Outcome, lost: Mapping[str, int]) -> _Row:
     started, stopped = _difference(outcome)
     gone = stopped.total() + sum(lost.values())
     change = [f"+{started.total():,}"] * bool(started) + [f"-{gone:,}"] * bool(gone)
+    if outcome.replaced:
+        new = sum(outcome.nodes.values()) - sum(outcome.before.values()) + outcome.replaced
+        change = [f"+{new:,}"] * (new > 0) + [f"-{outcome.replaced + sum(lost.values()):,}"]
     if outcome.unplaced:
         status, style = "left out", Style.BAD
     elif outcome.broken:
@@ -184,11 +190,16 @@ def _section(page: Page, title: str, style: Style, members: Sequence[Outcome]) -
 
 def _write_changes(page: Page, outcomes: Sequence[Outcome], lost: dict[str, Counter[str]]) -> None:
     """For a new workload the table has said it all; for a running one, which nodes differ."""
-    changed = [o for o in outcomes if o.name in lost or (o.before and o.before != o.nodes)]
+    changed = [
+        o for o in outcomes if o.name in lost or o.replaced or (o.before and o.before != o.nodes)
+    ]
     for outcome in _section(page, "Changes to what runs", Style.BOLD, changed):
         started, stopped = _difference(outcome)
         moves = {"lost on": lost.get(outcome.name), "stop on": stopped, "start on": started}
-        parts = [
+        parts = [f"the edit replaces {count_of(outcome.replaced, 'replica')}"] * bool(
+            outcome.replaced
+        )
+        parts += [
             f"{verb} {name_list(page, counted_names(counts), MOST_CHANGED_NODES)}"
             for verb, counts in moves.items()
             if counts

@@ -33,7 +33,7 @@ def _result(finding: CheckResult) -> dict[str, object]:
         "ruleIndex": list(CODES).index(finding.code),
         "level": finding.severity,
         "message": {"text": _without_links(printable(text))},
-        "locations": [location] if location else [],
+        "locations": [location],
     }
 
 
@@ -47,12 +47,10 @@ def _escaped(found: re.Match[str]) -> str:
 
 
 def _physical(origin: Origin) -> dict[str, object]:
-    # The readers' name for standard input is no file that a viewer could open.
-    if origin.file is None or origin.file == "<stdin>":
-        return {}
-    path = Path(origin.file)
+    # GitHub refuses a whole upload if one result names no file, so what has none gets a name.
+    path = Path("stdin" if origin.file == "<stdin>" else origin.file or "cluster")
     if path.is_absolute() and path.is_relative_to(Path.cwd()):
         path = path.relative_to(Path.cwd())
     uri = path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))
-    region = {"region": {"startLine": origin.line}} if origin.line else {}
-    return {"physicalLocation": {"artifactLocation": {"uri": uri}, **region}}
+    region = {"startLine": origin.line or 1}
+    return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}

@@ -168,6 +168,24 @@ def test_a_group_is_bound_only_when_all_of_it_exists_and_fits(lab):
         wait_for(lambda: nodes_of(lab)["g3"], "a replacement to join those that are bound")
 
 
+def test_a_groups_retry_is_bound_after_the_others_have_succeeded(lab):
+    lab.api.create(node("a", 8))
+    lab.api.create_all(member("g", n, "3") for n in range(3))
+    with Scheduler(lab):
+        wait_until_bound(lab, 3)
+    for number, phase in enumerate(("Succeeded", "Succeeded", "Failed")):
+        lab.api.patch(pod(f"g{number}"), {"status": {"phase": phase}}, "status")
+    with Scheduler(lab):
+        lab.api.create(member("g", 3, "3"))
+        wait_for(lambda: nodes_of(lab)["g3"], "the retry to be bound")
+
+
+def test_another_schedulers_group_is_declined_with_the_reason(lab):
+    lab.api.create_all([node("a"), pod("p", labels={"scheduling.x-k8s.io/pod-group": "g"})])
+    with Scheduler(lab):
+        assert why_pending(lab, "p", "a pod group of Coscheduling")["reason"] == "Unsupported"
+
+
 def test_of_two_groups_that_would_each_get_half_one_gets_all(lab):
     lab.api.create_all([node("a", 4), node("b", 4)])
     lab.api.create_all(member(group, n, "3") for group in "gh" for n in range(3))

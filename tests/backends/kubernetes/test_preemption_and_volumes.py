@@ -1,6 +1,9 @@
 """Making room, and waiting for storage. The tests play the kubelet and the provisioner."""
 
+from pathlib import Path
+
 import pytest
+import yaml
 
 from tests.backends.kubernetes.live import (
     HOST,
@@ -239,3 +242,38 @@ def test_nothing_is_evicted_for_claims_that_cannot_all_get_volumes(lab):
         lab.api.create(pod("second", **HIGH, **using("two")))
         why_pending(lab, "second", "can't all get volumes")
         assert len(terminating(lab)) == 1
+
+
+def test_two_lowly_pods_go_sooner_than_one_that_matters(lab):
+    lab.api.create_all([node("a"), node("b")])
+    run(lab, pod("db", 4, nodeName="a", priorityClassName="middle"))
+    run(lab, *(pod(f"batch{n}", 2, nodeName="b") for n in range(2)))
+    with Scheduler(lab) as scheduler:
+        lab.api.create(pod("urgent", 4, **HIGH))
+        scheduler.wait_until("preempted", 2)
+    assert terminating(lab) == {"batch0", "batch1"}
+
+
+def test_a_group_is_preempted_whole_and_only_if_no_lone_pod_will_do(lab):
+    lab.api.create_all(node(name, 1) for name in "abc")
+    labels = {"roost/group": "g", "roost/group-size": "2"}
+    run(lab, pod("lone", nodeName="c"), *(pod(f"g{n}", labels=labels, nodeName=n) for n in "ab"))
+    with Scheduler(lab) as scheduler:
+        lab.api.create(pod("first", **HIGH))
+        scheduler.wait_until("preempted")
+        assert terminating(lab) == {"lone"}
+        lab.api.create(pod("second", **HIGH))
+        scheduler.wait_until("preempted", 3)
+    assert terminating(lab) == {"lone", "ga", "gb"}
+
+
+def test_a_claim_gets_a_volume_of_its_attributes_class(lab):
+    lab.api.create(node("a"))
+    text = (
+        Path(__file__).parents[2] / "faults/kubernetes/volume-attributes-class.yaml"
+    ).read_text()
+    storage, _, *others = filter(None, yaml.safe_load_all(text))
+    *_, claim, _ = (lab.api.create(each) for each in (storage, *others))
+    with Scheduler(lab):
+        wait_for(lambda: nodes_of(lab)["db"], "a node")
+    assert lab.api.get(claim)["spec"]["volumeName"] == "fast-big"

@@ -9,10 +9,10 @@ from collections import Counter
 import msgspec
 import pytest
 
-from roost.backends.kubernetes.rebalancer.evicting import Eviction, Stopped
+from roost.backends.kubernetes.rebalancer.evicting import PodMove, Stopped
 from roost.clients.kube import KubeClient, find_access
 from roost.formats.kubernetes.objects import PodObject
-from tests.backends.kubernetes.live import HOST, forbid, is_refused, node
+from tests.backends.kubernetes.live import HOST, forbid, is_refused, node, terminating
 from tests.backends.kubernetes.moving import (
     HELD,
     STRATEGIC,
@@ -90,13 +90,24 @@ def test_two_pods_swap_through_a_third_node(cluster):
 def test_a_move_makes_room_for_a_pending_pod_with_the_documented_rights(cluster):
     volumes = ["persistentvolumes", "persistentvolumeclaims"]
     listed = {
-        "": ["pods", "nodes", "namespaces", "replicationcontrollers", *volumes],
+        "": [
+            "pods",
+            "nodes",
+            "namespaces",
+            "replicationcontrollers",
+            *volumes,
+            "resourcequotas",
+            "limitranges",
+        ],
+        "scheduling.k8s.io": ["priorityclasses"],
+        "node.k8s.io": ["runtimeclasses"],
         "apps": ["deployments", "replicasets", "statefulsets"],
         "batch": ["jobs"],
         "policy": ["poddisruptionbudgets"],
         "storage.k8s.io": ["storageclasses", "csinodes"],
     }
     rights = [(group, resources, ["list"]) for group, resources in listed.items()]
+    rights += [("apps", ["replicasets"], ["get"])]
     rights += [("", ["pods"], ["get", "patch"]), ("", ["pods/eviction"], ["create"])]
     rules = [{"apiGroups": [group], "resources": r, "verbs": verbs} for group, r, verbs in rights]
     rbac, account = "rbac.authorization.k8s.io/v1", {"name": "mover", "namespace": "default"}
@@ -141,29 +152,48 @@ def test_a_move_that_was_not_shown_is_not_made(cluster):
 
 
 def test_a_competitor_does_not_take_the_held_room(cluster):
-    cluster.deploy("db", "a", "StatefulSet", cpu="3", prefers="b")
+    cluster.deploy("db", "ac", "StatefulSet", cpu="3", prefers="b")
     cluster.stops_pods = False
     cluster.start_scheduler()
     applying = cluster.start_applying("--yes")
-    wait_for(lambda: "deletionTimestamp" in cluster.pods("db")[0]["metadata"], "the eviction")
+    wait_for(lambda: terminating(cluster.lab), "the eviction")
     rival = cluster.api.create(thing("Pod", "rival", spec=pod_spec("3", nodeSelector={HOST: "b"})))
     verdict = wait_for(lambda: condition(cluster.api.get(rival), "PodScheduled"), "a verdict")
     assert verdict["status"] == "False"
     cluster.stops_pods = True
     finish(applying)
-    assert cluster.nodes("db") == {"b": 1}
+    assert cluster.nodes("db")["b"] == 1
     assert "nodeName" not in cluster.api.get(rival)["spec"]
 
 
-def test_it_stops_at_a_replacement_that_is_never_ready(cluster):
-    cluster.deploy("web", "aaa")
+@pytest.mark.parametrize(("kind", "left"), [("Deployment", 3), ("StatefulSet", 2)])
+def test_it_stops_at_a_replacement_that_is_never_ready(cluster, kind, left):
+    cluster.deploy("web", "aaa", kind)
     cluster.starts_pods = False
     cluster.start_scheduler()
     probe = cluster.api.create(thing("Pod", "probe", spec=pod_spec("0")))
     wait_for(lambda: condition(cluster.api.get(probe), "PodScheduled"), "the scheduler")
     _, said = cluster.apply("--timeout", "3", code=3)
     assert "is not ready" in said
-    assert cluster.nodes("web")["a"] == 2
+    assert cluster.nodes("web")["a"] == left
+    wait_for(lambda: len(cluster.pods("web")) == 3, "no pod to be left over")
+
+
+def test_no_pod_is_evicted_that_is_the_last_or_could_not_be_replaced(cluster):
+    cluster.deploy("last", "a", "StatefulSet", cpu="0", prefers="b")
+    cluster.deploy("lone", "a", cpu="0", prefers="b")
+    cluster.deploy("shrunk", "aa", cpu="1", prefers="b")
+    for pod in cluster.pods("shrunk"):
+        smaller = {"containers": [{"name": "main", "resources": {"requests": {"cpu": "100m"}}}]}
+        cluster.api.request("PATCH", f"{object_path(pod)}/resize", {"spec": smaller}, STRATEGIC)
+    quota = cluster.api.create(thing("ResourceQuota", "full", spec={"hard": {"pods": "4"}}))
+    cluster.cleanup.callback(cluster.api.delete, quota)
+    shown, _ = cluster.apply()
+    whys = {each["workload"].removeprefix("default/"): each["why"] for each in shown["staying"]}
+    assert shown["moves"] == []
+    assert "only ready pod" in whys["last"]
+    assert "ResourceQuota full" in whys["lone"]
+    assert "more cpu" in whys["shrunk"]
 
 
 def test_what_may_not_move_is_only_reported(cluster):
@@ -259,7 +289,8 @@ def test_a_refusal_at_the_last_moment_drops_the_hold(cluster, target, budgets, w
 
     async def evict():
         async with KubeClient(find_access(str(cluster.lab.kubeconfig), None, {})) as client:
-            await Eviction(client, msgspec.convert(pod, PodObject), target, 60).make()
+            move = PodMove(client, msgspec.convert(pod, PodObject), target, 60)
+            await move.make({"app": "web"}, starts_first=False)
 
     with pytest.raises(Stopped, match=why):
         asyncio.run(evict())

@@ -2,6 +2,7 @@
 
 import json
 import re
+import secrets
 import socket
 import threading
 from collections import Counter
@@ -161,7 +162,7 @@ class Tripwire:
     def __init__(self, swarm, nth, move, edit=lambda request: request):
         self._edit = edit
         self._manager, self._left, self._move = str(swarm.socket_path()), nth, move
-        path = swarm.folder / f"wire-{id(self)}.sock"
+        path = swarm.folder / f"wire-{secrets.token_hex(6)}.sock"
         self.url = f"unix://{path}"
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(str(path))

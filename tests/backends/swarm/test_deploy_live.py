@@ -11,7 +11,7 @@ from roost.backends.swarm.fences import plan_fences
 from roost.backends.swarm.view import Observer
 from roost.clients.docker import DockerClient, find_endpoint
 from tests.backends.swarm.live import denied, steering_in
-from tests.backends.swarm.stacks import deploy, service
+from tests.backends.swarm.stacks import deploy, service, stack
 from tests.labs import wait_for
 
 NODES = ("pi", "jetson-nano", "nuc")
@@ -261,3 +261,23 @@ def test_with_the_preferred_node_down_tasks_run_elsewhere(swarm, tmp_path):
     assert "1 wish unmet" in done.stdout
     assert set(swarm.running("s_other")) in ({"pi"}, {"nuc"})
     assert_at_rest(swarm)
+
+
+def test_an_edit_is_judged_against_the_running_stack(swarm, tmp_path):
+    published = {"ports": ["8443:443"]}
+    deploy(swarm, web=service(extra=published))
+    refused = deploy(swarm, check=False, to="t", other=service(extra=published))
+    assert refused.returncode == 1
+    assert "s/web publishes 8443/tcp too" in refused.stderr
+    assert len(swarm.api("/services")) == 1
+
+    def planned(web):
+        (tmp_path / "s.yml").write_text(stack(web=web))
+        flags = ("-f", tmp_path / "s.yml", "--stack", "s", "-o", "json")
+        (outcome,) = json.loads(swarm.roost("plan", *flags, check=False).stdout)["workloads"]
+        return outcome.get("replaced"), outcome["unplaced"]
+
+    assert planned(service(extra=published)) == (None, 0)
+    assert planned(service(resources=share_of_memory(swarm, 0.5))) == (1, 0)
+    assert planned(service(resources=share_of_memory(swarm, 2))) == (1, 1)
+    assert planned(service(constraints=["node.hostname == nowhere"])) == (1, 1)

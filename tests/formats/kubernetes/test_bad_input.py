@@ -78,10 +78,9 @@ def test_nulls_and_unrelated_fields_pass_in_silence():
     assert (len(reading.workloads), reading.warnings) == (1, [])
 
 
-def test_a_custom_kind_with_a_pod_template_is_reported():
+def test_a_custom_kind_with_a_pod_template_is_a_workload():
     reading = read([controller() | {"apiVersion": "example.com/v1"}, thing("Service", "s")])
-    assert reading.workloads == []
-    assert [warning.origin.text for warning in reading.warnings] == ["Deployment web"]
+    assert ([each.name for each in reading.workloads], reading.warnings) == (["default/web"], [])
 
 
 def paths_in(value, path=()):

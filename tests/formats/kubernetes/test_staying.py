@@ -53,8 +53,21 @@ def test_what_stays(item, why):
     ],
 )
 def test_what_may_go(item):
-    workload = only(live=[item])
+    workload = only(live=twice(item))
     assert (workload.move, workload.why_stays) == (MovePolicy.STOP_FIRST, "")
+
+
+def twice(item):
+    return [item, item | {"metadata": item["metadata"] | {"name": "twin"}}]
+
+
+def test_an_only_pod_moves_start_first_or_not_at_all():
+    lone = owned("p", "ReplicaSet", "web-1", "n", {"pod-template-hash": "1"})
+    assert only(live=[lone]).move is MovePolicy.START_FIRST
+    assert (
+        "only ready pod" in only(live=[lone, controller(strategy={"type": "Recreate"})]).why_stays
+    )
+    assert "only ready pod" in only(live=[replica("web-0", kind="StatefulSet")]).why_stays
 
 
 @pytest.mark.parametrize(("source", "stays"), [("local", True), ("hostPath", True), ("csi", False)])
@@ -63,7 +76,7 @@ def test_a_persistent_volume_may_be_local(source, stays):
         thing("PersistentVolumeClaim", "data", spec={"volumeName": "v"}),
         thing("PersistentVolume", "v", spec={source: {}}),
     ]
-    assert bool(only(live=[replica(volumes=[CLAIM]), *storage]).why_stays) == stays
+    assert bool(only(live=[*twice(replica(volumes=[CLAIM])), *storage]).why_stays) == stays
 
 
 def test_pods_of_one_owner_are_told_apart_only_by_what_matters():

@@ -4,7 +4,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from roost.analysis.check.autoscalers import autoscaler_of
-from roost.analysis.check.local_data import data_findings
+from roost.analysis.check.budgets import budget_findings
+from roost.analysis.check.headroom import headroom_findings
+from roost.analysis.check.local_data import data_findings, shared_volume_findings
 from roost.analysis.check.losses import loss_findings
 from roost.analysis.check.matching import matching_findings
 from roost.analysis.check.ordering import order_findings
@@ -26,30 +28,38 @@ def check(
 ) -> list[CheckResult]:
     """Findings about the given workloads, errors first.
 
-    `ignore` holds codes, each with a workload's name or `None`. `time_limit` bounds the search for
-    places after all the losses together. The fixes of `unplaceable` are the plan's own.
+    `ignore` holds codes, each with a workload's name, a kind or `None`. `time_limit` bounds the
+    search for places after all the losses together. The fixes of `unplaceable` are the plan's own.
     """
-    state = State(problem)
+    state, autoscaler = State(problem), autoscaler_of(problem)
     reported = list(reported_findings(problem).values())
     said = {(each.workload, each.origin.place, each.origin.text) for each in reported}
     found = [
         *unplaceable_findings(problem, plan),
-        *rollout_findings(problem, plan, autoscaled=autoscaler_of(problem) is not None),
+        *rollout_findings(problem, plan, autoscaled=autoscaler is not None),
         *loss_findings(problem, plan, survive, strategy, time_limit),
         *order_findings(problem, plan),
         *reported,
         *matching_findings(state, plan, said),
         *data_findings(state),
+        *shared_volume_findings(state, plan),
+        *budget_findings(problem, plan),
+        *headroom_findings(problem, plan, autoscaler),
     ]
     found = _with_likely_causes(found)
     # Several workloads of one name, such as a StatefulSet's pods, share their rules.
     distinct = {
         (each.code, each.workload, each.origin.place, each.origin.text, each.why): each
         for each in found
-        if (each.code, None) not in ignore and (each.code, each.workload) not in ignore
+        if not any((each.code, word) in ignore for word in (None, each.workload, *_kinds(each)))
     }
     rank = {code: number for number, code in enumerate(CODES)}
     return sorted(distinct.values(), key=lambda each: (each.severity != "error", rank[each.code]))
+
+
+def _kinds(finding: CheckResult) -> list[str]:
+    """What was not checked starts with its kind, or is a list of kinds."""
+    return [each.partition(" ")[0] for each in finding.origin.text.split(", ")]
 
 
 def _with_likely_causes(found: list[CheckResult]) -> list[CheckResult]:

@@ -1,13 +1,14 @@
-"""Services that Swarm may start away from their data."""
+"""Replicas that may be started away from their data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from roost.engine.state.compiled import State
 from roost.engine.state.workloads import CompiledWorkload
-from roost.model import NODE, Apart, MovePolicy, Near
-from roost.model.findings import DATA_LEFT_BEHIND, CheckResult
+from roost.model import NODE, Apart, MovePolicy, Near, PlanResult, keys
+from roost.model.findings import DATA_LEFT_BEHIND, VOLUME_CONFLICT, CheckResult
+from roost.model.volumes import one_node_rule
 
 
 def data_findings(state: State) -> Iterator[CheckResult]:
@@ -40,6 +41,40 @@ def data_findings(state: State) -> Iterator[CheckResult]:
             pin = f"deploy it with `roost deploy`, which holds it to its data; or {pin}"
         fix = f"{pin}; or use shared storage"
         yield CheckResult(DATA_LEFT_BEHIND, "warning", workload.name, workload.local_data, why, fix)
+
+
+def shared_volume_findings(state: State, plan: PlanResult) -> Iterator[CheckResult]:
+    """The plan keeps a volume's users together, where the orchestrator itself would not."""
+    whole = {each.name for each in plan.outcomes if each.given and each.nodes and not each.unplaced}
+    for entry in state.entries:
+        workload = entry.workload
+        for volume in workload.single_node_volumes if workload.name in whole else ():
+            rule = one_node_rule(volume)
+            if volume.is_enforced or rule not in workload.rules or not workload.given:
+                continue
+            users = [e for e in state.selectors.group(rule.selector).members if e.workload.replicas]
+            if len(_homes(state, entry)) < 2 or any(_follows(each, users) for each in users):
+                continue
+            if sum(each.workload.replicas for each in users) > 1:
+                why = "its users must share a node, but nothing makes them"
+                fix = "give them a required podAffinity by kubernetes.io/hostname, or a claim each"
+            else:
+                why = "an update starts the new pod first, and on another node that can't mount it"
+                fix = "set `strategy: {type: Recreate}`"
+            yield CheckResult(VOLUME_CONFLICT, "warning", workload.name, volume.origin, why, fix)
+
+
+def _follows(entry: CompiledWorkload, users: Sequence[CompiledWorkload]) -> bool:
+    """Whether a rule that its author wrote holds it to a node with another of these."""
+    added = set(map(one_node_rule, entry.workload.single_node_volumes))
+    return any(
+        isinstance(rule := each.rule, Near)
+        and rule.weight is None
+        and rule not in added
+        and any(topology.key in keys.NODE_IDENTITIES for topology in rule.topologies)
+        and not each.group.members.keys().isdisjoint(users)
+        for each in entry.peer_rules
+    )
 
 
 def _homes(state: State, entry: CompiledWorkload) -> list[str]:

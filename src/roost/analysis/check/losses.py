@@ -33,7 +33,7 @@ from roost.model import (
     TopologyKey,
     keys,
 )
-from roost.model.findings import DOMAIN_LOSS, CheckResult
+from roost.model.findings import DOMAIN_LOSS, SINGLE_DOMAIN, CheckResult
 from roost.model.wording import count_of, some_of
 
 _MOST_SECONDS_FOR_ONE_LOSS = 2.0
@@ -142,6 +142,28 @@ def loss_findings(
                     DOMAIN_LOSS, "warning", name, finding.origin, finding.why, fix
                 )
             yield finding
+        yield from (
+            each for each in _in_one_domain(cluster, topology) if each.workload not in worst
+        )
+
+
+def _in_one_domain(cluster: _Cluster, topology: TopologyKey) -> Iterator[CheckResult]:
+    domains, noun = cluster.table.domains(topology), _noun(topology)
+    for name, entries in cluster.by_name.items():
+        first, total = entries[0].workload, sum(entry.placed.total for entry in entries)
+        if total < 2 or not first.given or first.is_job:
+            continue
+        used = {domains.of.item(node) for entry in entries for node in entry.placed.by_node}
+        if len(used) == 1 and (domain := used.pop()) < domains.count:
+            where = f"{noun} {domains.values[domain]}"
+            why = f"all its {total:,} replicas are in {where}, and stop if that is lost"
+            fix = f"give it a rule that spreads it by {noun}"
+            yield CheckResult(SINGLE_DOMAIN, "warning", name, first.origin, why, fix)
+
+
+def _noun(topology: TopologyKey) -> str:
+    label = topology.key.removeprefix(keys.NODE_LABEL).rpartition("/")[2]
+    return "node" if topology.key == keys.NODE_NAME else label
 
 
 class _Search:
@@ -248,7 +270,7 @@ def _finding(
     cluster: _Cluster, name: str, topology: TopologyKey, harms: Sequence[_Harm], worst: _Harm
 ) -> CheckResult:
     by_node = topology.key == keys.NODE_NAME
-    noun = "node" if by_node else topology.key.removeprefix(keys.NODE_LABEL).rpartition("/")[2]
+    noun = _noun(topology)
     entries = cluster.by_name[name]
     conflict = [each for each in worst.conflict if each.origin is not StateCheck.origin]
     total = count_of(sum(entry.placed.total for entry in entries), "replica")

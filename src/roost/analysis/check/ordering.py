@@ -23,7 +23,8 @@ def order_findings(problem: Problem, plan: PlanResult) -> Iterator[CheckResult]:
     # Of nodes that are as loaded, stock schedulers favour the one with the most left over.
     state.capacity.load -= state.capacity.size
     entries = [entry for namesakes in state.by_name.values() for entry in namesakes]
-    waiting = [entry for entry in entries if unplaced(state, entry)]
+    # Jobs on a schedule don't all arrive together.
+    waiting = [e for e in entries if unplaced(state, e) and not e.workload.busy_minutes]
     unavoidable = sum(each.unplaced for each in plan.outcomes)
     tried: list[list[CompiledWorkload]] = []
     for wording, arrivals in (

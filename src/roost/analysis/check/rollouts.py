@@ -1,64 +1,141 @@
-"""What goes wrong at the next update: it jams, or it leaves a hard spread uneven."""
+"""What goes wrong in an update: it jams, or it leaves a hard spread uneven."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from roost.analysis.check.rollout_steps import Update, next_revision
+from roost.analysis.check.rollout_jams import Jam, describe_jam, quoted
+from roost.analysis.check.rollout_steps import EveryOrder, Update, successor
 from roost.engine.arrays import Bools
-from roost.engine.rules import Check, fixed_checks
-from roost.engine.rules.apart import ApartCheck, AvoidedCheck
-from roost.engine.rules.resources import PortCheck, RequestCheck
 from roost.engine.rules.spread import HardSpreadCheck
 from roost.engine.state.compiled import State
 from roost.engine.state.workloads import CompiledWorkload
-from roost.model import Origin, PlanResult, Problem, Spread, WorkloadInfo, all_of, equals
-from roost.model.findings import CheckResult
+from roost.model import PlanResult, Preempts, Problem, Spread, Step, WorkloadInfo, all_of, equals
+from roost.model.admission import Quota
+from roost.model.findings import ROLLOUT_DEADLOCK, CheckResult
 from roost.model.rollout import Pace, Rollout
-from roost.model.wording import count_of, some_of
 
 _MOST_COUNTS = 8
+_STATES_IN_ALL_SEARCHES = 20_000
+
+
+class _Stage(NamedTuple):
+    """Replicas that are updated together. All are indexes of workloads."""
+
+    olds: list[int]
+    written: int
+    successor: int
 
 
 def rollout_findings(
     problem: Problem, plan: PlanResult, *, autoscaled: bool = False
 ) -> list[CheckResult]:
-    """Updates each given workload alone, from the plan's end state.
+    """Updates each given workload alone, with the others as the plan leaves them.
 
-    With `autoscaled`, a jam that a new node would end is only a warning.
+    One that the files change goes from what runs to that. Any other goes from the plan's end to a
+    revision like itself. With `autoscaled`, a jam that a new node would end is only a warning.
     """
     # What isn't wholly placed has a finding of its own.
-    whole = {outcome.name: outcome for outcome in plan.outcomes if not outcome.unplaced}
-    workloads = list(problem.workloads)
-    subjects = []
+    whole = {each.name: each for each in plan.outcomes if each.given and not each.unplaced}
+    families: dict[str, list[int]] = defaultdict(list)
     for index, workload in enumerate(problem.workloads):
-        rollout = workload.rollout
-        if rollout and workload.given and not workload.terminating and workload.name in whole:
-            subjects.append((index, len(workloads), rollout))
-            new = next_revision(workload, rollout)
-            workloads += [new, _counting_one_revision(new, rollout)]
+        if workload.name in whole and not workload.terminating and not workload.refusal:
+            families[workload.name].append(index)
+    workloads, subjects = list(problem.workloads), []
+    for name, parts in families.items():
+        if rollout := workloads[parts[0]].rollout:
+            stages = list(_stages(workloads, parts, rollout, is_edited=bool(whole[name].replaced)))
+            subjects.append((name, rollout, stages))
     if not subjects:
         return []
     state = State.after(Problem(problem.nodes, tuple(workloads)), plan)
     state.lift(entry for entry in state.entries if entry.workload.terminating)
+    steps: dict[str, list[tuple[Step, int]]] = defaultdict(list)
+    for step in plan.additions:
+        steps[workloads[step.workload].name].append((step, -1))
+    for step in (each for each in plan.removals if workloads[each.workload].is_outdated):
+        steps[workloads[step.workload].name].append((step, 1))
+    quotas, orders = (
+        _QuotaUse(state.entries[: len(problem.workloads)]),
+        EveryOrder(_STATES_IN_ALL_SEARCHES),
+    )
+    found = []
+    for name, rollout, stages in subjects:
+        with state.trial():
+            is_edited = bool(whole[name].replaced)
+            for step, sign in steps[name] if is_edited else ():
+                state.apply([step], sign)
+            updates = [
+                _update(state, each, rollout, quotas, is_edited=is_edited) for each in stages
+            ]
+            # A StatefulSet makes its new ordinals first, and then goes down from the highest.
+            updates = sorted((u for u in updates[::-1] if u.wanted), key=lambda u: u.old_total > 0)
+            if not updates or (not whole[name].broken and all(map(_cannot_jam, updates))):
+                continue
+            finding = _deadlock(updates, orders, autoscaled)
+            if finding is None and len(stages) == 1:
+                evened = stages[0]._replace(successor=stages[0].successor + 1)
+                finding = _skew(
+                    updates[0], _update(state, evened, rollout, quotas, is_edited=is_edited)
+                )
+            found += [finding] if finding else []
+    return found
 
-    parts = Counter(entry.workload.name for entry in state.entries if entry.placed.total)
-    found: dict[str, CheckResult] = {}
-    for index, successor, rollout in subjects:
-        old, name = state.entries[index], workloads[index].name
-        # Several parts that may surge are revisions, of an update that is under way.
-        if not old.placed.total or name in found or (parts[name] > 1 and rollout.pace.surge.amount):
-            continue
-        update = Update(state, old, state.entries[successor], rollout)
-        if not whole[name].broken and _cannot_jam(update):
-            continue
-        finishes, finding = _skew(update, Update(state, old, state.entries[successor + 1], rollout))
-        if not finishes:
-            finding = _deadlock(update, autoscaled)
-        if finding:
-            found[name] = finding
-    return list(found.values())
+
+def _stages(
+    workloads: list[WorkloadInfo], parts: Sequence[int], rollout: Rollout, *, is_edited: bool
+) -> Iterator[_Stage]:
+    """Adds each stage's successor to the workloads, and a copy whose spreads count only itself."""
+    groups = [list(parts)]
+    if workloads[parts[0]].kind == "StatefulSet":
+        groups = []
+        for index in parts:
+            if not workloads[index].is_outdated:
+                groups.append([])
+            groups[-1].append(index)
+    for group in groups:
+        written = workloads[group[0]]
+        # A rule that only some pods of a revision have, as for a volume, is not the template's.
+        peers = [w for w in map(workloads.__getitem__, group) if not w.is_outdated]
+        alike = [set(each.rules) for each in peers[1:] if each.revision == written.revision]
+        rules = (r for r in written.rules if r.counts_replicas or all(r in each for each in alike))
+        new = successor(replace(written, rules=tuple(rules)), rollout, is_new=is_edited)
+        yield _Stage(
+            [i for i in group if workloads[i].is_outdated == is_edited], group[0], len(workloads)
+        )
+        workloads += [new, _counting_one_revision(new, rollout)]
+
+
+class _QuotaUse:
+    """Pods count against a quota whether or not they have a node, and a job's only for a while."""
+
+    def __init__(self, entries: Sequence[CompiledWorkload]) -> None:
+        self._by_name: dict[Quota, Counter[str]] = defaultdict(Counter)
+        for entry in (e for e in entries if not e.workload.terminating and not e.workload.is_job):
+            count = entry.placed.total if entry.per_node else entry.workload.replicas
+            for charge in entry.workload.charges:
+                self._by_name[charge.quota][entry.workload.name] += charge.amount * count
+
+    def left_for(self, entries: Sequence[CompiledWorkload]) -> dict[Quota, int]:
+        return {
+            quota: quota.limit - self._by_name[quota].total() + self._by_name[quota][workload.name]
+            for workload in (entry.workload for entry in entries)
+            for quota in (charge.quota for charge in workload.charges)
+        }
+
+
+def _update(
+    state: State, stage: _Stage, rollout: Rollout, quotas: _QuotaUse, *, is_edited: bool
+) -> Update:
+    olds = [state.entries[index] for index in stage.olds]
+    written, new = state.entries[stage.written], state.entries[stage.successor]
+    counts = sum(old.placed.total for old in olds), 0
+    if is_edited and not written.per_node:
+        counts = written.workload.replicas - written.placed.total, written.placed.total
+    return Update(state, olds, new, rollout, counts, quotas.left_for([*olds, new]))
 
 
 def _counting_one_revision(new: WorkloadInfo, rollout: Rollout) -> WorkloadInfo:
@@ -76,17 +153,19 @@ def _counting_one_revision(new: WorkloadInfo, rollout: Rollout) -> WorkloadInfo:
 
 def _cannot_jam(update: Update) -> bool:
     """Whether there is a first step, and each old replica frees a place that a new one can use."""
-    old, rollout = update.old, update.rollout
-    unavailable = rollout.pace.of(update.replicas)[1]
-    if rollout.tied_to_node:
+    new, rollout = update.new.workload, update.rollout
+    if rollout.tied_to_node or update.old_total != update.wanted:
         return False
+    needs = {*new.requests, *new.ports, *new.charges, *new.rules}
+    olds = (old.workload for old in update.olds if old.placed.total)
     return (
-        all(
-            not rule.is_order_dependent and rule in old.workload.rules
-            for rule in update.new.workload.rules
+        not new.order_dependent_rules
+        and all(
+            not w.is_outdated and needs <= {*w.requests, *w.ports, *w.charges, *w.rules}
+            for w in olds
         )
-        and bool(update.open[list(old.placed.by_node)].all())
-        and (unavailable > 0 or bool(update.admitted().any()))
+        and bool(update.open[update.old_counts() > 0].all())
+        and (update.limits(rollout.pace)[0] < update.wanted or bool(update.admitted().any()))
     )
 
 
@@ -96,27 +175,25 @@ def _spreads(update: Update) -> list[HardSpreadCheck]:
 
 def _starved(update: Update, spread: HardSpreadCheck) -> Bools:
     """The nodes of the domain with the most old replicas."""
-    own = update.old.placed.per_domain(spread.domains)
-    starved: Bools = spread.domains.of == own.argmax()
+    domains = spread.domains
+    own = np.bincount(domains.of, update.old_counts() * domains.within)
+    starved: Bools = domains.of == own.argmax()
     return starved
 
 
-def _skew(update: Update, fixed: Update) -> tuple[bool, CheckResult | None]:
-    """Whether some order was seen to finish, and the finding if one ends too uneven."""
-    rollout, finishes = update.rollout, False
-    if not rollout.skew_fix:
-        return False, None
-    for spread in _spreads(update):
-        if update.old not in spread.group.members or spread.excess_skew():
+def _skew(update: Update, fixed: Update) -> CheckResult | None:
+    rollout, state = update.rollout, update.state
+    for spread in _spreads(update) if rollout.skew_fix else ():
+        if spread.group.members.keys().isdisjoint(update.olds) or spread.excess_skew():
             continue
         starved = _starved(update, spread)
-        with update.trial(rollout.pace, starved) as finished:
-            finishes |= finished
-            if not finished or not spread.excess_skew():
+        with state.trial():
+            if not update.play(rollout.pace, starved) or not spread.excess_skew():
                 continue
             counts = sorted(spread.counts()[spread.scope.counted].tolist(), reverse=True)
-        with fixed.trial(rollout.pace, starved) as finished:
-            is_fixed = finished and not any(each.excess_skew() for each in _spreads(fixed))
+        with state.trial():
+            is_fixed = fixed.play(rollout.pace, starved)
+            is_fixed &= not any(each.excess_skew() for each in _spreads(fixed))
         ending = ", ".join(map(str, counts))
         if len(counts) > _MOST_COUNTS:
             ending = f"{counts[0]} in one domain and {counts[-1]} in another"
@@ -127,114 +204,58 @@ def _skew(update: Update, fixed: Update) -> tuple[bool, CheckResult | None]:
         fix = rollout.skew_fix
         if not is_fixed:
             fix += ", and make room in each domain, or the update may stall"
-        name = update.old.workload.name
-        return True, CheckResult("rollout-skew", "warning", name, spread.origin, why, fix)
-    return finishes, None
+        name = update.new.workload.name
+        return CheckResult("rollout-skew", "warning", name, spread.origin, why, fix)
+    return None
 
 
-def _finishes(update: Update, pace: Pace) -> bool:
-    """In any of the orders tried, since a jam that only an unlucky order meets is not certain."""
-    if update.rollout.tied_to_node:
-        return not pace.of(update.replicas)[0] or not update.stuck_in_place().any()
-    nowhere = np.zeros_like(update.open)
-    for starved in (None, nowhere, *(_starved(update, each) for each in _spreads(update))):
-        with update.trial(pace, starved) as finished:
-            if finished:
-                return True
-    return False
+def _try(updates: Sequence[Update], pace: Pace, orders: EveryOrder) -> tuple[bool, Jam | None]:
+    """Whether some order finishes, and a jam if some order meets one."""
+    first, jams = updates[0], list[Jam]()
+    if first.rollout.tied_to_node:
+        is_stuck = pace.of(first.wanted)[0] and first.stuck_in_place().any()
+        return (False, describe_jam(first)) if is_stuck else (True, None)
+    finishes = False
+    nowhere = np.zeros_like(first.open)
+    for starved in (None, nowhere, *(_starved(first, each) for each in _spreads(first))):
+        with first.state.trial():
+            stuck = next((each for each in updates if not each.play(pace, starved)), None)
+            finishes |= stuck is None
+            jams += [describe_jam(stuck)] if stuck and not jams else []
+    if not (finishes and jams):
+        finishes |= bool(orders.can_finish(updates, pace, lambda u: jams.append(describe_jam(u))))
+    return finishes, next(iter(jams), None)
 
 
 def _preemptible(update: Update) -> list[CompiledWorkload]:
+    new = update.new.workload
     return [
         entry
-        for entry in (update.state.entries if update.rollout.preempts else ())
-        if entry.workload.priority < update.old.workload.priority
+        for entry in (() if new.preempts is Preempts.NEVER else update.state.entries)
+        if entry.workload.priority < new.priority
+        and entry.workload.name != new.name
         and not any(update.new in group.relying for group in entry.groups)
     ]
 
 
-def _deadlock(update: Update, autoscaled: bool) -> CheckResult | None:
-    rollout = update.rollout
-    if _finishes(update, rollout.pace):
-        return None
-    with update.state.trial():
-        update.state.lift(_preemptible(update))
-        if _finishes(update, rollout.pace):
+def _deadlock(
+    updates: Sequence[Update], orders: EveryOrder, autoscaled: bool
+) -> CheckResult | None:
+    first = updates[0]
+    rollout, name = first.rollout, first.new.workload.name
+    with first.state.trial():
+        first.state.lift(_preemptible(first))
+        finishes, jam = _try(updates, rollout.pace, orders)
+        if jam is None:
             return None
-        pace_fix = next(
-            (pace_fix for pace_fix in rollout.fixes if _finishes(update, pace_fix.pace)), None
-        )
-        if rollout.tied_to_node:
-            stuck = update.stuck_in_place()
-            origin, obstacles = _obstacles(update, stuck)
-            names = some_of([update.state.table.names[node] for node in stuck.nonzero()[0]])
-            stall = f"on {names}, the new replica must start beside the old one, and can't"
-            needs_node = False
-        else:
-            with update.trial(rollout.pace):
-                origin, obstacles = _obstacles(update, update.open)
-                needs_node = _fits_a_fresh_node(update)
-                stall = _stall(update)
-    setting = _quoted(rollout.origin)
-    fix = (
-        pace_fix.wording if pace_fix else "make room for one more replica on a node that it may use"
-    )
-    name = update.old.workload.name
-    if autoscaled and needs_node:
-        why = f"an update ({setting}) waits for the autoscaler to add a node: {stall}. {obstacles}"
-        return CheckResult("rollout-deadlock", "warning", name, origin, why, fix)
-    why = f"an update ({setting}) never finishes: {stall}. {obstacles}"
-    return CheckResult("rollout-deadlock", "error", name, origin, why, fix)
-
-
-def _stall(update: Update) -> str:
-    started, stopped = update.new.placed.total, update.replicas - update.old.placed.total
-    if not started and not stopped:
-        return "no old replica may stop until a new one runs, and no node takes a new one"
-    return (
-        f"with {count_of(stopped, 'old replica')} stopped and {started} of "
-        f"{update.replicas} new ones running, no node takes the next"
-    )
-
-
-def _refused(check: Check, among: Bools) -> Bools:
-    faults = check.faults()
-    return np.zeros_like(among) if faults is None else among & (faults > 0)
-
-
-def _obstacles(update: Update, among: Bools) -> tuple[Origin, str]:
-    """The rule that closes most of these nodes, and words for those that close them all."""
-    checks = update.checks
-    if not among.any():
-        checks, among = fixed_checks(update.state, update.new), ~among
-    refusals = [(check, _refused(check, among)) for check in checks]
-    origins, words, left = [], [], among.copy()
-    while left.any() and refusals:
-        counts = [int((nodes & left).sum()) for _, nodes in refusals]
-        check, nodes = refusals.pop(counts.index(max(counts)))
-        if max(counts):
-            node = int((nodes & left).argmax())
-            example = f"{update.state.table.names[node]}: {check.wording()(node)}"
-            closed = count_of(max(counts), "node")
-            words.append(f"{_quoted(check.origin)} closes {closed} ({example})")
-            origins.append(check.origin)
-            left &= ~nodes
-    located = (origin for origin in origins if origin.file or not update.old.workload.origin.file)
-    return next(located, update.old.workload.origin), "; ".join(words)
-
-
-def _fits_a_fresh_node(update: Update) -> bool:
-    """Whether some open node refuses only because of what runs on that very node."""
-    nodes = update.open.copy()
-    for check in update.checks:
-        is_local = isinstance(check, RequestCheck | PortCheck) or (
-            isinstance(check, ApartCheck | AvoidedCheck | HardSpreadCheck)
-            and check.domains.are_nodes
-        )
-        if not is_local:
-            nodes &= ~_refused(check, nodes)
-    return bool(nodes.any())
-
-
-def _quoted(origin: Origin) -> str:
-    return f"`{origin.text}` at {origin.place}" if origin.place else f"`{origin.text}`"
+        fixes = (each for each in rollout.fixes if _try(updates, each.pace, orders)[1] is None)
+        fix = next((each.wording for each in fixes), jam.fix)
+    update, rest = f"an update ({quoted(rollout.origin)})", f"{jam.stall}. {jam.obstacles}"
+    if autoscaled and jam.needs_node:
+        why = f"{update} waits for the autoscaler to add a node: {rest}"
+    elif finishes:
+        why = f"{update} can stall, depending on the order of its steps: {rest}"
+    else:
+        why = f"{update} never finishes: {rest}"
+        return CheckResult(ROLLOUT_DEADLOCK, "error", name, jam.origin, why, fix)
+    return CheckResult(ROLLOUT_DEADLOCK, "warning", name, jam.origin, why, fix)

@@ -1,20 +1,37 @@
 """Replicas that the plan leaves out."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from roost.analysis.check.autoscalers import autoscaler_of
 from roost.analysis.check.empty_pools import awaited_pools
 from roost.analysis.check.end_state import settled
 from roost.analysis.check.new_nodes import growth
-from roost.model import Origin, PlanResult, Problem, RuleReason
-from roost.model.findings import UNPLACEABLE, CheckResult
+from roost.model import Mode, Origin, PlanResult, Problem, RuleReason
+from roost.model.findings import UNPLACEABLE, VOLUME_CONFLICT, CheckResult
 from roost.model.wording import count_of
 
 
 def unplaceable_findings(problem: Problem, plan: PlanResult) -> Iterator[CheckResult]:
-    short = {each.name for each in plan.outcomes if each.given and each.unplaced}
+    refused, evicted = (
+        Counter[str](),
+        Counter(problem.workloads[e.workload].name for e in plan.evictions),
+    )
+    wanted = {each.name: each.wanted for each in plan.outcomes}
+    for workload in problem.workloads:
+        if workload.refusal and workload.given and not workload.terminating:
+            refused[workload.name] += workload.replicas
+    for workload in problem.workloads:
+        if (refusal := workload.refusal) and (name := workload.name) in refused:
+            share = f"{refused[name]:,} of {count_of(wanted[name], 'replica')} can't be made: "
+            why = share * bool(refused[name]) + refusal.why
+            yield CheckResult(refusal.code, "error", name, refusal.origin, why, refusal.fix)
+    yield from _victims(problem, plan)
+    short = {e.name for e in plan.outcomes if e.given and e.unplaced > refused[e.name]}
     if not short:
         return
+    per_node = {each.name for each in problem.workloads if each.mode is not Mode.REPLICATED}
+    disks = {id(v.origin): v for each in problem.workloads for v in each.single_node_volumes}
     autoscaler = autoscaler_of(problem)
     after = settled(problem, plan, keep_wanting=True)
     grown = growth(after, short, problem.nodes) if autoscaler else None
@@ -28,14 +45,38 @@ def unplaceable_findings(problem: Problem, plan: PlanResult) -> Iterator[CheckRe
             f"{verdict} for {outcome.unplaced:,} of {count_of(outcome.wanted, 'replica')}."
             f" {in_words(outcome.conflict)}"
         ).rstrip()
-        if grown and name in grown.fixed:
+        disk = next(filter(None, (disks.get(id(each.origin)) for each in outcome.conflict)), None)
+        if disk and (len(outcome.conflict) > 1 or outcome.nodes):
+            why = f"all who use this volume must be on one node, and so {why}"
+            fix = "give each replica a volume of its own, or use one that several nodes can mount"
+            yield CheckResult(VOLUME_CONFLICT, "error", name, disk.origin, why, fix)
+        elif outcome.unplaced <= evicted[name]:
+            fix = "add room, unless these are meant to yield"
+            yield CheckResult(UNPLACEABLE, "warning", name, origin, f"once preempted, {why}", fix)
+        elif grown and name in grown.fixed:
             fix = f"{autoscaler} must add {grown.nodes}; see that its limits allow it"
             yield CheckResult(UNPLACEABLE, "warning", name, origin, why, fix)
         elif name in awaited:
             yield CheckResult(UNPLACEABLE, "warning", name, origin, why, awaited[name])
         else:
-            fix = "; or ".join(outcome.fixes) or "relax one of these rules, or add a node"
+            other = "make room on those nodes" if name in per_node else "add a node"
+            fix = "; or ".join(outcome.fixes) or f"relax one of these rules, or {other}"
             yield CheckResult(UNPLACEABLE, "error", name, origin, why, fix)
+
+
+def _victims(problem: Problem, plan: PlanResult) -> Iterator[CheckResult]:
+    """Of a given workload. A priority below zero marks those that are there to yield."""
+    outcomes = {each.name: each for each in plan.outcomes if each.unplaced and not each.given}
+    for eviction in plan.evictions:
+        victim, other = (
+            problem.workloads[eviction.workload],
+            problem.workloads[eviction.beneficiary],
+        )
+        if other.given and victim.priority >= 0 and (outcome := outcomes.pop(victim.name, None)):
+            lost = f"{outcome.unplaced:,} of {count_of(outcome.wanted, 'replica')}"
+            why = f"it preempts {victim.name}, which then has no place for {lost}"
+            fix = "add room, or give it `preemptionPolicy: Never`"
+            yield CheckResult(UNPLACEABLE, "warning", other.name, other.origin, why, fix)
 
 
 def blamed(conflict: Sequence[RuleReason], workload: Origin) -> Origin:

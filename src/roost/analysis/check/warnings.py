@@ -6,7 +6,7 @@ from bisect import bisect_right
 from msgspec.structs import replace
 
 from roost.model import Origin, Problem, WorkloadInfo
-from roost.model.findings import CheckResult
+from roost.model.findings import NOT_CHECKED, CheckResult
 
 # A warning says what is wrong and then, after a full stop or a semicolon, what to write.
 _ADVICE = re.compile(r"(?:`[^`]*`|[^`])*?[.;] (.+)", re.DOTALL)
@@ -33,7 +33,12 @@ def reported_findings(problem: Problem) -> dict[int, CheckResult]:
             owner = by_rule.get(id(origin)) or _enclosing(origin, by_file.get(origin.file, []))
         if warning.code and (warning.workload == "" or (owner and owner.given)):
             advice = _ADVICE.fullmatch(warning.why)
-            fix = advice[1] if advice else "correct it, or take it out"
+            otherwise = (
+                "check it some other way"
+                if warning.code == NOT_CHECKED
+                else "correct it, or take it out"
+            )
+            fix = advice[1] if advice else otherwise
             name = owner.name if owner else ""
             found[index] = CheckResult(warning.code, "warning", name, origin, warning.why, fix)
     return found

@@ -30,7 +30,9 @@ def with_fixes(
 
     Planning has `spent` some of the limit. A search that used it all still leaves a tenth.
     """
-    short = [outcome for outcome in plan.outcomes if outcome.given and outcome.unplaced]
+    # No change of rules or nodes helps those that are never made.
+    refused = {workload.name for workload in problem.workloads if workload.refusal}
+    short = [e for e in plan.outcomes if e.given and e.unplaced and e.name not in refused]
     if not short or time_limit <= 0:
         return plan
     replanner = Replanner(
@@ -51,11 +53,12 @@ def _fixed(
     entries = state.by_name[outcome.name]
     conflicts = [Conflict(problem, plan, state, each) for each in entries if unplaced(state, each)]
     fixes: list[str] = []
+    is_gang = entries[0].workload.quorum is not None
     with suppress(Spent):
-        for conflict in conflicts[:_MOST_PARTS]:
+        for conflict in () if is_gang else conflicts[:_MOST_PARTS]:
             conflict.refine(replanner)
         found = Fixes(problem, plan, state, outcome.name, replanner).find(conflicts[0].obstacles)
         for fix in islice(found, _MOST_FIXES):
             fixes.append(fix.text)  # One by one, to keep those found before the trials run out.
     reasons = merged((reason for each in conflicts for reason in each.reasons), len(entries))
-    return replace(outcome, conflict=reasons, fixes=tuple(fixes))
+    return replace(outcome, conflict=outcome.conflict if is_gang else reasons, fixes=tuple(fixes))

@@ -139,7 +139,8 @@ class Conflict:
         state, workload = self._state, entry.workload
         names, is_ours = state.table.names, entry is self._entry
         running = {names[node]: count for node, count in state.running(workload).items()}
-        return replace(workload, running=running, replicas=entry.placed.total + is_ours)
+        count = entry.placed.total + is_ours
+        return replace(workload, running=running, replicas=count, quorum=None)
 
     def _pin(self, entry: CompiledWorkload) -> tuple[Rule, ...]:
         """The same for a workload that has no count: it is held to its nodes."""

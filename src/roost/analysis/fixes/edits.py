@@ -13,23 +13,31 @@ from roost.engine.explanations import reasons
 from roost.engine.state.capacity import Capacity
 from roost.engine.state.compiled import State
 from roost.model import (
+    ALWAYS,
     CPU,
     MEMORY,
     NANO,
     PODS,
     STORAGE,
+    AllOf,
+    Counted,
     NodeInfo,
     On,
     Origin,
     PlanResult,
     Port,
+    Predicate,
     Problem,
     Request,
     Rule,
+    Spread,
     Toleration,
     WorkloadInfo,
+    keys,
 )
 from roost.model.node import HARD_EFFECTS, untolerated
+from roost.model.origin import RequestOrigin
+from roost.model.predicates import Test, swapped, tests_in
 from roost.model.wording import amount_of, count_of, some_of
 
 _MOST_NEW_NODES = 1000
@@ -38,7 +46,16 @@ _MOST_TRIED = 3
 _BYTES = (2**28, 2**24)
 _ROUND_STEPS = {CPU: (NANO // 4, NANO // 100), MEMORY: _BYTES, STORAGE: _BYTES}
 # Compose keys that imply a rule, and have no soft spelling.
-_NEVER_SOFT = ("volumes_from", "network_mode", "links", "ipc", "pid", "max_replicas_per_node")
+_NEVER_SOFT = (
+    "volumes_from",
+    "network_mode",
+    "links",
+    "ipc",
+    "pid",
+    "max_replicas_per_node",
+    "nodeName",
+)
+_IMPLIED = ("claim ", "RuntimeClass ", "volumes: ")
 
 
 class Fix(NamedTuple):
@@ -61,7 +78,8 @@ class Fixes:
 
     def find(self, obstacles: Sequence[Obstacle]) -> Iterator[Fix]:
         """A change of one rule can only help if that rule is in the conflict."""
-        yield from self._more_nodes()
+        # More nodes would only dilute a spread that counts one which it can never use.
+        yield from list(self._honouring_taints(obstacles)) or self._more_nodes()
         workloads = [self._short.workload, *self._problem.workloads]
         for obstacle in obstacles:
             if obstacle == TAINTS:
@@ -96,6 +114,18 @@ class Fixes:
         return replace(
             self._problem, workloads=tuple(change(w) if i in ours else w for i, w in workloads)
         )
+
+    def _honouring_taints(self, obstacles: Sequence[Obstacle]) -> Iterator[Fix]:
+        for rule in self._short.workload.rules:
+            if (
+                isinstance(rule, Spread)
+                and rule.counted is Counted.ALL
+                and obstacle_of(rule) in obstacles
+            ):
+                problem = self._changed(partial(_honouring, obstacle_of(rule)))
+                if self._works(problem):
+                    where = _at(rule.origin)
+                    yield Fix(f"write `nodeTaintsPolicy: Honor` in the constraint{where}", problem)
 
     def _more_nodes(self) -> Iterator[Fix]:
         if self._short.per_node:
@@ -141,14 +171,16 @@ class Fixes:
         return [models[number - len(self._problem.nodes)] for *_, number in ranked[:_MOST_TRIED]]
 
     def _softening(self, rule: Rule) -> Iterator[Fix]:
-        if isinstance(rule, On) and rule.why:
-            return  # It states a fact, such as where a volume is.
+        if _is_a_fact(rule):
+            return
         obstacle = obstacle_of(rule)
 
         def changed(*, soft: bool) -> Problem:
             def rules(workload: WorkloadInfo) -> Iterator[Rule]:
                 for each in workload.rules:
-                    if each.weight is not None or obstacle_of(each) != obstacle:
+                    if isinstance(each, Spread) and isinstance(rule, On) and rule in workload.rules:
+                        yield replace(each, among=_without(each.among, rule.predicate))
+                    elif each.weight is not None or obstacle_of(each) != obstacle:
                         yield each
                     elif soft:
                         yield replace(each, weight=1)
@@ -165,6 +197,9 @@ class Fixes:
 
     def _lowering(self, request: Request, origin: Origin) -> Iterator[Fix]:
         resource = request.resource
+        line = (
+            origin if isinstance(origin, RequestOrigin) else RequestOrigin(origin, "request", 0, 0)
+        )
 
         def lowered(amount: int) -> Problem:
             def lower(each: Request) -> Request:
@@ -174,14 +209,22 @@ class Fixes:
             return self._changed(lambda w: replace(w, requests=tuple(map(lower, w.requests))))
 
         def largest(step: int) -> int | None:
-            above = -(-request.amount // step)
-            down = least(lambda n: self._works(lowered((above - n) * step)), above - 1)
+            above, lowest = (
+                -((line.rest - request.amount) // step),
+                -((line.rest - line.floor) // step),
+            )
+            most = above - max(lowest, 1)
+            down = least(lambda n: self._works(lowered(line.rest + (above - n) * step)), most)
             return None if down is None else (above - down) * step
 
         steps = _ROUND_STEPS.get(resource, _BYTES if resource.startswith("hugepages-") else (1,))
-        if resource != PODS and (amount := next(filter(None, map(largest, steps)), None)):
-            text = f"lower the {resource} request{_at(origin)} to {amount_of(resource, amount)}"
-            yield Fix(text, lowered(amount))
+        if (
+            resource != PODS
+            and " " not in resource
+            and (amount := next(filter(None, map(largest, steps)), None))
+        ):
+            text = f"lower the {resource} {line.noun}{_at(origin)} to {amount_of(resource, amount)}"
+            yield Fix(text, lowered(line.rest + amount))
 
     def _unpublishing(self, port: Port, origin: Origin) -> Iterator[Fix]:
         gone = obstacle_of(port)
@@ -208,10 +251,43 @@ class Fixes:
     def _fewer(self) -> Iterator[Fix]:
         count = placed(self._outcome)
         # With several parts, a lower count might not take away the ones that are left out.
-        if count and len(self._entries) == 1 and not self._short.per_node:
-            problem = self._changed(lambda w: replace(w, replicas=count))
+        parts = [entry for entry in self._entries if not entry.workload.is_outdated]
+        if count and len(parts) == 1 and not self._short.per_node:
+            problem = self._changed(lambda w: w if w.is_outdated else replace(w, replicas=count))
+            what, limits = "count", self._short.workload.autoscaling
+            if limits and count < limits.least:
+                what = f"autoscaler's minimum{_at(limits.origin)}, and any count,"
             if self._works(problem, count):
-                yield Fix(f"lower the count to {count_of(count, 'replica')}", problem)
+                yield Fix(f"lower the {what} to {count_of(count, 'replica')}", problem)
+
+
+def _is_a_fact(rule: Rule) -> bool:
+    """Whether it says where a volume is, or what an image runs on, which no edit here changes."""
+    if isinstance(rule, On) and (rule.why or any(map(_is_platform, tests_in(rule.predicate)))):
+        return True
+    return rule.origin.text.startswith(_IMPLIED)
+
+
+def _is_platform(test: Test) -> bool:
+    return test.key.endswith(
+        (keys.NODE_OS, keys.NODE_ARCH, "kubernetes.io/os", "kubernetes.io/arch")
+    )
+
+
+def _without(among: Predicate, required: Predicate) -> Predicate:
+    for part in required.parts if isinstance(required, AllOf) else (required,):
+        among = swapped(among, part, ALWAYS)
+    return among
+
+
+def _honouring(obstacle: Obstacle, workload: WorkloadInfo) -> WorkloadInfo:
+    rules = (
+        replace(rule, counted=Counted.TOLERATED)
+        if isinstance(rule, Spread) and obstacle_of(rule) == obstacle
+        else rule
+        for rule in workload.rules
+    )
+    return replace(workload, rules=tuple(rules))
 
 
 def _open_first(pair: tuple[bool, NodeInfo]) -> bool:

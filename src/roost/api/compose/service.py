@@ -190,7 +190,7 @@ class ServiceWriter:
         for index, each in enumerate(self._pod["spec"].get("tolerations") or ()):
             assert isinstance(self._workload, Loaded)
             found = self._workload._found
-            path = (*found.path, *pod_spec_path(self._workload.kind), "tolerations", index)
+            path = (*found.path, *pod_spec_path(found.manifest), "tolerations", index)
             origin = found.document.origin(f"toleration {each.get('key') or 'of any taint'}", path)
             value = None if each.get("operator") == "Exists" else each.get("value") or ""
             said = each.get("key"), value, each.get("effect"), each.get("tolerationSeconds")

@@ -25,7 +25,9 @@ def to_patch(
     if namespace is not None:
         checks.dns_label(namespace, "namespace")
     target = workload if base is None else _base(base)
-    path = pod_spec_path(target.kind)
+    path = pod_spec_path(
+        target._found.manifest if isinstance(target, Loaded) else {"kind": target.kind}
+    )
     if isinstance(target, Loaded):
         before = target._found.manifest
     else:

@@ -21,13 +21,25 @@ _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 _PATHS = {"Pod": ("spec",), "CronJob": ("spec", "jobTemplate", "spec", "template", "spec")}
 
 
-def pod_spec_path(kind: str) -> tuple[str, ...]:
-    return _PATHS.get(kind, ("spec", "template", "spec"))
+def pod_spec_path(manifest: Json) -> tuple[str, ...]:
+    group = manifest.get("apiVersion", "").rpartition("/")[0]
+    custom = custom_pod_spec_path(manifest) if "." in group else None
+    return custom or _PATHS.get(manifest["kind"], ("spec", "template", "spec"))
+
+
+def custom_pod_spec_path(manifest: Json) -> tuple[str, ...] | None:
+    """If it has just one pod template, and that is in no list."""
+    from roost.formats.kubernetes.custom_kinds import templates_in
+
+    paths = [path for path, *_ in templates_in(manifest)]
+    if len(paths) != 1 or not all(isinstance(step, str) for step in paths[0]):
+        return None
+    return (*map(str, paths[0]), "spec")
 
 
 def pod_in(manifest: Json) -> Json:
     """The pod template, or a Pod itself: what has the pods' `metadata` and `spec`."""
-    for key in pod_spec_path(manifest["kind"])[:-1]:
+    for key in pod_spec_path(manifest)[:-1]:
         manifest = manifest[key]
     return manifest
 

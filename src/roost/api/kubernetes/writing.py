@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from roost.api import checks
-from roost.api.container import HostPort, Template, is_indivisible
+from roost.api.container import ContainerTemplate, HostPort, is_indivisible
 from roost.api.kubernetes.pod_spec import Json, add_rules
 from roost.api.labels import passes
 from roost.api.manifests.loaded import Bundle, Loaded
@@ -84,7 +84,7 @@ def _controls(workload: Written) -> Json:
     kind, count = workload.kind, workload._replicas
     if kind in ("Job", "CronJob"):
         return {"parallelism": count, "completions": workload._completions or count or 1}
-    controls: Json = {} if kind == "DaemonSet" else {"replicas": count}
+    controls: Json = {} if kind == "DaemonSet" or count is None else {"replicas": count}
     controls["selector"] = {"matchLabels": {OWN_LABEL: workload.name}}
     if kind == "StatefulSet":
         controls["serviceName"] = workload.name
@@ -99,7 +99,7 @@ def _update_that_cannot_jam(workload: Written) -> Rolling | None:
         rule.verb == "separate" and rule.is_required and _may_pick(rule.subject, workload)
         for rule in workload.rules
     )
-    is_small = workload.kind == "Deployment" and workload._replicas <= _ROUNDS_DOWN_TO_NONE
+    is_small = workload.kind == "Deployment" and (workload._replicas or 1) <= _ROUNDS_DOWN_TO_NONE
     return Rolling(max_surge=1, max_unavailable=1) if excludes_itself and is_small else None
 
 
@@ -131,7 +131,7 @@ def _pod_spec(workload: Written) -> Json:
     return {name: value for name, value in fields.items() if value}
 
 
-def _container(name: str, template: Template) -> Json:
+def _container(name: str, template: ContainerTemplate) -> Json:
     whole = {name: amount for name, amount in template.requests.items() if is_indivisible(name)}
     resources = {"requests": dict(template.requests), "limits": {**whole, **template.limits}}
     fields = {

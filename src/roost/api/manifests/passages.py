@@ -65,7 +65,7 @@ def _edited(passage: Passage, wanted: Sequence[Json]) -> str | None:
         if manifest == found.manifest:
             continue
         before: Any = found.document.data
-        for step in (*found.path, *pod_spec_path(manifest["kind"])):
+        for step in (*found.path, *pod_spec_path(manifest)):
             before = before[step]
         starts = {key: line - passage.first_line for key, line in before.lines.items()}
         if not starts or not all(0 <= start < len(lines) for start in starts.values()):

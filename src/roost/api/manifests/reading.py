@@ -4,9 +4,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from roost.api.kubernetes.pod_spec import PREFERRED, REQUIRED, Json, pod_spec_path
+from roost.api.kubernetes.pod_spec import (
+    PREFERRED,
+    REQUIRED,
+    Json,
+    custom_pod_spec_path,
+    pod_spec_path,
+)
 from roost.api.labels import Condition, Match
 from roost.formats.documents import Document
+from roost.formats.kubernetes.custom_kinds import may_make_pods
 from roost.model import InputError, Origin
 
 Path: TypeAlias = tuple[str | int, ...]
@@ -112,13 +119,14 @@ def _objects(value: Any, document: Document, path: Path, implied: Json) -> Itera
 
 def identity_of(found: Found) -> tuple[str, tuple[Condition, ...]] | None:
     """If it is a workload, its name and what picks its own pods."""
-    kind = found.manifest["kind"]
-    if kind not in _KINDS_BY_GROUP.get(found.manifest["apiVersion"].rpartition("/")[0], ()):
+    kind, group = found.manifest["kind"], found.manifest["apiVersion"].rpartition("/")[0]
+    is_custom = "." in group and may_make_pods(group, kind) and custom_pod_spec_path(found.manifest)
+    if kind not in _KINDS_BY_GROUP.get(group, ()) and not is_custom:
         return None
     metadata = found.checked(("metadata",), {"name": str, "generateName": str, "namespace": str})
     if not (name := metadata and (metadata.get("name") or metadata.get("generateName"))):
         raise found.error(("metadata",), f"This {kind} has no `metadata.name`.")
-    path = pod_spec_path(kind)
+    path = pod_spec_path(found.manifest)
     spec = found.checked(path, _POD_SPEC)
     if spec is None:
         raise found.error(path, f"{name} has no `{'.'.join(path)}`.")

@@ -11,6 +11,7 @@ from roost.api.manifests.collection import Manifests
 from roost.api.planning.cluster import Cluster
 from roost.api.planning.problem import Posed, pose
 from roost.api.verbs import Placeable
+from roost.formats.reading import Horizon, ReadOptions
 
 Workloads: TypeAlias = Iterable[Placeable | Manifests]
 
@@ -25,6 +26,8 @@ class CheckedQuestion(Question):
         strategy: str,
         namespace: str | None,
         time_limit: float,
+        horizon: Horizon = "applied",
+        at: str | None = None,
     ) -> None:
         if isinstance(workloads, Placeable):
             hint = f"Put {workloads.name} in brackets, with any others that share the cluster."
@@ -53,6 +56,9 @@ class CheckedQuestion(Question):
             # A stack's name is freer than a namespace's.
             check = checks.text if cluster._state.is_docker else checks.dns_label
             check(namespace, "namespace")
+        if at not in (None, "max"):
+            raise ValueError(f'at must be "max" or None, not {at!r}.')
+        options = ReadOptions(namespace=namespace, horizon=horizon, at_max=at == "max")
         super().__init__(model.Strategy(strategy), time_limit)
         with self.stage("read"):
-            self.posed: Posed = pose(listed, bundles, cluster._state, namespace or "default")
+            self.posed: Posed = pose(listed, bundles, cluster._state, options)

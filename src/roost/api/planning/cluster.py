@@ -45,6 +45,10 @@ class Cluster:
                 raise checks.wrong_type(node, "Each node", 'a mapping, such as {"name": "pi"}')
         return cluster_in(state_of_nodes(listed))
 
+    def with_nodes(self, nodes: Iterable[Mapping[str, object]]) -> "Cluster":
+        """The cluster once these empty nodes have joined. They are written as for `of`."""
+        return cluster_in(self._state.joined_by(Cluster.of(nodes)._state))
+
     @property
     def nodes(self) -> tuple[str, ...]:
         """Their names, less those that `without` took."""

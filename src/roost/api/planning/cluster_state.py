@@ -1,7 +1,9 @@
 """What a `Cluster` holds: its input as read, the nodes that are lost, and an earlier plan."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from msgspec import structs
 
 from roost import model
 from roost.api import checks
@@ -37,6 +39,17 @@ class ClusterState:
     @property
     def remaining(self) -> list[model.NodeInfo]:
         return [node for node in self.nodes if node.name not in self.lost]
+
+    def joined_by(self, other: "ClusterState") -> "ClusterState":
+        nodes = load.nodes_by_name([*self.nodes, *other.nodes])
+        files = [*self.inputs.cluster_files, *other.inputs.cluster_files]
+        inputs = structs.replace(self.inputs, cluster_files=files)
+        return replace(
+            self,
+            inputs=inputs,
+            nodes=tuple(nodes.values()),
+            running=(*self.running, *other.running),
+        )
 
     def domains(self, topology: Topology) -> dict[str, list[str]]:
         key = keys.NODE_LABEL + topology.key

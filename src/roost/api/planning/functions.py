@@ -20,14 +20,16 @@ def plan(
     strategy: Literal["spread", "pack"] = "spread",
     namespace: str | None = None,
     time_limit: float = 10,
+    at: Literal["max"] | None = None,
 ) -> Plan:
-    """Where every replica would run. Those that run already stay where they are.
+    """Where every replica would run. Those that run already stay, unless they are edited.
 
     Loaded workloads bring the volumes, classes and other objects that were loaded with them.
     `namespace` is for workloads that name none; on a Swarm it is the stack. `time_limit` is the
-    most seconds to spend on looking for a better plan than the first.
+    most seconds to spend on looking for a better plan than the first. `at="max"` puts every
+    autoscaled workload at its maximum.
     """
-    question = CheckedQuestion(workloads, cluster, strategy, namespace, time_limit)
+    question = CheckedQuestion(workloads, cluster, strategy, namespace, time_limit, at=at)
     return Plan(
         question.posed, question.plan(question.posed.problem, with_fixes=True), question.seconds
     )
@@ -49,7 +51,9 @@ def explain(
     from roost import engine
 
     checks.instance(alone, bool, "alone")
-    question = CheckedQuestion(workloads, cluster, strategy, namespace, time_limit)
+    question = CheckedQuestion(
+        workloads, cluster, strategy, namespace, time_limit, "now" if alone else "applied"
+    )
     posed = question.posed
     planned = None if alone else question.plan(posed.problem)
     verdicts = engine.explain(posed.problem, planned, list(posed.names.values()))
@@ -68,7 +72,7 @@ def rebalance(
     """The fewest moves of these workloads' replicas to a better placement."""
     if max_moves is not None:
         checks.whole(max_moves, "max_moves", 0)
-    question = CheckedQuestion(workloads, cluster, strategy, namespace, time_limit)
+    question = CheckedQuestion(workloads, cluster, strategy, namespace, time_limit, "running")
     posed = question.posed
     found = question.rebalance(posed.problem, set(posed.names.values()), max_moves)
     return Rebalancing(posed, found, question.seconds)
@@ -101,6 +105,7 @@ def check(
     strategy: Literal["spread", "pack"] = "spread",
     namespace: str | None = None,
     time_limit: float = 10,
+    at: Literal["max"] | None = None,
 ) -> tuple[Finding, ...]:
     """What will go wrong later, errors first.
 
@@ -113,7 +118,7 @@ def check(
         checks.instance(each, Topology, "Each of survive") for each in _listed(survive, "survive")
     ]
     words = [checks.instance(each, str, "Each of ignore") for each in _listed(ignore, "ignore")]
-    question = CheckedQuestion(workloads, cluster, strategy, namespace, time_limit)
+    question = CheckedQuestion(workloads, cluster, strategy, namespace, time_limit, at=at)
     problem = question.posed.problem
     labels = ["node" if each == Topology.HOST else each.key for each in lost]
     topologies = topologies_to_lose(labels, problem, "survive")

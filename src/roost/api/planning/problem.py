@@ -35,14 +35,19 @@ class Posed(NamedTuple):
 
 
 def pose(
-    workloads: Sequence[Placeable], bundles: Iterable[Bundle], state: ClusterState, namespace: str
+    workloads: Sequence[Placeable],
+    bundles: Iterable[Bundle],
+    state: ClusterState,
+    options: ReadOptions,
 ) -> Posed:
-    inputs = state.inputs
+    inputs, namespace = state.inputs, options.namespace or "default"
     documents = documents_of(workloads, bundles, namespace)
-    read = read_kubernetes(documents, inputs.kubernetes_dumps, ReadOptions(namespace=namespace))
+    read = read_kubernetes(
+        documents, inputs.kubernetes_dumps, replace(options, namespace=namespace)
+    )
     names = _names(workloads, read.workloads, namespace)
     authors = {name: workload for workload, name in names.items()}
-    given = [_with_verbs(w, authors[w.name], namespace) for w in read.workloads if w.given]
+    given = [_with_verbs(w, authors.get(w.name), namespace) for w in read.workloads if w.given]
     given = _with_gpus_as_named(given, state.nodes)
     others = [each for each in read.workloads if not each.given]
     services, docker = Reading(), state.docker
@@ -61,15 +66,16 @@ def pose(
         is_gateway=load.has_fleet(inputs),
         earlier=state.settled,
     )
-    problem = assemble(parts, down=sorted(state.lost))
+    problem = assemble(parts, down=sorted(state.lost), horizon=options.horizon)
     return Posed(problem, names, namespace, state)
 
 
 def state_after(posed: Posed, answer: model.PlanResult | model.RebalanceResult) -> ClusterState:
     counts = running_after(posed.problem, answer)
     settled = tuple(
-        replace(workload, running=dict(running), given=False)
+        replace(workload, running=dict(running), given=False, earlier=())
         for workload, running in zip(posed.problem.workloads, counts, strict=True)
+        if not workload.is_outdated and not workload.refusal
     )
     return dataclasses.replace(posed.state, settled=settled)
 
@@ -101,8 +107,14 @@ def _names(
     return names
 
 
-def _with_verbs(bare: model.WorkloadInfo, author: Placeable, namespace: str) -> model.WorkloadInfo:
+def _with_verbs(
+    bare: model.WorkloadInfo, author: Placeable | None, namespace: str
+) -> model.WorkloadInfo:
+    if author is None:  # An operator's object that was loaded beside the workloads.
+        return bare
     whole = with_intent(bare, author, namespace)
+    if author.rules and whole.template in (model.Template.APPLIED, model.Template.EDITED):
+        whole = replace(whole, template=model.Template.EXACT)
     whole = replace(whole, ignores_pause=any(each.covers(CORDON) for each in whole.tolerations))
     if not isinstance(author, Loaded):
         return whole

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from roost.backends.gateway.errors import ApiError, worded
 from roost.backends.gateway.fleet import Fleet
 from roost.backends.gateway.inventory import KnownContainer, slot_of
-from roost.backends.gateway.reservations import Refusal
+from roost.backends.gateway.reservations import NoPlace
 from roost.engine.search.one_replica import choose_node
 from roost.formats.docker_json.containers import NETWORKS, ContainerFacts, read_container
 from roost.model import (
@@ -83,7 +83,7 @@ class Placer:
             tie_breaks=[*_staying(predecessors.values()), *self._paths, *company, *self._project()],
         )
         if choice.node is None:
-            raise Refusal(500, self._refusal(choice.refused))
+            raise NoPlace(500, self._refusal(choice.refused))
         self.warnings = [*self._doubts]
         for path in (each for each in self._paths if each in choice.missed_tie_breaks):
             self.warnings.append(f"roost: {self._facts.name} runs on {choice.node}, but {path.why}")

@@ -28,7 +28,7 @@ _QUARANTINE = 2.5 * TEND_EVERY
 _MOST_ATTEMPTS = 4
 
 
-class Refusal(ApiError):
+class NoPlace(ApiError):
     """The name or every place is taken, as far as this gateway knows."""
 
 
@@ -77,7 +77,7 @@ class Reservations:
             outcome = claim.outcome
             if isinstance(outcome, Reservation):
                 return outcome
-            if outcome and (refusal or not isinstance(outcome, Refusal)):
+            if outcome and (refusal or not isinstance(outcome, NoPlace)):
                 raise outcome
             # What stands in the way may have been removed a moment ago, through another gateway.
             refusal = outcome or refusal
@@ -216,7 +216,7 @@ class Reservations:
         holders = [each.id for each in self._fleet.inventory.named(name)]
         holders += [each.container or each.token for each in pending if each.name == name]
         if holder := next((each for each in holders if each != own), None):
-            raise Refusal(
+            raise NoPlace(
                 409,
                 f"{'Error when allocating new name: ' if own else ''}"
                 f'Conflict. The container name "/{name}" is already in use by container '

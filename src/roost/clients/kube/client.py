@@ -24,7 +24,9 @@ _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
 _GROUPS = {
     "apps/v1": ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"),
     "batch/v1": ("Job", "CronJob"),
-    "storage.k8s.io/v1": ("StorageClass", "CSINode"),
+    "storage.k8s.io/v1": ("StorageClass", "CSINode", "CSIDriver"),
+    "autoscaling/v2": ("HorizontalPodAutoscaler",),
+    "resource.k8s.io/v1": ("DeviceClass", "ResourceSlice"),
     "scheduling.k8s.io/v1": ("PriorityClass",),
     "node.k8s.io/v1": ("RuntimeClass",),
     "policy/v1": ("PodDisruptionBudget",),
@@ -175,15 +177,17 @@ async def evict(
     name: str,
     uid: str,
     *,
+    version: str = "",
     is_trial: bool = False,
     guard: Callable[[], None] | None = None,
 ) -> None:
-    """Spares a newer pod of that name. A budget's refusal is raised at once, with status 429."""
+    """Spares a newer pod of that name, or version. A budget's refusal is raised at once, as 429."""
+    preconditions = {"uid": uid, **({"resourceVersion": version} if version else {})}
     eviction = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",
         "metadata": {"name": name, "namespace": namespace},
-        "deleteOptions": {"preconditions": {"uid": uid}, "dryRun": ["All"] * is_trial},
+        "deleteOptions": {"preconditions": preconditions, "dryRun": ["All"] * is_trial},
     }
     path = f"{object_path('Pod', namespace, name)}/eviction"
     await client.send("POST", path, eviction, guard=guard, patient=False)

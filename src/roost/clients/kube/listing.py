@@ -10,7 +10,7 @@ from roost.formats.kubernetes.listed import REQUIRED_KINDS, Listed, decode_liste
 from roost.formats.kubernetes.objects import Object
 
 _UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
-_FORBIDDEN_OR_NOT_SERVED = (403, 404)
+_FORBIDDEN, _NOT_SERVED = 403, 404
 
 
 async def list_cluster(client: KubeClient) -> Listed:
@@ -21,9 +21,9 @@ async def list_cluster(client: KubeClient) -> Listed:
         try:
             return (await list_all(client, kind, decode, params)).items
         except KubeError as error:
-            if kind in REQUIRED_KINDS or error.status not in _FORBIDDEN_OR_NOT_SERVED:
+            if kind in REQUIRED_KINDS or error.status not in (_FORBIDDEN, _NOT_SERVED):
                 raise
-            return None
+            return None if error.status == _FORBIDDEN else []
 
     # One request finds out whether the cluster answers at all, before a dozen do.
     lists = {"Node": await list_kind("Node")}
@@ -36,5 +36,6 @@ async def list_cluster(client: KubeClient) -> Listed:
     return Listed(
         namespace=client.access.namespace,
         unlisted=[kind for kind, items in lists.items() if items is None],
+        asked=tuple(lists),
         objects={kind: items for kind, items in lists.items() if items is not None},
     )

@@ -54,7 +54,7 @@ def _outcome(
     conflict: list[RuleReason] = []
     broken: list[RuleReason] = []
     before: dict[int, int] = {}
-    left_out = cost = 0
+    left_out = cost = replaced = 0
     for entry in entries:
         missing = unplaced(state, entry)
         if missing:
@@ -63,6 +63,7 @@ def _outcome(
         if entry.workload.running:
             for node, count in state.running(entry.workload).items():
                 before[node] = before.get(node, 0) + count
+                replaced += count * entry.workload.is_outdated
         if not entry.placed.total:
             continue
         if entry.workload.running and entry not in sound:
@@ -87,6 +88,7 @@ def _outcome(
         cost=cost,
         conflict=merged(conflict, len(entries)),
         broken=merged(broken, len(entries)),
+        replaced=replaced,
     )
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from roost.engine.arrays import Bools, Floats, Indexes, Ints
 from roost.engine.demand import lacking, open_nodes, waits_its_turn
 from roost.engine.rules import Check, admitting, order_dependent_checks, soft_rules
-from roost.engine.score import MOST_NODES_TO_EVEN_OUT, SOFT_UNIT, Scorer
+from roost.engine.score import MOST_NODES_TO_EVEN_OUT, SOFT_UNIT, ZONE_PAIR, Scorer
 from roost.engine.search.best import BestPlan
 from roost.engine.state.compiled import State
 from roost.engine.state.workloads import CompiledWorkload
@@ -305,10 +305,14 @@ class _Ends:
             replicated = changes[:, [not entry.per_node for entry in entries]].sum(axis=1)
             return np.column_stack([(capacity.occupants + replicated > 0).sum(axis=1)])
         pairs = np.zeros(len(changes))
-        for tally in {entry.namesakes for entry in entries if not entry.per_node}:
+        for tally, one in {e.namesakes: e for e in entries if not e.per_node}.items():
             counts = changes[:, [e.namesakes is tally for e in entries]].sum(axis=1)
             counts += tally.per_node()
             pairs += (counts * (counts - 1) // 2).sum(axis=1)
+            zones = self._state.zones_of(one.workload)
+            for members in zones.members if zones else ():
+                in_zone = counts[:, members].sum(axis=1)
+                pairs += ZONE_PAIR * (in_zone * (in_zone - 1) // 2)
         each = np.array([capacity.load_of(entry.workload) for entry in entries])
         loads: Floats = capacity.load + (changes * each).sum(axis=1)
         return np.column_stack([pairs, -np.sort(-loads, axis=1)])

@@ -177,7 +177,16 @@ def batches(state: State) -> list[Batch]:
 
 def _likeness(entry: CompiledWorkload) -> Hashable:
     w = entry.workload
-    return w.requests, w.ports, w.rules, w.tolerations, w.ignores_pause, w.priority, *entry.groups
+    return (
+        w.requests,
+        w.ports,
+        w.rules,
+        w.tolerations,
+        w.ignores_pause,
+        w.priority,
+        w.quorum,
+        *entry.groups,
+    )
 
 
 def _hardness(state: State, batch: Batch) -> tuple[float, ...]:

@@ -10,7 +10,9 @@ from roost.engine.program import Sum, combined, total
 from roost.engine.rules import Check, changing_checks, node_costs
 from roost.engine.rules.check import SharedCheck
 from roost.engine.rules.encoding import Encoding
+from roost.engine.score import ZONE_PAIR
 from roost.engine.state.compiled import Changes, State
+from roost.engine.state.counts import Tally
 from roost.engine.state.workloads import CompiledWorkload
 from roost.model import Strategy
 
@@ -113,16 +115,21 @@ class Mip:
         return total(program.any_of(new) for node, new in arrivals.items() if not occupants[node])
 
     def _pairs(self) -> Sum:
-        """The nth replica on a node makes a pair with each one before it."""
+        """The nth replica on a node, or in a zone, makes a pair with each one before it."""
         program, pairs = self._encoding.program, Sum()
-        counts: dict[tuple[str, int], Sum] = {}
+        counts: dict[tuple[Tally, int, int], Sum] = {}
         for entry, variables in self._encoding.replicas.items():
             for node, variable in variables.items():
                 there = Sum(entry.namesakes.by_node.get(node, 0))
-                counts.setdefault((entry.workload.name, node), there).add(variable)
-        for count in counts.values():
+                counts.setdefault((entry.namesakes, node, 1), there).add(variable)
+            if zones := self._state.zones_of(entry.workload):
+                held = entry.namesakes.per_domain(zones)
+                for zone, new in self._encoding.by_domain([entry], zones).items():
+                    key = entry.namesakes, zone, ZONE_PAIR
+                    counts.setdefault(key, Sum(held.item(zone))).add(new)
+        for (_, _, weight), count in counts.items():
             for nth in range(max(there_now := int(count.constant), 1), int(count.most)):
                 beyond = program.variable(count.most, whole=False)
                 program.at_most(combined((1, count), (-1, beyond)), nth)
-                pairs.add(beyond, there_now if nth == there_now else 1)
+                pairs.add(beyond, weight * (there_now if nth == there_now else 1))
         return pairs

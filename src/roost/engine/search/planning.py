@@ -1,5 +1,6 @@
 """From a problem to a plan: a greedy pass, and then each improver in turn."""
 
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -7,9 +8,11 @@ import numpy as np
 
 from roost.engine.explanations.results import outcomes
 from roost.engine.search.best import BestPlan
+from roost.engine.search.evictions import Evictions
 from roost.engine.search.exhaustive import try_every_plan
 from roost.engine.search.greedy import GreedyPass, batches
 from roost.engine.search.local import meet_soft_rules, place_more
+from roost.engine.search.quorums import with_whole_gangs
 from roost.engine.search.retry import place_unmet_again, try_other_orders
 from roost.engine.search.scale_down import scale_down
 from roost.engine.state.compiled import State
@@ -18,6 +21,7 @@ from roost.model import PlanResult, Problem, Step, Strategy
 
 Progress = Callable[[int, int], None] | None
 
+_LEAST_SECONDS_FOR_EVICTIONS = 1  # They are part of what will happen, and no improvement.
 # Each sees for itself whether it might gain, and what it books stays only if the score does.
 IMPROVERS = (try_other_orders, place_unmet_again, place_more, meet_soft_rules)
 
@@ -35,15 +39,42 @@ class FillResult(NamedTuple):
 def find_plan(
     problem: Problem, strategy: Strategy, deadline: float, progress: Progress
 ) -> PlanResult:
+    return with_whole_gangs(problem, lambda each: _plan(each, strategy, deadline, progress))
+
+
+def _plan(problem: Problem, strategy: Strategy, deadline: float, progress: Progress) -> PlanResult:
     state = State(problem)
     found = fill(state, strategy, deadline, progress)
+    growing = {state.entries[step.workload] for step in found.additions}
+    evictions = Evictions(state, growing, problem.budgets)
+    evictions.make(max(deadline, time.monotonic() + _LEAST_SECONDS_FOR_EVICTIONS))
+    if evictions.made:
+        found = _after_evictions(state, strategy, found, evictions)
     results = outcomes(state, found.unproven, found.content)
     state.dissolve()  # Commands pause the collector, and the verifier needs as much again.
     return PlanResult(
         outcomes=results,
         removals=tuple(found.removals),
         additions=tuple(found.additions),
-        timed_out=found.timed_out,
+        evictions=tuple(evictions.made),
+        timed_out=found.timed_out or evictions.timed_out,
+    )
+
+
+def _after_evictions(
+    state: State, strategy: Strategy, found: FillResult, evictions: Evictions
+) -> FillResult:
+    """The victims' owners make new replicas, which may find room elsewhere. A gang's wait."""
+    again = GreedyPass(state, strategy).run([b for b in batches(state) if not b.workload.quorum])
+    touched = {
+        state.entries[i] for each in evictions.made for i in (each.workload, each.beneficiary)
+    }
+    return FillResult(
+        [*found.removals, *(Step(each.workload, [each.node]) for each in evictions.made)],
+        [*found.additions, *evictions.additions, *again],
+        found.unproven | touched,
+        set(),
+        found.timed_out,
     )
 
 

@@ -44,6 +44,8 @@ def _remove(
         keys: list[Numbers] = [relief, -load, nodes]
         if strategy is Strategy.SPREAD:
             keys = [relief, entry.namesakes.per_node()[nodes], load, nodes]
+            if zones := state.zones_of(entry.workload):
+                keys.insert(1, entry.namesakes.per_domain(zones)[zones.of[nodes]])
         best = np.ones(len(nodes), np.bool_)
         for key in keys:
             best &= key == key[best].max()

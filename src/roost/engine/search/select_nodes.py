@@ -12,6 +12,7 @@ import numpy as np
 from roost.engine.arrays import Bools, Floats, Indexes, Numbers, best
 from roost.engine.rules import Check
 from roost.engine.rules.check import CLOSED, Tracker
+from roost.engine.rules.spread import Levelling
 from roost.engine.state.compiled import State
 from roost.engine.state.workloads import CompiledWorkload
 from roost.model import Strategy
@@ -52,6 +53,9 @@ class Round:
             self._consult(check)
         for look_ahead in look_ahead_costs:
             self._follow(look_ahead)
+        has_siblings = not entry.per_node and (pending > 1 or entry.namesakes.total)
+        if self.counts_own and has_siblings and (zones := state.zones_of(entry.workload)):
+            self._follow(Levelling(zones, entry.namesakes.per_domain(zones)))
         self.cost = self._opening_cost()
         self.own: Numbers | None = None
         if self.counts_own and entry.namesakes.total:

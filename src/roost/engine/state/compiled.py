@@ -8,7 +8,7 @@ from typing import Any, Self, TypeAlias, TypeVar
 from roost.engine.arrays import Bools
 from roost.engine.state.capacity import Capacity
 from roost.engine.state.counts import Tally
-from roost.engine.state.nodes import NodeTable
+from roost.engine.state.nodes import Domains, NodeTable
 from roost.engine.state.selectors import SelectorIndex
 from roost.engine.state.workloads import CompiledWorkload, PeerRule
 from roost.model import PlanResult, Problem, Rule, Step, WorkloadInfo
@@ -81,9 +81,9 @@ class State:
                 self.by_name.setdefault(entry.workload.name, []).append(entry)
         for namesakes in self.by_name.values():
             if len(namesakes) > 1:
-                shared = {True: Tally(table.size), False: Tally(table.size)}
+                shared = defaultdict[object, Tally](lambda: Tally(table.size))
                 for entry in namesakes:
-                    entry.namesakes = shared[entry.per_node]
+                    entry.namesakes = shared[entry.per_node or entry.workload.revision]
         for entry in self.entries:
             if entry.workload.running:
                 self.book([entry], [self.running(entry.workload)])
@@ -148,6 +148,13 @@ class State:
 
         predicates = workload.node_requirements
         return self.remember((predicates, workload.tolerations, workload.ignores_pause), compute)
+
+    def zones_of(self, workload: WorkloadInfo) -> Domains | None:
+        """The domains that `Strategy.SPREAD` evens it out over first, if there are several."""
+        if workload.spreads_over is None:
+            return None
+        zones = self.table.domains(workload.spreads_over)
+        return zones if zones.count > 1 else None
 
     def book(self, alike: Sequence[CompiledWorkload], changes: Sequence[Mapping[int, int]]) -> None:
         """Adds replicas, or removes them for negative counts: one mapping for each entry.

@@ -36,7 +36,7 @@ class LiveState(State, Generic[Key]):
         self.occupancy = Occupancy[Key]()
         """The same facts in plain dictionaries, which the verifier reads."""
         self.by_key: dict[Key, CompiledWorkload] = {}
-        self._namesakes: dict[str, tuple[Tally, dict[CompiledWorkload, None]]] = {}
+        self._namesakes: dict[tuple[str, str], tuple[Tally, dict[CompiledWorkload, None]]] = {}
         self._unbooked: dict[Key, Counter[str]] = defaultdict(Counter)
 
     def define(self, key: Key, workload: WorkloadInfo, adding: Mapping[str, int] = {}) -> None:
@@ -86,10 +86,10 @@ class LiveState(State, Generic[Key]):
     def wanting(self, counts: Mapping[Key, int]) -> Iterator[None]:
         """As the planner takes it: these lack so many, and it need look at no others."""
         wanted = {self.by_key[key]: count for key, count in counts.items()}
-        self.by_name = {
-            name: [entry for entry in self._namesakes[name][1] if not entry.workload.terminating]
-            for name in dict.fromkeys(entry.workload.name for entry in wanted)
-        }
+        self.by_name = {}
+        for key in dict.fromkeys(_revision_of(entry.workload) for entry in wanted):
+            staying = (each for each in self._namesakes[key][1] if not each.workload.terminating)
+            self.by_name.setdefault(key[0], []).extend(staying)
         at_rest = {entry: entry.workload for each in self.by_name.values() for entry in each}
         for entry, workload in at_rest.items():
             replicas = entry.placed.total + wanted.get(entry, 0)
@@ -124,9 +124,9 @@ class LiveState(State, Generic[Key]):
             if rule.counts_replicas:
                 self.selectors.hold(rule.selector)
         self._compile_rules(entry)
-        if workload.name not in self._namesakes:
-            self._namesakes[workload.name] = Tally(self.table.size), {}
-        tally, namesakes = self._namesakes[workload.name]
+        if (key := _revision_of(workload)) not in self._namesakes:
+            self._namesakes[key] = Tally(self.table.size), {}
+        tally, namesakes = self._namesakes[key]
         entry.namesakes = entry.placed if workload.terminating else tally
         namesakes[entry] = None
         return entry
@@ -147,10 +147,10 @@ class LiveState(State, Generic[Key]):
                 group = self.selectors.release(rule.selector)
                 group.relying.discard(entry)
                 group.soft_carriers.pop(entry, None)
-        _, namesakes = self._namesakes[entry.workload.name]
+        _, namesakes = self._namesakes[_revision_of(entry.workload)]
         del namesakes[entry]
         if not namesakes:
-            del self._namesakes[entry.workload.name]
+            del self._namesakes[_revision_of(entry.workload)]
 
     def _book_by_name(self, entry: CompiledWorkload, changes: Mapping[str, int]) -> None:
         index, is_live = self.table.index, self.table.live.item
@@ -183,6 +183,10 @@ class LiveState(State, Generic[Key]):
         for group in self.selectors.groups():
             yield from (group.tally, group.leaving)
             yield from (peer_rule.tally for peer_rule in group.peer_rules.values())
+
+
+def _revision_of(workload: WorkloadInfo) -> tuple[str, str]:
+    return workload.name, workload.revision
 
 
 def _live_capacity(node: NodeInfo | None) -> object:

@@ -51,7 +51,7 @@ class CompiledWorkload:
         self.priced_rules = priced(workload.rules)
         self.placed = Tally(size)
         self.namesakes = self.placed
-        """The replicas of every workload with this one's name and, like it, per node or not."""
+        """The replicas of every workload of this name and revision, or per node like it."""
         self.groups: list[Group] = []
         """The groups that it is a member of."""
         self.peer_rules: list[PeerRule] = []

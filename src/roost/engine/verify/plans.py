@@ -8,7 +8,19 @@ from roost.engine.verify.counts import Counts, DomainCounts
 from roost.engine.verify.replay import Replay, VerificationError
 from roost.engine.verify.rules import describe
 from roost.engine.verify.selectors import Selectors
-from roost.model import Mode, Outcome, PlanResult, Problem, Request, Spread, Step, Verdict, all_of
+from roost.model import (
+    Mode,
+    Outcome,
+    PlanResult,
+    Preempts,
+    Problem,
+    Request,
+    Spread,
+    Step,
+    Verdict,
+    all_of,
+)
+from roost.model.admission import Quorum
 
 
 def verify(problem: Problem, plan: PlanResult) -> None:
@@ -21,9 +33,10 @@ def verify(problem: Problem, plan: PlanResult) -> None:
     replay = Replay(problem)
     before = [dict(placed) for placed in replay.replicas.placed]
     surplus = _surplus(problem, before)
-    limits = skew_limits(replay.replicas, surplus)
-    _remove(replay, plan.removals, surplus)
+    limits = [] if plan.evictions else skew_limits(replay.replicas, surplus)
+    _remove(replay, plan.removals, Counter(surplus) + _evicted(problem, plan))
     _add(replay, plan.additions)
+    _check_quorums(replay, plan.additions)
     for limit in limits:
         if limit.tally.skew() > limit.most:
             raise VerificationError(
@@ -77,6 +90,26 @@ def _surplus(problem: Problem, running: Sequence[Mapping[int, int]]) -> dict[int
         and workload.mode is Mode.REPLICATED
         and not workload.terminating
     }
+
+
+def _evicted(problem: Problem, plan: PlanResult) -> Counter[int]:
+    added = {(s.workload, node) for s in plan.additions if plan.evictions for node in s.nodes}
+    for each in plan.evictions:
+        victim, other = problem.workloads[each.workload], problem.workloads[each.beneficiary]
+        may = other.preempts is not Preempts.NEVER and other.priority > victim.priority
+        if not may or not (victim.quorum or (each.beneficiary, each.node) in added):
+            raise VerificationError(f"{victim.name} is evicted, though {other.name} has no claim")
+    return Counter(each.workload for each in plan.evictions)
+
+
+def _check_quorums(replay: Replay, additions: Sequence[Step]) -> None:
+    workloads, counts = replay.problem.workloads, Counter[Quorum]()
+    for index, workload in enumerate(workloads):
+        if workload.quorum and not workload.terminating:
+            counts[workload.quorum] += sum(replay.placed(index).values())
+    for step in additions if counts else ():
+        if (quorum := workloads[step.workload].quorum) and counts[quorum] < quorum.size:
+            raise VerificationError(f"only a part of the group {quorum.name} is placed")
 
 
 def _remove(replay: Replay, removals: Sequence[Step], surplus: Mapping[int, int]) -> None:
@@ -145,7 +178,7 @@ def _check_nothing_fits(replay: Replay, missing: Sequence[int]) -> None:
     roomy: dict[tuple[Request, ...], frozenset[int]] = {}
     satisfying = Selectors(replay.problem.nodes).picks
     for index, workload in enumerate(replay.problem.workloads):
-        if not missing[index] or (standing := replay.standing(index)) in judged:
+        if not missing[index] or workload.quorum or (standing := replay.standing(index)) in judged:
             continue
         judged.add(standing)
         if workload.requests not in roomy:

@@ -43,6 +43,8 @@ def platform_rules(service: Item, values: Values) -> Iterator[On]:
     if not (platform := values.text(item).lower()):
         return
     system, _, rest = platform.partition("/")
+    if system.startswith("wasi"):
+        return  # WebAssembly runs on any processor.
     architecture = rest.partition("/")[0]
     if not rest and spellings_of(system):
         system, architecture = "linux", system

@@ -80,8 +80,8 @@ def check_port_count(services: Iterable[Item]) -> None:
 
 def read_ports(
     service: Item, values: Values, itself: Predicate, *, is_stack: bool
-) -> tuple[tuple[Port, ...], list[Rule]]:
-    """The ports that each replica books, and the caps that published ranges put on a node."""
+) -> tuple[tuple[Port, ...], tuple[Port, ...], list[Rule]]:
+    """The ports that each replica books, a stack's ingress ports, and ranges' caps on a node."""
     bindings: dict[Hashable, PortBinding] = {}
     on_host_network = not is_stack and values.text(service.at("network_mode")) == "host"
     for item in _items(service, on_host_network):
@@ -93,10 +93,12 @@ def read_ports(
             bindings.update((binding.identity, binding) for binding in parse_port(item))
 
     ports: dict[Port, None] = {}
+    ingress: dict[Port, None] = {}
     sharing: dict[tuple[str, range, str], list[PortBinding]] = {}
     for binding in bindings.values():
         published, origin = binding.published, binding.origin
         if is_stack and not binding.host_mode:
+            ingress.update((Port(n, binding.protocol, "", origin), None) for n in published[:1])
             continue
         # Swarm has no host address, and on the host's network nothing is forwarded.
         address = "" if is_stack or binding.address in ("0.0.0.0", "::") else binding.address
@@ -112,7 +114,7 @@ def read_ports(
         Apart(itself, at_most=max(len(published) // len(group) - 1, 0), origin=group[0].origin)
         for (_, published, _), group in sharing.items()
     ]
-    return tuple(ports), caps
+    return tuple(ports), tuple(ingress), caps
 
 
 def _items(service: Item, on_host_network: bool) -> list[Item]:

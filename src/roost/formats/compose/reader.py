@@ -24,7 +24,7 @@ def read_project(project: Project, options: ReadOptions) -> Reading:
     values = Values(list(project.warnings), _unset_under_deploy(project))
     has_deploy = any("deploy" in service.mapping for service in project.services.values())
     is_stack = options.run_as == "stack" if options.run_as else has_deploy
-    _check_keys(project, values.warnings, is_stack, options.reports_misplaced_keys)
+    _check_keys(project, values.warnings, is_stack, options.to_check)
     check_port_count(project.services.values())
 
     reading = Reading(stack=project.name)

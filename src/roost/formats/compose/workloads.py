@@ -11,9 +11,10 @@ from roost.formats.compose.tree import Item
 from roost.formats.compose.values import Values
 from roost.formats.compose.written_rules import WrittenRules
 from roost.formats.rules import service_selector, workload_key
-from roost.formats.storage import Mounted, default_move, lasting_volumes
+from roost.formats.storage import Mounted, Storage, default_move, lasting_volumes
 from roost.formats.swarm_updates import swarm_rollout
 from roost.model import Mode, Predicate, Rule, Value, Volumes, WorkloadInfo, keys
+from roost.model.admission import SingleNodeVolume
 from roost.model.rollout import Rollout
 from roost.model.workload import MAX_REPLICAS
 
@@ -39,21 +40,26 @@ class ServiceReader:
     def workload(self) -> WorkloadInfo:
         service, values, rule_set = self._service, self._values, self.written.rule_set
         itself = service_selector(self._project.name, self._name)
-        ports, caps = read_ports(service, values, itself, is_stack=self._is_stack)
+        ports, ingress, caps = read_ports(service, values, itself, is_stack=self._is_stack)
         replicas = 1 if self.count is None else self.count
         mounts = self._mounts()
         update_order = service.at("deploy", "update_config", "order")
         order = values.choice(update_order, ("start-first", "stop-first"))
         move, local_data = default_move(mounts, order)
+        attributes, disks = self._attributes(replicas), self._engine_volumes(mounts)
+        if disks:
+            attributes[keys.VOLUMES] = tuple(each.name for each in disks)
         return WorkloadInfo(
             name=self._name,
             kind="job" if self._is_job else "service",
             is_job=self._is_job,
-            attributes=self._attributes(replicas),
+            attributes=attributes,
             replicas=replicas,
             mode=Mode.GLOBAL if self.is_global else Mode.REPLICATED,
             requests=read_requests(service, values, is_stack=self._is_stack),
             ports=ports,
+            ingress_ports=ingress,
+            single_node_volumes=disks,
             rules=(*rule_set.rules, *dict.fromkeys(self._implied_rules()), *caps),
             tolerations=tuple(rule_set.tolerations),
             priority=rule_set.priority,
@@ -156,6 +162,13 @@ class ServiceReader:
         volumes = project.root.at("volumes")
         sources = _with_volume_sources(self._name, project.services)
         return [each for source in sources for each in storage_of(source, volumes, project.name)]
+
+    def _engine_volumes(self, mounts: list[Mounted]) -> tuple[SingleNodeVolume, ...]:
+        """On plain engines, all who mount a local volume go to the engine that has it."""
+        if self._is_stack or self.is_global:
+            return ()
+        local = {m.volume: m.origin for m in mounts if m.volume and m.storage is Storage.LOCAL}
+        return tuple(SingleNodeVolume(name, origin, True) for name, origin in local.items())
 
     def _volumes(self, mounts: list[Mounted], update_order: str | None) -> Volumes | None:
         if not self._is_stack or self.is_global:

@@ -139,7 +139,8 @@ def read_service(
         replicas=min(max(replicas, 0), MAX_REPLICAS),
         mode=Mode.GLOBAL if is_global else Mode.REPLICATED,
         requests=requests_for(reservations_of(spec.task_template), reserved_at),
-        ports=_host_ports(spec, at),
+        ports=_ports(spec, at, "host"),
+        ingress_ports=_ports(spec, at, "ingress"),
         rules=tuple(rules.rules),
         tolerations=tuple(rules.tolerations),
         priority=rules.priority,
@@ -298,11 +299,11 @@ def _replicas(spec: ServiceSpec) -> int:
     return 1 if count is None else count
 
 
-def _host_ports(spec: ServiceSpec, at: _At) -> tuple[Port, ...]:
+def _ports(spec: ServiceSpec, at: _At, mode: str) -> tuple[Port, ...]:
     ports = [
         host_port(port.protocol, port.published_port, at("", ("Spec", "EndpointSpec", "Ports", i)))
         for i, port in enumerate((spec.endpoint_spec and spec.endpoint_spec.ports) or ())
-        if port.publish_mode == "host" and port.published_port > 0
+        if (port.publish_mode or "ingress") == mode and port.published_port > 0
     ]
     return tuple(dict.fromkeys(ports))
 

@@ -4,11 +4,17 @@ from collections import defaultdict
 from typing import TypeAlias, TypeVar
 
 from roost.formats.kubernetes.objects import (
+    Autoscaler,
     Claim,
     CsiNode,
+    DeviceClass,
+    DriverObject,
     LimitRange,
     Object,
+    PodDisruptionBudget,
     PriorityClass,
+    ResourceQuota,
+    ResourceSlice,
     RuntimeClass,
     StorageClass,
     Volume,
@@ -19,6 +25,7 @@ from roost.model import UNLIMITED, keys
 _Kind = TypeVar("_Kind")
 Placed: TypeAlias = tuple[_Kind, Place]
 
+_IMPLICIT_RESOURCE = "deviceclass.resource.kubernetes.io/"
 NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
 
 
@@ -35,6 +42,7 @@ class Catalogue:
             "system-cluster-critical": 2_000_000_000,
             "system-node-critical": 2_000_001_000,
         }
+        self.preemption_policies: dict[str, str] = {}
         self.runtime_classes: dict[str, Placed[RuntimeClass]] = {}
         self.storage_classes: dict[str, Placed[StorageClass]] = {}
         self.limit_ranges: dict[str, dict[str, Placed[LimitRange]]] = {}
@@ -46,6 +54,17 @@ class Catalogue:
         self.namespaces: dict[str, dict[str, str]] = {}
         self.volume_limits: dict[str, dict[str, int]] = {}
         """By CSI driver, then by node. When it gains a driver, pods must be read again."""
+        self.driver_nodes: defaultdict[str, set[str]] = defaultdict(set)
+        self.drivers: dict[str, DriverObject] = {}
+        self.quotas: dict[str, dict[str, Placed[ResourceQuota]]] = {}
+        self.budgets: dict[tuple[str, str], tuple[PodDisruptionBudget, Place, bool]] = {}
+        """Each with whether it is live."""
+        self.autoscalers: dict[tuple[str, str], Placed[Autoscaler]] = {}
+        self.device_classes: dict[str, DeviceClass] = {}
+        """By the extended resource that each serves."""
+        self.slices: dict[str, ResourceSlice] = {}
+        self.listed_kinds: set[str] = set()
+        """Those of which it holds all that the cluster has."""
         self._default_priorities: dict[str, int] = {}
         self._ordinals: defaultdict[tuple[str, str], set[int]] = defaultdict(set)
 
@@ -53,6 +72,7 @@ class Catalogue:
         name = item.metadata.name
         if isinstance(item, PriorityClass):
             self.priorities[name] = item.value
+            self.preemption_policies[name] = item.preemption_policy
             self._default_priorities.pop(name, None)
             if item.global_default:
                 self._default_priorities[name] = item.value
@@ -66,6 +86,20 @@ class Catalogue:
             self._add_claim(item, namespace, live)
         elif isinstance(item, CsiNode):
             self._add_limits(item)
+        elif isinstance(item, DriverObject):
+            self.drivers[name] = item
+        elif isinstance(item, ResourceQuota):
+            self.quotas.setdefault(namespace, {})[name] = item, place
+        elif isinstance(item, PodDisruptionBudget):
+            self.budgets[namespace, name] = item, place, live
+        elif isinstance(item, Autoscaler):
+            self.autoscalers.pop((namespace, name), None)  # The latest has the last word.
+            self.autoscalers[namespace, name] = item, place
+        elif isinstance(item, DeviceClass):
+            for resource in item.spec.extended_resource_name, _IMPLICIT_RESOURCE + name:
+                self.device_classes[resource] = item
+        elif isinstance(item, ResourceSlice):
+            self.slices[name] = item
         elif isinstance(item, Volume):
             if live:
                 self.live_volumes.add(name)
@@ -82,6 +116,7 @@ class Catalogue:
         for limits in self.volume_limits.values():
             limits.pop(node.metadata.name, None)
         for driver in node.spec.drivers or ():
+            self.driver_nodes[driver.name].add(node.metadata.name)
             if driver.allocatable is not None and driver.allocatable.count is not None:
                 limits = self.volume_limits.setdefault(driver.name, {})
                 limits[node.metadata.name] = min(max(driver.allocatable.count, 0), UNLIMITED)
@@ -111,6 +146,10 @@ class Catalogue:
     @property
     def default_priority(self) -> int:
         return min(self._default_priorities.values()) if self._default_priorities else 0
+
+    @property
+    def default_priority_class(self) -> str:
+        return min(self._default_priorities, key=self._default_priorities.__getitem__, default="")
 
     @property
     def default_storage_class(self) -> str | None:

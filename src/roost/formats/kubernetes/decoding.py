@@ -11,6 +11,13 @@ from msgspec import Raw, Struct
 
 from roost.formats.documents import Document, Path, without_nulls
 from roost.formats.kubernetes import objects
+from roost.formats.kubernetes.custom_kinds import (
+    controllers_in,
+    makes_pods,
+    may_make_pods,
+    name_of,
+    not_checked,
+)
 from roost.formats.kubernetes.objects import Object
 from roost.formats.kubernetes.places import Place, hint
 from roost.model import InputError, RuleReason
@@ -21,8 +28,8 @@ _KINDS: dict[str, tuple[type[Object], tuple[str, ...]]] = {
     "Pod": (objects.PodObject, ("",)),
     "Deployment": (objects.Controller, _APPS),
     "ReplicaSet": (objects.Controller, _APPS),
-    "StatefulSet": (objects.Controller, _APPS),
-    "DaemonSet": (objects.Controller, _APPS),
+    "StatefulSet": (objects.Controller, (*_APPS, "apps.kruise.io")),
+    "DaemonSet": (objects.Controller, (*_APPS, "apps.kruise.io")),
     "ReplicationController": (objects.Controller, ("",)),
     "Job": (objects.Controller, ("batch",)),
     "CronJob": (objects.Controller, ("batch",)),
@@ -35,9 +42,15 @@ _KINDS: dict[str, tuple[type[Object], tuple[str, ...]]] = {
     "PriorityClass": (objects.PriorityClass, ("scheduling.k8s.io",)),
     "RuntimeClass": (objects.RuntimeClass, ("node.k8s.io",)),
     "LimitRange": (objects.LimitRange, ("",)),
+    "ResourceQuota": (objects.ResourceQuota, ("",)),
+    "PodDisruptionBudget": (objects.PodDisruptionBudget, ("policy",)),
+    "HorizontalPodAutoscaler": (objects.Autoscaler, ("autoscaling",)),
+    "CSIDriver": (objects.DriverObject, ("storage.k8s.io",)),
+    "DeviceClass": (objects.DeviceClass, ("resource.k8s.io",)),
+    "ResourceSlice": (objects.ResourceSlice, ("resource.k8s.io",)),
+    "ScaledObject": (objects.Autoscaler, ("keda.sh",)),
 }
 _BUILT_IN_GROUPS = ("", "batch", *_APPS)
-_HOLD_NO_WORKLOAD = ("CustomResourceDefinition", "PodTemplate", "ControllerRevision")
 _DEEPEST_LIST = 8
 _TYPE_WORDS = {
     "str": "text",
@@ -55,6 +68,10 @@ class DecodedObject(Struct, frozen=True, gc=False):
     item: Object
     place: Place
     raw: bytes | Raw
+    template_place: Place | None = None
+    """Set for a custom kind, whose `item` is the controller that it amounts to."""
+    parent: str = ""
+    """The name of the custom object, where that has several templates."""
 
 
 class _Head(Struct, rename="camel"):
@@ -71,7 +88,7 @@ _decode_items = msgspec.json.Decoder(list[Raw] | None).decode
 def read_entries(
     documents: Sequence[Document], warnings: list[RuleReason] | None
 ) -> Iterator[DecodedObject]:
-    """With `warnings`, also reports the objects that run pods in a way roost doesn't know."""
+    """With `warnings`, also reads custom kinds, and reports those that it can't."""
     for document in documents:
         place = Place(document)
         try:
@@ -87,7 +104,8 @@ def read_entries(
 
 
 def known_kinds() -> list[str]:
-    return list(_KINDS)
+    """Those to list in a cluster. KEDA makes a HorizontalPodAutoscaler of each ScaledObject."""
+    return [kind for kind in _KINDS if kind != "ScaledObject"]
 
 
 def decode_object(raw: bytes | Raw, kind: str) -> Object:
@@ -115,7 +133,7 @@ def _read_value(
     elif meant := _misspelt_kind(kind, version):
         raise place.error(f"Kubernetes has no kind {kind!r}; did you mean {meant}?", "kind")
     elif warnings is not None:
-        warnings += _unread_pods(raw, kind, version, place)
+        yield from _read_custom(raw, kind, version, place, warnings)
 
 
 def _read_list(
@@ -141,7 +159,7 @@ def _read_list(
                     yield DecodedObject(kind, guess, here, item)
                     continue
         for entry in _read_value(item, implied, here, warnings):
-            kind = entry.kind
+            kind = "" if entry.template_place else entry.kind
             yield entry
 
 
@@ -222,12 +240,31 @@ def _wrong_type(message: str, data: Any, place: Place) -> InputError:
     return place.error(problem, *path)
 
 
-def _unread_pods(raw: bytes | Raw, kind: str, version: str, place: Place) -> list[RuleReason]:
-    if kind in _HOLD_NO_WORKLOAD or not re.search(rb'"containers"\s*:\s*\[', raw):
+def _read_custom(
+    raw: bytes | Raw, kind: str, version: str, place: Place, warnings: list[RuleReason]
+) -> list[DecodedObject]:
+    group = version.rpartition("/")[0]
+    is_built_in = group in _BUILT_IN_GROUPS
+    if not may_make_pods(group, kind) or (is_built_in and not re.search(rb'"containers"', raw)):
         return []
-    metadata = msgspec.json.decode(raw).get("metadata")
-    name = metadata.get("name", "") if isinstance(metadata, dict) else ""
-    why = f"{version} {kind} holds a pod template, but roost doesn't know it and leaves it out"
-    if version.rpartition("/")[0] in _BUILT_IN_GROUPS:
-        why += hint(kind, _KINDS)
-    return [place.warning(f"{kind} {name}".strip(), why, "kind")]
+    data = msgspec.json.decode(raw)
+    why = f"roost doesn't know what pods a {kind} of {version} makes"
+    why += hint(kind, _KINDS) * is_built_in
+    try:
+        found = [] if is_built_in else controllers_in(group, kind, data)
+        if found or not (is_built_in or makes_pods(group, kind, data)):
+            return [
+                DecodedObject(
+                    kind,
+                    _decode(msgspec.json.encode(each.manifest), "Deployment", place),
+                    place,
+                    b"",
+                    place.at(*each.path),
+                    name_of(data) if len(found) > 1 else "",
+                )
+                for each in found
+            ]
+    except InputError as error:
+        why = f"its pods can't be read: {error.problem}"
+    warnings.append(not_checked(place.origin(f"{kind} {name_of(data)}".strip(), "kind"), why))
+    return []

@@ -7,20 +7,40 @@ from msgspec.structs import replace
 
 from roost.formats.kubernetes.catalogue import split_ordinal
 from roost.formats.kubernetes.controllers import (
+    GENERATED_KEYS,
     ORDINAL_LABELS,
     POD_INDEX_LABEL,
     POD_NAME_LABEL,
+    REVISION_LABEL,
+    TEMPLATE_HASH_LABEL,
     Owner,
     PodTemplate,
     read_template,
+    with_injections,
 )
+from roost.formats.kubernetes.cron import busy_minutes
 from roost.formats.kubernetes.decoding import DecodedObject
 from roost.formats.kubernetes.live_pods import PodGroup
 from roost.formats.kubernetes.objects import Controller
 from roost.formats.kubernetes.pods import Identity, PodReader
+from roost.formats.kubernetes.staying import keeping_one_ready, may_overlap
 from roost.formats.kubernetes.updates import read_rollout
 from roost.formats.kubernetes.volumes import NewClaim
-from roost.model import InputError, Mode, Not, On, OneOf, Origin, RuleReason, WorkloadInfo, keys
+from roost.model import (
+    InputError,
+    Mode,
+    Not,
+    On,
+    OneOf,
+    Origin,
+    RuleReason,
+    Template,
+    WorkloadInfo,
+    keys,
+)
+from roost.model.admission import Autoscaling
+from roost.model.findings import NOT_CHECKED
+from roost.model.revisions import differs
 
 _ORDINAL_ATTRIBUTES = frozenset(keys.LABEL + label for label in ORDINAL_LABELS)
 # A StatefulSet above this size is not split merely because a selector names its pods.
@@ -37,6 +57,7 @@ class Family(Struct):
     groups: Sequence[PodGroup] = ()
     name: str = ""
     scale: int | None = None
+    autoscaling: Autoscaling | None = None
 
 
 class FamilyReader:
@@ -45,6 +66,7 @@ class FamilyReader:
     def __init__(self, family: Family, pods: PodReader, ordinals_matter: bool) -> None:
         self.warnings: list[RuleReason] = []
         self.uncounted = False
+        self._template = Template.EXACT
         self._family = family
         self._pods = pods
         self._ordinals_matter = ordinals_matter
@@ -61,8 +83,8 @@ class FamilyReader:
             raise InputError(self._identity.origin or Origin(""), f"--scale: {problem}")
         workloads = self._given(family.manifest) if family.manifest else self._live()
         entry = family.manifest or family.live
-        if entry and (rollout := read_rollout(entry)):
-            workloads = [replace(workload, rollout=rollout) for workload in workloads]
+        if entry or sum(_total(self._groups).values()) == 1:
+            workloads = self._with_owners_settings(workloads, entry)
         for group in family.groups:
             if group.terminating:
                 workload = self._of_group(group, group.size)
@@ -71,18 +93,88 @@ class FamilyReader:
                 )
         return self._merged(workloads) if len(workloads) > 1 else workloads
 
+    def of_pods_alone(self) -> list[WorkloadInfo]:
+        return [replace(self._of_group(each, each.size), given=False) for each in self._groups]
+
+    def _with_owners_settings(
+        self, workloads: list[WorkloadInfo], entry: DecodedObject | None
+    ) -> list[WorkloadInfo]:
+        family, item = self._family, entry.item if entry else None
+        if sum(_total(self._groups).values()) == 1:
+            overlaps = may_overlap(family.owner.kind, item)
+            workloads = [keeping_one_ready(each, may_overlap=overlaps) for each in workloads]
+        if entry is None or not isinstance(item, Controller):
+            return workloads
+        try:
+            rollout = read_rollout(entry)
+        except InputError:
+            if family.manifest:
+                raise
+            rollout = None  # A later Kubernetes may have another strategy.
+        if (item.spec.job_template or item).spec.scheduling is not None:
+            origin = entry.place.origin("scheduling", "spec", "scheduling")
+            why = "roost doesn't read this, so each pod is placed by itself"
+            self.warnings.append(RuleReason(origin, why, code=NOT_CHECKED, workload=family.name))
+        busy = busy_minutes(item.spec) if item.spec.schedule else 0
+        live = family.live.item if family.live else None
+        done = live.status.succeeded if isinstance(live, Controller) else 0
+        return [
+            replace(
+                each,
+                rollout=rollout,
+                autoscaling=family.autoscaling,
+                busy_minutes=busy,
+                quorum=each.quorum and replace(each.quorum, size=each.quorum.size - done),
+            )
+            for each in workloads
+        ]
+
     def _given(self, manifest: DecodedObject) -> list[WorkloadInfo]:
-        """The manifest's template stands for the replicas that already run, too."""
+        """The template stands for the replicas that already run, which `earlier` describes."""
         family = self._family
         template = read_template(manifest, family.owner)
+        if manifest.template_place and not read_rollout(manifest):
+            self._template = Template.APPROXIMATE
+        elif self._groups and (applied := self._applied_template()):
+            new, old = self._bare(template), self._bare(applied)
+            is_edit = differs(new, old, GENERATED_KEYS) or differs(old, new, GENERATED_KEYS)
+            self._template = Template.EDITED if is_edit else Template.APPLIED
+            template = with_injections(template, applied.pod, self._groups[0].pod)
         count = template.replicas if family.scale is None else family.scale
         if count is None and family.owner.kind != "DaemonSet":
             count = self._live_count()
             self.uncounted = count is None
-        count = 1 if count is None else count
+        count = self._autoscaled(1 if count is None else count)
         if family.owner.kind == "StatefulSet":
-            return self._ordinals(manifest, template, count, self._members())
-        return [self._of_template(template, count, _total(self._groups))]
+            return self._given_ordinals(manifest, template, count)
+        return [self._of_template(template, count, self._groups)]
+
+    def _autoscaled(self, count: int) -> int:
+        """An autoscaler with a minimum above 0 leaves a count of 0 alone."""
+        limits = self._family.autoscaling
+        if limits is None or self._family.scale is not None or not count:
+            return count
+        return min(max(count, limits.least), limits.most)
+
+    def _applied_template(self) -> PodTemplate | None:
+        """The live one, if all the pods seem to have been made from it."""
+        live = self._family.live
+        if live is None or not isinstance(live.item, Controller):
+            return None
+        labels = (group.pod.metadata.labels for group in self._groups)
+        revisions = {each.get(TEMPLATE_HASH_LABEL) or each.get(REVISION_LABEL) for each in labels}
+        if len(revisions | ({live.item.status.update_revision} - {""})) > 1:
+            return None
+        try:
+            self._bare(template := read_template(live, self._family.owner))
+        except InputError:
+            return None
+        return template
+
+    def _bare(self, template: PodTemplate) -> WorkloadInfo:
+        return self._pods.read(
+            template.pod, self._identity, [], template.place, admitted=False, replicas=0
+        )
 
     def _live_count(self) -> int | None:
         live = self._family.live
@@ -101,6 +193,7 @@ class FamilyReader:
         count = self._live_count() if family.scale is None else family.scale
         if count is None:
             count = sum(group.size for group in groups)
+        count = self._autoscaled(count)
         if family.owner.kind == "StatefulSet":
             return self._live_ordinals(count)
         if not groups:
@@ -126,7 +219,7 @@ class FamilyReader:
             template = read_template(live, self._family.owner)
             if self._family.owner.kind == "StatefulSet":
                 return self._ordinals(live, template, count, {}, frozenset(skip))
-            return [self._of_template(template, count, None)]
+            return [self._of_template(template, count, ())]
         except InputError as error:
             origin = error.origin.saying(f"{self._family.owner.kind} {self._family.name}")
             self.warnings.append(RuleReason(origin, f"no new pod can be made: {error.problem}"))
@@ -167,6 +260,19 @@ class FamilyReader:
             ordinal = split_ordinal(group.pod.metadata.name)[1]
             members[index if ordinal is None else ordinal] = group
         return members
+
+    def _given_ordinals(
+        self, manifest: DecodedObject, template: PodTemplate, count: int
+    ) -> list[WorkloadInfo]:
+        """Pods below a partition stay as they are, unless that would leave the edit untried."""
+        assert isinstance(manifest.item, Controller)
+        spec, members = manifest.item.spec, self._members()
+        limits = spec.update_strategy.rolling_update if spec.update_strategy else None
+        partition = (limits.partition or 0) if limits else 0
+        below = range(spec.ordinals.start, spec.ordinals.start + partition * (partition < count))
+        kept = {n: members.pop(n) for n in list(members) if n in below and members[n].running}
+        workloads = self._ordinals(manifest, template, count, members, frozenset(kept))
+        return workloads + [self._of_group(group, 1) for group in kept.values()]
 
     def _live_ordinals(self, count: int) -> list[WorkloadInfo]:
         members, live = self._members(), self._family.live
@@ -221,8 +327,8 @@ class FamilyReader:
             labelled = replace(
                 template, labels=template.labels | own if first in distinct else template.labels
             )
-            running = _total([members[n] for n in present if n in members])
-            return self._of_template(labelled, replicas, running, claims)
+            groups = [members[n] for n in present if n in members]
+            return self._of_template(labelled, replicas, groups, claims)
 
         workloads = [of_ordinals(ordinal, 1, [ordinal]) for ordinal in sorted(distinct)]
         others = count - len(distinct) - len(skip)
@@ -238,10 +344,10 @@ class FamilyReader:
         self,
         template: PodTemplate,
         replicas: int,
-        running: Mapping[str, int] | None,
+        groups: Sequence[PodGroup],
         claims: Sequence[NewClaim] = (),
     ) -> WorkloadInfo:
-        return self._pods.read(
+        workload = self._pods.read(
             template.pod,
             self._identity,
             self.warnings,
@@ -251,20 +357,19 @@ class FamilyReader:
             added_labels=template.labels,
             claims=claims,
             replicas=replicas,
-            running=running,
+            running=_total(groups),
         )
+        earlier = [self._of_group(g, g.size - g.pending) for g in groups if g.running]
+        return replace(workload, template=self._template, earlier=tuple(self._merged(earlier)))
 
     def _of_group(self, group: PodGroup, replicas: int) -> WorkloadInfo:
-        settled = replicas <= group.size - group.pending
-        return self._pods.read(
-            group.pod,
-            self._identity,
-            [] if settled else self.warnings,
-            group.place,
-            admitted=True,
-            replicas=replicas,
-            running=group.running,
+        warnings = [] if replicas <= group.size - group.pending else self.warnings
+        workload = self._pods.read_running(
+            group.pod, self._identity, warnings, group.place, replicas, group.running
         )
+        # Without its Job, nothing tells how many of a group have finished.
+        is_known = workload.quorum is None or self._family.live or self._family.owner.kind == "Pod"
+        return workload if is_known else replace(workload, quorum=None)
 
     def _merged(self, workloads: Sequence[WorkloadInfo]) -> list[WorkloadInfo]:
         """Joins workloads that came out alike, such as a revision's running and pending pods."""
@@ -276,12 +381,17 @@ class FamilyReader:
             key = (
                 frozenset(attributes.items()),
                 *(workload.requests, workload.ports, workload.rules, workload.tolerations),
-                *(workload.priority, workload.why_stays, workload.terminating),
+                *(workload.priority, workload.why_stays, workload.terminating, workload.charges),
                 workload.replicas == 0,
             )
             alike.setdefault(key, []).append(replace(workload, attributes=attributes))
         return [
-            replace(same[0], replicas=sum(each.replicas for each in same), running=_total(same))
+            replace(
+                same[0],
+                replicas=sum(each.replicas for each in same),
+                running=_total(same),
+                earlier=tuple([old for each in same for old in each.earlier]),
+            )
             for same in alike.values()
         ]
 

@@ -9,11 +9,13 @@ from roost.formats.kubernetes.decoding import DecodedObject, decode_object
 from roost.formats.kubernetes.objects import Controller, Object, PodObject, StatusCondition
 from roost.formats.kubernetes.places import UNWRITTEN
 from roost.model import Origin, RuleReason
+from roost.model.findings import NOT_CHECKED
 
 REQUIRED_KINDS = ("Node", "Pod")
 _STORAGE_KINDS = ("PersistentVolumeClaim", "PersistentVolume", "StorageClass")
 _CONDITIONS_READ = ("PodResizePending", "Complete", "Failed")
 _COUNTED = "each is taken to want only the pods that it has"
+_NO_DEVICES = "only the devices that nodes report as allocatable count"
 _WITHOUT = {
     "Deployment": _COUNTED,
     "StatefulSet": _COUNTED,
@@ -30,7 +32,14 @@ _WITHOUT = {
     "PriorityClass": "the priority of pods not yet made is unknown",
     "RuntimeClass": "the nodes and overhead that a class gives new pods are unknown",
     "LimitRange": "the default requests of pods not yet made are unknown",
+    "ResourceQuota": "no quota is applied",
+    "PodDisruptionBudget": "no disruption budget is looked at",
+    "HorizontalPodAutoscaler": "no workload is taken to be autoscaled",
+    "CSIDriver": "a node is not required to have a volume's driver",
+    "DeviceClass": _NO_DEVICES,
+    "ResourceSlice": _NO_DEVICES,
 }
+_IN_EVERY_SNAPSHOT = tuple(_WITHOUT)[: tuple(_WITHOUT).index("ResourceQuota")]
 
 
 class Coverage(Struct, kw_only=True):
@@ -41,6 +50,13 @@ class Coverage(Struct, kw_only=True):
     unlisted: list[str] = []
     """The kinds that the API server would not list."""
 
+    asked: tuple[str, ...] = _IN_EVERY_SNAPSHOT
+    """The kinds that it was asked for."""
+
+    @property
+    def kinds(self) -> set[str]:
+        return set(self.asked).difference(self.unlisted)
+
     @property
     def has_all_storage(self) -> bool:
         return not any(kind in self.unlisted for kind in _STORAGE_KINDS)
@@ -50,10 +66,21 @@ class Coverage(Struct, kw_only=True):
         for kind in self.unlisted:
             loss = _WITHOUT.get(kind, "what they say is unknown")
             kinds_by_loss.setdefault(loss, []).append(kind)
+        advice = "; allow `list` on them"
         return [
-            RuleReason(Origin(", ".join(kinds)), f"the cluster would not list these, so {loss}")
+            RuleReason(
+                Origin(", ".join(kinds)),
+                f"the cluster would not list these, so {loss}{advice}",
+                code=NOT_CHECKED,
+                workload="",
+            )
             for loss, kinds in kinds_by_loss.items()
         ]
+
+    def gaps(self) -> list[RuleReason]:
+        why = "the snapshot is from before roost read these; take a new one to have them checked"
+        missing = Origin("quotas, disruption budgets and autoscalers")
+        return [] if "ResourceQuota" in self.asked else [RuleReason(missing, why)]
 
 
 class Listed(Coverage, kw_only=True):

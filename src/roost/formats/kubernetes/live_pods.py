@@ -100,6 +100,8 @@ def likeness_of(pod: PodObject, spec: PodSpec, owner_kind: str) -> bytes:
             replace(spec, node_name="", volumes=tuple(volumes)),
             status.container_statuses,
             status.init_container_statuses,
+            (status.resources, status.allocated_resources) if spec.resources else None,
+            metadata.annotations.kube_batch_group or metadata.annotations.volcano_group,
             status.resize_is_infeasible,
             status.nominated_node_name,
             metadata.name if one_of_a_kind else "",

@@ -11,7 +11,7 @@ from roost.formats.kubernetes.objects.affinity import PREFERRED, REQUIRED
 from roost.formats.kubernetes.peers import check_weight
 from roost.formats.kubernetes.places import Place
 from roost.formats.kubernetes.selectors import read_node_selector, read_node_term
-from roost.model import On, Predicate, equals, keys
+from roost.model import Exists, Not, On, Predicate, any_of, equals, keys
 
 
 class UnboundRule(NamedTuple):
@@ -66,3 +66,21 @@ def read_runtime_rules(placed: Placed[RuntimeClass], spec: PodSpec, place: Place
         elif spec.node_selector[key] != value:
             raise place.error(f"{text}, which this contradicts", "nodeSelector", key)
     return rules
+
+
+def read_feature_rules(spec: PodSpec, place: Place) -> list[On]:
+    """A node from a cluster file can't declare any, and is taken to have them all."""
+    needed = []
+    for container in *spec.containers, *spec.init_containers:
+        if any(each.action == "RestartAllContainers" for each in container.restart_policy_rules):
+            needed = [("RestartAllContainersOnContainerExits", "RestartAllContainers")]
+    if spec.host_network and not spec.host_users:
+        needed.append(("UserNamespacesHostNetworkSupport", "hostNetwork without hostUsers"))
+    return [
+        On(
+            any_of(equals(keys.NODE_FEATURES, feature), Not(Exists(keys.NODE_FEATURES))),
+            origin=place.origin(text),
+            why=f"the node doesn't declare the feature {feature}",
+        )
+        for feature, text in needed
+    ]

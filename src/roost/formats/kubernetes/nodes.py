@@ -8,16 +8,16 @@ from roost.formats.architectures import uname_arch
 from roost.formats.kubernetes.attachments import volume_resource
 from roost.formats.kubernetes.catalogue import Catalogue
 from roost.formats.kubernetes.objects import NodeObject, TaintSpec
-from roost.formats.kubernetes.places import UNWRITTEN, Place
+from roost.formats.kubernetes.places import UNWRITTEN, Place, hint
 from roost.formats.kubernetes.quantities import model_amount, read_quantities
 from roost.formats.kubernetes.tolerations import EFFECTS
-from roost.model import UNLIMITED, NodeInfo, NodeState, Taint, keys
+from roost.model import UNLIMITED, NodeInfo, NodeState, Taint, TaintEffect, Value, keys
 
 
 def read_node(node: NodeObject, place: Place = UNWRITTEN) -> NodeInfo:
     """`Ready` is not read: the scheduler sees only the taints that controllers make of it."""
     name, labels = node.metadata.name, node.metadata.labels
-    attributes = {keys.NODE_LABEL + key: value for key, value in labels.items()}
+    attributes: dict[str, Value] = {keys.NODE_LABEL + key: value for key, value in labels.items()}
     attributes[keys.NODE_NAME] = name
     attributes[keys.NODE_HOSTNAME] = labels.get("kubernetes.io/hostname", name)
     manages = (
@@ -25,6 +25,7 @@ def read_node(node: NodeObject, place: Place = UNWRITTEN) -> NodeInfo:
         or "node-role.kubernetes.io/master" in labels
     )
     attributes[keys.NODE_ROLE] = "manager" if manages else "worker"
+    attributes[keys.NODE_FEATURES] = node.status.declared_features or ""
     if system := labels.get("kubernetes.io/os") or labels.get("beta.kubernetes.io/os"):
         attributes[keys.NODE_OS] = system
     if arch := labels.get("kubernetes.io/arch") or labels.get("beta.kubernetes.io/arch"):
@@ -60,9 +61,15 @@ def with_volume_limits(nodes: Sequence[NodeInfo], catalogue: Catalogue) -> list[
 
 
 def _read_taint(taint: TaintSpec, place: Place) -> Taint:
-    if taint.effect not in EFFECTS:
+    # An effect that is no slip of the pen is one of a later Kubernetes, and is taken to refuse.
+    if taint.effect not in EFFECTS and (not taint.effect or hint(taint.effect, EFFECTS)):
         raise place.not_one_of("effect", taint.effect, EFFECTS)
     if not taint.key:
         raise place.error("a taint needs a key")
     text = f"taint {taint.key}{'=' if taint.value else ''}{taint.value}:{taint.effect}"
-    return Taint(taint.key, taint.value, EFFECTS[taint.effect], place.origin(text))
+    return Taint(
+        taint.key,
+        taint.value,
+        EFFECTS.get(taint.effect, TaintEffect.NO_SCHEDULE),
+        place.origin(text),
+    )

@@ -93,6 +93,7 @@ def read_pod_anti_affinity(affinity: PodAffinity, pod: Subject, place: Place) ->
 def read_spreads(
     constraints: Sequence[SpreadConstraint],
     node_affinity: tuple[Predicate, ...],
+    soft_weight: int,
     pod: Subject,
     place: Place,
 ) -> list[Rule]:
@@ -116,7 +117,7 @@ def read_spreads(
                 _both(_namespace(pod.namespace), selector),
                 _topology(constraint.topology_key),
                 constraint.max_skew,
-                None if hard else 1,
+                None if hard else soft_weight,
                 here.origin(text if hard else f"preferred {text}"),
                 constraint.min_domains or 1,
                 _eligible(

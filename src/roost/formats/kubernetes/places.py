@@ -7,6 +7,7 @@ from msgspec import Struct
 from roost.formats.documents import Document, Path
 from roost.formats.suggest import closest
 from roost.model import InputError, Origin, RuleReason
+from roost.model.wording import some_of
 
 
 class _Line(Struct, frozen=True, gc=False):
@@ -55,3 +56,9 @@ def hint(word: str, choices: Collection[str]) -> str:
     """The end of a message, with the choice that was probably meant."""
     meant = closest(word, choices)
     return f"; did you mean {meant}?" if meant else ""
+
+
+def class_advice(name: str, known: Collection[str]) -> str:
+    if name and (meant := closest(name, known)):
+        return f"write {meant}, if that was meant; or create the class"
+    return f"name one of {some_of(sorted(known), 5)}; or create it" if known else "create the class"

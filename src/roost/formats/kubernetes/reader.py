@@ -1,26 +1,50 @@
 """Manifests and dumps together, as one reading."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain
 
 import msgspec
+from msgspec.structs import replace
 
 from roost.formats.documents import Document
 from roost.formats.kubernetes.catalogue import Catalogue
-from roost.formats.kubernetes.controllers import ORDINAL_LABELS, Owner
+from roost.formats.kubernetes.controllers import (
+    ORDINAL_LABELS,
+    REVISION_LEFT_LABEL,
+    Owner,
+    read_template,
+)
+from roost.formats.kubernetes.custom_kinds import not_checked
 from roost.formats.kubernetes.decoding import DecodedObject, read_entries
 from roost.formats.kubernetes.families import Family, FamilyReader, check_split_pods
 from roost.formats.kubernetes.listed import Coverage, Listed
-from roost.formats.kubernetes.live_pods import LivePods
+from roost.formats.kubernetes.live_pods import LivePods, PodGroup
 from roost.formats.kubernetes.nodes import read_node, with_volume_limits
-from roost.formats.kubernetes.objects import Controller, NodeObject, Object, PodObject
+from roost.formats.kubernetes.objects import (
+    Autoscaler,
+    Controller,
+    NodeObject,
+    Object,
+    PodObject,
+    ResourceQuota,
+)
 from roost.formats.kubernetes.pod_index import PodIndex
 from roost.formats.kubernetes.pods import PodReader
 from roost.formats.kubernetes.snapshot import header_of, withheld_labels
 from roost.formats.kubernetes.spelling import check_spelling
+from roost.formats.kubernetes.staying import read_budget
+from roost.formats.kubernetes.supplies import Supplies
 from roost.formats.reading import Reading, ReadOptions
-from roost.model import PODS, InputError, NodeInfo, RuleReason
+from roost.model import PODS, Budget, InputError, NodeInfo, RuleReason, WorkloadInfo
+from roost.model.admission import Autoscaling
 from roost.model.wording import some_of
+from roost.model.workload import MAX_REPLICAS
+
+_LEFT_BY_A_MOVE = (
+    "a move has taken it from its ReplicaSet, so no rollout reaches it; if that move was cut "
+    "short, `roost rebalance --apply` gives it back"
+)
 
 
 def read_kubernetes(
@@ -37,16 +61,20 @@ def read_kubernetes(
     inventory.warnings += [warning for each in coverages for warning in each.warnings()]
     for entry in chain(read_entries(cluster, None), listed.entries() if listed else ()):
         inventory.add_live(entry)
+    inventory.note_coverage(coverages)
     for entry in read_entries(manifests, inventory.warnings):
         inventory.add_given(entry)
     nodes = with_volume_limits(list(inventory.nodes.values()), inventory.catalogue)
     reading = Reading(nodes=nodes, warnings=inventory.warnings)
     reading.warnings += _nodes_without_room(reading.nodes)
+    reading.warnings += [gap for each in coverages if options.to_check for gap in each.gaps()]
 
     families = inventory.families()
     _name(families)
+    _autoscale(families, inventory.catalogue, at_max=options.at_max)
     _scale(families, options.scale, home)
-    pods = PodReader(inventory.catalogue)
+    supplies = Supplies(inventory.catalogue)
+    pods = PodReader(inventory.catalogue, supplies)
     has_sets = any(family.owner.kind in ("StatefulSet", "Job", "CronJob") for family in families)
     ordinals_matter = has_sets and _selects_by_ordinal(families)
     if ordinals_matter:
@@ -54,6 +82,16 @@ def read_kubernetes(
     for family in families:
         _read_family(family, FamilyReader(family, pods, ordinals_matter), reading)
     reading.warnings += withheld_labels(headers, reading.workloads)
+    reading.warnings += {(w.origin.text, w.why): w for w in pods.doubts}.values()
+    reading.warnings += [
+        group.place.warning(f"Pod {family.name}", _LEFT_BY_A_MOVE)
+        for family in families
+        for group in family.groups
+        if REVISION_LEFT_LABEL in group.pod.metadata.labels and not group.terminating
+    ]
+    reading.supplies = supplies.by_resource
+    reading.budgets = list(_budgets(inventory.catalogue, reading.workloads))
+    _ask_about_the_governed(reading, inventory.governing, families)
     reading.pods = PodIndex(inventory.pods, families, pods, home)
     return reading
 
@@ -66,6 +104,9 @@ class _Inventory:
         self.nodes: dict[str, NodeInfo] = {}
         self.warnings: list[RuleReason] = []
         self._namespace = namespace
+        self.governing: set[Owner] = set()
+        """The targets of the files' autoscalers and, with no name, their quotas' namespaces."""
+        self._is_whole_dump = False
         self.pods = LivePods()
         self._live: dict[Owner, DecodedObject] = {}
         self._given: dict[Owner, DecodedObject] = {}
@@ -78,13 +119,28 @@ class _Inventory:
         elif isinstance(item, Controller):
             self._live[Owner(namespace, entry.kind, name)] = entry
         else:
+            self.catalogue.listed_kinds.add(entry.kind)
+            self._is_whole_dump |= name == "system-node-critical"
             self._add_other(entry, namespace, live=True)
+
+    def note_coverage(self, coverages: Sequence[Coverage]) -> None:
+        """A dump with the built-in classes and namespaces is taken to be of all that is read."""
+        catalogue = self.catalogue
+        if coverages:
+            catalogue.listed_kinds = {kind for each in coverages for kind in each.kinds}
+        elif self._is_whole_dump and "Namespace" in catalogue.listed_kinds:
+            catalogue.listed_kinds |= {"StorageClass", "RuntimeClass"}
 
     def add_given(self, entry: DecodedObject) -> None:
         item, name = entry.item, _name_of(entry)
         namespace = item.metadata.namespace or self._namespace
         if not isinstance(item, PodObject | Controller):
             self._add_other(entry, namespace, live=False)
+            if isinstance(item, Autoscaler):
+                target = item.spec.scale_target_ref
+                self.governing.add(Owner(namespace, target.kind, target.name))
+            elif isinstance(item, ResourceQuota):
+                self.governing.add(Owner(namespace, "", ""))
             return
         if isinstance(item, PodObject) and item.status.is_finished:
             return
@@ -109,13 +165,75 @@ class _Inventory:
             for owner, entry in self._given.items()
             if _controller_of(owner, entry.item) not in self._given
         }
+        custom: dict[Owner | None, list[Family]] = {}
+        for owner, family in families.items():
+            if family.manifest and family.manifest.template_place:
+                whole = owner._replace(name=family.manifest.parent or owner.name)
+                custom.setdefault(whole, []).append(family)
         for owner, entry in self._live.items():
             inner = owner.kind in ("ReplicaSet", "Job") and entry.item.metadata.controller
-            if not inner and not entry.item.metadata.deletion_timestamp:
+            if parts := custom.get(_controller_of(owner, entry.item)):
+                custom[owner] = parts
+            elif not inner and not entry.item.metadata.deletion_timestamp:
                 families.setdefault(owner, Family(owner)).live = entry
         for owner, groups in self.pods.by_owner(self._live).items():
-            families.setdefault(owner, Family(owner)).groups = groups
+            if owner not in custom:
+                families.setdefault(owner, Family(owner)).groups = groups
+            for group in groups if owner in custom else ():
+                family = max(custom[owner], key=partial(_labels_in_common, group))
+                family.groups = [*family.groups, group]
         return list(families.values())
+
+
+def _labels_in_common(group: PodGroup, family: Family) -> int:
+    assert family.manifest is not None
+    written = read_template(family.manifest, family.owner).pod.metadata.labels
+    return len(written.items() & group.pod.metadata.labels.items())
+
+
+def _autoscale(families: Iterable[Family], catalogue: Catalogue, *, at_max: bool) -> None:
+    by_owner = {family.owner: family for family in families} if catalogue.autoscalers else {}
+    for (namespace, name), (item, place) in catalogue.autoscalers.items():
+        spec, target = item.spec, item.spec.scale_target_ref
+        least, most, field = spec.min_replica_count, spec.max_replica_count, "maxReplicaCount"
+        if spec.max_replicas is not None:
+            least, most, field = spec.min_replicas, spec.max_replicas, "maxReplicas"
+        elif item.kind != "ScaledObject":
+            raise place.error("a HorizontalPodAutoscaler needs maxReplicas", "spec")
+        family = by_owner.get(Owner(namespace, target.kind, target.name))
+        if family is not None and family.owner.kind != "DaemonSet":
+            if item.kind == "ScaledObject":
+                most = max(most, least)
+            if not 0 <= least <= most:
+                raise place.error(f"the minimum must be from 0 to {field}", "spec")
+            least, most = min(least, MAX_REPLICAS), min(most, MAX_REPLICAS)
+            origin = place.origin(f"autoscaler {name} from {least:,} to {most:,}", "spec", field)
+            family.autoscaling = Autoscaling(least, most, origin)
+            family.scale = most if at_max else None
+
+
+def _ask_about_the_governed(
+    reading: Reading, governing: set[Owner], families: Iterable[Family]
+) -> None:
+    """An autoscaler, a quota or a budget in the files is a change to what it governs."""
+    has_own = any(workload.given for workload in reading.workloads)
+    budgets = [] if has_own else [each for each in reading.budgets if each.given]
+    if not governing and not budgets:
+        return
+    names = {f.name for f in families if governing & {f.owner, Owner(f.owner.namespace, "", "")}}
+    for index, each in enumerate(reading.workloads):
+        if not each.terminating and (each.name in names or any(b.covers(each) for b in budgets)):
+            reading.workloads[index] = replace(each, given=True)
+
+
+def _budgets(catalogue: Catalogue, workloads: Sequence[WorkloadInfo]) -> Iterator[Budget]:
+    """One from a file has no status yet, so all that it covers is taken to be healthy."""
+    for (namespace, _), (item, place, is_live) in catalogue.budgets.items():
+        budget = replace(read_budget(item, place), namespace=namespace, given=not is_live)
+        if not is_live:
+            covered = sum(w.replicas for w in workloads if not w.terminating and budget.covers(w))
+            budget = replace(budget, allowed=budget.allowed_of(covered))
+        yield budget
 
 
 def _name_of(entry: DecodedObject) -> str:
@@ -171,10 +289,16 @@ def _selects_by_ordinal(families: Iterable[Family]) -> bool:
 
 
 def _read_family(family: Family, reader: FamilyReader, reading: Reading) -> None:
-    misspelt = check_spelling(family.manifest) if family.manifest else []
+    is_custom = family.manifest is not None and family.manifest.template_place is not None
+    misspelt = check_spelling(family.manifest) if family.manifest and not is_custom else []
     try:
         reading.workloads += reader.read()
     except InputError as error:
+        if is_custom:  # Its operator may fill in what is missing.
+            origin = error.origin.saying(f"{family.owner.kind} {family.owner.name}")
+            reading.warnings.append(not_checked(origin, f"its pods can't be read: {error.problem}"))
+            reading.workloads += reader.of_pods_alone()
+            return
         if not error.origin.place and family.scale is None:  # A live object has only its name.
             raise InputError(error.origin, f"{family.name}: {error.problem}") from None
         if not misspelt:
@@ -188,7 +312,8 @@ def _read_family(family: Family, reader: FamilyReader, reading: Reading) -> None
         reading.uncounted.add(family.name)
     reading.warnings += misspelt
     if reader.warnings:
-        reading.warnings += {(w.origin.text, w.why): w for w in reader.warnings}.values()
+        distinct = {(w.origin.text, w.why): w for w in reader.warnings}.values()
+        reading.warnings += (replace(w, workload=family.name) if w.code else w for w in distinct)
 
 
 def _nodes_without_room(nodes: Sequence[NodeInfo]) -> list[RuleReason]:

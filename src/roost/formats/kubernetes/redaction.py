@@ -16,6 +16,7 @@ from roost.formats.kubernetes.objects import (
     Controller,
     NodeObject,
     Object,
+    PodDisruptionBudget,
     PodObject,
     RuntimeClass,
     StorageClass,
@@ -107,7 +108,7 @@ def _rules_in(item: Object | None) -> Iterator[object]:
     elif isinstance(item, Controller):
         for part in item.spec.template, item.spec.job_template, *item.spec.volume_claim_templates:
             yield from _rules_in(part)
-    elif isinstance(item, Claim):
+    elif isinstance(item, Claim | PodDisruptionBudget):
         yield item.spec.selector
     elif isinstance(item, Volume):
         yield item.spec.node_affinity

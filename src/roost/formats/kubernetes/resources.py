@@ -1,7 +1,10 @@
 """What a pod requests in all. Amounts are in thousandths until the last step."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from operator import itemgetter
 from typing import NamedTuple, TypeAlias
+
+from msgspec.structs import replace
 
 from roost.formats.documents import Path
 from roost.formats.kubernetes.catalogue import Placed
@@ -13,7 +16,7 @@ from roost.formats.kubernetes.objects import (
     PodSpec,
     Resources,
 )
-from roost.formats.kubernetes.places import Place, hint
+from roost.formats.kubernetes.places import UNWRITTEN, Place, hint
 from roost.formats.kubernetes.quantities import model_amount, read_quantities, spell
 from roost.model import CPU, MEMORY, STORAGE
 
@@ -31,6 +34,9 @@ class Need(NamedTuple):
     text: str
     path: Path
     """From the pod's spec."""
+    rest: int = 0
+    floor: int = 0
+    """Both are as in `RequestOrigin`."""
 
 
 class ContainerLimits(NamedTuple):
@@ -73,18 +79,44 @@ def read_needs(
         # Pod-level defaults are worked out before a LimitRange has its say.
         written = _container_totals(pod, (), place, False) if ranges else totals
         totals |= _pod_level(spec.resources, written, totals, place.at("resources"), strict)
+        if (held := pod.status.resources) is not None:
+            now = {} if pod.status.resize_is_infeasible else dict(totals)
+            _raise_to(now, read_quantities(held.requests, place))
+            _raise_to(now, read_quantities(pod.status.allocated_resources, place))
+            totals |= {name: now[name] for name in now.keys() & {CPU, MEMORY}}
     _add(totals, overhead)
     needs = []
     for resource, amount in sorted(totals.items()):
         if amount:
-            path = _first_mention(spec, resource)
+            path, rest, floor = _largest_part(pod, resource, amount, ranges, overhead, place)
             text = f"requests {resource} {spell(resource, amount)}"
             if resource in overhead:
                 text += " with overhead"
             elif not path and ranges:
                 text += " by LimitRange"
-            needs.append(Need(resource, model_amount(resource, amount), text, path))
+            amount, rest, floor = (model_amount(resource, each) for each in (amount, rest, floor))
+            needs.append(Need(resource, amount, text, path, rest, floor))
     return needs
+
+
+def with_defaults(container: Container, ranges: Sequence[ContainerLimits]) -> dict[str, Amounts]:
+    """Its `requests` and `limits` once it is admitted."""
+    limits = read_quantities(container.resources.limits, UNWRITTEN)
+    for limit_range in ranges:
+        limits = limit_range.limits | limits
+    return {"requests": _container_requests(container, ranges, UNWRITTEN, False), "limits": limits}
+
+
+def total_limits(spec: PodSpec, ranges: Sequence[ContainerLimits]) -> Amounts:
+    """They add up as requests do."""
+
+    def as_requests(container: Container) -> Container:
+        limits = with_defaults(container, ranges)["limits"]
+        return replace(container, resources=Resources({k: f"{n}m" for k, n in limits.items()}))
+
+    kinds = tuple(map(as_requests, spec.containers)), tuple(map(as_requests, spec.init_containers))
+    totals = _container_totals(PodObject(spec=PodSpec(*kinds)), (), UNWRITTEN, False)
+    return totals | (read_quantities(spec.resources.limits, UNWRITTEN) if spec.resources else {})
 
 
 def _container_totals(
@@ -195,15 +227,49 @@ def _pod_level(
     return requests
 
 
-def _first_mention(spec: PodSpec, resource: str) -> Path:
-    holders: list[tuple[Path, Resources]] = [((), spec.resources)] if spec.resources else []
-    holders += [(("containers", i), c.resources) for i, c in enumerate(spec.containers)]
-    holders += [(("initContainers", i), c.resources) for i, c in enumerate(spec.init_containers)]
-    for path, resources in holders:
-        if resource in resources.requests:
-            return (*path, "resources", "requests", resource)
-        if resource in resources.limits:
-            return (*path, "resources", "limits", resource)
+def _largest_part(
+    pod: PodObject,
+    resource: str,
+    total: int,
+    ranges: Sequence[ContainerLimits],
+    overhead: Amounts,
+    place: Place,
+) -> tuple[Path, int, int]:
+    """The line that gives most of the total, what others add to it, and the total without it."""
+    spec, extra = pod.spec, overhead.get(resource, 0)
+    if spec.resources is not None and (path := _mention(spec.resources, resource, ())):
+        return path, extra, extra + _container_totals(pod, ranges, place, False).get(resource, 0)
+    parts = [
+        (_container_requests(each, ranges, place, False).get(resource, 0), field, index, each)
+        for field, listed in (
+            ("containers", spec.containers),
+            ("initContainers", spec.init_containers),
+        )
+        for index, each in enumerate(listed)
+    ]
+    if not parts:
+        return (), total, total
+    lasting = [p for p in parts if p[1] == "containers" or p[3].restart_policy == "Always"]
+    are_decisive = sum(part[0] for part in lasting) + extra >= total
+    amount, field, index, largest = max(
+        lasting if are_decisive and lasting else parts, key=itemgetter(0)
+    )
+    rest = floor = total - amount
+    if len(parts) > 1:
+        regular, init = (
+            [p[3] for p in parts if p[1] == kind and p[3] is not largest]
+            for kind in ("containers", "initContainers")
+        )
+        others = PodObject(spec=PodSpec(tuple(regular), tuple(init)))
+        floor = extra + _container_totals(others, ranges, place, False).get(resource, 0)
+    least = max((each.least.get(resource, 0) for each in ranges), default=0)
+    return _mention(largest.resources, resource, (field, index)), rest, max(floor, rest + least)
+
+
+def _mention(resources: Resources, resource: str, path: Path) -> Path:
+    for section, amounts in ("requests", resources.requests), ("limits", resources.limits):
+        if resource in amounts:
+            return *path, "resources", section, resource
     return ()
 
 

@@ -46,6 +46,7 @@ def take_snapshot(
         "taken": taken,
         "namespace": listed.namespace,
         "unlisted": listed.unlisted,
+        "asked": listed.asked,
         "withheld": sorted(redactor.withheld),
     }
     start = msgspec.json.format(msgspec.json.encode(fields), indent=1).removesuffix(b"\n}")

@@ -28,7 +28,7 @@ _SHAPES = {
         successPolicy backoffLimit backoffLimitPerIndex maxFailedIndexes manualSelector
         ttlSecondsAfterFinished completionMode suspend podReplacementPolicy managedBy schedule
         timeZone startingDeadlineSeconds concurrencyPolicy successfulJobsHistoryLimit
-        failedJobsHistoryLimit""",
+        failedJobsHistoryLimit scheduling""",
     "metadata": """
         name generateName namespace selfLink uid resourceVersion generation creationTimestamp
         deletionTimestamp deletionGracePeriodSeconds labels annotations ownerReferences finalizers
@@ -41,7 +41,7 @@ _SHAPES = {
         affinity:affinity schedulerName tolerations:[toleration hostAliases priorityClassName
         priority dnsConfig readinessGates runtimeClassName enableServiceLinks preemptionPolicy
         overhead topologySpreadConstraints:[spread setHostnameAsFQDN os hostUsers schedulingGates
-        resourceClaims resources:resources hostnameOverride""",
+        resourceClaims resources:resources hostnameOverride workloadRef schedulingGroup""",
     "container": """
         name image command args workingDir ports:[port envFrom env resources:resources
         resizePolicy restartPolicy restartPolicyRules volumeMounts volumeDevices livenessProbe

@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping
 
-from roost.formats.kubernetes.objects import PodDisruptionBudget, PodObject
-from roost.formats.kubernetes.places import UNWRITTEN
+from msgspec.structs import replace
+
+from roost.formats.kubernetes.objects import Controller, Object, PodDisruptionBudget, PodObject
+from roost.formats.kubernetes.places import UNWRITTEN, Place
 from roost.formats.kubernetes.selectors import read_label_selector
-from roost.model import ALWAYS, NEVER, Budget, InputError, Predicate, keys
+from roost.formats.kubernetes.updates import read_portion
+from roost.model import ALWAYS, NEVER, Budget, InputError, MovePolicy, Predicate, WorkloadInfo, keys
 
 _AUTOSCALER = "cluster-autoscaler.kubernetes.io"
 _NO = ("", "false")
@@ -39,7 +42,22 @@ def why_stays(pod: PodObject, owner_kind: str, local_volumes: Mapping[str, str])
     return ""
 
 
-def read_budget(budget: PodDisruptionBudget) -> Budget:
+def keeping_one_ready(workload: WorkloadInfo, *, may_overlap: bool) -> WorkloadInfo:
+    """For an owner's only ready pod. `may_overlap` if a second may be started beside it."""
+    if workload.why_stays:
+        return workload
+    if may_overlap and not workload.single_node_volumes:
+        return replace(workload, move=MovePolicy.START_FIRST)
+    why = "it is the only ready pod, and another can't start before it stops"
+    return replace(workload, move=MovePolicy.NEVER, why_stays=why)
+
+
+def may_overlap(kind: str, controller: Object | None) -> bool:
+    strategy = controller.spec.strategy if isinstance(controller, Controller) else None
+    return kind == "Deployment" and not (strategy and strategy.type == "Recreate")
+
+
+def read_budget(budget: PodDisruptionBudget, place: Place = UNWRITTEN) -> Budget:
     """One whose selector can't be read is taken to cover its whole namespace."""
     picks: Predicate = NEVER
     try:
@@ -47,5 +65,14 @@ def read_budget(budget: PodDisruptionBudget) -> Budget:
             picks, _ = read_label_selector(selector, keys.LABEL, UNWRITTEN, strict=False)
     except InputError:
         picks = ALWAYS
-    metadata = budget.metadata
-    return Budget(metadata.name, metadata.namespace, picks, budget.status.disruptions_allowed)
+    metadata, spec = budget.metadata, budget.spec
+    written = {"minAvailable": spec.min_available, "maxUnavailable": spec.max_unavailable}
+    needs, spares = (
+        None if value is None else read_portion(value, field, place.at("spec"), rounds_up=True)
+        for field, value in written.items()
+    )
+    field = "minAvailable" if spares is None else "maxUnavailable"
+    text = f"PodDisruptionBudget {metadata.name}"
+    text += "" if written[field] is None else f" with {field} {written[field]}"
+    allowed, origin = budget.status.disruptions_allowed, place.origin(text, "spec", field)
+    return Budget(metadata.name, metadata.namespace, picks, allowed, needs, spares, origin)

@@ -1,14 +1,17 @@
 """A pod's tolerations, and those that admission and the DaemonSet controller add."""
 
+import re
 from collections.abc import Sequence
+from decimal import Decimal
 
 from roost.formats.kubernetes.labels import check_key, check_value
 from roost.formats.kubernetes.objects import TolerationSpec
 from roost.formats.kubernetes.places import Place
-from roost.model import Taint, TaintEffect, Toleration
+from roost.model import Compare, Taint, TaintEffect, Toleration
 
 EFFECTS = {effect.value: effect for effect in TaintEffect}
 
+_OPERATORS = ("Equal", "Exists", "Gt", "Lt")
 _PREFIX = "node.kubernetes.io/"
 CORDON = Taint(_PREFIX + "unschedulable")
 _OUTAGES = tuple(
@@ -43,8 +46,8 @@ def read_tolerations(
 
 
 def _read_toleration(toleration: TolerationSpec, place: Place, strict: bool) -> Toleration:
-    if toleration.operator not in ("", "Equal", "Exists"):
-        raise place.not_one_of("operator", toleration.operator, ("Equal", "Exists"))
+    if toleration.operator not in ("", *_OPERATORS):
+        raise place.not_one_of("operator", toleration.operator, _OPERATORS)
     if toleration.effect and toleration.effect not in EFFECTS:
         raise place.not_one_of("effect", toleration.effect, EFFECTS)
     any_value = toleration.operator == "Exists"
@@ -58,8 +61,15 @@ def _read_toleration(toleration: TolerationSpec, place: Place, strict: bool) -> 
         check_value(toleration.value, place, "value")
         if toleration.toleration_seconds is not None and toleration.effect != "NoExecute":
             raise place.error("tolerationSeconds needs `effect: NoExecute`", "tolerationSeconds")
-    value = None if any_value else toleration.value
-    return Toleration(toleration.key or None, value, EFFECTS.get(toleration.effect))
+    key, effect = toleration.key or None, EFFECTS.get(toleration.effect)
+    if toleration.operator not in ("Gt", "Lt"):
+        return Toleration(key, None if any_value else toleration.value, effect)
+    if not re.fullmatch(r"0|-?[1-9][0-9]{0,18}", toleration.value):
+        raise place.error(f"{toleration.operator} needs a whole number", "value")
+    bound = Compare(
+        "", ">" if toleration.operator == "Gt" else "<", Decimal(toleration.value), True
+    )
+    return Toleration(key, None, effect, bound)
 
 
 def with_admission_defaults(tolerations: tuple[Toleration, ...]) -> tuple[Toleration, ...]:

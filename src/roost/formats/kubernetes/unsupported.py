@@ -6,6 +6,16 @@ from typing import NamedTuple
 from roost.formats.documents import Path
 from roost.formats.kubernetes.objects import PodObject
 
+GROUP_LABEL, GROUP_SIZE_LABEL = "roost/group", "roost/group-size"
+_ONLY_OWN_GROUPS = (
+    f"roost knows only groups made with the labels {GROUP_LABEL} and {GROUP_SIZE_LABEL}"
+)
+_FOREIGN_GROUPS = {
+    "scheduling.x-k8s.io/pod-group": "Coscheduling",
+    "pod-group.scheduling.sigs.k8s.io": "Coscheduling",
+    "pod-group.scheduling.sigs.k8s.io/name": "Coscheduling",
+    "kueue.x-k8s.io/pod-group-name": "Kueue",
+}
 # kube-scheduler keeps two pods that name the same one of these disks off one node.
 _EXCLUSIVE_DISKS = {
     "gce_persistent_disk": "gcePersistentDisk",
@@ -38,8 +48,14 @@ def gaps(pod: PodObject) -> Iterator[Gap]:
         yield Gap("resourceClaims", why, assumed, ("resourceClaims",))
     if spec.workload_ref is not None or spec.scheduling_group is not None:
         key = "schedulingGroup" if spec.workload_ref is None else "workloadRef"
-        why = "roost knows only groups made with the labels roost/group and roost/group-size"
-        yield Gap(key, why, "each pod is placed by itself", (key,))
+        yield Gap(key, _ONLY_OWN_GROUPS, "each pod is placed by itself", (key,))
+    labels, marks = pod.metadata.labels, pod.metadata.annotations
+    owners = [owner for label, owner in _FOREIGN_GROUPS.items() if label in labels]
+    owners += ["Volcano"] * bool(marks.kube_batch_group or marks.volcano_group)
+    if owners and GROUP_LABEL not in labels:
+        yield Gap(
+            f"a pod group of {owners[0]}", _ONLY_OWN_GROUPS, "each pod is placed by itself", ()
+        )
     for index, volume in enumerate(spec.volumes):
         for attribute, key in _EXCLUSIVE_DISKS.items():
             if getattr(volume, attribute) is not None:

@@ -2,15 +2,15 @@
 
 import re
 
-from roost.formats.kubernetes.controllers import TEMPLATE_HASH_LABEL
+from roost.formats.kubernetes.controllers import REVISION_LABEL, TEMPLATE_HASH_LABEL
 from roost.formats.kubernetes.decoding import DecodedObject
 from roost.formats.kubernetes.objects import Controller, RollingUpdate, UpdateStrategy
 from roost.formats.kubernetes.places import Place
 from roost.model import keys
-from roost.model.rollout import ONE_STOPS_FIRST, Pace, PaceFix, Quota, Rollout
+from roost.model.rollout import ONE_STOPS_FIRST, Pace, PaceFix, Portion, Rollout
 
 _PERCENT = re.compile(r"([0-9]{1,9})%")
-_ALL_STOP_FIRST = Pace(Quota(0), Quota(100, is_percent=True))
+_ALL_STOP_FIRST = Pace(Portion(0), Portion(100, is_percent=True))
 _RECREATE = PaceFix(
     _ALL_STOP_FIRST, "set `strategy: {type: Recreate}`, which stops every pod first"
 )
@@ -18,7 +18,7 @@ _NO_SURGE = PaceFix(
     ONE_STOPS_FIRST, "set `maxSurge: 0` and `maxUnavailable: 1` under updateStrategy.rollingUpdate"
 )
 _SKEW_FIX = f"add `matchLabelKeys: [{TEMPLATE_HASH_LABEL}]` to the constraint"
-_REVISION = keys.LABEL + "controller-revision-hash"
+_REVISION = keys.LABEL + REVISION_LABEL
 _UNSTATED = UpdateStrategy()
 _DEFAULTS = RollingUpdate()
 
@@ -28,12 +28,19 @@ def read_rollout(entry: DecodedObject) -> Rollout | None:
     if not isinstance(entry.item, Controller):
         return None
     spec = entry.item.spec
+    if entry.template_place is not None:
+        return (
+            _of_argo(spec.strategy, entry.place.at("spec", "strategy")) if spec.strategy else None
+        )
     if entry.kind == "Deployment":
         return _of_deployment(spec.strategy or _UNSTATED, entry.place.at("spec", "strategy"))
     if entry.kind not in ("StatefulSet", "DaemonSet"):
         return None
     strategy, place = spec.update_strategy or _UNSTATED, entry.place.at("spec", "updateStrategy")
     limits = strategy.rolling_update or _DEFAULTS
+    if entry.kind == "StatefulSet" and strategy.type == "Recreate":
+        origin = place.origin("type: Recreate")
+        return Rollout(pace=_ALL_STOP_FIRST, revision_key=_REVISION, origin=origin)
     if not _is_rolling(strategy, "OnDelete", place) or limits.partition:
         return None
     is_daemon = entry.kind == "DaemonSet"
@@ -44,7 +51,6 @@ def read_rollout(entry: DecodedObject) -> Rollout | None:
         pace=pace,
         tied_to_node=is_daemon,
         revision_key=_REVISION,
-        preempts=True,
         origin=place.origin(text),
         fixes=(_NO_SURGE,) if is_daemon else (),
     )
@@ -55,17 +61,25 @@ def _of_deployment(strategy: UpdateStrategy, place: Place) -> Rollout:
     if _is_rolling(strategy, "Recreate", place):
         pace, text = _pace(strategy.rolling_update or _DEFAULTS, "25%", "25%", place)
     one = PaceFix(
-        Pace(pace.surge, Quota(1)), "set `maxUnavailable: 1` under strategy.rollingUpdate"
+        Pace(pace.surge, Portion(1)), "set `maxUnavailable: 1` under strategy.rollingUpdate"
     )
     return Rollout(
         pace=pace,
         revision_key=keys.LABEL + TEMPLATE_HASH_LABEL,
         crowded_first=True,
-        preempts=True,
         origin=place.origin(text),
         fixes=(one, _RECREATE),
         skew_fix=_SKEW_FIX,
     )
+
+
+def _of_argo(strategy: UpdateStrategy, place: Place) -> Rollout:
+    pace, text = Pace(Portion(100, is_percent=True), Portion(0)), "blueGreen"
+    if strategy.blue_green is None:
+        pace, text = _pace(strategy.canary or _DEFAULTS, "25%", "25%", place)
+    one = PaceFix(Pace(pace.surge, Portion(1)), "set `maxUnavailable: 1` under strategy.canary")
+    fixes = (one,) * (strategy.blue_green is None)
+    return Rollout(pace=pace, crowded_first=True, origin=place.origin(text), fixes=fixes)
 
 
 def _is_rolling(strategy: UpdateStrategy, other: str, place: Place) -> bool:
@@ -86,8 +100,8 @@ def _pace(
     surge = surge if limits.max_surge is None else limits.max_surge
     unavailable = unavailable if limits.max_unavailable is None else limits.max_unavailable
     pace = Pace(
-        _quota(surge, "maxSurge", place, rounds_up=True),
-        _quota(unavailable, "maxUnavailable", place, rounds_up=rounds_up),
+        read_portion(surge, "maxSurge", place.at("rollingUpdate"), rounds_up=True),
+        read_portion(unavailable, "maxUnavailable", place.at("rollingUpdate"), rounds_up=rounds_up),
     )
     if not pace.surge.amount and not pace.unavailable.amount:
         raise place.error("maxSurge and maxUnavailable can't both be 0", "rollingUpdate")
@@ -95,10 +109,10 @@ def _pace(
     return pace, f"{text} by default" if limits == _DEFAULTS else text
 
 
-def _quota(value: int | str, field: str, place: Place, *, rounds_up: bool) -> Quota:
+def read_portion(value: int | str, field: str, place: Place, *, rounds_up: bool) -> Portion:
     if isinstance(value, int) and value >= 0:
-        return Quota(value)
+        return Portion(value)
     if isinstance(value, str) and (percent := _PERCENT.fullmatch(value)):
-        return Quota(int(percent[1]), True, rounds_up)
+        return Portion(int(percent[1]), True, rounds_up)
     problem = f"{field} takes a whole number from 0, or a percentage such as 25%, not {value!r}"
-    raise place.error(problem, "rollingUpdate", field)
+    raise place.error(problem, field)

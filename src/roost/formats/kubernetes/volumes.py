@@ -1,12 +1,13 @@
 """Where a pod's claims let it run."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from roost.formats.kubernetes.attachments import driver_of_disk, driver_of_provisioner
 from roost.formats.kubernetes.catalogue import Catalogue, Placed
 from roost.formats.kubernetes.objects import Claim, PodObject, Quantities, StorageClass, Volume
-from roost.formats.kubernetes.places import UNWRITTEN, Place
+from roost.formats.kubernetes.places import UNWRITTEN, Place, class_advice
 from roost.formats.kubernetes.quantities import read_quantities
 from roost.formats.kubernetes.selectors import Worded, read_label_selector, read_node_selector
 from roost.model import (
@@ -18,6 +19,7 @@ from roost.model import (
     Not,
     On,
     OneOf,
+    Origin,
     Predicate,
     Rule,
     RuleReason,
@@ -28,12 +30,17 @@ from roost.model import (
     holds,
     keys,
 )
+from roost.model.admission import Refusal, SingleNodeVolume
+from roost.model.findings import MISSING_CLASS
+from roost.model.predicates import tests_in
 
 # The attribute that lists a workload's ReadWriteOncePod claims.
 EXCLUSIVE_CLAIMS = "claims"
 # No node has this attribute, so all of them are pooled into one domain.
 _WHOLE_CLUSTER = TopologyKey("cluster", pooled=True)
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
+_LOCAL_DRIVER = re.compile(r"no-provisioner|local|hostpath|lvm|zfs")
+_FILE_DRIVER = re.compile(r"nfs|efs|smb|cephfs|file|fsx|lustre|gcsfuse|s3")
 _ZONE_LABELS = {
     "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
     "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
@@ -51,6 +58,16 @@ class NewClaim(NamedTuple):
     place: Place
 
 
+class StaticClaim(NamedTuple):
+    """One that must be bound to a free volume, since nothing would make one."""
+
+    class_name: str
+    size: int
+    shared_as: str
+    """Its name, unless each replica has such a claim of its own."""
+    origin: Origin
+
+
 class VolumeReader:
     """Collects the rules that one pod's volumes impose, and what they tie it to."""
 
@@ -61,6 +78,12 @@ class VolumeReader:
         """The CSI driver of each claim and each inline disk."""
         self.local: dict[str, str] = {}
         """What each volume is, by its name in the pod, if its data stays on the node."""
+        self.single_node: list[SingleNodeVolume] = []
+        self.static: list[StaticClaim] = []
+        self.to_be_made: list[Claim] = []
+        self.only_written: list[Claim] = []
+        """Claims that are in the files, and not yet in the cluster."""
+        self.refusal: Refusal | None = None
         self._catalogue = catalogue
         self._namespace = namespace
         self._warnings = warnings
@@ -90,6 +113,12 @@ class VolumeReader:
                 self.local[volume.name] = "hostPath"
             else:
                 self.drivers["inline", volume.name] = driver_of_disk(volume)
+        for name in dict.fromkeys(self.drivers.values()):
+            driver = self._catalogue.drivers.get(name)
+            if driver and driver.spec.prevent_pod_scheduling_if_missing:
+                nodes = OneOf(keys.NODE_NAME, frozenset(self._catalogue.driver_nodes[name]))
+                origin = place.origin(f"CSIDriver {name}", "volumes")
+                self.rules.append(On(nodes, None, origin, "the node doesn't have this driver"))
 
     def volumes_for(
         self, claims: Sequence[Claim], node: Attributes
@@ -139,7 +168,8 @@ class VolumeReader:
             self._note_storage(alias, name, known, key in catalogue.live_claims)
         if claim is None:
             if template is not None:
-                self._unbound(name, template, False, place)
+                self.to_be_made.append(template)
+                self._unbound(name, template, False, place, shared_as="")
             elif catalogue.live_claims or catalogue.is_complete:
                 self._block(name, f"there is no such claim in {self._namespace}", place)
             else:
@@ -150,13 +180,16 @@ class VolumeReader:
             users = equals(EXCLUSIVE_CLAIMS, self.exclusive[-1])
             origin = place.origin(f"claim {name} is ReadWriteOncePod")
             self.rules.append(Apart(users, _WHOLE_CLUSTER, origin=origin))
-        live = key in catalogue.live_claims
+        if template is None and set(claim.spec.access_modes) == {"ReadWriteOnce"}:
+            self._note_single_node(name, claim, place)
+        if not (live := key in catalogue.live_claims):
+            self.only_written.append(claim)
         if claim.metadata.deletion_timestamp:
             self._block(name, "the claim is being deleted", place)
         elif claim.status.phase == "Lost":
             self._block(name, "the claim has lost its volume", place)
         elif not claim.spec.volume_name:
-            self._unbound(name, claim, live, place)
+            self._unbound(name, claim, live, place, shared_as="/".join(key))
         elif (
             live
             and claim.metadata.uid
@@ -167,6 +200,20 @@ class VolumeReader:
         else:
             self._bound(name, claim.spec.volume_name, place)
 
+    def _note_single_node(self, name: str, claim: Claim, place: Place) -> None:
+        """Kubernetes enforces ReadWriteOnce only where a volume is attached, or is on one node."""
+        catalogue, driver = self._catalogue, self.drivers.get(("claim", name))
+        volume, _ = catalogue.volumes.get(claim.spec.volume_name, (None, None))
+        is_local = bool(_LOCAL_DRIVER.search(driver or ""))
+        if volume is not None:
+            tests = tests_in(_reach(catalogue.volumes[claim.spec.volume_name], zones=False)[0])
+            is_local = any(test.key.endswith(("hostname", "node")) for test in tests)
+        known = catalogue.drivers.get(driver or "")
+        is_attached = known.spec.attach_required if known else not _FILE_DRIVER.search(driver or "")
+        if is_local or (is_attached and driver != ""):
+            origin = place.origin(f"claim {name} is ReadWriteOnce")
+            self.single_node.append(SingleNodeVolume(f"{self._namespace}/{name}", origin, is_local))
+
     def _bound(self, name: str, volume_name: str, place: Place) -> None:
         if volume_name in self._catalogue.volumes:
             predicate, text = _reach(self._catalogue.volumes[volume_name], zones=True)
@@ -176,7 +223,7 @@ class VolumeReader:
         else:
             self._warn(name, f"its volume {volume_name} is in neither input", place)
 
-    def _unbound(self, name: str, claim: Claim, live: bool, place: Place) -> None:
+    def _unbound(self, name: str, claim: Claim, live: bool, place: Place, shared_as: str) -> None:
         catalogue = self._catalogue
         class_name = self._class_of(claim, live)
         storage, _ = catalogue.storage_classes.get(class_name or "", (None, None))
@@ -195,11 +242,9 @@ class VolumeReader:
             return
         volumes = list(self._free_volumes(name, claim, class_name or "", place))
         choices += [_reach(volume, zones=not waits) for volume in volumes]
-        if storage is None and (class_name or not volumes):
-            which = f"StorageClass {class_name}" if class_name else "a default StorageClass"
-            if not volumes:
-                self._warn(name, f"{which} is in neither the files nor the cluster", place)
-                return
+        if storage is None and not volumes and class_name != "":
+            self._lack_class(name, class_name, place)
+            return
         if not choices:
             if catalogue.live_volumes or catalogue.is_complete:
                 self._block(name, f"no free volume of class {class_name} fits the claim", place)
@@ -208,9 +253,20 @@ class VolumeReader:
         elif all(test != ALWAYS for test, _ in choices):
             text = f"claim {name} needs {choices[0][1] if len(choices) == 1 else 'a free volume'}"
             self._require(any_of(*dict.fromkeys([test for test, _ in choices])), text, place)
-        if volumes and not provisions:
-            why = "roost finds the nodes with a free volume, but doesn't count the volumes out"
-            self._warnings.append(place.warning(f"claim {name}", why))
+        if volumes and not provisions and not volumes[0][0].spec.claim_ref:
+            size, origin = _storage(claim.spec.resources.requests), place.origin("")
+            self.static.append(StaticClaim(class_name or "", size, shared_as, origin))
+
+    def _lack_class(self, name: str, class_name: str | None, place: Place) -> None:
+        which = f"StorageClass {class_name}" if class_name else "default StorageClass"
+        if "StorageClass" not in self._catalogue.listed_kinds:
+            which = which if class_name else f"a {which}"
+            self._warn(name, f"{which} is in neither the files nor the cluster", place)
+            return
+        origin = place.origin(f"claim {name}", "spec", "storageClassName")
+        why = f"the cluster has no {which}, and no free volume fits the claim"
+        fix = class_advice(class_name or "", self._catalogue.storage_classes)
+        self.refusal = Refusal(MISSING_CLASS, origin, why, fix)
 
     def _free_volumes(
         self, name: str, claim: Claim, class_name: str, place: Place
@@ -231,6 +287,7 @@ class VolumeReader:
                 != class_name
                 or volume.metadata.deletion_timestamp
                 or spec.volume_mode != claim.spec.volume_mode
+                or spec.volume_attributes_class_name != claim.spec.volume_attributes_class_name
                 or read_quantities(spec.capacity, where, "spec", "capacity").get("storage", 0)
                 < size
             ):
@@ -256,6 +313,19 @@ class VolumeReader:
     def _warn(self, name: str, why: str, place: Place) -> None:
         why += ", so any node is taken to reach its storage"
         self._warnings.append(place.warning(f"claim {name}", why))
+
+
+def pool_of(catalogue: Catalogue, class_name: str) -> list[tuple[int, Predicate]]:
+    """The size of each free volume of the class, and the nodes that reach it."""
+    return [
+        (_storage(volume.spec.capacity), _reach((volume, place), zones=False)[0])
+        for name, (volume, place) in catalogue.volumes.items()
+        if (volume.metadata.annotations.storage_class or volume.spec.storage_class_name)
+        == class_name
+        and volume.status.phase in ("", "Available")
+        and not volume.spec.claim_ref
+        and name not in catalogue.claimed_volumes
+    ]
 
 
 def _storage(amounts: Quantities) -> int:

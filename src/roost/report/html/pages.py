@@ -23,6 +23,7 @@ from roost.model import (
 )
 from roost.model.findings import CheckResult
 from roost.model.wording import count_of, printable
+from roost.report.changes import notes_of
 from roost.report.html.cluster import groupings, nodes_data
 
 _SCRIPTS = ("data.js", "nodes.js", "details.js", "main.js")
@@ -192,7 +193,7 @@ def _data(
         "workloads": [_workload(each, lost[each.name], index) for each in outcomes],
         **verdicts_data(problem.nodes, explain(problem, plan, names) if explain else ()),
         "warnings": [_reason(each) for each in problem.warnings],
-        "notes": problem.notes,
+        "notes": notes_of(problem, plan),
         "timedOut": end.timed_out,
         "moves": (),
         "findings": (),

@@ -7,16 +7,15 @@ from typing import NamedTuple
 
 from roost import engine
 from roost.backends.kubernetes.rebalancer.evicting import (
-    Eviction,
+    PodMove,
     Stopped,
-    await_arrival,
-    siblings_of,
 )
 from roost.backends.kubernetes.rebalancer.obstacles import maker_of
 from roost.backends.kubernetes.rebalancer.snapshot import Snapshot, read_snapshot
 from roost.clients.kube import KubeClient
+from roost.engine.verify import Replay
 from roost.formats.kubernetes.objects import Controller, PodObject
-from roost.model import Change, Problem, Strategy
+from roost.model import Change, MovePolicy, Problem, Strategy
 from roost.runtime import Backoff
 
 # A budget's status, for one, follows a pod's readiness only after a moment.
@@ -59,9 +58,10 @@ async def carry_out(
             pod for pod in snapshot.pods[change.workload] if pod.spec.node_name == move.source
         )
         labels = _template_of(snapshot, pod).metadata.labels
-        earlier = {each.metadata.uid for each in await siblings_of(client, pod, labels)}
-        await Eviction(client, pod, move.target, settings.timeout).make()
-        await await_arrival(client, pod, labels, earlier, move.target, settings.timeout)
+        starts_first = _can_start_first(snapshot, change)
+        await PodMove(client, pod, move.target, settings.timeout).make(
+            labels, starts_first=starts_first
+        )
         remaining.remove(move)
         report(move)
 
@@ -105,6 +105,15 @@ def _next_move(problem: Problem, remaining: Sequence[PlannedMove], settings: Set
     if not moves or Counter(move_of(problem, move) for move in moves) - Counter(remaining):
         raise Stopped("the cluster has changed, and the remaining moves are not known to help")
     return moves[0]
+
+
+def _can_start_first(snapshot: Snapshot, move: Change) -> bool:
+    """It is the safer way, since the pod stays if its replacement is refused or never ready."""
+    assert move.target is not None
+    if snapshot.problem.workloads[move.workload].move is MovePolicy.START_FIRST:
+        return True
+    may_surge = move.workload in snapshot.may_surge
+    return may_surge and Replay(snapshot.problem).refusal(move.workload, move.target) is None
 
 
 def _template_of(snapshot: Snapshot, pod: PodObject) -> PodObject:

@@ -1,4 +1,4 @@
-"""Evicts one pod once the scheduler holds room for its replacement, and waits for that to be ready.
+"""Replaces one pod once the scheduler holds room for that, and waits for the new one to be ready.
 
 The annotation `roost/move-to` asks for the room, and a condition on the pod answers.
 """
@@ -7,9 +7,11 @@ import asyncio
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import msgspec
 
+from roost.backends.kubernetes.rebalancer.detaching import detach, reattach
 from roost.backends.kubernetes.rebalancer.obstacles import is_ready, maker_of
 from roost.clients.http.errors import Unreachable
 from roost.clients.kube import KubeClient, KubeError, evict, list_all, object_path
@@ -29,27 +31,37 @@ class Stopped(Exception):
     """A move was not made, or did not end as planned. The message says why, with no full stop."""
 
 
-class Eviction:
+class PodMove:
     def __init__(self, client: KubeClient, pod: PodObject, target: str, patience: float) -> None:
         self._client = client
         self._pod = pod
         self._target = target
-        self._patience = min(patience, _SECONDS_TO_ANSWER)
+        self._timeout, self._patience = patience, min(patience, _SECONDS_TO_ANSWER)
         self._path = object_path("Pod", pod.metadata.namespace, pod.metadata.name)
         self._name = f"{pod.metadata.namespace}/{pod.metadata.name}"
 
-    async def make(self) -> None:
-        """Raises `Stopped` if the pod stays."""
+    async def make(self, labels: Mapping[str, str], *, starts_first: bool) -> None:
+        """`labels` are those of its template. Raises `Stopped` if the move is not made in full."""
+        pods = await siblings_of(self._client, self._pod, labels)
+        earlier = {each.metadata.uid for each in pods}
+        arrival = _Arrival(self._client, self._pod, labels, earlier, self._target, self._timeout)
+        is_detached = False
         try:
             await self._ask_for_room()
-            await self._evict()
+            if is_detached := starts_first:
+                await detach(self._client, self._pod)
+                await arrival.wait("stays, since")
+            await self._evict(arrival if starts_first else None)
         except BaseException:
             # If this fails too, the scheduler lets the hold lapse.
             with suppress(Stopped, KubeError, Unreachable, TimeoutError):
                 async with time_limit(_SECONDS_TO_WITHDRAW):
+                    if is_detached:
+                        await reattach(self._client, self._pod)
                     if (await self._look()).metadata.annotations.move_to == self._target:
                         await self._annotate(None)
             raise
+        await arrival.wait("was evicted, but")
 
     async def _ask_for_room(self) -> None:
         # An answer to a run that was killed doesn't show that room is held now.
@@ -102,13 +114,24 @@ class Eviction:
             raise Stopped(f"{self._name} was deleted meanwhile")
         return pod
 
-    async def _evict(self) -> None:
-        metadata = self._pod.metadata
-        try:
-            await evict(self._client, metadata.namespace, metadata.name, metadata.uid)
-        except KubeError as error:
-            said = error.message.rstrip(".")
-            raise Stopped(f"Kubernetes refused to evict {self._name}: {said}") from error
+    async def _evict(self, arrival: "_Arrival | None") -> None:
+        """With an `arrival`, only while the pod is still detached and its replacement is ready."""
+        metadata, deadline = self._pod.metadata, time.monotonic() + self._patience
+        names, version = (metadata.namespace, metadata.name, metadata.uid), ""
+        while True:
+            if arrival is not None:
+                await arrival.wait("stays, since")
+                if (pod := await self._look()).metadata.controller is not None:
+                    raise Stopped(f"someone else has given {self._name} back to its ReplicaSet")
+                version = pod.metadata.resource_version
+            try:
+                return await evict(self._client, *names, version=version)
+            except KubeError as error:
+                # A budget takes a moment to count a pod that has just become ready.
+                if not arrival or error.status not in (409, 429) or time.monotonic() > deadline:
+                    said = error.message.rstrip(".")
+                    raise Stopped(f"Kubernetes refused to evict {self._name}: {said}") from error
+            await asyncio.sleep(_LOOK_EVERY)
 
 
 def _answer_of(pod: PodObject) -> StatusCondition | None:
@@ -127,30 +150,32 @@ async def siblings_of(
     return [each for each in listing.items if maker_of(each) == maker_of(pod)]
 
 
-async def await_arrival(
-    client: KubeClient,
-    evicted: PodObject,
-    labels: Mapping[str, str],
-    earlier: Collection[str],
-    target: str,
-    seconds: float,
-) -> None:
-    """`earlier` has the UIDs of the pods that were there before. Raises `Stopped`."""
-    deadline, pause = time.monotonic() + seconds, Backoff(0.05, 1)
-    name = f"{evicted.metadata.namespace}/{evicted.metadata.name}"
-    while True:
-        pods = await siblings_of(client, evicted, labels)
-        new = [pod for pod in pods if pod.metadata.uid not in earlier and _is_alive(pod)]
-        nodes = {pod.spec.node_name for pod in new}
-        if nodes and nodes.isdisjoint((target, "")):
-            raise Stopped(f"{name} was evicted, but its replacement went to {min(nodes)}")
-        lingers = any(pod.metadata.uid == evicted.metadata.uid for pod in pods)
-        lack = _lack(new, target) or ("it is still terminating" if lingers else "")
-        if not lack:
-            return
-        if time.monotonic() > deadline:
-            raise Stopped(f"{name} was evicted, but after {seconds:g} s {lack}")
-        await pause.wait()
+class _Arrival(NamedTuple):
+    """`earlier` has the UIDs of the pods that were there before."""
+
+    client: KubeClient
+    old: PodObject
+    labels: Mapping[str, str]
+    earlier: Collection[str]
+    target: str
+    seconds: float
+
+    async def wait(self, fate: str) -> None:
+        """Raises `Stopped`, saying the old pod's `fate`."""
+        deadline, pause, old = time.monotonic() + self.seconds, Backoff(0.05, 1), self.old.metadata
+        start = f"{old.namespace}/{old.name} {fate}"
+        while True:
+            pods = await siblings_of(self.client, self.old, self.labels)
+            new = [pod for pod in pods if pod.metadata.uid not in self.earlier and _is_alive(pod)]
+            nodes = {pod.spec.node_name for pod in new}
+            if nodes and nodes.isdisjoint((self.target, "")):
+                raise Stopped(f"{start} its replacement went to {min(nodes)}")
+            lingers = any(pod.metadata.uid == old.uid for pod in pods)
+            if not (lack := _lack(new, self.target) or "it is still terminating" * lingers):
+                return
+            if time.monotonic() > deadline:
+                raise Stopped(f"{start} after {self.seconds:g} s {lack}")
+            await pause.wait()
 
 
 def _is_alive(pod: PodObject) -> bool:

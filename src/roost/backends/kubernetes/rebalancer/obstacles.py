@@ -1,15 +1,18 @@
 """Why evicting a pod now would not be known to bring its like to a chosen node."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from roost.formats.kubernetes.controllers import Owner
+from roost.engine.state.capacity import amount_in
+from roost.formats.kubernetes.controllers import REVISION_LABEL, Owner
 from roost.formats.kubernetes.decoding import DecodedObject
 from roost.formats.kubernetes.objects import Controller, PodObject
-from roost.formats.kubernetes.unsupported import unsupported
+from roost.formats.kubernetes.pods import Identity, PodReader
+from roost.formats.kubernetes.unsupported import GROUP_LABEL, unsupported
+from roost.model import InputError, MovePolicy, WorkloadInfo
+from roost.model.admission import Quota
 
 _SCHEDULER = "roost"
-_GROUP_LABEL = "roost/group"
-_REVISION_LABEL = "controller-revision-hash"
 
 
 def maker_of(pod: PodObject) -> Owner:
@@ -27,13 +30,13 @@ def is_ready(pod: PodObject) -> bool:
 class Obstacles:
     """Each method gives a reason, or "" if there is none."""
 
-    def __init__(self, controllers: Mapping[Owner, DecodedObject]) -> None:
-        self._controllers = controllers
+    def __init__(self, controllers: Mapping[Owner, DecodedObject], reader: PodReader) -> None:
+        self._controllers, self._reader = controllers, reader
 
     def of_pod(self, pod: PodObject) -> str:
         if pod.spec.scheduler_name != _SCHEDULER:
             return f"its scheduler is {pod.spec.scheduler_name}, which would choose for itself"
-        if _GROUP_LABEL in pod.metadata.labels:
+        if GROUP_LABEL in pod.metadata.labels:
             return "it is one of a group"
         maker, controller = maker_of(pod), self._controller_of(pod)
         if controller is None or (template := controller.spec.template) is None:
@@ -45,10 +48,32 @@ class Obstacles:
             return f"its {maker.kind} now names the scheduler {spec.scheduler_name}"
         if spec.node_name or spec.scheduling_gates:
             return f"its {maker.kind} sets {'nodeName' if spec.node_name else 'schedulingGates'}"
-        revision = pod.metadata.labels.get(_REVISION_LABEL)
+        revision = pod.metadata.labels.get(REVISION_LABEL)
         if maker.kind == "StatefulSet" and revision != controller.status.update_revision:
             return "its StatefulSet has a newer revision"
         return unsupported(pod) or unsupported(template) or ""
+
+    def of_replacement(self, pod: PodObject, workload: WorkloadInfo, used: Counter[Quota]) -> str:
+        """It is made from the template, and admitted afresh. `used` is what all pods take."""
+        controller = self._controller_of(pod)
+        if controller is None or controller.spec.template is None:
+            return ""
+        identity = Identity(workload.name, workload.kind, pod.metadata.namespace)
+        try:
+            new = self._reader.read(controller.spec.template, identity, [], admitted=False)
+        except InputError as error:
+            return f"its replacement would be refused: {error.problem}"
+        if new.refusal:
+            return f"its replacement would be refused: {new.refusal.why}"
+        for request in new.requests:
+            if request.amount > amount_in(workload.requests, request.resource):
+                return f"its replacement would ask for more {request.resource} than it has now"
+        own = Counter({charge.quota: charge.amount for charge in workload.charges})
+        for quota, amount in (own | Counter({c.quota: c.amount for c in new.charges})).items():
+            freed = 0 if workload.move is MovePolicy.START_FIRST else own[quota]
+            if used[quota] - freed + amount > quota.limit:
+                return f"the {quota.origin.text} has no room for its replacement"
+        return ""
 
     def of_family(self, pods: Sequence[PodObject]) -> str:
         """`pods` are all those of one outermost owner."""

@@ -2,33 +2,42 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-import msgspec
-from msgspec import Raw, Struct
+from msgspec import Struct
 from msgspec.structs import replace
 
-from roost.backends.kubernetes.rebalancer.obstacles import Obstacles, maker_of
+from roost.backends.kubernetes.rebalancer.obstacles import Obstacles, is_ready, maker_of
 from roost.clients.kube import KubeClient, list_all
 from roost.formats.kubernetes.catalogue import Catalogue
 from roost.formats.kubernetes.controllers import REPLICATED_KINDS, Owner
 from roost.formats.kubernetes.decoding import DecodedObject, decode_object
 from roost.formats.kubernetes.live_pods import likeness_of, outermost
 from roost.formats.kubernetes.nodes import read_node, with_volume_limits
-from roost.formats.kubernetes.objects import Object, PodDisruptionBudget, PodObject
+from roost.formats.kubernetes.objects import PodObject
 from roost.formats.kubernetes.places import UNWRITTEN
 from roost.formats.kubernetes.pods import Identity, PodReader
-from roost.formats.kubernetes.staying import read_budget
+from roost.formats.kubernetes.staying import keeping_one_ready, may_overlap, read_budget
 from roost.formats.kubernetes.unsupported import unsupported
 from roost.model import Mode, MovePolicy, Problem, RuleReason, WorkloadInfo
+from roost.model.admission import Quota
+from roost.model.volumes import one_node_rule
 
-_CATALOGUED = ("Namespace", "PersistentVolume", "PersistentVolumeClaim", "StorageClass", "CSINode")
+_ADMISSION = ("ResourceQuota", "LimitRange", "PriorityClass", "RuntimeClass")
+_CATALOGUED = (
+    "Namespace",
+    "PersistentVolume",
+    "PersistentVolumeClaim",
+    "StorageClass",
+    "CSINode",
+    *_ADMISSION,
+)
 _MAKERS = (*REPLICATED_KINDS, "Job")
-_DECODERS: dict[str, Callable[[Raw], Object]] = {
-    **{kind: partial(decode_object, kind=kind) for kind in ("Node", "Pod", *_MAKERS, *_CATALOGUED)},
-    "PodDisruptionBudget": msgspec.json.Decoder(PodDisruptionBudget).decode,
+_DECODERS = {
+    kind: partial(decode_object, kind=kind)
+    for kind in ("Node", "Pod", "PodDisruptionBudget", *_MAKERS, *_CATALOGUED)
 }
 
 
@@ -39,6 +48,8 @@ class Snapshot(Struct, frozen=True):
     pods: Sequence[Sequence[PodObject]]
     """Those of each workload."""
     controllers: Mapping[Owner, DecodedObject]
+    may_surge: Collection[int]
+    """The workloads of which one pod more may be made, as far as owners and quotas go."""
 
 
 async def read_snapshot(client: KubeClient) -> Snapshot:
@@ -48,6 +59,7 @@ async def read_snapshot(client: KubeClient) -> Snapshot:
 
 def _snapshot_of(listed: Mapping[str, Sequence[Any]]) -> Snapshot:
     catalogue = Catalogue(is_complete=True)
+    catalogue.listed_kinds.update(_CATALOGUED)
     for kind in _CATALOGUED:
         for item in listed[kind]:
             catalogue.add(item, item.metadata.namespace, live=True)
@@ -65,22 +77,38 @@ def _snapshot_of(listed: Mapping[str, Sequence[Any]]) -> Snapshot:
         if not pod.status.is_finished and (pod.spec.node_name in known or _is_waiting(pod)):
             families.setdefault(outermost(maker_of(pod), pod, controllers), []).append(pod)
 
-    obstacles = Obstacles(controllers)
     reader, warnings = PodReader(catalogue), list[RuleReason]()
-    workloads, members = [], []
+    obstacles, used = Obstacles(controllers, reader), Counter[Quota]()
+    workloads, members, may_surge = list[WorkloadInfo](), [], set[int]()
     for owner, name in _names(families).items():
         identity = Identity(name, owner.kind, owner.namespace)
         unsteady = obstacles.of_family(families[owner])
+        ready = sum(is_ready(p) and not p.metadata.deletion_timestamp for p in families[owner])
+        overlaps = may_overlap(
+            owner.kind, entry.item if (entry := controllers.get(owner)) else None
+        )
         for pods in _alike(families[owner], owner):
             workload = _workload(reader, pods, identity, warnings)
             if why := workload.why_stays or obstacles.of_pod(pods[0]) or unsteady:
                 workload = replace(workload, move=MovePolicy.NEVER, why_stays=why)
+            if ready < 2:
+                workload = keeping_one_ready(workload, may_overlap=overlaps)
+            if overlaps and not workload.single_node_volumes:
+                may_surge.add(len(workloads))
+            used.update({charge.quota: charge.amount * len(pods) for charge in workload.charges})
             workloads.append(workload)
             members.append(pods)
-    distinct = {(warning.origin.text, warning.why): warning for warning in warnings}
+    for index, (workload, pods) in enumerate(zip(workloads, members, strict=True)):
+        if not workload.why_stays and (why := obstacles.of_replacement(pods[0], workload, used)):
+            workloads[index] = replace(workload, move=MovePolicy.NEVER, why_stays=why)
+        if any(used[each.quota] + each.amount > each.quota.limit for each in workload.charges):
+            may_surge.discard(index)
+    distinct = {
+        (warning.origin.text, warning.why): warning for warning in (*warnings, *reader.doubts)
+    }
     budgets = tuple(map(read_budget, listed["PodDisruptionBudget"]))
     problem = Problem(tuple(nodes), tuple(workloads), tuple(distinct.values()), budgets=budgets)
-    return Snapshot(problem, members, controllers)
+    return Snapshot(problem, members, controllers, may_surge)
 
 
 def _is_waiting(pod: PodObject) -> bool:
@@ -110,13 +138,11 @@ def _workload(
     reader: PodReader, pods: Sequence[PodObject], identity: Identity, warnings: list[RuleReason]
 ) -> WorkloadInfo:
     running = Counter(pod.spec.node_name for pod in pods if pod.spec.node_name)
-    workload = reader.read(
-        replace(pods[0], spec=replace(pods[0].spec, node_name="")),
-        identity,
-        warnings if running.total() < len(pods) else [],
-        admitted=True,
-        replicas=len(pods),
-        running=dict(running),
-    )
+    pod = replace(pods[0], spec=replace(pods[0].spec, node_name=""))
+    said = warnings if running.total() < len(pods) else []
+    workload = reader.read_running(pod, identity, said, UNWRITTEN, len(pods), dict(running))
+    if identity.kind != "StatefulSet":  # As the scheduler has it.
+        rules = map(one_node_rule, workload.single_node_volumes)
+        workload = replace(workload, rules=(*workload.rules, *rules))
     terminating = pods[0].metadata.deletion_timestamp is not None
     return replace(workload, mode=Mode.REPLICATED, terminating=terminating, given=not terminating)

@@ -24,10 +24,12 @@ from roost.formats.kubernetes.objects import (
     StorageClass,
     Volume,
 )
+from roost.formats.kubernetes.unsupported import GROUP_LABEL
 from roost.model import InputError, NodeInfo
 from roost.runtime import log
 
 _UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
+_FINISHED_MEMBERS = {"fieldSelector": "status.phase=Succeeded", "labelSelector": GROUP_LABEL}
 
 
 class WatchedCluster:
@@ -39,6 +41,7 @@ class WatchedCluster:
         self.pods = PodCache(scheduler_name, self.assignments, self.changes)
         self.claims: Store[Claim] = Store(self._storage_changed)
         self.volumes: Store[Volume] = Store(self._storage_changed)
+        self.finished_members: Store[PodObject] = Store(lambda *_: self.changes.room_freed())
         self.budgets = WatchedBudgets(self.changes)
         self.catalogue = Catalogue(is_complete=True)
         self.unseen: set[str] = set()
@@ -69,6 +72,12 @@ class WatchedCluster:
                 _UNFINISHED if kind == "Pod" else {},
             )
             tasks.create_task(follow(client, kind, decode, _Feed(self, kind, store), params))
+        self.unseen.add(name := "finished Pod")
+        feed, decode = (
+            _Feed(self, name, self.finished_members),
+            msgspec.json.Decoder(PodObject).decode,
+        )
+        tasks.create_task(follow(client, "Pod", decode, feed, _FINISHED_MEMBERS))
 
     def settle(self) -> None:
         if self._has_new_catalogue:

@@ -101,6 +101,6 @@ class Evictor:
     def _note(self, victim: KnownPod, room: Room) -> None:
         self._cluster.pods.evicted(victim)
         self._monitor.count("roost_pods_preempted_total", "Pods evicted to make room for others.")
-        log("preempted", pod=victim.title, node=room.node, for_=room.pod.title)
-        note = f"Preempted on {room.node} by pod {room.pod.uid}, of priority {room.pod.priority}"
+        log("preempted", pod=victim.title, node=victim.node, for_=room.pod.title)
+        note = f"Preempted on {victim.node} by pod {room.pod.uid}, of priority {room.pod.priority}"
         self._reports.event(victim, "Preempted", "Preempting", note)

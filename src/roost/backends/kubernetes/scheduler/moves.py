@@ -1,4 +1,4 @@
-"""Holds the destination of a pod that `roost rebalance --apply` is about to evict."""
+"""Holds the destination of a pod that `roost rebalance --apply` is about to replace."""
 
 import time
 from contextlib import suppress
@@ -13,6 +13,7 @@ from roost.backends.kubernetes.scheduler.pods import DESTINATION_HELD, KnownPod
 from roost.clients.http.errors import Unreachable
 from roost.clients.kube import KubeError
 from roost.clients.kube.client import STRATEGIC_PATCH
+from roost.formats.kubernetes.objects import OwnerReference
 from roost.runtime import log
 
 _SECONDS_HELD = 120
@@ -22,6 +23,7 @@ class _Move(Struct):
     target: str
     refusal: str | None
     lapses: float
+    controller: OwnerReference | None
     is_tried: bool = False
 
 
@@ -55,7 +57,8 @@ class Moves:
             elif pod.is_leaving:
                 move.lapses = now + _SECONDS_HELD
             if pod in self._moves and move.refusal is None:
-                if (is_gone or pod.gone_by) and (heir := self._heir_of(pod)):
+                is_let_go = is_gone or pod.gone_by or pod.controller != move.controller
+                if is_let_go and (heir := self._heir_of(pod, move.controller)):
                     pods.nominate(heir, move.target, insists=True)
                     self._release(pod, "its replacement has come")
                 elif now > move.lapses:
@@ -86,18 +89,18 @@ class Moves:
         if pod.controller is None:
             refusal = "nothing would replace the pod"
         refusal = pod.cohort.fault or refusal
-        self._moves[pod] = _Move(target, refusal, time.monotonic() + _SECONDS_HELD)
+        self._moves[pod] = _Move(target, refusal, time.monotonic() + _SECONDS_HELD, pod.controller)
         if refusal is None:
             hold = cluster.assignments.stand_in(pod.cohort, Role.REPLACEMENT)
             cluster.assignments.assign((pod.uid, Role.REPLACEMENT), Assignment(hold, target))
         log("hold-refused" if refusal else "held", pod=pod.title, node=target, why=refusal)
 
-    def _heir_of(self, pod: KnownPod) -> KnownPod | None:
-        keeps_its_name = pod.controller is not None and pod.controller.kind == "StatefulSet"
+    def _heir_of(self, pod: KnownPod, controller: OwnerReference | None) -> KnownPod | None:
+        keeps_its_name = controller is not None and controller.kind == "StatefulSet"
         heirs = (
             each
             for each in self._cluster.pods.pending
-            if (each.namespace, each.controller) == (pod.namespace, pod.controller)
+            if (each.namespace, each.controller) == (pod.namespace, controller)
             and not each.nominated
             and (each.name == pod.name or not keeps_its_name)
         )

@@ -1,7 +1,7 @@
-"""Finds room for pods at the cost of the fewest of lower priority, within disruption budgets."""
+"""Finds room for pods at the cost of those of lower priority, within disruption budgets."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -9,7 +9,14 @@ from typing import NamedTuple
 
 from roost.backends.kubernetes.scheduler.assignments import Cohort
 from roost.backends.kubernetes.scheduler.cluster import WatchedCluster
-from roost.backends.kubernetes.scheduler.groups import Groups, Unit, unit_of
+from roost.backends.kubernetes.scheduler.groups import (
+    GroupName,
+    Groups,
+    Unit,
+    group_of,
+    group_of_cohort,
+    unit_of,
+)
 from roost.backends.kubernetes.scheduler.pods import KnownPod
 from roost.engine.search.batch import plan_batch
 from roost.engine.search.preempt import Preemption
@@ -31,6 +38,7 @@ class Preemptor:
         self._budgets = cluster.budgets.to_spend()
         self._searches: dict[Cohort, Preemption[Cohort]] = {}
         self._doomed: set[KnownPod] = set()
+        self._gangs: dict[GroupName, list[KnownPod]] = {}
 
     def find_room(
         self, pods: Sequence[KnownPod], groups: Groups
@@ -41,7 +49,7 @@ class Preemptor:
         """
         cluster, deadline = self._cluster, time.monotonic() + _SECONDS_TO_SEARCH
         self._budgets, self._searches = cluster.budgets.to_spend(), {}
-        self._doomed = set()
+        self._doomed, self._gangs = set(), defaultdict(list)
         turns: dict[Unit, list[KnownPod]] = {}
         for pod in pods:
             turns.setdefault(unit_of(pod), []).append(pod)
@@ -50,6 +58,9 @@ class Preemptor:
         )
         lowest = min((cohort.pod.spec.priority or 0 for cohort in assigned), default=2**63)
         hopeful = [t for t in turns.values() if any(p.nominated or p.priority > lowest for p in t)]
+        for member in cluster.pods.by_uid.values() if hopeful else ():
+            if member.node and member.gone_by is None and (group := group_of(member)):
+                self._gangs[group].append(member)
         rooms: list[list[Room]] = []
         with ExitStack() as future:
             future.enter_context(
@@ -109,21 +120,36 @@ class Preemptor:
                         return Room(pod, node, [])
             if cohort.pod.spec.preemption_policy == "Never":
                 return None
+            engine = cluster.engine
+            engine.flush()
             if cohort not in self._searches:
-                self._searches = {
-                    cohort: Preemption(cluster.engine, cohort, self._count_evictable, self._budgets)
-                }
+                evictable = partial(self._count_evictable, pod)
+                search = Preemption(
+                    engine, engine.by_key.__getitem__, cohort, evictable, self._budgets, self._toll
+                )
+                self._searches = {cohort: search}
             if (found := self._searches[cohort].find(lowest_cost_by)) is None:
                 return None
             node, counts = found
             # Of alike pods, the youngest have the least to lose.
-            youngest = sorted(self._evictable(node), key=lambda each: each.created, reverse=True)
+            youngest = sorted(
+                self._evictable(pod, node), key=lambda each: each.created, reverse=True
+            )
             victims = [
                 victim
                 for each, count in counts.items()
                 for victim in [other for other in youngest if other.cohort is each][:count]
             ]
-            return room if self._admits(room := Room(pod, node, victims)) else None
+            # A part of a gang would only hold room, and wait for the rest.
+            groups = dict.fromkeys(filter(None, map(group_of, victims)))
+            mates = (each for group in groups for each in self._gangs[group])
+            room = Room(pod, node, list(dict.fromkeys([*victims, *mates])))
+            return room if self._admits(room) else None
+
+    def _toll(self, victims: Counter[Cohort]) -> int:
+        groups = set(filter(None, map(group_of_cohort, victims)))
+        alone = sum(count for cohort, count in victims.items() if not group_of_cohort(cohort))
+        return alone + sum(len(self._gangs[group]) for group in groups)
 
     def _admits(self, room: Room) -> bool:
         cluster = self._cluster
@@ -131,19 +157,34 @@ class Preemptor:
             cluster.settle()
             return cluster.engine.occupancy.refusals([(room.pod.cohort, room.node)]) == [None]
 
-    def _evictable(self, node: str) -> list[KnownPod]:
-        now = time.monotonic()
-        return [
-            pod
-            for pod in self._cluster.pods.on_node.get(node, ())
-            if pod.gone_by is None and pod.spared_until < now and pod not in self._doomed
-            if not pod.is_in_doubt
-            # A static pod stays whatever happens to its mirror in the API.
-            if pod.controller is None or pod.controller.kind != "Node"
-        ]
+    def _evictable(self, newcomer: KnownPod, node: str) -> list[KnownPod]:
+        pods = list(filter(self._may_go, self._cluster.pods.on_node.get(node, ())))
+        groups = set(filter(None, map(group_of, pods)))
+        staying = {group for group in groups if not self._may_go_whole(group, newcomer)}
+        return [pod for pod in pods if group_of(pod) not in staying] if staying else pods
 
-    def _count_evictable(self, node: str) -> Counter[Cohort]:
-        return Counter(pod.cohort for pod in self._evictable(node))
+    def _may_go(self, pod: KnownPod) -> bool:
+        return (
+            pod.gone_by is None
+            and pod.spared_until < time.monotonic()
+            and pod not in self._doomed
+            and not pod.is_in_doubt
+            # A static pod stays whatever happens to its mirror in the API.
+            and (pod.controller is None or pod.controller.kind != "Node")
+        )
+
+    def _may_go_whole(self, group: GroupName, newcomer: KnownPod) -> bool:
+        members, workloads = self._gangs[group], self._cluster.engine.occupancy.workloads
+        if not all(self._may_go(pod) and pod.priority < newcomer.priority for pod in members):
+            return False
+        covering = [self._budgets.covering(workloads[pod.cohort]) for pod in members]
+        spent = Counter(budget for each in covering for budget in each)
+        return all(len(each) < 2 for each in covering) and all(
+            count <= self._budgets.left[budget] for budget, count in spent.items()
+        )
+
+    def _count_evictable(self, newcomer: KnownPod, node: str) -> Counter[Cohort]:
+        return Counter(pod.cohort for pod in self._evictable(newcomer, node))
 
 
 def _differ(nominations: dict[KnownPod, str]) -> bool:

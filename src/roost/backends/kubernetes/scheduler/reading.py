@@ -10,6 +10,7 @@ from roost.formats.kubernetes.objects import Affinity, PodObject, PodSpec
 from roost.formats.kubernetes.pods import Identity, PodReader
 from roost.formats.kubernetes.unsupported import unsupported
 from roost.model import PODS, InputError, Mode, Not, On, OneOf, Origin, Request, WorkloadInfo, keys
+from roost.model.volumes import one_node_rule
 
 _MOST_REMEMBERED = 10_000
 _EVERY_SLOT = Request(PODS, 2**32)
@@ -39,12 +40,16 @@ class CohortReader:
             cohort.fault = f"roost can't read the pod: {error.problem}"
             workload = self._read_what_others_must_heed(cohort)
         rules = workload.rules
+        if cohort.owner.kind != "StatefulSet":  # Each of whose pods has claims of its own.
+            rules += tuple(map(one_node_rule, workload.single_node_volumes))
         cohort.barred = {n: until for n, until in cohort.barred.items() if until > time.monotonic()}
         if cohort.barred:
             elsewhere = Not(OneOf(keys.NODE_NAME, frozenset(cohort.barred)))
             rules += (On(elsewhere, None, Origin("its claims"), "they got no volume there"),)
         is_leaving = cohort.role is Role.REPLACEMENT or bool(cohort.pod.metadata.deletion_timestamp)
-        return replace(workload, mode=Mode.REPLICATED, rules=rules, terminating=is_leaving)
+        return replace(
+            workload, mode=Mode.REPLICATED, rules=rules, quorum=None, terminating=is_leaving
+        )
 
     def _read(self, cohort: Cohort, spec: PodSpec) -> WorkloadInfo:
         namespace, kind, name = cohort.owner

@@ -84,7 +84,7 @@ class _Round:
         self._epoch = parts.queue.epoch
         cohorts = dict.fromkeys(pod.cohort for pod in pods)
         self._cluster.read_again([cohort for cohort in cohorts if cohort.pod.spec.volumes])
-        self._groups = Groups(pods, self._cluster.assignments)
+        self._groups = Groups(pods, self._cluster)
         self._cohort_of = {pod: pod.cohort for pod in pods}
         self._conflicts: dict[KnownPod, Sequence[RuleReason]] = {}
         """For those that don't fit."""
@@ -161,7 +161,7 @@ class _Round:
 
     def _count_groups(self) -> None:
         self._cluster.settle()
-        self._groups = Groups(self._current(self._pods), self._cluster.assignments)
+        self._groups = Groups(self._current(self._pods), self._cluster)
 
     def _current(self, pods: Sequence[KnownPod]) -> list[KnownPod]:
         pending = self._cluster.pods.pending

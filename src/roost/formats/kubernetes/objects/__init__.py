@@ -13,10 +13,14 @@ from roost.formats.kubernetes.objects.affinity import (
     TolerationSpec as TolerationSpec,
 )
 from roost.formats.kubernetes.objects.cluster import (
+    DeviceClass as DeviceClass,
     LimitRange as LimitRange,
     NodeObject as NodeObject,
     PriorityClass as PriorityClass,
+    ResourceQuota as ResourceQuota,
+    ResourceSlice as ResourceSlice,
     RuntimeClass as RuntimeClass,
+    ScopeTest as ScopeTest,
     TaintSpec as TaintSpec,
 )
 from roost.formats.kubernetes.objects.common import (
@@ -32,6 +36,7 @@ from roost.formats.kubernetes.objects.common import (
     StatusCondition as StatusCondition,
 )
 from roost.formats.kubernetes.objects.pods import (
+    Autoscaler as Autoscaler,
     Container as Container,
     ContainerPort as ContainerPort,
     ContainerStatus as ContainerStatus,
@@ -47,6 +52,7 @@ from roost.formats.kubernetes.objects.storage import (
     Claim as Claim,
     CsiNode as CsiNode,
     Disks as Disks,
+    DriverObject as DriverObject,
     StorageClass as StorageClass,
     Volume as Volume,
 )

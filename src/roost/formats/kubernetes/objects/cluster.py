@@ -21,6 +21,7 @@ class NodeSpec(Part, frozen=True):
 class NodeStatus(Part, frozen=True):
     allocatable: Quantities | None = None
     capacity: Quantities = {}
+    declared_features: tuple[str, ...] = ()
 
 
 class NodeObject(Object, frozen=True):
@@ -31,6 +32,7 @@ class NodeObject(Object, frozen=True):
 class PriorityClass(Object, frozen=True):
     value: int = 0
     global_default: bool = False
+    preemption_policy: str = ""
 
 
 class Overhead(Part, frozen=True):
@@ -61,3 +63,48 @@ class LimitRangeSpec(Part, frozen=True):
 
 class LimitRange(Object, frozen=True):
     spec: LimitRangeSpec = LimitRangeSpec()
+
+
+class ScopeTest(Part, frozen=True):
+    scope_name: str = ""
+    operator: str = "Exists"
+    values: tuple[str, ...] = ()
+
+
+class ScopeSelector(Part, frozen=True):
+    match_expressions: tuple[ScopeTest, ...] = ()
+
+
+class QuotaSpec(Part, frozen=True):
+    hard: Quantities = {}
+    scopes: tuple[str, ...] = ()
+    scope_selector: ScopeSelector = ScopeSelector()
+
+
+class ResourceQuota(Object, frozen=True):
+    spec: QuotaSpec = QuotaSpec()
+
+
+class DeviceClassSpec(Part, frozen=True):
+    selectors: tuple[Part, ...] = ()
+    extended_resource_name: str = ""
+
+
+class DeviceClass(Object, frozen=True):
+    spec: DeviceClassSpec = DeviceClassSpec()
+
+
+class DevicePool(Part, frozen=True):
+    name: str = ""
+    generation: int = 0
+
+
+class SliceSpec(Part, frozen=True):
+    driver: str = ""
+    node_name: str = ""
+    pool: DevicePool = DevicePool()
+    devices: tuple[Part, ...] = ()
+
+
+class ResourceSlice(Object, frozen=True):
+    spec: SliceSpec = SliceSpec()

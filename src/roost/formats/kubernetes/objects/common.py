@@ -27,6 +27,8 @@ class Annotations(Part, frozen=True):
     bind_completed: str = field(default="", name="pv.kubernetes.io/bind-completed")
     storage_class: str | None = field(default=None, name="volume.beta.kubernetes.io/storage-class")
     is_default_class: str = field(default="", name="storageclass.kubernetes.io/is-default-class")
+    kube_batch_group: str = field(default="", name="scheduling.k8s.io/group-name")
+    volcano_group: str = field(default="", name="scheduling.volcano.sh/group-name")
     mirror: str = field(default="", name="kubernetes.io/config.mirror")
     safe_to_evict: str = field(default="", name=_SAFE_TO_EVICT)
     safe_to_evict_local_volumes: str = field(default="", name=f"{_SAFE_TO_EVICT}-local-volumes")

@@ -25,11 +25,16 @@ class ContainerPort(Part, frozen=True):
     host_ip: str = field(default="", name="hostIP")
 
 
+class RestartRule(Part, frozen=True):
+    action: str = ""
+
+
 class Container(Part, frozen=True):
     name: str = ""
     resources: Resources = Resources()
     ports: tuple[ContainerPort, ...] = ()
     restart_policy: str = ""
+    restart_policy_rules: tuple[RestartRule, ...] = ()
 
 
 class PodSpec(Part, frozen=True):
@@ -43,6 +48,8 @@ class PodSpec(Part, frozen=True):
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     tolerations: tuple[TolerationSpec, ...] = ()
     host_network: bool = False
+    host_users: bool = True
+    active_deadline_seconds: int | None = None
     volumes: tuple[PodVolume, ...] = ()
     priority: int | None = None
     priority_class_name: str = ""
@@ -67,6 +74,8 @@ class PodStatus(Part, frozen=True):
     conditions: tuple[StatusCondition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resources: Resources | None = None
+    allocated_resources: Quantities = {}
 
     @property
     def is_finished(self) -> bool:
@@ -100,6 +109,9 @@ class RollingUpdate(Part, frozen=True):
 class UpdateStrategy(Part, frozen=True):
     type: str | None = None
     rolling_update: RollingUpdate | None = None
+    canary: RollingUpdate | None = None
+    """Of an Argo Rollout, as is the next."""
+    blue_green: Part | None = None
 
 
 class ControllerSpec(Part, frozen=True):
@@ -116,6 +128,10 @@ class ControllerSpec(Part, frozen=True):
     strategy: UpdateStrategy | None = None
     update_strategy: UpdateStrategy | None = None
     job_template: "Controller | None" = None
+    schedule: str = ""
+    time_zone: str = ""
+    active_deadline_seconds: int | None = None
+    scheduling: Part | None = None
 
 
 class ControllerStatus(Part, frozen=True):
@@ -131,6 +147,8 @@ class Controller(Object, frozen=True):
 
 class BudgetSpec(Part, frozen=True):
     selector: LabelSelector | None = None
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
 
 
 class BudgetStatus(Part, frozen=True):
@@ -138,7 +156,24 @@ class BudgetStatus(Part, frozen=True):
 
 
 class PodDisruptionBudget(Object, frozen=True):
-    """A PodDisruptionBudget."""
-
     spec: BudgetSpec = BudgetSpec()
     status: BudgetStatus = BudgetStatus()
+
+
+class ScaleTarget(Part, frozen=True):
+    kind: str = "Deployment"
+    name: str = ""
+
+
+class AutoscalerSpec(Part, frozen=True):
+    scale_target_ref: ScaleTarget = ScaleTarget()
+    min_replicas: int = 1
+    max_replicas: int | None = None
+    min_replica_count: int = 0
+    max_replica_count: int = 100
+
+
+class Autoscaler(Object, frozen=True):
+    """A HorizontalPodAutoscaler, or KEDA's ScaledObject, whose fields end in `Count`."""
+
+    spec: AutoscalerSpec = AutoscalerSpec()

@@ -20,6 +20,7 @@ class ClaimSpec(Part, frozen=True):
     storage_class_name: str | None = None
     access_modes: tuple[str, ...] = ()
     volume_mode: str = "Filesystem"
+    volume_attributes_class_name: str = ""
     resources: Resources = Resources()
     selector: LabelSelector | None = None
 
@@ -87,6 +88,7 @@ class VolumeSpec(Disks, frozen=True):
     capacity: Quantities = {}
     access_modes: tuple[str, ...] = ()
     volume_mode: str = "Filesystem"
+    volume_attributes_class_name: str = ""
     claim_ref: Named | None = None
 
 
@@ -122,3 +124,14 @@ class StorageClass(Object, frozen=True):
     provisioner: str = ""
     volume_binding_mode: str = "Immediate"
     allowed_topologies: tuple[TopologyTerm, ...] = ()
+
+
+class DriverSpec(Part, frozen=True):
+    attach_required: bool = True
+    prevent_pod_scheduling_if_missing: bool = False
+
+
+class DriverObject(Object, frozen=True):
+    """A CSIDriver."""
+
+    spec: DriverSpec = DriverSpec()
