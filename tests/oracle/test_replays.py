@@ -17,6 +17,7 @@ from tests.oracle.scheduler import consult, name_of
 pytestmark = pytest.mark.lab
 
 DEPLOYMENTS_PER_PLAN = 10
+OUTAGES = ("/not-ready", "/unreachable")
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,12 @@ class Replay:
 
 def _replay(lab: KubeLab, number: int, folder: Path) -> Replay:
     dice = Dice(f"replays {SEED} {number}")
-    dump = install(lab.api, random_cluster(dice))
+    cluster = random_cluster(dice)
+    for node in cluster.nodes:
+        # A plan takes a dead node's pods to be lost, and nothing here would evict them.
+        taints = node["spec"].get("taints") or []
+        node["spec"]["taints"] = [t for t in taints if not t["key"].endswith(OUTAGES)]
+    dump = install(lab.api, cluster)
     deployments = {name_of(each): each for each in random_deployments(dice, DEPLOYMENTS_PER_PLAN)}
     command = ["plan", "--order", "--strategy", ("spread", "pack")[number % 2]]
     plan = run_roost(command, dump, list(deployments.values()), folder)

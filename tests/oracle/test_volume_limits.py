@@ -95,7 +95,9 @@ def test_verdicts(kube_lab, tmp_path):
     ours = {}
     for pod in pods:
         app.write_text(json.dumps(pod))
-        problem = loading.load([str(app)], [str(dump), str(extra)], ReadOptions()).problem
+        problem = loading.load(
+            [str(app)], [str(dump), str(extra)], ReadOptions(horizon="now")
+        ).problem
         (verdict,) = engine.explain(problem, None, [name_of(pod)])
         assert "extra" in verdict.admitted
         ours[verdict.name] = set(verdict.admitted) - {"extra"}

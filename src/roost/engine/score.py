@@ -100,6 +100,8 @@ class Scorer:
         self._lacking_by_priority = dict.fromkeys(self.priorities, 0)
         self._pairs: dict[Tally, int] = {}
         self._zone_pairs: dict[Tally, int] = {}
+        self._unsummed: dict[Tally, CompiledWorkload] = {}
+        """Those whose pairs in zones are counted only when the shape is asked for."""
         self._broken = self._placed = self._soft = self._all_pairs = 0
         bookings.clear()
         self._with_hard = with_hard
@@ -230,12 +232,16 @@ class Scorer:
         if not self.packs and tally.total > len(tally.by_node):
             self._pairs[tally] = sum([n * (n - 1) // 2 for n in tally.by_node.values()])
             self._all_pairs += self._pairs[tally]
-        self._all_pairs -= self._zone_pairs.pop(tally, 0)
-        if not self.packs and tally.total > 1 and (zones := self.state.zones_of(entry.workload)):
-            counts = tally.per_domain(zones).tolist()
-            self._zone_pairs[tally] = ZONE_PAIR * sum([n * (n - 1) // 2 for n in counts])
-            self._all_pairs += self._zone_pairs[tally]
+        if entry.workload.spreads_over is not None and not self.packs:
+            self._unsummed[tally] = entry
 
     def _shape(self) -> int:
+        while self._unsummed:
+            tally, entry = self._unsummed.popitem()
+            zones = self.state.zones_of(entry.workload)
+            counts = tally.per_domain(zones).tolist() if zones else ()
+            pairs = ZONE_PAIR * sum([n * (n - 1) // 2 for n in counts])
+            self._all_pairs += pairs - self._zone_pairs.get(tally, 0)
+            self._zone_pairs[tally] = pairs
         occupants = self.state.capacity.occupants
         return int(np.count_nonzero(occupants)) if self.packs else self._all_pairs

@@ -38,6 +38,8 @@ def placed_by_name(state: State, entries: Sequence[CompiledWorkload]) -> dict[st
 
 
 def _named(state: State, counts: Mapping[int, int]) -> dict[str, int]:
+    if not counts:
+        return {}
     names = state.table.names
     return {names[node]: counts[node] for node in sorted(counts)}
 

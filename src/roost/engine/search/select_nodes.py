@@ -54,8 +54,10 @@ class Round:
         for look_ahead in look_ahead_costs:
             self._follow(look_ahead)
         has_siblings = not entry.per_node and (pending > 1 or entry.namesakes.total)
+        self._zones: Levelling | None = None
         if self.counts_own and has_siblings and (zones := state.zones_of(entry.workload)):
-            self._follow(Levelling(zones, entry.namesakes.per_domain(zones)))
+            self._zones = Levelling(zones, entry.namesakes.per_domain(zones))
+            self._follow(self._zones)
         self.cost = self._opening_cost()
         self.own: Numbers | None = None
         if self.counts_own and entry.namesakes.total:
@@ -96,7 +98,7 @@ class Round:
 
     def choose(self) -> list[int]:
         if self.by_domain and self._pending > 1:
-            return self._walk(self._shortlists())
+            return self._one_each_by_zone() or self._walk(self._shortlists())
         if self.by_domain:
             return self._only_one()
         shortlist = best(self._allowed.nonzero()[0], self._keys, self._pending)
@@ -118,10 +120,38 @@ class Round:
         nodes: list[int] = best((self._allowed & (cost < CLOSED)).nonzero()[0], keys, 1).tolist()
         return nodes
 
+    def _one_each_by_zone(self) -> list[int] | None:
+        """The nodes that the walk would give, where each zone has enough equally good ones."""
+        zones, cheapest = self._zones, self._allowed
+        if zones is None or len(self.by_domain) > 1 or self.own is not None:
+            return None
+        if zones.domains.count > _FEW_CELLS or not cheapest.any():
+            return None
+        if self.cost is not None:
+            cheapest = cheapest & (self.cost == self.cost[cheapest].min())
+        lists = [n for mask in zones.domains.masks if len(n := (cheapest & mask).nonzero()[0])]
+        turns, kept = -(-self._pending // len(lists)), []
+        for nodes in lists:
+            if len(nodes) < turns:
+                return None
+            fills = self.fill[nodes]
+            order = (fills <= np.partition(fills, turns - 1)[turns - 1]).nonzero()[0]
+            kept.append(nodes[order[fills[order].argsort(kind="stable")[:turns]]])
+        # In each turn every zone gets one. Only in the last may some zones get none.
+        picked = np.array(kept).T
+        last = picked[-1][np.lexsort((picked[-1], self.fill[picked[-1]]))]
+        chosen: list[int] = (picked[:-1].ravel().tolist() + last.tolist())[: self._pending]
+        if self._settled is None and not self.by_node:
+            return chosen
+        return chosen if self._are_independent(np.array(chosen, np.intp)) else None
+
+    def _are_independent(self, nodes: Indexes) -> bool:
+        """Whether a replica on one of them leaves the cost of the others as it is."""
+        is_settled = self._settled is None or self._settled[nodes].all()
+        return bool(is_settled) and all(tracker.independent(nodes) for tracker in self.by_node)
+
     def _one_each_is_best(self, shortlist: Indexes) -> bool:
-        if self._settled is not None and not self._settled[shortlist].all():
-            return False
-        if not all(tracker.independent(shortlist) for tracker in self.by_node):
+        if not self._are_independent(shortlist):
             return False
         first, last = shortlist[0], shortlist[-1]
         return self.once_a_node or (

@@ -83,8 +83,7 @@ class FamilyReader:
             raise InputError(self._identity.origin or Origin(""), f"--scale: {problem}")
         workloads = self._given(family.manifest) if family.manifest else self._live()
         entry = family.manifest or family.live
-        if entry or sum(_total(self._groups).values()) == 1:
-            workloads = self._with_owners_settings(workloads, entry)
+        workloads = self._with_owners_settings(workloads, entry)
         for group in family.groups:
             if group.terminating:
                 workload = self._of_group(group, group.size)
@@ -100,7 +99,7 @@ class FamilyReader:
         self, workloads: list[WorkloadInfo], entry: DecodedObject | None
     ) -> list[WorkloadInfo]:
         family, item = self._family, entry.item if entry else None
-        if sum(_total(self._groups).values()) == 1:
+        if self._groups and sum(_total(self._groups).values()) == 1:
             overlaps = may_overlap(family.owner.kind, item)
             workloads = [keeping_one_ready(each, may_overlap=overlaps) for each in workloads]
         if entry is None or not isinstance(item, Controller):
@@ -122,6 +121,7 @@ class FamilyReader:
             replace(
                 each,
                 rollout=rollout,
+                template=self._template,
                 autoscaling=family.autoscaling,
                 busy_minutes=busy,
                 quorum=each.quorum and replace(each.quorum, size=each.quorum.size - done),
@@ -359,6 +359,8 @@ class FamilyReader:
             replicas=replicas,
             running=_total(groups),
         )
+        if not groups:
+            return workload
         earlier = [self._of_group(g, g.size - g.pending) for g in groups if g.running]
         return replace(workload, template=self._template, earlier=tuple(self._merged(earlier)))
 

@@ -72,10 +72,13 @@ def read_feature_rules(spec: PodSpec, place: Place) -> list[On]:
     """A node from a cluster file can't declare any, and is taken to have them all."""
     needed = []
     for container in *spec.containers, *spec.init_containers:
-        if any(each.action == "RestartAllContainers" for each in container.restart_policy_rules):
-            needed = [("RestartAllContainersOnContainerExits", "RestartAllContainers")]
+        for rule in container.restart_policy_rules:
+            if rule.action == "RestartAllContainers":
+                needed = [("RestartAllContainersOnContainerExits", rule.action)]
     if spec.host_network and not spec.host_users:
         needed.append(("UserNamespacesHostNetworkSupport", "hostNetwork without hostUsers"))
+    if not needed:
+        return []
     return [
         On(
             any_of(equals(keys.NODE_FEATURES, feature), Not(Exists(keys.NODE_FEATURES))),

@@ -67,7 +67,8 @@ from roost.model.origin import RequestOrigin
 from roost.model.predicates import tests_in
 
 _ONE_POD = Request(PODS, 1, Origin("the node's limit on pods"))
-_ZONES = TopologyKey(keys.NODE_LABEL + "topology.kubernetes.io/zone", pooled=True)
+_ZONE_LABEL = "topology.kubernetes.io/zone"
+_ZONES = TopologyKey(keys.NODE_LABEL + _ZONE_LABEL, pooled=True)
 _EVERY_TAINT = TolerationSpec(operator="Exists")
 _KNOWN_SCHEDULERS = ("", "default-scheduler", "roost")
 _encode = msgspec.json.Encoder().encode
@@ -134,7 +135,8 @@ class PodReader:
         if spec.affinity and (strict or replicas > sum((running or {}).values())):
             spec = as_scheduler_reads(spec, here, warnings, strict)
         runtime = self.catalogue.runtime_classes.get(spec.runtime_class_name) if strict else None
-        refusal = self._missing_class(spec, here, warnings, strict)
+        names_a_class = spec.runtime_class_name or spec.priority_class_name
+        refusal = self._missing_class(spec, here, warnings, strict) if names_a_class else None
         rules = self._rules(spec, runtime, Subject(namespace, labels, strict), here, warnings)
         volumes = VolumeReader(self.catalogue, namespace, warnings)
         volumes.read(pod, claims, here)
@@ -142,8 +144,9 @@ class PodReader:
         if volumes.exclusive:
             attributes[EXCLUSIVE_CLAIMS] = tuple(volumes.exclusive)
         by_roost = spec.scheduler_name == "roost"
-        if volumes.single_node:
-            attributes[keys.VOLUMES] = tuple([each.name for each in volumes.single_node])
+        if disks := tuple(volumes.single_node):
+            attributes[keys.VOLUMES] = tuple([each.name for each in disks])
+            disks = tuple([replace(each, is_enforced=True) if by_roost else each for each in disks])
         _warn_of_the_unevaluated(pod, here, warnings)
         daemon = identity.kind == "DaemonSet"
         if daemon and spec.topology_spread_constraints:
@@ -183,13 +186,11 @@ class PodReader:
             priority=self._priority(spec, here, strict),
             preempts=self._preempts(spec),
             quorum=_quorum(labels, namespace, place) if by_roost and not daemon else None,
-            spreads_over=_ZONES,
+            spreads_over=None if _evens_zones(spec) else _ZONES,
             revision=labels.get(TEMPLATE_HASH_LABEL, ""),
             refusal=refusal or volumes.refusal,
             charges=charges,
-            single_node_volumes=tuple(
-                [replace(v, is_enforced=True) if by_roost else v for v in volumes.single_node]
-            ),
+            single_node_volumes=disks,
             # Kubernetes moves a pod by evicting it, and only then makes another.
             move=MovePolicy.NEVER if stays else MovePolicy.STOP_FIRST,
             why_stays=stays,
@@ -377,8 +378,10 @@ class PodReader:
         return refusal
 
     def _preempts(self, spec: PodSpec) -> Preempts:
-        name = spec.priority_class_name or self.catalogue.default_priority_class
-        policy = spec.preemption_policy or self.catalogue.preemption_policies.get(name)
+        policy, catalogue = spec.preemption_policy, self.catalogue
+        if not policy and catalogue.preemption_policies:
+            name = spec.priority_class_name or catalogue.default_priority_class
+            policy = catalogue.preemption_policies.get(name, "")
         if policy == "Never" or spec.node_name:
             return Preempts.NEVER
         return Preempts.WITHIN_BUDGETS if spec.scheduler_name == "roost" else Preempts.ALWAYS
@@ -396,6 +399,11 @@ class PodReader:
                 "priority",
             )
         return priority
+
+
+def _evens_zones(spec: PodSpec) -> bool:
+    spreads = spec.topology_spread_constraints
+    return bool(spreads) and any((s.topology_key, s.max_skew) == (_ZONE_LABEL, 1) for s in spreads)
 
 
 def _as_pinned(rules: Sequence[Rule], spec: PodSpec) -> Iterator[Rule]:

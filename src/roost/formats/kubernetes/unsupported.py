@@ -50,9 +50,9 @@ def gaps(pod: PodObject) -> Iterator[Gap]:
         key = "schedulingGroup" if spec.workload_ref is None else "workloadRef"
         yield Gap(key, _ONLY_OWN_GROUPS, "each pod is placed by itself", (key,))
     labels, marks = pod.metadata.labels, pod.metadata.annotations
-    owners = [owner for label, owner in _FOREIGN_GROUPS.items() if label in labels]
-    owners += ["Volcano"] * bool(marks.kube_batch_group or marks.volcano_group)
-    if owners and GROUP_LABEL not in labels:
+    is_volcanos = marks.kube_batch_group or marks.volcano_group
+    if (is_volcanos or not _FOREIGN_GROUPS.keys().isdisjoint(labels)) and GROUP_LABEL not in labels:
+        owners = [*(name for label, name in _FOREIGN_GROUPS.items() if label in labels), "Volcano"]
         yield Gap(
             f"a pod group of {owners[0]}", _ONLY_OWN_GROUPS, "each pod is placed by itself", ()
         )

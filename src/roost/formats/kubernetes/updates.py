@@ -1,11 +1,14 @@
 """A controller's update strategy, as a rollout."""
 
 import re
+from functools import cache
+
+from msgspec.structs import replace
 
 from roost.formats.kubernetes.controllers import REVISION_LABEL, TEMPLATE_HASH_LABEL
 from roost.formats.kubernetes.decoding import DecodedObject
 from roost.formats.kubernetes.objects import Controller, RollingUpdate, UpdateStrategy
-from roost.formats.kubernetes.places import Place
+from roost.formats.kubernetes.places import UNWRITTEN, Place
 from roost.model import keys
 from roost.model.rollout import ONE_STOPS_FIRST, Pace, PaceFix, Portion, Rollout
 
@@ -57,6 +60,9 @@ def read_rollout(entry: DecodedObject) -> Rollout | None:
 
 
 def _of_deployment(strategy: UpdateStrategy, place: Place) -> Rollout:
+    if strategy is _UNSTATED and place is not UNWRITTEN:
+        usual = _usual_rollout()
+        return replace(usual, origin=place.origin(usual.origin.text))
     pace, text = _ALL_STOP_FIRST, "type: Recreate"
     if _is_rolling(strategy, "Recreate", place):
         pace, text = _pace(strategy.rolling_update or _DEFAULTS, "25%", "25%", place)
@@ -71,6 +77,11 @@ def _of_deployment(strategy: UpdateStrategy, place: Place) -> Rollout:
         fixes=(one, _RECREATE),
         skew_fix=_SKEW_FIX,
     )
+
+
+@cache
+def _usual_rollout() -> Rollout:
+    return _of_deployment(_UNSTATED, UNWRITTEN)
 
 
 def _of_argo(strategy: UpdateStrategy, place: Place) -> Rollout:
