@@ -5,7 +5,7 @@ from functools import partial
 
 from roost import engine
 from roost.backends.kubernetes.rebalancer.applying import PlannedMove, Settings, carry_out, move_of
-from roost.backends.kubernetes.rebalancer.detaching import detached_pods, reattach
+from roost.backends.kubernetes.rebalancer.detaching import detached_pods, give_back
 from roost.backends.kubernetes.rebalancer.evicting import Stopped
 from roost.backends.kubernetes.rebalancer.snapshot import read_snapshot
 from roost.cli.exits import ExitCode, Failure
@@ -35,7 +35,7 @@ def apply_to_kubernetes(
             insist_on_yes(
                 f"A move of {name} is unfinished. Give it back to its ReplicaSet?", yes=yes
             )
-            run_with_kube(access, partial(reattach, pod=pod))
+            run_with_kube(access, partial(give_back, pod=pod))
             remark(f"Gave {name} back to its ReplicaSet.")
     problem = run_with_kube(access, read_snapshot).problem
     found = engine.rebalance(

@@ -3,13 +3,17 @@
 Services and budgets go on selecting the pod, since only the revision's label is taken off.
 """
 
+import time
+
 import msgspec
 
 from roost.clients.kube import KubeClient, KubeError, list_all, object_path
 from roost.clients.kube.client import MERGE_PATCH
 from roost.formats.kubernetes.controllers import REVISION_LEFT_LABEL, TEMPLATE_HASH_LABEL
 from roost.formats.kubernetes.objects import PodObject
+from roost.runtime import Backoff
 
+_SECONDS_TO_ADOPT = 30
 _decode = msgspec.json.Decoder(PodObject).decode
 
 
@@ -46,6 +50,26 @@ async def reattach(client: KubeClient, pod: PodObject) -> None:
     except KubeError as error:
         if error.status != 404:
             raise
+
+
+async def give_back(client: KubeClient, pod: PodObject) -> None:
+    """Waits for the ReplicaSet to drop its surplus, or a plan might count on the wrong pod."""
+    await reattach(client, pod)
+    metadata, deadline, pause = pod.metadata, time.monotonic() + _SECONDS_TO_ADOPT, Backoff(0.05, 1)
+    query = {
+        "fieldSelector": f"metadata.namespace={metadata.namespace}",
+        "labelSelector": f"{TEMPLATE_HASH_LABEL}={metadata.labels[REVISION_LEFT_LABEL]}",
+    }
+    while time.monotonic() < deadline:
+        pods = (await list_all(client, "Pod", _decode, query)).items
+        owners = [each.metadata.controller for each in pods if not each.metadata.deletion_timestamp]
+        if not owners:
+            return
+        if owner := all(owners) and owners[0]:
+            text = await client.get(object_path("ReplicaSet", metadata.namespace, owner.name))
+            if owners.count(owner) <= msgspec.json.decode(text)["spec"]["replicas"]:
+                return
+        await pause.wait()
 
 
 async def detached_pods(client: KubeClient) -> list[PodObject]:
