@@ -6,6 +6,7 @@ and selectors by the values or clues without which they can't hold.
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Set
+from functools import lru_cache
 from operator import attrgetter
 from typing import TypeAlias
 
@@ -133,10 +134,8 @@ class LiveSelectorIndex(SelectorIndex):
         found = dict(self._untriggered)
         for key, value in attributes.items():
             for shape, by_text in self._triggered.get(key, {}).items():
-                for text in _texts(value):
-                    for piece in _pieces(text, shape):
-                        if piece in by_text:
-                            found.update(by_text[piece])
+                for piece in filter(by_text.__contains__, _all_pieces(value, shape)):
+                    found.update(by_text[piece])
         return found
 
     def _picks(self, selector: Predicate) -> Set[CompiledWorkload]:
@@ -177,6 +176,11 @@ def _placed(entries: Iterable[CompiledWorkload]) -> dict[int, int]:
 
 def _texts(value: Value) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else value
+
+
+@lru_cache(maxsize=256)  # A container is entered twice: to be placed, and once it is made.
+def _all_pieces(value: Value, shape: _Shape) -> list[str]:
+    return [piece for text in _texts(value) for piece in _pieces(text, shape)]
 
 
 def _pieces(text: str, shape: _Shape) -> list[str]:

@@ -5,6 +5,7 @@ It shares no index or count with the live state whose choices it checks.
 
 import re
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 from msgspec.structs import replace
@@ -42,6 +43,8 @@ class Occupancy(Generic[Key]):
         self.residents: dict[str, dict[Key, int]] = {}
         self._holders: dict[str, dict[str, dict[Key, None]]] = {}
         """By attribute and value, for the attributes that a selector has asked about."""
+        self._keeping_away: dict[Key, list[Rule]] = {}
+        """The hard rules that bind those whom they pick."""
         self._binding_far: dict[_Label | None, dict[Key, None]] = {}
         """Those with a rule that keeps others off other nodes, by a label that it looks for."""
 
@@ -49,6 +52,8 @@ class Occupancy(Generic[Key]):
         self._unlist(key)
         self.workloads[key] = workload
         self.replicas.setdefault(key, {})
+        if rules := [rule for rule in workload.rules if rule.binds_picked and rule.weight is None]:
+            self._keeping_away[key] = rules
         for index, heading in self._listings(workload):
             index.setdefault(heading, {})[key] = None
 
@@ -102,7 +107,9 @@ class Occupancy(Generic[Key]):
     ) -> tuple[Replay, Mapping[str, int]]:
         """Of no more than bears on the newcomers, which are its first workloads."""
         targets = dict.fromkeys(targets)
-        neighbours = {key: None for node in targets for key in self.residents.get(node, ())}
+        neighbours: dict[Key, int] = {}
+        for node in targets:
+            neighbours.update(self.residents.get(node, {}))
         bearing = self.workloads if len(coming) > _FEW else self._bearing_on(coming, neighbours)
         workloads = [replace(each, running={}) for each in coming]
         workloads += [
@@ -116,10 +123,11 @@ class Occupancy(Generic[Key]):
         nodes = self.nodes if counts_all else {n: self.nodes[n] for n in names if n in self.nodes}
         replay = Replay(Problem(tuple(nodes.values()), tuple(workloads)))
         number = {name: at for at, name in enumerate(nodes)}
-        for node in targets:
+        for node in targets if any(each.requests or each.ports for each in coming) else ():
             for key, count in self.residents.get(node, {}).items():
-                if key not in bearing and key not in absent:
-                    replay.take_room(self.workloads[key], number[node], count)
+                placed = self.workloads[key]
+                if (placed.requests or placed.ports) and key not in bearing and key not in absent:
+                    replay.take_room(placed, number[node], count)
         return replay, number
 
     def _bearing_on(
@@ -132,13 +140,12 @@ class Occupancy(Generic[Key]):
             labels = (None, *_labels_of(newcomer)) if self._binding_far else ()
             far = (key for label in labels for key in self._binding_far.get(label, ()))
             for key in (*neighbours, *far):
-                placed = self.workloads[key]
-                binding = _binding(placed, newcomer) if placed.rules else []
-                rules += binding
-                if binding or (
-                    newcomer.mode is not Mode.REPLICATED and placed.name == newcomer.name
-                ):
-                    found[key] = None
+                for rule in self._keeping_away.get(key, ()):
+                    if rule.counts_replicas and _picks(rule.selector, newcomer):
+                        rules.append(rule)
+                        found[key] = None
+            if newcomer.mode is not Mode.REPLICATED:
+                found |= {k: None for k in neighbours if self.workloads[k].name == newcomer.name}
             for rule in dict.fromkeys(rules):
                 if rule.counts_replicas:
                     suspects = self._suspects(rule.selector) if _reaches_far(rule) else neighbours
@@ -169,6 +176,7 @@ class Occupancy(Generic[Key]):
             yield self._binding_far, label
 
     def _unlist(self, key: Key) -> None:
+        self._keeping_away.pop(key, None)
         for index, heading in self._listings(self.workloads[key]) if key in self.workloads else ():
             del index[heading][key]
             if not index[heading]:
@@ -195,11 +203,16 @@ def _picks(selector: Predicate, workload: WorkloadInfo) -> bool:
     # Compiling the pattern of each neighbour would take longer than the rest of a decision.
     if (
         isinstance(selector, Regex)
-        and (start := _PLAIN_START.fullmatch(selector.pattern))
-        and start[1] not in "".join(workload.attributes.get(selector.key, ""))
+        and (start := _plain_start(selector.pattern))
+        and start not in "".join(workload.attributes.get(selector.key, ""))
     ):
         return False
     return holds(selector, workload.attributes)
+
+
+@lru_cache(maxsize=16384)
+def _plain_start(pattern: str) -> str:
+    return found[1] if (found := _PLAIN_START.fullmatch(pattern)) else ""
 
 
 def _reaches_far(rule: Rule) -> bool:
