@@ -71,6 +71,16 @@ def test_with_no_controller_soft_rules_fail_over_and_enemies_never_meet(swarm):
     assert not [held for sample in samples for held in sample if {"a", "b"} <= held]
 
 
+def test_a_node_is_handed_over_only_once_the_moved_container_has_stopped(swarm):
+    deaf = {"command": ("sh", "-c", "sleep 9999 & wait")}
+    create_on(swarm, "a", [{"separate": "b"}], {"nuc": 1}, "--stop-grace-period", "4s", **deaf)
+    create_on(swarm, "b", ["node.hostname ==~ nuc"], {"jetson-nano": 1})
+    with sampled(lambda: set(swarm.containers("nuc"))) as samples:
+        Controller(swarm)
+        settles(swarm, "b", {"nuc": 1})
+    assert {"a", "b"} not in samples
+
+
 def test_a_pair_ends_on_one_node_again(swarm):
     create_on(swarm, "db", None, {"nuc": 1})
     create_on(swarm, "app", [{"colocate": "db"}], {"nuc": 1})

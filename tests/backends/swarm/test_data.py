@@ -281,6 +281,18 @@ def test_a_rollback_and_a_new_service_wait_for_the_old_container(swarm):
     assert max(writers) == 1
 
 
+def test_a_deploy_lets_a_rollout_under_way_stop_its_last_old_container(swarm):
+    pair = {"extra": {"stop_grace_period": "2s"}, "replicas": 2, "update": {"delay": "3s"}}
+    deploy(swarm, db=db("node.hostname !=~ m", **pair))
+    first = swarm.task_ids("s_db")
+    deploy(swarm, "--detach", db=db("node.hostname !=~ m", version=2, **pair))
+    wait_for(lambda: len(now := swarm.task_ids("s_db")) == 2 and now != first, "one new task")
+    with sampled(lambda: max(swarm.containers(n).count("s_db") for n in "ab")) as writers:
+        deploy(swarm, "--detach", db=db("node.hostname !=~ m", version=3, **pair))
+    assert [version_of(task["Spec"]) for task in tasks_of(swarm, "s_db")].count(2) == 2
+    assert max(writers) == 1
+
+
 def test_in_a_rollout_a_replica_that_waits_takes_no_other_ones_place(swarm):
     pair = {"extra": {"stop_grace_period": "3s"}, "replicas": 2}
     deploy(swarm, db=db("node.hostname !=~ m", **pair))

@@ -229,6 +229,25 @@ def test_a_rejected_task_holds_its_node_for_the_grace_period_and_while_out_of_to
         assert ("n3" in paper.allowed("b"), fencing.waiting) == (is_granted, is_waiting)
 
 
+@pytest.mark.parametrize(
+    ("a", "b", "stay"),
+    [
+        ("assigned", "running", "b"),
+        ("running", "starting", "a"),
+        ("assigned", "assigned", "b"),
+        ("running", "running", "ab"),
+    ],
+)
+def test_a_task_that_has_yet_to_start_beside_its_rival_is_called_back(paper, a, b, stay):
+    paper.add("a", APART, on=["n1"])
+    paper.add("b", on=["n1"])
+    paper.settle()
+    for task, state in zip(paper.tasks, (a, b), strict=True):
+        task["Status"]["State"] = state
+    evicted = [each for write in plan_fences(paper.view()).nodes for each in write.evicting]
+    assert evicted == [name for name in "ab" if name not in stay]
+
+
 def test_a_deploy_gets_labels_for_its_own_services_and_fences_for_those_they_select(paper):
     paper.add("b", on=["n2"])
     future = Paper()

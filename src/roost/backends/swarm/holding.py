@@ -7,14 +7,17 @@ it rolls back to. Its fence tests the label all the time.
 import asyncio
 import time
 from collections.abc import Callable, Collection, Mapping
+from itertools import chain
 
 from roost.backends.swarm.errors import Outdated, Unsafe
 from roost.backends.swarm.fences.data import occupied_homes
 from roost.backends.swarm.view import View, held_volumes
 from roost.backends.swarm.writer import Writer
-from roost.formats.docker_json.tasks import is_wanted
+from roost.formats.docker_json.tasks import epoch_seconds, is_running, is_wanted, reported_at
 from roost.formats.node_labels import YES, deny_label
 from roost.model import WorkloadInfo
+
+_SECONDS_TO_LAND = 10
 
 
 async def deny_nodes(writer: Writer, closed: Mapping[str, Collection[str]]) -> list[str]:
@@ -48,10 +51,13 @@ async def let_writers_stop(
     workloads: Mapping[str, WorkloadInfo],
     say: Callable[[str], None],
     seconds: float,
+    *,
+    and_rollouts: bool = False,
 ) -> None:
     """Before a write to these services, after which Swarm would not wait for their old containers.
 
-    They go by the names that a `View` has.
+    They go by the names that a `View` has. `and_rollouts` is for a write that takes some seconds
+    to land, in which a rollout might begin to stop the next.
     """
     single = {
         name: volumes.homes
@@ -59,14 +65,35 @@ async def let_writers_stop(
         if (volumes := held_volumes(workload)) and volumes.homes and not volumes.may_share
     }
     deadline, told = time.monotonic() + seconds, set()
-    for name, homes in single.items():
-        while _is_stopping(await writer.look(), name, homes):
-            if time.monotonic() > deadline:
-                raise Unsafe(f"an old container of {name} still has its volume after {seconds:g} s")
-            if name not in told:
-                told.add(name)
-                say(f"Waiting for an old container of {name}, which still has its volume.")
-            await asyncio.sleep(0.2)
+    while single:
+        view = await writer.look()
+        stopping = (name for name, homes in single.items() if _is_stopping(view, name, homes))
+        rolling = (name for name in single if and_rollouts and _is_about_to_stop(view, name))
+        if (name := next(chain(stopping, rolling), None)) is None:
+            return
+        if time.monotonic() > deadline:
+            raise Unsafe(f"an old container of {name} still has its volume after {seconds:g} s")
+        if name not in told:
+            told.add(name)
+            say(f"Waiting for an old container of {name}, which still has its volume.")
+        await asyncio.sleep(0.2)
+
+
+def _is_about_to_stop(view: View, name: str) -> bool:
+    """A rollout that is stuck on a new task, or is early in a long `delay`, is not."""
+    service = view.services.get(name)
+    if service is None or service.update_state not in ("updating", "rollback_started"):
+        return False
+    wanted = list(filter(is_wanted, view.tasks_of(service)))
+    written = epoch_seconds(service.updated_at)
+    if not any(is_running(task) and reported_at(task) < written for task in wanted):
+        return False
+    is_forward = service.update_state == "updating"
+    pace = service.spec.update_config if is_forward else service.spec.rollback_config
+    last = max(map(reported_at, wanted))
+    is_resting = pace is not None and last > written and all(map(is_running, wanted))
+    due = max(last, written) + (pace.delay / 1e9 if pace and is_resting else 0)
+    return abs(view.now - due) < _SECONDS_TO_LAND
 
 
 def _is_stopping(view: View, name: str, homes: Collection[str]) -> bool:

@@ -67,8 +67,8 @@ async def roll_back(
         # The usual case, and an urgent one, so it doesn't wait for the lease.
         await way.write(Writer(client, None), present_fence(service))
         return service.spec.name
-    own, closed = service.spec.name, set[str]()
-    await let_writers_stop(writer, {name: view.workloads[name]}, say, DEFAULT_TIMEOUT)
+    own, closed, workloads = service.spec.name, set[str](), {name: view.workloads[name]}
+    await let_writers_stop(writer, workloads, say, DEFAULT_TIMEOUT)
     try:
         async with lease.held(waiting):
             await lease.claim([own])
@@ -80,6 +80,8 @@ async def roll_back(
                 await deny_nodes(writer, {own: closed})
                 fence = fence or Fence()
                 fence = replace(fence, constraints=(*fence.constraints, deny_constraint(own)))
+            # Its rollout may have gone on to the next container meanwhile.
+            await let_writers_stop(writer, workloads, say, DEFAULT_TIMEOUT)
             await way.write(writer, fence)
         if way.earlier.local_data:
             await _see_through(writer, name)

@@ -46,6 +46,15 @@ class FailedMove(Struct, frozen=True):
     """A digest of the task's spec. Another spec may well start there."""
 
 
+class ErasedTask(Struct, frozen=True):
+    """One that Swarm no longer lists, and whose container may run until `until`. All go by ID."""
+
+    id: str
+    service: str
+    node: str
+    until: float
+
+
 class SharedState(Struct, frozen=True, kw_only=True):
     """A stored format."""
 
@@ -64,6 +73,7 @@ class SharedState(Struct, frozen=True, kw_only=True):
     paused: tuple[str, ...] = ()
     """Names of services as Docker has them, or `EVERYTHING`."""
     failures: tuple[FailedMove, ...] = ()
+    erased: tuple[ErasedTask, ...] = ()
 
     def is_paused(self, service_name: str) -> bool:
         return EVERYTHING in self.paused or service_name in self.paused

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
+from roost.backends.swarm.erased_tasks import read_erased
 from roost.clients.docker import DockerClient
 from roost.clients.docker.swarm_lists import RawSwarm, SwarmLists, decode_swarm, fetch_swarm
 from roost.formats.docker_json import Service, SwarmNode, Task, read_service, read_swarm
@@ -156,18 +157,22 @@ class Observer:
 
     def __init__(self, client: DockerClient) -> None:
         self._client = client
-        self._last: tuple[RawSwarm, View] | None = None
+        self._last: tuple[tuple[RawSwarm, Sequence[Task]], View] | None = None
         self._services: dict[str, tuple[int, _Read]] = {}
 
     async def look(self) -> View:
         """The same object as last time, with a new `now`, if nothing has changed."""
-        return self.view_of(await fetch_swarm(self._client), self._client.now())
+        raw, erased = await fetch_swarm(self._client), await read_erased(self._client)
+        return self.view_of(raw, self._client.now(), erased)
 
-    def view_of(self, raw: RawSwarm, now: float) -> View:
-        if self._last is None or self._last[0] != raw:
+    def view_of(self, raw: RawSwarm, now: float, erased: Sequence[Task] = ()) -> View:
+        if self._last is None or self._last[0] != (raw, erased):
             self._last = None  # Two views of a large Swarm are much memory for a small board.
             lists = decode_swarm(raw)
-            self._last = raw, View(lists, now, self._read)
+            if erased:
+                tasks = {task.id: task for task in (*erased, *lists.tasks)}
+                lists = lists._replace(tasks=list(tasks.values()))
+            self._last = (raw, erased), View(lists, now, self._read)
             for gone in self._services.keys() - {service.id for service in lists.services}:
                 del self._services[gone]
         view = self._last[1]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import msgspec
 
 from roost.backends.swarm import history
+from roost.backends.swarm.erased_tasks import note_before_write
 from roost.backends.swarm.errors import Outdated, Unsafe
 from roost.backends.swarm.hazards import casualties
 from roost.backends.swarm.lease import Lease
@@ -176,6 +177,7 @@ class Writer:
 
     async def _post(self, service: Service, spec: Spec, pull: PullAuth | None = None) -> bool:
         placement_of(spec)
+        await note_before_write(self.client, service)
         return await self._update(f"/services/{service.id}", service.version.index, spec, pull)
 
     async def _update(

@@ -199,6 +199,7 @@ class Ports(_Object, frozen=True):
 class UpdateConfig(_Object, frozen=True):
     order: str = ""
     parallelism: int = 1
+    delay: int = 0
 
 
 class ServiceSpec(_Object, frozen=True):

@@ -18,6 +18,7 @@ from roost.backends.swarm.deploy.service import ServiceDeployment, way_back
 from roost.backends.swarm.deploy.session import Session
 from roost.backends.swarm.deploy.specs import Declined, Extras
 from roost.backends.swarm.deploy.watching import is_clearing
+from roost.backends.swarm.erased_tasks import note_before_write
 from roost.backends.swarm.errors import TROUBLES, LeaseLost, Outdated
 from roost.backends.swarm.fences import Fencing, apply_fences, plan_fences
 from roost.backends.swarm.holding import deny_nodes, let_writers_stop
@@ -80,7 +81,7 @@ class Deployment:
         """A sentence for each service that failed. `approve` sees the plan if it has changed."""
         patience, key = max(timeout, _SECONDS_TO_CLEAN_UP), self._proposal.stack.key
         workloads = {key(name): each for name, each in self._proposal.workloads.items()}
-        await let_writers_stop(self._writer, workloads, self._say, patience)
+        await let_writers_stop(self._writer, workloads, self._say, patience, and_rollouts=True)
         self._deadline = time.monotonic() + patience
         try:
             async with self._turn():
@@ -139,6 +140,9 @@ class Deployment:
         await deny_nodes(
             self._writer, {each.docker_name: each.denied for each in self._deployments}
         )
+        for deployment in self._deployments:
+            if service := view.services.get(deployment.key):
+                await note_before_write(self._client, service)
         try:
             await self._submit(extras)
         except Declined:

@@ -204,7 +204,7 @@ class _Context:
             for node in labelled - allowed:
                 if service is None or node not in used:
                     marks.append(Mark(node, label, None, f"{owner} may no longer start there"))
-                elif self._counts(name, node):
+                elif self._counts(name, node) or self._is_recalled_unstarted(name, node):
                     marks.append(Mark(node, label, None, f"{owner} must leave", service.id))
         for owner in self._lists_unused():
             why = f"{owner} has no fence"
@@ -247,6 +247,10 @@ class _Context:
     def _counts(self, name: str, node: str) -> bool:
         """Whether the engine knew of the replica, and so meant it to go."""
         return any(w.name == name and node in w.running for w in self.problem.workloads)
+
+    def _is_recalled_unstarted(self, name: str, node: str) -> bool:
+        is_stray = node in self.strays.get(name, ()) and self._is_held_to_list(name)
+        return is_stray and node not in self.view.running_on(self.view.services[name])
 
     def _is_stale(self, name: str) -> bool:
         """Whether the service's spec says other than its fence should."""

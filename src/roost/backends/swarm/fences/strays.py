@@ -3,19 +3,19 @@
 A stock deploy replaces the whole spec, and its rollout begins before roost can know.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from msgspec.structs import replace
 
-from roost.backends.swarm.fences.survey import labelled_homes
-from roost.backends.swarm.view import View, is_damaged
+from roost.backends.swarm.fences.survey import constraints_of, has_allow_constraint, labelled_homes
+from roost.backends.swarm.view import View, is_damaged, is_steered
 from roost.engine.verify import Replay
 from roost.formats.docker_json import Service, Task
 from roost.formats.docker_json.overlays import FENCE_LABEL, UnreadableOverlay, overlay_in
 from roost.formats.docker_json.tasks import holds_resources, is_running, is_wanted
 from roost.formats.node_labels import ALLOW_PREFIX, allow_constraint, is_deny_constraint
 from roost.formats.rules.swarm import parse_stock_constraint
-from roost.model import Mode, MovePolicy, Near, NodeInfo, Problem, WorkloadInfo, holds
+from roost.model import Apart, Mode, MovePolicy, Near, NodeInfo, Problem, WorkloadInfo, holds
 from roost.model.volumes import suits_but_for_data
 
 
@@ -35,7 +35,46 @@ def find_strays(view: View, names: Collection[str], paused: Collection[str]) -> 
             nodes |= set(_against_its_rules(view, service, workload))
         if nodes:
             found[name] = nodes
-    return found
+    return found or _first_unstarted(view, sorted(set(names).difference(paused)))
+
+
+def _first_unstarted(view: View, names: Iterable[str]) -> dict[str, set[str]]:
+    """A fence that came back too late has the node on its list. Recalling costs nothing as yet.
+
+    One at a time, since the other side of a separation may then stay.
+    """
+    for name in names:
+        service, workload = view.services[name], view.workloads[name]
+        restarting = service.spec.task_template.restart_policy
+        if (
+            workload.mode is not Mode.REPLICATED
+            or workload.move is MovePolicy.NEVER
+            or workload.local_data
+            or (restarting and restarting.condition == "none")
+            or is_steered(service)
+            or service.is_updating  # Swarm would take the task for a failure of the release.
+            or not has_allow_constraint(constraints_of(service), service.spec.name)
+        ):
+            continue
+        for task, node in _placed(view, service):
+            if not is_running(task) and _is_beside_a_rival(view, name, node):
+                return {name: {node.name}}
+    return {}
+
+
+def _is_beside_a_rival(view: View, name: str, node: NodeInfo) -> bool:
+    """With no running task of its own there."""
+    workload = view.workloads[name]
+    return node.name not in view.running_on(view.services[name]) and any(
+        isinstance(rule, Apart)
+        and rule.weight is None
+        and not rule.at_most
+        and holds(rule.selector, picked.attributes)
+        for other in view.workloads.values()
+        if other.name != name and node.name in other.running
+        for owner, picked in ((workload, other), (other, workload))
+        for rule in owner.rules
+    )
 
 
 def without_strays(problem: Problem, strays: dict[str, set[str]]) -> Problem:

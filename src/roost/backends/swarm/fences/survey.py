@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from weakref import WeakKeyDictionary
 
+from roost.backends.swarm.erased_tasks import seconds_to_stop
 from roost.backends.swarm.fences.allocate import entangled
 from roost.backends.swarm.fences.constraints import Fence
 from roost.backends.swarm.hazards import unmet_constraint
@@ -21,9 +22,6 @@ from roost.formats.node_labels import (
 )
 from roost.model import keys
 
-DEFAULT_GRACE = 10
-# For the node to hear of it, to kill the container, and for the clocks to differ.
-MARGIN = 3
 _REJECTED_BY_MANAGER = "no longer meets constraints"
 
 _managed: WeakKeyDictionary[View, frozenset[str]] = WeakKeyDictionary()
@@ -128,7 +126,4 @@ def _may_linger(view: View, service: Service, task: Task) -> bool:
     # A manager marks a task rejected at once, while its container still runs.
     if not is_in_touch and _REJECTED_BY_MANAGER in task.status.err:
         return True
-    container = service.spec.task_template.container_spec
-    nanoseconds = container.stop_grace_period if container else None
-    grace = DEFAULT_GRACE if nanoseconds is None else nanoseconds / 1e9
-    return view.now < reported_at(task) + grace + MARGIN
+    return view.now < reported_at(task) + seconds_to_stop(service)
