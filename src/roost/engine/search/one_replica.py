@@ -51,7 +51,15 @@ def _choose(
     faults = ((rule, check_of(state, entry, rule, 1.0).faults()) for rule in tie_breaks)
     misses = [(rule, each) for rule, each in faults if each is not None]
     by_node, names = state.table.domains(NODE), state.table.names
-    ranks = [_TieBreak(by_node, np.append(each, 0).astype(np.float64)) for _, each in misses]
+    ranks = (
+        [
+            _TieBreak(by_node, np.concatenate([each, [0.0]]))
+            for _, each in misses
+            if each[each.argmin()] != each[each.argmax()]
+        ]
+        if names
+        else []
+    )
     for node in Round(
         state, entry, changing_checks(state, entry), 1, strategy, look_ahead_costs=ranks
     ).choose():

@@ -124,10 +124,12 @@ class Occupancy(Generic[Key]):
         replay = Replay(Problem(tuple(nodes.values()), tuple(workloads)))
         number = {name: at for at, name in enumerate(nodes)}
         for node in targets if any(each.requests or each.ports for each in coming) else ():
-            for key, count in self.residents.get(node, {}).items():
-                placed = self.workloads[key]
-                if (placed.requests or placed.ports) and key not in bearing and key not in absent:
-                    replay.take_room(placed, number[node], count)
+            others = [
+                (self.workloads[key], count)
+                for key, count in self.residents.get(node, {}).items()
+                if key not in bearing and key not in absent
+            ]
+            replay.take_room(number[node], others)
         return replay, number
 
     def _bearing_on(

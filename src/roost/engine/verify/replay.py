@@ -1,7 +1,7 @@
 """A cluster in which replicas are added and removed one at a time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 from roost.engine.verify.counts import Counts
 from roost.engine.verify.nodes import Memo
@@ -66,12 +66,14 @@ class Replay:
         if self._soft.moves:
             self._soft.moves.clear()
 
-    def take_room(self, workload: WorkloadInfo, node: int, count: int) -> None:
+    def take_room(self, node: int, counts: Iterable[tuple[WorkloadInfo, int]]) -> None:
         """For replicas that no rule in the problem concerns."""
-        for request in workload.requests:
-            self._free[request.resource][node] -= request.amount * count
-        for port in workload.ports:
-            self._bound[node, port.number, port.protocol][port.address] += count
+        free = self._free
+        for workload, count in counts:
+            for request in workload.requests:
+                free[request.resource][node] -= request.amount * count
+            for port in workload.ports:
+                self._bound[node, port.number, port.protocol][port.address] += count
 
     def admit(self, workload: int, nodes: Sequence[int]) -> int | None:
         """Adds a replica to each node in turn, up to the first that refuses, which it returns.

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -59,6 +60,7 @@ VOLUMES = "volumes"  # Several values: its named volumes.
 SLOTS = "containerslots"  # A resource, of which every container takes one.
 GPU = "gpu"
 
+_COMPOSES = "com.docker.compose."
 _PORT_RANGES = "port-ranges"
 _REPLICA_NUMBER = re.compile(r"[_-][0-9]+$")
 _SHORT_ID = 12
@@ -93,8 +95,16 @@ def read_container(facts: ContainerFacts, *, strict: bool = False) -> ContainerR
     name = workload_key(project, service)
     if facts.is_spent:
         return ContainerReading(WorkloadInfo(name=name, kind="container", given=False))
-    written = RuleSet(project, service)
-    rules = [] if facts.is_task else [*_written(facts, written, strict), *_implied(facts)]
+    labels = tuple(each for each in facts.labels.items() if not each[0].startswith(_COMPOSES))
+    sources = ((), ()) if facts.is_task else (labels, facts.rule_entries)
+    written, errors = _written(project, service, *sources)
+    rules = [] if facts.is_task else [*written.rules, *_implied(facts)]
+    if strict and errors:
+        raise errors[0].with_traceback(None)
+    unread = [
+        RuleReason(each.origin, f"this rule of {facts.name} has no effect: {each.problem}")
+        for each in errors
+    ]
     attributes = _attributes(facts, project, name)
     if is_one_off(facts):
         # It is no replica: its service's rules don't count it, nor keep it from the replicas.
@@ -115,7 +125,7 @@ def read_container(facts: ContainerFacts, *, strict: bool = False) -> ContainerR
     )
     reschedule = None if is_one_off(facts) else written.reschedule
     may_leave_data = written.move not in (None, MovePolicy.NEVER)
-    return ContainerReading(workload, tuple(written.warnings), reschedule, may_leave_data)
+    return ContainerReading(workload, (*written.warnings, *unread), reschedule, may_leave_data)
 
 
 def _counts_replicas(rule: Rule, own: dict[str, Value]) -> bool:
@@ -123,25 +133,22 @@ def _counts_replicas(rule: Rule, own: dict[str, Value]) -> bool:
     return isinstance(rule, Apart | Spread) and holds(rule.selector, but_ports)
 
 
-def _written(facts: ContainerFacts, written: RuleSet, strict: bool) -> list[Rule]:
-    errors = []
-    for label, text in facts.labels.items():
+@lru_cache(maxsize=16)  # A service's replicas come together, and each is read twice.
+def _written(
+    project: str, service: str, labels: tuple[tuple[str, str], ...], entries: tuple[str, ...]
+) -> tuple[RuleSet, list[InputError]]:
+    written, errors = RuleSet(project, service), []
+    for label, text in labels:
         try:
             written.add_labels({label: (text, NOWHERE)})
         except InputError as error:
             errors.append(error)
-    for entry in facts.rule_entries:
+    for entry in entries:
         try:
             written.add_environment([(entry, NOWHERE)])
         except InputError as error:
             errors.append(error)
-    if strict and errors:
-        raise errors[0]
-    written.warnings += [
-        RuleReason(each.origin, f"this rule of {facts.name} has no effect: {each.problem}")
-        for each in errors
-    ]
-    return written.rules
+    return written, errors
 
 
 def _implied(facts: ContainerFacts) -> Iterator[Rule]:
@@ -177,8 +184,13 @@ def _port(published: Published) -> Port:
 def _requests(facts: ContainerFacts) -> Iterator[Request]:
     for resource, amount in ((CPU, facts.nano_cpus), (MEMORY, facts.memory), (GPU, facts.gpus)):
         if amount > 0:
-            yield Request(resource, amount, Origin(f"{resource} {amount_of(resource, amount)}"))
+            yield _request(resource, amount)
     yield _ONE_SLOT
+
+
+@lru_cache(maxsize=256)
+def _request(resource: str, amount: int) -> Request:
+    return Request(resource, amount, Origin(f"{resource} {amount_of(resource, amount)}"))
 
 
 def _attributes(facts: ContainerFacts, project: str, name: str) -> dict[str, Value]:
