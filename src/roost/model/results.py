@@ -51,6 +51,14 @@ class Eviction(Struct, frozen=True):
     beneficiary: int
 
 
+class NodesUsed(Struct, frozen=True):
+    """The answer's worth under `pack`. A node with only per-node workloads is not in use."""
+
+    count: int
+    bound: int
+    """No placement of the same replicas, with those that must stay in place, uses fewer."""
+
+
 class PlanResult(Struct, frozen=True, kw_only=True):
     """First `removals`, then `additions`, each of which is admitted when its turn comes."""
 
@@ -61,6 +69,7 @@ class PlanResult(Struct, frozen=True, kw_only=True):
     evictions: tuple[Eviction, ...] = ()
     """Those of the removals that make room for a higher priority."""
     timed_out: bool = False
+    nodes_used: NodesUsed | None = None
 
 
 class Verdict(Struct, frozen=True, kw_only=True):
@@ -116,6 +125,7 @@ class RebalanceResult(Struct, frozen=True, kw_only=True):
     outcomes: tuple[Outcome, ...]
     changes: tuple[Change, ...] = ()
     timed_out: bool = False
+    nodes_used: NodesUsed | None = None
 
 
 def running_after(problem: Problem, answer: PlanResult | RebalanceResult) -> list[Counter[str]]:

@@ -1,6 +1,7 @@
 """Apart, from both sides: the workload that carries the rule, and the one that it picks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -18,6 +19,7 @@ from roost.engine.rules.check import (
     domain_name,
 )
 from roost.engine.rules.encoding import Encoding
+from roost.engine.rules.penalties import Penalties, Penalty
 from roost.engine.state.compiled import State
 from roost.engine.state.nodes import Domains, NodeTable
 from roost.engine.state.workloads import CompiledWorkload, PeerRule
@@ -75,6 +77,14 @@ class _ApartSide(CountingCheck[Apart]):
             _encode_hard(encoding, self.state.table, peer_rule, self.rule)
         for owner in () if self.weight is None else peer_rule.owners:
             _encode_soft(encoding, self.state.table, peer_rule, self.rule, owner)
+
+    def _penalise(self, penalties: Penalties, peer_rule: PeerRule) -> None:
+        if penalties.is_new(peer_rule):
+            is_one = peer_rule.picks_owners and len(peer_rule.owners) == 1
+            misses = _misses(self.rule.at_most, peer_rule.picks_owners, is_one)
+            counts = peer_rule.tally.per_domain(self.domains), self._picked()
+            sides, price = (peer_rule.owners, self.group.members), self.weight and peer_rule.price
+            penalties.found.append(Penalty(self.domains, *sides, *counts, misses, price))
 
     def _picked(self) -> Ints:
         return self.group.tally.per_domain(self.domains)
@@ -157,9 +167,23 @@ class ApartCheck(_ApartSide):
         return self._sharing_a_domain(self.group.members, node)
 
     def encode(self, encoding: Encoding) -> None:
-        for peer_rule in self.entry.peer_rules:
-            if peer_rule.rule == self.rule:
-                self._encode(encoding, peer_rule)
+        for peer_rule in self.entry.peer_rules_for(self.rule):
+            self._encode(encoding, peer_rule)
+
+    def penalise(self, penalties: Penalties) -> None:
+        for peer_rule in self.entry.peer_rules_for(self.rule):
+            self._penalise(penalties, peer_rule)
+
+
+@cache
+def _misses(at_most: int, picks_owners: bool, is_one_workload: bool) -> Callable[[int, int], int]:
+    def misses(owners: int, picked: int) -> int:
+        over = picked - at_most
+        if is_one_workload:
+            return sum(range(max(over - owners, 0), over))
+        return owners * max(over - picks_owners, 0)
+
+    return misses
 
 
 def _pairs(count: Ints) -> Ints:
@@ -237,6 +261,9 @@ class AvoidedCheck(_ApartSide):
 
     def encode(self, encoding: Encoding) -> None:
         self._encode(encoding, self.peer_rule)
+
+    def penalise(self, penalties: Penalties) -> None:
+        self._penalise(penalties, self.peer_rule)
 
 
 @checks(Apart, PICKED_SIDE)

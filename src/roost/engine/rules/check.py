@@ -14,6 +14,7 @@ import numpy as np
 
 from roost.engine.arrays import Bools, Floats, Indexes, Ints, Numbers
 from roost.engine.rules.encoding import Encoding
+from roost.engine.rules.penalties import Penalties
 from roost.engine.state.compiled import State
 from roost.engine.state.nodes import Domains
 from roost.engine.state.workloads import HARD, CompiledWorkload, Group, PeerRule
@@ -155,6 +156,15 @@ class Check(ABC):
         in order, provided that the rule is order-dependent.
         """
         return
+
+    def lasting_faults(self) -> Numbers | None:
+        """The nodes that the local search takes for a miss, whatever else it moves."""
+        return self.faults() if self.is_fixed else None
+
+    def penalise(self, penalties: Penalties) -> None:
+        """Gives the local search the rest. Without it, all whom the rule counts stay in place."""
+        if self.group is not None:
+            penalties.pinned.update([self.entry], self.group.members)
 
     # The rest is asked only of hard rules that are order-dependent.
 

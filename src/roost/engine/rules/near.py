@@ -18,6 +18,7 @@ from roost.engine.rules.check import (
     domain_name,
 )
 from roost.engine.rules.encoding import Encoding
+from roost.engine.rules.penalties import Penalties, Penalty
 from roost.engine.state.compiled import State
 from roost.engine.state.nodes import Domains, NodeTable
 from roost.engine.state.workloads import CompiledWorkload, PeerRule
@@ -105,9 +106,21 @@ class NearCheck(CountingCheck[Near]):
         return Outlook(misses, None, kinds)
 
     def encode(self, encoding: Encoding) -> None:
-        for peer_rule in self.entry.peer_rules:
-            if peer_rule.rule == self.rule and encoding.is_new(peer_rule):
+        for peer_rule in self.entry.peer_rules_for(self.rule):
+            if encoding.is_new(peer_rule):
                 _encode(encoding, self.state.table, peer_rule, self.rule)
+
+    def lasting_faults(self) -> Bools:
+        if self.picks_self and self.weight is None:  # No order would let them into a new domain.
+            return self.faults()
+        outside: Bools = ~np.all([each.within for each in self.divisions], axis=0)
+        return outside
+
+    def penalise(self, penalties: Penalties) -> None:
+        if self.picks_self and self.weight is None and not self.group.tally.total:
+            super().penalise(penalties)
+        for peer_rule in self.entry.peer_rules_for(self.rule):
+            _penalise(penalties, self.state.table, peer_rule, self.rule)
 
 
 class Reward(Tracker):
@@ -179,6 +192,9 @@ class AwaitedCheck(Check):
         if encoding.is_new(self.peer_rule):
             _encode(encoding, self.state.table, self.peer_rule, self.rule)
 
+    def penalise(self, penalties: Penalties) -> None:
+        _penalise(penalties, self.state.table, self.peer_rule, self.rule)
+
 
 @checks(Near, PICKED_SIDE)
 def _awaited(
@@ -186,6 +202,26 @@ def _awaited(
 ) -> Iterator[Check]:
     for topology in rule.topologies:
         yield AwaitedCheck(state, entry, peer_rule, rule, state.table.domains(topology))
+
+
+def _lonely(owners: int, picked: int) -> int:
+    return 0 if picked else owners
+
+
+def _lonely_but_for_itself(owners: int, picked: int) -> int:
+    return 0 if picked > 1 else owners
+
+
+def _penalise(penalties: Penalties, table: NodeTable, peer_rule: PeerRule, rule: Near) -> None:
+    group = peer_rule.group
+    is_alone = peer_rule.picks_owners and rule.may_start and group.tally.total == 1
+    if is_alone or not penalties.is_new(peer_rule):
+        return
+    misses = _lonely_but_for_itself if peer_rule.picks_owners else _lonely
+    sides, price = (peer_rule.owners, group.members), rule.weight and peer_rule.price
+    for domains in map(table.domains, rule.topologies):
+        counts = peer_rule.tally.per_domain(domains), group.tally.per_domain(domains)
+        penalties.found.append(Penalty(domains, *sides, *counts, misses, price, attracts=True))
 
 
 def _encode(encoding: Encoding, table: NodeTable, peer_rule: PeerRule, rule: Near) -> None:

@@ -10,10 +10,11 @@ from roost.engine.arrays import Bools, Indexes, Ints
 from roost.engine.program import Sum
 from roost.engine.rules.check import Check, Wording
 from roost.engine.rules.encoding import Encoding
+from roost.engine.rules.penalties import Penalties, Penalty
 from roost.engine.state.capacity import amount_in
 from roost.engine.state.compiled import State
 from roost.engine.state.workloads import CompiledWorkload
-from roost.model import CPU, PODS, Port, Request
+from roost.model import CPU, NODE, PODS, Port, Request
 from roost.model.wording import amount_of
 
 
@@ -135,6 +136,27 @@ class PortCheck(Check):
                     holders[node].add(variable)
         for held in holders.values():
             encoding.program.at_most(held, 1)
+
+    def penalise(self, penalties: Penalties) -> None:
+        port = self.port
+        if not penalties.is_new((port.number, port.protocol, port.address)):
+            return
+        ported = (entry for entry in self.state.entries if entry.workload.ports)
+        rivals = {e: None for e in ported if any(_conflict(port, p) for p in e.workload.ports)}
+        holders = {
+            entry: None
+            for entry in rivals
+            if any(_conflict(port, p) and p.address == port.address for p in entry.workload.ports)
+        }
+        nodes = self.state.table.domains(NODE)
+        held, taken = (
+            np.sum([e.placed.per_domain(nodes) for e in each], axis=0) for each in (holders, rivals)
+        )
+        penalties.found.append(Penalty(nodes, holders, rivals, held, taken, _clashes, None))
+
+
+def _clashes(holders: int, rivals: int) -> int:
+    return holders * max(rivals - 1, 0)
 
 
 class OnePerNodeCheck(Check):

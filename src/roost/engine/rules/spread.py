@@ -1,6 +1,7 @@
 """Spread: which nodes and replicas count, and what that admits or costs."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from functools import lru_cache
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from roost.engine.rules.check import (
     domain_name,
 )
 from roost.engine.rules.encoding import Encoding
+from roost.engine.rules.penalties import Penalties, Penalty
 from roost.engine.state.compiled import State
 from roost.engine.state.nodes import Domains
 from roost.engine.state.workloads import CompiledWorkload
@@ -145,6 +147,10 @@ class SpreadCheck(SharedCheck[Spread]):
             others = [fixed.item(d) for d in family.tolist() if d not in counts]
             yield counts, others, max([*(each.most for each in counts.values()), *others])
 
+    def _penalty(self, counts: Ints, floor: int, price: float | None, nodes: Bools) -> Penalty:
+        members, misses = self.group.members, _outside(floor, floor + self.rule.max_skew)
+        return Penalty(self.domains, members, members, counts, counts, misses, price, counted=nodes)
+
     def _least(self, counts: Ints) -> int:
         if self.scope.count < max(self.rule.min_domains, 1):
             return 0
@@ -197,6 +203,18 @@ class HardSpreadCheck(SpreadCheck):
         if self.scope.count < self.rule.min_domains:
             return strays + int(np.maximum(counts - self.rule.max_skew, 0).sum())
         return strays + moves_to_even(counts, self.rule.max_skew)
+
+    def lasting_faults(self) -> Bools:
+        return ~self.scope.nodes
+
+    def penalise(self, penalties: Penalties) -> None:
+        if not self.picks_self:
+            super().penalise(penalties)
+        elif penalties.is_new(self.identity):
+            counts = self.counts()
+            penalties.found.append(
+                self._penalty(counts, self._least(counts), None, self.scope.nodes)
+            )
 
     def breaches(self) -> set[int]:
         return set(range(self.excess_skew()))
@@ -253,6 +271,18 @@ class SoftSpreadCheck(SpreadCheck):
         moves = sum(moves_to_even(counts[each], self.rule.max_skew) for each in self.scope.families)
         return moves + int(held[~self.domains.within[nodes]].sum())
 
+    def lasting_faults(self) -> Bools:
+        return ~self.domains.within
+
+    def penalise(self, penalties: Penalties) -> None:
+        counts, skew, of = self.counts(), self.rule.max_skew, self.domains.of
+        for family in self.scope.families:
+            present = counts[family]
+            choices = floors(int(present.sum()), len(family), skew)[-_MOST_FLOORS:]
+            floor = min((max(over_and_under(present, each, skew)), each) for each in choices)[1]
+            nodes = self.scope.nodes & (self.scope.outer[of] == self.scope.outer[family[0]])
+            penalties.found.append(self._penalty(counts, floor, self.price, nodes))
+
     def encode(self, encoding: Encoding) -> None:
         program, own = encoding.program, encoding.by_domain([self.entry], self.domains)
         encoding.cost.add(own[self.domains.count], self.price)
@@ -273,6 +303,11 @@ class SoftSpreadCheck(SpreadCheck):
 @checks(Spread)
 def _spread(state: State, entry: CompiledWorkload, rule: Spread, price: float) -> Check:
     return (HardSpreadCheck if rule.weight is None else SoftSpreadCheck)(state, entry, rule, price)
+
+
+@lru_cache(maxsize=1024)
+def _outside(floor: int, ceiling: int) -> Callable[[int, int], int]:
+    return lambda _, count: max(floor - count, count - ceiling, 0)
 
 
 def floors(total: int, domains: int, max_skew: int) -> range:

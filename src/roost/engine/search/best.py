@@ -1,12 +1,14 @@
 """The best plan so far, which the improvers try to beat."""
 
 import time
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 
 from roost.engine.demand import most_that_fit, unplaced
 from roost.engine.score import Scorer
+from roost.engine.search.fewest_nodes import fewest_nodes
 from roost.engine.search.greedy import Batch
 from roost.engine.state.compiled import Bookings, State
 from roost.engine.state.workloads import CompiledWorkload
@@ -22,11 +24,14 @@ class BestPlan:
         bookings: Bookings,
         strategy: Strategy,
         deadline: float,
+        effort: float,
         removals: list[Step],
         batches: Sequence[Batch],
         additions: list[Step],
     ) -> None:
         self.state, self.strategy, self.deadline = state, strategy, deadline
+        self.effort = effort
+        """From 0 to 1, how long the local search goes on without a gain."""
         self.removals, self.additions = removals, additions
         self.batches = self.order = batches
         """As the first pass took them, and as the best did."""
@@ -71,6 +76,16 @@ class BestPlan:
             if not is_hopeless and not entry.per_node:
                 found.add(entry)
         return found and found.intersection(self.growing)
+
+    def fewest_nodes(self) -> int:
+        """No plan with the same replicas has fewer nodes in use."""
+        movable = defaultdict[CompiledWorkload, Counter[int]](Counter)
+        for step in self.additions:
+            movable[self.state.entries[step.workload]].update(step.nodes)
+        # Another plan might scale down on other nodes.
+        return fewest_nodes(
+            self.state, movable | {e: Counter(e.placed.by_node) for e in self.shrinking}
+        )
 
     @cached_property
     def bounds(self) -> dict[CompiledWorkload, int]:

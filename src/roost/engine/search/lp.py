@@ -20,10 +20,27 @@ _TRIES = 128
 
 
 def share_out(draft: Draft, entries: Sequence[CompiledWorkload], deadline: float) -> bool:
-    """Places afresh the workloads that only nodes and resources bind. Undo it unless True."""
-    plain = [entry for entry in entries if _is_plain(entry)]
-    if not any(map(lacking, plain)) or len({entry.workload.priority for entry in plain}) > 1:
-        return False
+    """Places afresh those that only nodes and resources bind, if that leaves out less.
+
+    More replicas but far smaller ones is a better start too, since those fit gaps.
+    """
+    state, plain = draft.state, [entry for entry in entries if _is_plain(entry)]
+
+    def left_out() -> tuple[int, float]:
+        sizes = (lacking(e) * max(state.capacity.shares(e.workload.requests)) for e in plain)
+        return sum(map(lacking, plain)), sum(sizes)
+
+    count, size = left_out()
+    with state.trial() as trial:
+        if count and _place_afresh(draft, plain, deadline):
+            new_count, new_size = left_out()
+            if new_count < count or new_size < size / 2:
+                trial.keep()
+                return True
+    return False
+
+
+def _place_afresh(draft: Draft, plain: Sequence[CompiledWorkload], deadline: float) -> bool:
     state = draft.state
     state.add_all({entry: draft.added[entry] for entry in plain}, -1)
     exact = state.capacity.matrices([entry.workload for entry in plain])

@@ -1,8 +1,8 @@
-"""Has HiGHS place some replicas on a few nodes, by the score's objectives one after another."""
+"""Has HiGHS place replicas, by the score's objectives one after another."""
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -16,27 +16,17 @@ from roost.engine.state.counts import Tally
 from roost.engine.state.workloads import CompiledWorkload
 from roost.model import Strategy
 
-_NODES_FOR_ALL, _NODES_FOR_A_PART = 2000, 30  # Of the solver's tree, which limit it repeatably.
+_TREE_NODES, _TREE_NODES_FOR_THE_SHAPE = 2000, 30  # These limit the solver repeatably.
 
 
 class Mip:
-    """`wanted` says how many more replicas each workload may get on the nodes."""
+    """`wanted` says how many more replicas each workload may get."""
 
-    def __init__(
-        self,
-        state: State,
-        wanted: Mapping[CompiledWorkload, int],
-        nodes: Sequence[int],
-        *,
-        with_soft_rules: bool,
-    ) -> None:
+    def __init__(self, state: State, wanted: Mapping[CompiledWorkload, int]) -> None:
         self._state, self._encoding = state, Encoding()
-        checks = {
-            entry: [c for c in changing_checks(state, entry) if with_soft_rules or not c.weight]
-            for entry in wanted
-        }
+        checks = {entry: changing_checks(state, entry) for entry in wanted}
         for entry, count in wanted.items():
-            self._add_variables(entry, count, nodes, checks[entry])
+            self._add_variables(entry, count, checks[entry])
         every = [check for entry in self._encoding.replicas for check in checks[entry]]
         # The order decides between answers that are as good: room, then peers, then evenness.
         for check in sorted(
@@ -44,29 +34,17 @@ class Mip:
         ):
             check.encode(self._encoding)
 
-    def most_placed(
-        self, worth: Callable[[CompiledWorkload], float], gap: float
-    ) -> list[tuple[Sum, float]]:
+    def _most_placed(self) -> list[tuple[Sum, float]]:
         """An objective for each priority, from the highest, with the gap that is close enough."""
         levels: dict[int, Sum] = defaultdict(Sum)
         for entry, variables in self._encoding.replicas.items():
-            levels[entry.workload.priority].add(total(variables.values()), -worth(entry))
-        return [(levels[priority], gap) for priority in sorted(levels, reverse=True)]
+            levels[entry.workload.priority].add(total(variables.values()), -1)
+        return [(levels[priority], 0.5) for priority in sorted(levels, reverse=True)]
 
-    def cost_and_shape(self, strategy: Strategy) -> list[tuple[Sum, float]]:
+    def solve(self, strategy: Strategy, known: Changes, deadline: float) -> tuple[Changes, bool]:
+        """Each objective holds what the earlier ones reached. Says if the most are placed."""
         shape = self._nodes_opened() if strategy is Strategy.PACK else self._pairs()
-        return [(self._encoding.cost, 1e-5), (shape, 1e-3)]
-
-    def solve(
-        self,
-        counts: Sequence[tuple[Sum, float]],
-        others: Sequence[tuple[Sum, float]],
-        known: Changes,
-        deadline: float,
-        *,
-        is_whole: bool,
-    ) -> tuple[Changes, bool]:
-        """Each objective holds what the earlier ones reached. Says if the `counts` are optimal."""
+        counts, others = self._most_placed(), [(self._encoding.cost, 1e-5), (shape, 1e-3)]
         program, replicas = self._encoding.program, self._encoding.replicas
         start: Mapping[int, float] = {
             next(iter(variable.terms)): known.get(entry, {}).get(node, 0)
@@ -75,7 +53,7 @@ class Mip:
         }
         optimal = 0
         for rank, (objective, gap) in enumerate([*counts, *others] if replicas else ()):
-            effort = _NODES_FOR_ALL if is_whole and rank <= len(counts) else _NODES_FOR_A_PART
+            effort = _TREE_NODES if rank <= len(counts) else _TREE_NODES_FOR_THE_SHAPE
             seconds = deadline - time.monotonic()
             found = program.minimise(objective, start, seconds=seconds, nodes=effort, gap=gap)
             if found is None:
@@ -91,15 +69,15 @@ class Mip:
         }
         return placing, optimal == len(counts)
 
-    def _add_variables(
-        self, entry: CompiledWorkload, count: int, nodes: Sequence[int], checks: Sequence[Check]
-    ) -> None:
+    def _add_variables(self, entry: CompiledWorkload, count: int, checks: Sequence[Check]) -> None:
         state, encoding, program = self._state, self._encoding, self._encoding.program
         room = state.open_to(entry.workload) * np.int64(count)
         for check in checks:
             if check.weight is None:
                 check.limit(room)
-        variables = {node: program.variable(room.item(node)) for node in nodes if room[node] > 0}
+        variables = {
+            node: program.variable(room.item(node)) for node in (room > 0).nonzero()[0].tolist()
+        }
         if variables:
             encoding.replicas[entry], costs = variables, node_costs(state, checks)
             program.at_most(total(variables.values()), count)

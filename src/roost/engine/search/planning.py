@@ -11,19 +11,21 @@ from roost.engine.search.best import BestPlan
 from roost.engine.search.evictions import Evictions
 from roost.engine.search.exhaustive import try_every_plan
 from roost.engine.search.greedy import GreedyPass, batches
-from roost.engine.search.local import meet_soft_rules, place_more
+from roost.engine.search.improve import free_nodes, meet_soft_rules, place_more
 from roost.engine.search.quorums import with_whole_gangs
-from roost.engine.search.retry import place_unmet_again, try_other_orders
+from roost.engine.search.retry import try_other_orders
 from roost.engine.search.scale_down import scale_down
+from roost.engine.search.small import solve_whole
 from roost.engine.state.compiled import State
 from roost.engine.state.workloads import CompiledWorkload
 from roost.model import PlanResult, Problem, Step, Strategy
+from roost.model.results import NodesUsed
 
 Progress = Callable[[int, int], None] | None
 
 _LEAST_SECONDS_FOR_EVICTIONS = 1  # They are part of what will happen, and no improvement.
 # Each sees for itself whether it might gain, and what it books stays only if the score does.
-IMPROVERS = (try_other_orders, place_unmet_again, place_more, meet_soft_rules)
+IMPROVERS = (try_other_orders, place_more, meet_soft_rules, free_nodes, solve_whole)
 
 
 class FillResult(NamedTuple):
@@ -34,6 +36,7 @@ class FillResult(NamedTuple):
     content: set[CompiledWorkload]
     """Those that are known to miss no soft rule."""
     timed_out: bool
+    fewest_nodes: int | None = None
 
 
 def find_plan(
@@ -51,6 +54,10 @@ def _plan(problem: Problem, strategy: Strategy, deadline: float, progress: Progr
     if evictions.made:
         found = _after_evictions(state, strategy, found, evictions)
     results = outcomes(state, found.unproven, found.content)
+    nodes_used = None
+    if found.fewest_nodes is not None:
+        count = int(np.count_nonzero(state.capacity.occupants))
+        nodes_used = NodesUsed(count, min(found.fewest_nodes, count))
     state.dissolve()  # Commands pause the collector, and the verifier needs as much again.
     return PlanResult(
         outcomes=results,
@@ -58,6 +65,7 @@ def _plan(problem: Problem, strategy: Strategy, deadline: float, progress: Progr
         additions=tuple(found.additions),
         evictions=tuple(evictions.made),
         timed_out=found.timed_out or evictions.timed_out,
+        nodes_used=nodes_used,
     )
 
 
@@ -75,22 +83,31 @@ def _after_evictions(
         found.unproven | touched,
         set(),
         found.timed_out,
+        found.fewest_nodes,
     )
 
 
 def fill(
-    state: State, strategy: Strategy, deadline: float, progress: Progress = None
+    state: State,
+    strategy: Strategy,
+    deadline: float,
+    progress: Progress = None,
+    *,
+    effort: float = 1,
 ) -> FillResult:
     """Removes surplus replicas and places missing ones, and leaves that booked in the state."""
     removals, order = scale_down(state, strategy), batches(state)
     additions = GreedyPass(state, strategy).run(order, progress)
     with state.listening() as bookings:
-        best = BestPlan(state, bookings, strategy, deadline, removals, order, additions)
+        best = BestPlan(state, bookings, strategy, deadline, effort, removals, order, additions)
         _improve(best)
         _scale_down_elsewhere(best)
         try_every_plan(best)
         content = best.scorer.checks.keys() - {check.entry for check in best.scorer.missed}
-        return FillResult(best.removals, best.additions, best.unproven(), content, best.timed_out)
+        bound = best.fewest_nodes() if best.scorer.packs and effort == 1 else None
+        return FillResult(
+            best.removals, best.additions, best.unproven(), content, best.timed_out, bound
+        )
 
 
 def _improve(best: BestPlan) -> None:

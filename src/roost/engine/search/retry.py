@@ -1,8 +1,8 @@
 """Further greedy passes, for where the first fell short."""
 
 from roost.engine.search.best import BestPlan
-from roost.engine.search.greedy import Batch, GreedyPass
-from roost.model import Step, Strategy
+from roost.engine.search.greedy import GreedyPass
+from roost.model import Strategy
 
 # Further passes are rationed by size and not by the clock, so that the same input gives the same
 # plan on any machine.
@@ -31,36 +31,3 @@ def try_other_orders(best: BestPlan) -> None:
             construction = GreedyPass(best.state, tactic[0], with_soft_rules=tactic[1])
             best.order, best.additions = order, construction.run(order)
             troubled = best.unproven() or best.with_unmet_rules()
-
-
-def place_unmet_again(best: BestPlan) -> None:
-    """After another order has won: places each batch with unmet soft rules among all the others."""
-    if best.order is best.batches or not (unmet := best.with_unmet_rules()):
-        return
-    state, later, replaced = best.state, list[Step](), set[Batch]()
-    steps: dict[Batch, list[Step]] = {batch: [] for batch in best.order}
-    batch_of = {entry.index: batch for batch in best.order for entry in batch.entries}
-    for step in best.additions:
-        steps[batch_of[step.workload]].append(step)
-    with best.attempt():
-        for batch in best.order:
-            if unmet.isdisjoint(batch.entries) or _is_relied_on(batch):
-                continue
-            before = best.scorer.score()
-            with state.trial() as trial:
-                state.apply(steps[batch], -1)
-                again = GreedyPass(state, best.strategy).run([batch])
-                if best.scorer.score() < before:
-                    trial.keep()
-                    replaced.add(batch)
-                    later += again
-        if replaced:
-            later += GreedyPass(state, best.strategy).run(best.order)  # There may be room now.
-            kept = [step for step in best.additions if batch_of[step.workload] not in replaced]
-            best.additions = kept + later
-
-
-def _is_relied_on(batch: Batch) -> bool:
-    """Whether others may have been admitted because of where this batch is."""
-    own = set(batch.entries)
-    return any(not group.relying <= own for group in batch.entries[0].groups)

@@ -57,6 +57,10 @@ class CompiledWorkload:
         self.peer_rules: list[PeerRule] = []
         """Its own rules that bind or attract those that they pick."""
 
+    def peer_rules_for(self, rule: Rule) -> list[PeerRule]:
+        own = (each for each in self.workload.rules if each.binds_picked or each.attracts_picked)
+        return [theirs for mine, theirs in zip(own, self.peer_rules, strict=True) if mine is rule]
+
 
 class Group:
     """The workloads that one selector picks."""

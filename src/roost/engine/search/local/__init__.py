@@ -1,0 +1,247 @@
+"""The local search: it places more, meets more soft rules and frees nodes, a window at a time."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from random import Random
+
+import numpy as np
+
+from roost.engine.arrays import Bools, Floats
+from roost.engine.demand import lacking, wanted_nodes
+from roost.engine.score import Scorer
+from roost.engine.search.draft import Draft
+from roost.engine.search.local import goals
+from roost.engine.search.local.cells import MOVES, SHAPE, SOFT
+from roost.engine.search.local.repair import Repair
+from roost.engine.search.local.window import Replica, Window
+from roost.engine.state.compiled import Changes
+from roost.engine.state.workloads import CompiledWorkload
+
+# A window's memory follows its workloads times its nodes.
+_MOST_NODES, _MOST_REPLICAS, _MOST_PAIRS = 1600, 9000, 1_500_000
+_MOST_LEFT_OUT, _MOST_LEFT_OUT_ALIKE = 400, 32
+_MOST_PATIENCE = 24_000
+_PATIENCE_IN_A_PART = 2500
+_MOST_IDLE_WINDOWS = 2
+
+
+class LocalSearch:
+    """Moves the replicas of a draft, and books each window's gain if `accepts` the workloads moved.
+
+    `effort` scales its patience. With `homes`, which has the replicas that run, it prefers to leave
+    those where they are. No replica is put on a node that is `barred` to its workload.
+    """
+
+    def __init__(
+        self,
+        draft: Draft,
+        scorer: Scorer,
+        deadline: float,
+        effort: float = 1,
+        *,
+        accepts: Callable[[Collection[CompiledWorkload]], bool] = lambda _: True,
+        homes: Changes | None = None,
+        barred: Mapping[CompiledWorkload, Bools] = {},
+    ) -> None:
+        self._draft, self._state, self._scorer = draft, draft.state, scorer
+        self._deadline, self._effort, self._dice = deadline, effort, Random(0)
+        self._accepts, self._homes, self._barred = accepts, homes, barred
+        self.timed_out = False
+
+    def place(self, short: Sequence[CompiledWorkload], *, may_exchange: bool = True) -> bool:
+        """These have one priority. With `may_exchange`, others of it may be left out instead."""
+        state, leaving = self._state, short[0].workload.priority if may_exchange else None
+
+        def in_a_window() -> bool | None:
+            if not (left_out := self._left_out(short)):
+                return None
+            entries = list(dict.fromkeys(each.entry for each in left_out))
+            wanted = (each.only_on for each in left_out if each.only_on is not None)
+            is_open = np.any([state.open_to(entry.workload) for entry in entries], axis=0)
+            room = state.capacity.coverage(entries[0].workload.requests)
+            ranked = self._by_luck((1 + 9 * room) ** 2 * (1 + 9 * is_open))
+            repair, patience = self._window(chain(wanted, ranked), left_out, leaving=leaving)
+            return bool(goals.place_left_out(repair, patience // 3)) and self._book(repair.window)
+
+        return self._repeat(in_a_window, until_idle=True)
+
+    def meet_soft_rules(self) -> bool:
+        def in_a_window() -> bool | None:
+            nodes = self._around_misses()
+            if (first := next(nodes, None)) is None:
+                return None
+            repair, patience = self._window(chain([first], nodes, self._by_luck()))
+            goals.meet_misses(repair, SOFT, self._dice, patience // 3)
+            return self._book_if_better(repair.window)
+
+        return self._repeat(in_a_window)
+
+    def unstack(self, nodes: Collection[int]) -> bool:
+        """Spreads again what the search has put together on these nodes."""
+        self._is_whole = False
+        repair, patience = self._window(chain(nodes, self._by_luck()), with_shape=True)
+        goals.meet_misses(repair, SHAPE, self._dice, patience // 8)
+        return self._book_if_better(repair.window)
+
+    def free_nodes(self, bound: int, is_affordable: Callable[[], bool] = lambda: True) -> bool:
+        """Down to `bound` in use. It books as many of a window's gains as `is_affordable`."""
+        capacity = self._state.capacity
+
+        def in_a_window() -> bool | None:
+            used = capacity.occupants > 0
+            if (most := int(used.sum()) - bound) <= 0:
+                return None
+            lightest = (n for n in capacity.load.argsort(kind="stable").tolist() if used[n])
+            others = (node for node in self._by_luck() if used[node])
+            in_turns = chain.from_iterable(zip(lightest, others, strict=True))
+            repair, patience = self._window(in_turns)
+            window, freed = repair.window, list[list[int]]()
+            nodes = enumerate(window.nodes.tolist())
+            candidates = [at for at, n in nodes if len(window.held[at]) == capacity.occupants[n]]
+            goals.free_nodes(repair, candidates, most, patience, freed)
+            if freed and window.has_homes:
+                goals.meet_misses(repair, MOVES, self._dice, patience // 8)
+                freed.append(window.at)
+            while freed and not self._book_if_better(window, freed[-1], is_affordable):
+                del freed[len(freed) * 2 // 3 :]
+            return bool(freed)
+
+        return self._repeat(in_a_window)
+
+    def _repeat(self, in_a_window: Callable[[], bool | None], *, until_idle: bool = False) -> bool:
+        """`None` says that nothing is left to do. A window of all the nodes needs no second."""
+        has_gained, idle = False, 0
+        while idle < _MOST_IDLE_WINDOWS and not self.timed_out:
+            if time.monotonic() > self._deadline:
+                self.timed_out = True
+            elif (gain := in_a_window()) is None:
+                break
+            else:
+                has_gained, idle = has_gained or gain, 0 if gain else idle + 1
+                self.timed_out = self._repair.timed_out
+                if self._is_whole and not (gain and until_idle and self._is_partial):
+                    break
+        return has_gained
+
+    def _window(
+        self,
+        ranked: Iterable[int],
+        left_out: Sequence[Replica] = (),
+        *,
+        leaving: int | None = None,
+        with_shape: bool = False,
+    ) -> tuple[Repair, int]:
+        """Of as many of the first nodes as fit. It comes with the patience that it deserves."""
+        nodes, replicas = dict[int, None](), list(left_out)
+        entries = {each.entry for each in left_out}
+        self._is_whole = True
+        for node in ranked:
+            if node in nodes:
+                continue
+            size = len(nodes)
+            if (
+                size >= _MOST_NODES
+                or len(replicas) > _MOST_REPLICAS
+                or size * len(entries) > _MOST_PAIRS
+            ):
+                self._is_whole = False
+                break
+            nodes[node] = None
+            for entry, counts in self._draft.movable_on([node]).items():
+                entries.add(entry)
+                replicas += [Replica(entry, node)] * min(counts[node], _MOST_REPLICAS // 4)
+        if self._homes is not None:
+            replicas = list(_with_homes(replicas, self._homes, nodes))
+        self._dice.shuffle(replicas)
+        window = Window(
+            self._state,
+            list(nodes),
+            replicas,
+            leaving=leaving,
+            barred=self._barred,
+            with_shape=with_shape,
+        )
+        self._repair = Repair(window, self._dice, self._deadline)
+        self._is_partial = window.cells.has_rules or len(left_out) >= _MOST_LEFT_OUT_ALIKE
+        most = _MOST_PATIENCE if self._is_whole else _PATIENCE_IN_A_PART
+        unlike = len({(each.workload.requests, *each.groups) for each in entries})
+        patience = min(6 * min(len(replicas), 10 * len(nodes)) * unlike, most)
+        return self._repair, int(100 + patience * self._effort)
+
+    def _left_out(self, short: Iterable[CompiledWorkload]) -> list[Replica]:
+        """The smallest."""
+        state, found = self._state, list[Replica]()
+        for entry in sorted(short, key=lambda e: sum(state.capacity.shares(e.workload.requests))):
+            if entry.per_node:
+                nodes = wanted_nodes(state, entry).nonzero()[0][:_MOST_LEFT_OUT_ALIKE].tolist()
+                found += [Replica(entry, None, only_on=node) for node in nodes]
+            else:
+                found += [Replica(entry, None)] * min(lacking(entry), _MOST_LEFT_OUT_ALIKE)
+            if len(found) > _MOST_LEFT_OUT:
+                break
+        return found
+
+    def _around_misses(self) -> Iterator[int]:
+        """For each missed soft rule, some nodes where it is missed, and some that would meet it."""
+        missed = [check for check in self._scorer.missed if check.weight is not None]
+        self._dice.shuffle(missed)
+        for check in missed:
+            nodes, faults = check.entry.placed.nodes(), check.faults()
+            is_open = self._state.open_to(check.entry.workload)
+            meeting = (is_open if faults is None else is_open & (faults <= 0)).nonzero()[0]
+            if check.is_fixed and not len(meeting):
+                continue
+            for some in (nodes[check.relief(nodes) > 0], meeting):
+                yield from some[self._dice.sample(range(len(some)), min(len(some), 12))].tolist()
+
+    def _by_luck(self, odds: Floats | float = 1) -> list[int]:
+        """The live nodes in a random order, in which those with higher odds tend to come first."""
+        luck = np.random.default_rng(self._dice.getrandbits(32)).exponential(
+            size=self._state.table.size
+        )
+        ranked = np.argsort(luck / odds, kind="stable")
+        nodes: list[int] = ranked[self._state.table.live[ranked]].tolist()
+        return nodes
+
+    def _book(self, window: Window, at: Sequence[int] | None = None) -> bool:
+        changes = window.changes(at)
+        with self._state.trial() as trial:
+            self._state.add_all(changes)
+            if is_kept := bool(changes) and self._accepts(changes.keys()):
+                trial.keep()
+        return is_kept
+
+    def _book_if_better(
+        self,
+        window: Window,
+        at: Sequence[int] | None = None,
+        is_affordable: Callable[[], bool] = lambda: True,
+    ) -> bool:
+        """A window's costs are close to the score, but the score has the last word."""
+        before = self._scorer.totals()
+        with self._state.trial() as trial:
+            is_kept = self._book(window, at) and self._scorer.gain_over(before).helps()
+            if is_kept := is_kept and is_affordable():
+                trial.keep()
+        return is_kept
+
+
+def _with_homes(
+    replicas: Iterable[Replica], homes: Changes, nodes: Collection[int]
+) -> Iterator[Replica]:
+    """Alike replicas can stand in for each other, so any that is away may have any vacant home."""
+    vacant: dict[CompiledWorkload, Counter[int]] = {}
+    away = []
+    for replica in replicas:
+        entry, node = replica.entry, replica.node
+        if entry not in vacant:
+            vacant[entry] = Counter({n: k for n, k in homes.get(entry, {}).items() if n in nodes})
+        if node is not None and vacant[entry][node] > 0:
+            vacant[entry][node] -= 1
+            yield replica._replace(home=node)
+        else:
+            away.append(replica)
+    free = {entry: counts.elements() for entry, counts in vacant.items()}
+    yield from (each._replace(home=next(free[each.entry], None)) for each in away)
