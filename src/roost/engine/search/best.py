@@ -33,6 +33,7 @@ class BestPlan:
         self.effort = effort
         """From 0 to 1, how long the local search goes on without a gain."""
         self.removals, self.additions = removals, additions
+        self.first = additions
         self.batches = self.order = batches
         """As the first pass took them, and as the best did."""
         self.growing = [entry for batch in batches for entry in batch.entries]

@@ -6,6 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
+from roost.engine.arrays import Indexes
 from roost.engine.demand import lacking, waits_its_turn
 from roost.engine.rules import changing_checks, room_checks
 from roost.engine.search.look_ahead import keep_room, look_ahead_costs
@@ -29,7 +30,16 @@ class Batch:
 class GreedyPass:
     """It may leave soft rules aside, for when they would cost a replica its place."""
 
-    def __init__(self, state: State, strategy: Strategy, *, with_soft_rules: bool = True) -> None:
+    def __init__(
+        self,
+        state: State,
+        strategy: Strategy,
+        *,
+        with_soft_rules: bool = True,
+        closed: Indexes | None = None,
+    ) -> None:
+        self._closed = closed
+        """Nodes that it leaves to per-node workloads."""
         self._state = state
         self._strategy = strategy
         self._with_soft_rules = with_soft_rules
@@ -115,6 +125,7 @@ class GreedyPass:
                 self._strategy,
                 look_ahead_costs=pulls,
                 one_workload=len(batch.entries) == 1,
+                closed=None if entry.per_node else self._closed,
             ).choose()
             if not nodes and not kept:
                 return

@@ -1,7 +1,7 @@
 """Sets the local search to work on a plan: to place more, then on soft rules, then on the shape."""
 
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 
 from roost.engine.program import has_solver
@@ -49,6 +49,15 @@ def free_nodes(best: BestPlan) -> None:
         _attempt(best, lambda search, _: search.free_nodes(bound))
 
 
+def unstack(best: BestPlan) -> None:
+    """Under `spread`, where the search has put replicas together for the sake of other gains."""
+    if best.scorer.packs or best.additions is best.first or not best.scorer.score().shape:
+        return
+    nodes = sorted({node for _, node in _counts(best.additions) - _counts(best.first)})
+    if nodes and best.has_time():
+        _attempt(best, lambda search, _: search.unstack(nodes))
+
+
 def _attempt(best: BestPlan, work: Callable[[LocalSearch, Draft], bool]) -> None:
     state = best.state
 
@@ -62,20 +71,11 @@ def _attempt(best: BestPlan, work: Callable[[LocalSearch, Draft], bool]) -> None
                 draft, best.scorer, best.deadline, best.effort, accepts=has_an_order
             )
             has_gained = work(search, draft)
-            if (
-                has_gained
-                and not best.scorer.packs
-                and best.scorer.stacked
-                and not search.timed_out
-            ):
-                search.unstack(_changed_nodes(draft, best.additions))
             steps = draft.in_order() if has_gained else None
         if steps is not None:  # The changes may have made room for what the search leaves alone.
             best.additions = steps + GreedyPass(state, best.strategy).run(best.order)
     best.timed_out |= search.timed_out
 
 
-def _changed_nodes(draft: Draft, before: Collection[Step]) -> list[int]:
-    was = Counter((step.workload, node) for step in before for node in step.nodes)
-    now = ((e.index, node, n) for e, counts in draft.added.items() for node, n in counts.items())
-    return sorted({node for index, node, count in now if count > was[index, node]})
+def _counts(steps: Iterable[Step]) -> Counter[tuple[int, int]]:
+    return Counter((step.workload, node) for step in steps for node in step.nodes)

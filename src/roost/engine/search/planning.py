@@ -11,9 +11,9 @@ from roost.engine.search.best import BestPlan
 from roost.engine.search.evictions import Evictions
 from roost.engine.search.exhaustive import try_every_plan
 from roost.engine.search.greedy import GreedyPass, batches
-from roost.engine.search.improve import free_nodes, meet_soft_rules, place_more
+from roost.engine.search.improve import free_nodes, meet_soft_rules, place_more, unstack
 from roost.engine.search.quorums import with_whole_gangs
-from roost.engine.search.retry import try_other_orders
+from roost.engine.search.retry import try_fewer_nodes, try_other_orders
 from roost.engine.search.scale_down import scale_down
 from roost.engine.search.small import solve_whole
 from roost.engine.state.compiled import State
@@ -25,7 +25,15 @@ Progress = Callable[[int, int], None] | None
 
 _LEAST_SECONDS_FOR_EVICTIONS = 1  # They are part of what will happen, and no improvement.
 # Each sees for itself whether it might gain, and what it books stays only if the score does.
-IMPROVERS = (try_other_orders, place_more, meet_soft_rules, free_nodes, solve_whole)
+IMPROVERS = (
+    try_other_orders,
+    place_more,
+    try_fewer_nodes,
+    meet_soft_rules,
+    free_nodes,
+    unstack,
+    solve_whole,
+)
 
 
 class FillResult(NamedTuple):

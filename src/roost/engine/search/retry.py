@@ -1,5 +1,7 @@
 """Further greedy passes, for where the first fell short."""
 
+import numpy as np
+
 from roost.engine.search.best import BestPlan
 from roost.engine.search.greedy import GreedyPass
 from roost.model import Strategy
@@ -8,6 +10,8 @@ from roost.model import Strategy
 # plan on any machine.
 _MOST_PASSES = 8
 _BATCHES_IN_ALL_PASSES = 6000
+_LEAST_SURPLUS = 64  # Nodes above the bound. The local search soon frees so few.
+_SHRINKING = 12
 
 
 def try_other_orders(best: BestPlan) -> None:
@@ -31,3 +35,24 @@ def try_other_orders(best: BestPlan) -> None:
             construction = GreedyPass(best.state, tactic[0], with_soft_rules=tactic[1])
             best.order, best.additions = order, construction.run(order)
             troubled = best.unproven() or best.with_unmet_rules()
+
+
+def try_fewer_nodes(best: BestPlan) -> None:
+    """Under `pack`: spreads all over a few more nodes than the bound, and packs what is left.
+
+    A node that is filled with one size of replica, or one workload, is often left part empty.
+    """
+    state, capacity = best.state, best.state.capacity
+    bound = best.fewest_nodes() if best.scorer.packs else state.table.size
+    while (used := int(np.count_nonzero(capacity.occupants))) > bound + _LEAST_SURPLUS:
+        if not best.has_time():
+            return
+        with best.attempt():
+            load, is_idle = capacity.load.copy(), capacity.occupants == 0
+            best.take_back_additions()
+            ranked = np.lexsort([-load, -capacity.size, capacity.occupants == 0, is_idle])
+            closed = ranked[bound + (used - bound) // _SHRINKING :]
+            steps = GreedyPass(state, Strategy.SPREAD, closed=closed).run(best.order)
+            best.additions = steps + GreedyPass(state, Strategy.PACK).run(best.order)
+        if np.count_nonzero(capacity.occupants) >= used:
+            return

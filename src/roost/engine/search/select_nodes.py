@@ -39,12 +39,15 @@ class Round:
         *,
         look_ahead_costs: Sequence[Tracker] = (),
         one_workload: bool = True,
+        closed: Indexes | None = None,
     ) -> None:
         self.state, self.entry, self._pending = state, entry, pending
         self.packs = strategy is Strategy.PACK
         self.counts_own = one_workload and not self.packs
         self.once_a_node = entry.per_node or bool(entry.workload.ports)
         self._allowed = state.open_to(entry.workload).copy()
+        if closed is not None:
+            self._allowed[closed] = False
         self.fixed: Floats | None = None
         self._settled: Bools | None = None
         self.by_node: list[Tracker] = []

@@ -22,7 +22,7 @@ from roost.engine.state.workloads import CompiledWorkload
 # A window's memory follows its workloads times its nodes.
 _MOST_NODES, _MOST_REPLICAS, _MOST_PAIRS = 1600, 9000, 1_500_000
 _MOST_LEFT_OUT, _MOST_LEFT_OUT_ALIKE = 400, 32
-_MOST_PATIENCE = 24_000
+_MOST_PATIENCE = 60_000
 _PATIENCE_IN_A_PART = 2500
 _MOST_IDLE_WINDOWS = 2
 
@@ -63,7 +63,7 @@ class LocalSearch:
             room = state.capacity.coverage(entries[0].workload.requests)
             ranked = self._by_luck((1 + 9 * room) ** 2 * (1 + 9 * is_open))
             repair, patience = self._window(chain(wanted, ranked), left_out, leaving=leaving)
-            return bool(goals.place_left_out(repair, patience // 3)) and self._book(repair.window)
+            return bool(goals.place_left_out(repair, patience // 4)) and self._book(repair.window)
 
         return self._repeat(in_a_window, until_idle=True)
 
@@ -73,16 +73,15 @@ class LocalSearch:
             if (first := next(nodes, None)) is None:
                 return None
             repair, patience = self._window(chain([first], nodes, self._by_luck()))
-            goals.meet_misses(repair, SOFT, self._dice, patience // 3)
+            goals.meet_misses(repair, SOFT, self._dice, patience // 6)
             return self._book_if_better(repair.window)
 
         return self._repeat(in_a_window)
 
     def unstack(self, nodes: Collection[int]) -> bool:
         """Spreads again what the search has put together on these nodes."""
-        self._is_whole = False
         repair, patience = self._window(chain(nodes, self._by_luck()), with_shape=True)
-        goals.meet_misses(repair, SHAPE, self._dice, patience // 8)
+        goals.meet_misses(repair, SHAPE, self._dice, patience // 30, patience // 10)
         return self._book_if_better(repair.window)
 
     def free_nodes(self, bound: int, is_affordable: Callable[[], bool] = lambda: True) -> bool:
@@ -102,7 +101,7 @@ class LocalSearch:
             candidates = [at for at, n in nodes if len(window.held[at]) == capacity.occupants[n]]
             goals.free_nodes(repair, candidates, most, patience, freed)
             if freed and window.has_homes:
-                goals.meet_misses(repair, MOVES, self._dice, patience // 8)
+                goals.meet_misses(repair, MOVES, self._dice, patience // 10)
                 freed.append(window.at)
             while freed and not self._book_if_better(window, freed[-1], is_affordable):
                 del freed[len(freed) * 2 // 3 :]

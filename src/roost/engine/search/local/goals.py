@@ -4,7 +4,9 @@
 the clock, so that the same input gives the same plan.
 """
 
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from math import inf
 from random import Random
 from typing import TypeVar
 
@@ -42,13 +44,23 @@ def place_left_out(repair: Repair, patience: int) -> int:
     window = repair.window
     sizes = (window.needs / window.unit[:, None]).sum(axis=0)
 
+    failures: Counter[int] = Counter()
+    """By the row that says which nodes a replica may have."""
+
     def smallest() -> list[int]:
-        outside = sorted(window.held[-1], key=sizes.item)
-        by_row: dict[int, int] = {}
-        for replica in outside:  # A larger one with the same nodes would fare no better.
-            by_row.setdefault(window.row_of.item(replica), replica)
-        by_kind = {window.kinds[each]: each for each in reversed(outside)}
-        return list(dict.fromkeys([*by_row.values(), *sorted(by_kind.values(), key=sizes.item)]))
+        by_kind = {window.kinds[each]: each for each in window.held[-1]}
+        ranks: dict[int, tuple[int, int, float]] = {}
+        seen: Counter[int] = Counter()
+        for replica in sorted(by_kind.values(), key=sizes.item):
+            row = window.row_of.item(replica)
+            ranks[replica] = seen[row], failures[row], sizes.item(replica)
+            seen[row] += 1  # A larger one with the same nodes would hardly fare better.
+        return sorted(ranks, key=ranks.__getitem__)
+
+    def place(replica: int, steps: int) -> bool:
+        is_placed = repair.place([replica], steps)
+        failures[window.row_of.item(replica)] += 0 if is_placed else steps
+        return is_placed
 
     def with_a_chance() -> list[int]:
         if not window.held[-1]:
@@ -60,7 +72,7 @@ def place_left_out(repair: Repair, patience: int) -> int:
             smallest() if (spare + needs[:, needs.shape[1] - out :].sum(axis=1) >= 0).all() else []
         )
 
-    return _keep_gaining(repair, with_a_chance, lambda each, n: repair.place([each], n), patience)
+    return _keep_gaining(repair, with_a_chance, place, patience)
 
 
 def free_nodes(
@@ -89,8 +101,11 @@ def free_nodes(
     _keep_gaining(repair, lightest, empty, patience)
 
 
-def meet_misses(repair: Repair, tier: int, dice: Random, patience: int) -> None:
-    """Many misses can't be helped, so it starts with little patience, and earns more by gains."""
+def meet_misses(repair: Repair, tier: int, dice: Random, patience: int, most: float = inf) -> None:
+    """Many misses can't be helped, so it starts with little patience, and earns more by gains.
+
+    It stops after `most` steps in all.
+    """
     window, steps = repair.window, _FIRST_STEPS // 2
     began = since = repair.steps
     while misses := list(window.missed[tier]):
@@ -98,7 +113,7 @@ def meet_misses(repair: Repair, tier: int, dice: Random, patience: int) -> None:
         cost, failed, round_began = window.costs[tier], set[object](), repair.steps
         for miss in misses:
             allowed = min(patience // 20 + 2 * (since - began), patience)
-            if repair.timed_out or repair.steps - since > allowed:
+            if repair.timed_out or repair.steps - since > allowed or repair.steps - began > most:
                 return
             alike = miss.rule or window.kinds[miss.place]
             if miss not in window.missed[tier] or alike in failed:

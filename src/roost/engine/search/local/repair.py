@@ -17,8 +17,8 @@ from roost.engine.search.local.window import Window
 
 _MOST_LEAVERS = 6
 _MOST_PARTNERS = 640
-_RAISE = 0.3
-_DECAY = 0.99
+_RAISE = 0.4
+_DECAY = 0.999
 _LEAST_GAIN = 1e-9
 _STEPS_BETWEEN_LOOKS_AT_THE_CLOCK = 16
 
