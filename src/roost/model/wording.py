@@ -39,8 +39,8 @@ def amount_of(resource: str, amount: int, *, exact: bool = False) -> str:
     return f"{amount:,}"
 
 
-def some_of(names: Sequence[str], most: int = 3) -> str:
-    """`a`, `a and b`, or `a, b, c and 4 more`."""
-    if len(names) > most + 1:
-        return f"{', '.join(names[:most])} and {len(names) - most:,} more"
+def some_of(names: Sequence[str], most: int = 3, *, count: int = 0) -> str:
+    """`a`, `a and b`, or `a, b, c and 4 more`. Given the `count`, `most` + 1 names will do."""
+    if (count := count or len(names)) > most + 1:
+        return f"{', '.join(names[:most])} and {count - most:,} more"
     return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))

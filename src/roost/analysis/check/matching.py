@@ -121,12 +121,12 @@ def _of_nodes(state: State, name: str, rule: On, nodes: Vocabulary) -> CheckResu
 def _of_workloads(
     state: State, entry: CompiledWorkload, rule: Rule, workloads: Vocabulary, sees_others: bool
 ) -> CheckResult | None:
-    if not rule.counts_replicas or state.selectors.group(rule.selector).members:
+    if not rule.counts_replicas or any(state.selectors.picked(rule.selector)):
         return None
     # "Any tenant but mine" rightly picks nothing while there is one tenant.
     parts = rule.selector.parts if isinstance(rule.selector, AllOf) else (rule.selector,)
     wanted = all_of(*(part for part in parts if not isinstance(part, Not)))
-    if state.selectors.group(wanted).members:
+    if any(state.selectors.picked(wanted)):
         return None
     fix = workloads.meant(wanted)
     # Where the input lists only nodes, a workload to avoid or to be near may well run unseen.

@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from roost.engine.arrays import Bools
+from roost.engine.arrays import Bools, Indexes
 from roost.engine.demand import wanted_nodes
 from roost.engine.rules import Check, all_checks
+from roost.engine.rules.joined import as_written
 from roost.engine.state.compiled import State
 from roost.engine.state.workloads import CompiledWorkload
 from roost.model import RuleReason
@@ -25,18 +26,23 @@ def refusals(checks: Sequence[Check]) -> list[Refusal]:
 
 
 def hard_refusals(state: State, entry: CompiledWorkload) -> list[Refusal]:
-    return refusals([check for check in all_checks(state, entry) if check.weight is None])
+    return refusals(as_written([each for each in all_checks(state, entry) if each.weight is None]))
 
 
 def summary(state: State, check: Check, nodes: Bools) -> str:
     """`a, b and c: why`, with one node as the example where their reasons differ."""
-    numbers = nodes.nonzero()[0].tolist()
-    names = [state.table.names[number] for number in numbers]
-    why = check.wording()
-    first = why(numbers[0])
-    if all(why(number) == first for number in numbers[1:]):
-        return f"{some_of(names)}: {first}"
-    return f"{some_of(names)} (on {names[0]}, {first})"
+    numbers, why = nodes.nonzero()[0], check.wording()
+    example, others = numbers.item(0), numbers[1:]
+    if (keys := check.wording_keys()) is not None:
+        others = others[np.any([key[others] != key[example] for key in keys], axis=0)]
+    first, names = why(example), _some_nodes(state, numbers)
+    if all(why(number) == first for number in map(int, others)):
+        return f"{names}: {first}"
+    return f"{names} (on {state.table.names[example]}, {first})"
+
+
+def _some_nodes(state: State, numbers: Indexes) -> str:
+    return some_of([state.table.names[n] for n in numbers[:4].tolist()], count=len(numbers))
 
 
 def cover(state: State, entry: CompiledWorkload) -> list[Refusal]:
@@ -65,7 +71,9 @@ def conflict(state: State, entry: CompiledWorkload) -> list[RuleReason]:
     nodes = np.ones(state.table.size, np.bool_)
     reasons = []
     for check, mask in needed:
-        reasons.append(RuleReason(check.origin, summary(state, check, mask & nodes)))
+        closed = mask & nodes
+        origin = check.origin_on(int(closed.argmax()))
+        reasons.append(RuleReason(origin, summary(state, check, closed)))
         nodes = nodes & ~mask
     return reasons
 
@@ -88,12 +96,12 @@ def why_unmet(
         if (mask & meeting).any():
             blame = ""
             if not check.speaks_for_itself:
-                place = check.origin.place
-                blame = f", against `{check.origin.text}`" + (f" at {place}" if place else "")
+                origin = check.origin_on(int((mask & meeting).argmax()))
+                blame = f", against `{origin.text}`" + (f" at {origin.place}" * bool(origin.place))
             parts.append(summary(state, check, mask & meeting) + blame)
             meeting = meeting & ~mask
     if meeting.any():
-        names = some_of([state.table.names[node] for node in meeting.nonzero()[0]])
+        names = _some_nodes(state, meeting.nonzero()[0])
         obstacle = why_stays(entry) if why_stays else _what_prevails(state, entry, soft_rule)
         return f"{names} would do, but {obstacle}"
     return "; ".join(parts[:3]) + ("; and more" if len(parts) > 3 else "")
@@ -120,7 +128,7 @@ def broken(
 ) -> list[RuleReason]:
     """The workload's hard rules that do not hold for its replicas."""
     reasons = []
-    for check in all_checks(state, entry):
+    for check in as_written(all_checks(state, entry)):
         misses = check.misses() if check.own and check.weight is None else 0
         if misses:
             replicas = min(misses, entry.placed.total)

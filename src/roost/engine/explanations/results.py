@@ -9,6 +9,7 @@ from roost.engine.demand import unplaced
 from roost.engine.explanations import reasons
 from roost.engine.explanations.reasons import refusals
 from roost.engine.rules import Check, all_checks, soft_rules
+from roost.engine.rules.joined import as_written
 from roost.engine.state.compiled import State
 from roost.engine.state.workloads import CompiledWorkload
 from roost.model import Outcome, RuleReason, Verdict
@@ -70,7 +71,7 @@ def _outcome(
             continue
         if entry.workload.running and entry not in sound:
             broken += reasons.broken(state, entry, why_stays)
-        for soft_rule in () if entry in content else soft_rules(state, entry):
+        for soft_rule in () if entry in content else as_written(soft_rules(state, entry)):
             misses = soft_rule.misses()
             if misses:
                 cost += misses * (soft_rule.weight or 0)
@@ -118,7 +119,7 @@ def verdict_on(state: State, entry: CompiledWorkload, *, planned: bool) -> Verdi
     entries = state.by_name[name]
     missing = [unplaced(state, each) for each in entries]
     taken = entry.namesakes.by_node if planned and (entry.per_node or not any(missing)) else {}
-    checks = all_checks(state, entry)
+    checks = as_written(all_checks(state, entry))
     if taken and entry.workload.running and entry.placed.total:
         taken = dict(taken)
         held = entry.placed.nodes()
@@ -138,7 +139,7 @@ def verdict_on(state: State, entry: CompiledWorkload, *, planned: bool) -> Verdi
             missed = nodes[check.relief(nodes) > 0].tolist()
             why = check.wording() if missed else str
             for node in missed:
-                drawbacks.setdefault(node, []).append(RuleReason(check.origin, why(node)))
+                drawbacks.setdefault(node, []).append(RuleReason(check.origin_on(node), why(node)))
     names = state.table.names
     return Verdict(
         name=name,
@@ -156,5 +157,5 @@ def reasons_by_node(checks: list[Check]) -> dict[int, list[RuleReason]]:
     for check, nodes in refusals(checks):
         why = check.wording()
         for node in nodes.nonzero()[0].tolist():
-            found.setdefault(node, []).append(RuleReason(check.origin, why(node)))
+            found.setdefault(node, []).append(RuleReason(check.origin_on(node), why(node)))
     return found

@@ -23,8 +23,10 @@ from roost.engine.rules.penalties import Penalties, Penalty
 from roost.engine.state.compiled import State
 from roost.engine.state.nodes import Domains, NodeTable
 from roost.engine.state.workloads import CompiledWorkload, PeerRule
-from roost.model import Apart
+from roost.model import Apart, Origin, TopologyKey
 from roost.model.wording import count_of
+
+_FEW_NODES = 32  # Up to here, looking a workload's nodes up beats whole arrays.
 
 
 class Ramp(Tracker):
@@ -136,6 +138,9 @@ class ApartCheck(_ApartSide):
         return int(np.minimum(by_domain[:-1], allowed).sum() + by_domain[-1])
 
     def relief(self, nodes: Indexes) -> Ints:
+        if self._bars_the_node and len(nodes) <= _FEW_NODES:
+            counts = [self.group.tally.by_node.get(node, 0) for node in nodes.tolist()]
+            return np.maximum(np.array(counts, np.int64) - self.picks_self, 0)
         excess: Ints = self._excess()[self.domains.of[nodes]] - self.picks_self
         return np.maximum(excess, 0)
 
@@ -145,7 +150,12 @@ class ApartCheck(_ApartSide):
         tally = self.group.tally
         if self.domains.are_nodes and self.picks_self and tally.total == len(tally.by_node):
             return 0
+        if self._bars_the_node and len(mine := self.entry.placed.by_node) <= _FEW_NODES:
+            pairs = sum([count * tally.by_node.get(node, 0) for node, count in mine.items()])
+            return pairs - self.picks_self * sum([n * (n + 1) // 2 for n in mine.values()])
         own = self.entry.placed.per_domain(self.domains)
+        if not self.rule.at_most:
+            return int(own @ self._picked()) - self.picks_self * int(own @ (own + 1)) // 2
         held = own.nonzero()[0]
         own, excess = own[held], self._excess()[held]
         if not self.picks_self:
@@ -153,13 +163,14 @@ class ApartCheck(_ApartSide):
         return int((_pairs(excess) - _pairs(excess - own)).sum())
 
     def wording(self) -> Wording:
-        picked, whom = self._picked(), self.group.describe()
+        return crowding_words(self.state, self.rule.topology, self._picked(), self.group.describe())
 
-        def why(node: int) -> str:
-            count = count_of(int(picked[self.domains.of[node]]), "replica")
-            return f"{domain_name(self.state, self.rule.topology, node)} holds {count} of {whom}"
+    def wording_keys(self) -> Sequence[Numbers]:
+        return crowding_keys(self.domains, self._picked())
 
-        return why
+    def neighbours(self) -> Ints:
+        """By domain, the replicas that a newcomer would be paired with."""
+        return self._picked()
 
     def blockers(
         self, node: int, residents: Sequence[CompiledWorkload]
@@ -173,6 +184,20 @@ class ApartCheck(_ApartSide):
     def penalise(self, penalties: Penalties) -> None:
         for peer_rule in self.entry.peer_rules_for(self.rule):
             self._penalise(penalties, peer_rule)
+
+
+def crowding_words(state: State, topology: TopologyKey, picked: Ints, whom: str) -> Wording:
+    domain_of = state.table.domains(topology).of
+
+    def why(node: int) -> str:
+        count = count_of(int(picked[domain_of[node]]), "replica")
+        return f"{domain_name(state, topology, node)} holds {count} of {whom}"
+
+    return why
+
+
+def crowding_keys(domains: Domains, picked: Ints) -> list[Numbers]:
+    return [picked[:-1] if domains.are_nodes else domains.of]
 
 
 @cache
@@ -240,19 +265,29 @@ class AvoidedCheck(_ApartSide):
         return self._pairs_added(1)[self.domains.of[nodes]]
 
     def wording(self) -> Wording:
-        owner_in = {
-            int(self.domains.of[node]): owner.workload.name
-            for owner in self.peer_rule.owners
-            if owner is not self.entry
-            for node in owner.placed.by_node
-        }
-
         def why(node: int) -> str:
-            owner = owner_in[int(self.domains.of[node])]
+            owner = self.owner_near(node)
+            assert owner is not None
             where = domain_name(self.state, self.rule.topology, node)
-            return f"{where} holds {owner}, whose rule keeps this away"
+            return f"{where} holds {owner.workload.name}, whose rule keeps this away"
 
         return why
+
+    def wording_keys(self) -> Sequence[Numbers]:
+        return [self.domains.of]
+
+    def origin_on(self, node: int) -> Origin:
+        owner = self.owner_near(node)
+        rules = owner.priced_rules if owner else ()
+        return next((rule.origin for rule, _ in rules if rule == self.rule), self.origin)
+
+    def owner_near(self, node: int) -> CompiledWorkload | None:
+        """Another workload in the node's domain that carries the rule."""
+        owners = self.peer_rule.owners_in(self.domains, self.domains.of.item(node))
+        return next((owner for owner in reversed(owners) if owner is not self.entry), None)
+
+    def neighbours(self) -> Ints:
+        return self._owners()
 
     def blockers(
         self, node: int, residents: Sequence[CompiledWorkload]

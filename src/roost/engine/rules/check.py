@@ -116,6 +116,14 @@ class Check(ABC):
     def wording(self) -> Wording:
         """A function that says why a node has a fault."""
 
+    def wording_keys(self) -> Sequence[Numbers] | None:
+        """Nodes that are equal in all of these have the same wording. `None` promises nothing."""
+        return None
+
+    def origin_on(self, node: int) -> Origin:
+        """Of a node with a fault. Workloads that carry equal rules have each written their own."""
+        return self.origin
+
     def close(self, nodes: Bools) -> None:
         """Takes the nodes that have a fault out of the mask."""
         faults = self.faults()

@@ -1,11 +1,11 @@
 """Near, from both sides: the workload that carries the rule, and the one that it waits for."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from roost.engine.arrays import Bools, Floats, Indexes, Ints
+from roost.engine.arrays import Bools, Floats, Indexes, Ints, Numbers
 from roost.engine.program import Sum, combined, total
 from roost.engine.rules.check import (
     PICKED_SIDE,
@@ -68,12 +68,11 @@ class NearCheck(CountingCheck[Near]):
         peers = [self.group.tally.per_domain(domains) for domains in self.divisions]
         whom = self.group.describe()
         waits_too = not self.group.tally.total and any(
-            peer_rule.rule.attracts_picked
-            and peer_rule.rule.weight is None
-            and self.entry in peer_rule.group.members
-            for member in self.group.members
-            if member is not self.entry
-            for peer_rule in member.peer_rules
+            owner is not self.entry and owner in self.group.members
+            for group in self.entry.groups
+            for peer_rule in group.peer_rules.values()
+            if peer_rule.rule.attracts_picked and peer_rule.rule.weight is None
+            for owner in peer_rule.owners
         )
 
         def why(node: int) -> str:
@@ -90,6 +89,12 @@ class NearCheck(CountingCheck[Near]):
             return f"{domain_name(self.state, topology, node)} holds no {other}replica of {whom}"
 
         return why
+
+    def wording_keys(self) -> Sequence[Numbers]:
+        keys: list[Numbers] = [self.entry.placed.per_node() > 0]
+        for domains in self.divisions:
+            keys.append(self.group.tally.per_node() if domains.are_nodes else domains.of)
+        return keys
 
     def holds_after_each_order(self) -> bool:
         return not (self.rule.may_start and self.picks_self)

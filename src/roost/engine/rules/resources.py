@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from roost.engine.arrays import Bools, Indexes, Ints
+from roost.engine.arrays import Bools, Indexes, Ints, Numbers
 from roost.engine.program import Sum
 from roost.engine.rules.check import Check, Wording
 from roost.engine.rules.encoding import Encoding
@@ -51,6 +51,13 @@ class RequestCheck(Check):
             return f"needs {needed}{of_what}, {left} {'free' if free >= 0 else 'overbooked'}"
 
         return lambda node: shortage(frees.item(node), bool(nodes[node].capacity.get(resource)))
+
+    def wording_keys(self) -> Sequence[Numbers]:
+        resource, nodes = self.request.resource, self.state.table.nodes
+        has_any = self.state.remember(
+            ("has", resource), lambda: np.array([bool(n.capacity.get(resource)) for n in nodes])
+        )
+        return self._capacity.free(resource), has_any
 
     def blockers(
         self, node: int, residents: Sequence[CompiledWorkload]

@@ -132,7 +132,7 @@ def _room(state: State, follower: CompiledWorkload, checks: list[Check], need: i
     for check in checks:
         if check.weight is None:
             check.limit(room)
-    for rule in follower.workload.rules:
+    for rule, _ in follower.priced_rules:
         if isinstance(rule, Apart) and rule.weight is not None and _picks(state, rule, follower):
             np.minimum(room, rule.at_most + 1, out=room)
     return room
@@ -147,7 +147,7 @@ def _regions(
 ) -> tuple[Indexes, Ints]:
     """The wider domains that the follower has to be in, and how many of it each is to take."""
     region = np.zeros(domains.count + 1, np.intp)
-    for rule in follower.workload.rules:
+    for rule, _ in follower.priced_rules:
         if not rule.attracts_picked and _picks(state, rule, follower):
             wider = state.table.domains(*rule.divisions)
             usable = np.bincount(

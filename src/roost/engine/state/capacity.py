@@ -126,7 +126,9 @@ class Capacity:
         names = sorted({request.resource for each in workloads for request in each.requests})
         free = np.array([self.free(name) for name in names], np.int64)
         needs = np.array([[amount_in(w.requests, n) for n in names] for w in workloads], np.int64)
-        return free.reshape(len(names), self._table.size).T, needs
+        return free.reshape(len(names), self._table.size).T, needs.reshape(
+            len(workloads), len(names)
+        )
 
     def holders(self, port: Port) -> list[Tally]:
         """The replicas that hold a port which conflicts with this one."""

@@ -5,21 +5,15 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from contextlib import contextmanager
 from typing import Any, Self, TypeAlias, TypeVar
 
-from msgspec.structs import replace
-
 from roost.engine.arrays import Bools
 from roost.engine.state.capacity import Capacity
 from roost.engine.state.counts import Tally
 from roost.engine.state.nodes import Domains, NodeTable
+from roost.engine.state.pieces import split_wide_rules
 from roost.engine.state.selectors import SelectorIndex
 from roost.engine.state.workloads import CompiledWorkload, PeerRule
-from roost.model import Origin, PlanResult, Problem, Rule, Step, WorkloadInfo
+from roost.model import PlanResult, Problem, Rule, Step, WorkloadInfo
 from roost.model.node import HARD_EFFECTS
-
-# Each picked workload heeds each peer rule. Past a few, those that differ only in where they were
-# written are one, or thousands that pick each other would cost the square.
-_MOST_TOLD_APART = 8
-_OTHERS_RULES = Origin("the rules of other workloads")
 
 T = TypeVar("T")
 Booking: TypeAlias = tuple[Sequence[CompiledWorkload], Sequence[Mapping[int, int]]]
@@ -76,6 +70,7 @@ class State:
             CompiledWorkload(i, each, table.size) for i, each in enumerate(problem.workloads)
         ]
         self.selectors = SelectorIndex(self.entries, table.size)
+        self.has_pieces = split_wide_rules(self.entries, self.selectors)
         self.by_name: dict[str, list[CompiledWorkload]] = {}
         """Leaves out those that are terminating."""
         self.journal: list[Booking] | None = None
@@ -118,13 +113,9 @@ class State:
             # A rule written twice weighs twice, so each repeat is a peer rule of its own.
             key = (rule, entry in group.members, repeats[rule])
             repeats[rule] += 1
-            if key not in group.peer_rules and len(group.peer_rules) >= _MOST_TOLD_APART:
-                shared = replace(rule, origin=_OTHERS_RULES)
-                key = (shared, key[1], repeats[shared])
-                repeats[shared] += 1
             peer_rule = group.peer_rules.get(key)
             if peer_rule is None:
-                peer_rule = group.peer_rules[key] = PeerRule(key[0], group, key[1], price)
+                peer_rule = group.peer_rules[key] = PeerRule(rule, group, key[1], price)
             peer_rule.owners[entry] = None
             entry.peer_rules.append(peer_rule)
 
@@ -193,6 +184,7 @@ class State:
                 group.leaving.add(total)
         for peer_rule in first.peer_rules:
             peer_rule.tally.add(total)
+            peer_rule.located = None
         for entry, each in zip(alike, changes, strict=True):
             entry.placed.add(each)
             if entry.namesakes is not entry.placed:

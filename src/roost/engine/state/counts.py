@@ -9,22 +9,26 @@ from roost.engine.state.nodes import Domains
 
 _DENSE_FROM = 200  # Nodes. Past this, reading an array beats converting the dictionary.
 _DENSE_SHARE = 8  # With one node in so many, an array takes about as much memory as the dictionary.
+_FEW_DOMAINS = 64
 
 
 class Tally:
     """Sparse, since most sets touch few nodes; a set that touches many also keeps an array."""
 
-    __slots__ = ("_dense", "by_node", "size", "total")
+    __slots__ = ("_dense", "_sums", "by_node", "size", "total")
 
     def __init__(self, size: int) -> None:
         self.size = size
         self.by_node: dict[int, int] = {}
         self.total = 0
         self._dense: Ints | None = None
+        self._sums: tuple[Domains, Ints] | None = None
+        """The last `per_domain` over a few domains, which thousands of rules may ask for."""
 
     def add(self, changes: Mapping[int, int]) -> None:
         by_node, dense = self.by_node, self._dense
         self.total += sum(changes.values())
+        self._sums = None
         if not by_node and dense is None:
             by_node.update(changes)
             return
@@ -40,7 +44,7 @@ class Tally:
     def renumber(self, numbers: Mapping[int, int], size: int) -> None:
         """For a new list of nodes. `numbers` has the new number of each node that holds any."""
         self.by_node = {numbers[node]: count for node, count in self.by_node.items()}
-        self.size, self._dense = size, None
+        self.size, self._dense, self._sums = size, None, None
 
     def _is_dense(self) -> bool:
         return len(self.by_node) > max(_DENSE_FROM, self.size // _DENSE_SHARE)
@@ -73,6 +77,8 @@ class Tally:
         """A new array. Its last entry stands for no domain, and is 0."""
         if not self.by_node:
             return np.zeros(domains.count + 1, np.int64)
+        if self._sums is not None and self._sums[0] is domains:
+            return self._sums[1].copy()
         nodes, counts = self.held()
         if domains.are_nodes:
             sums = np.zeros(domains.count + 1, np.int64)
@@ -80,4 +86,6 @@ class Tally:
         else:
             sums = sum_by(domains.of[nodes], counts, domains.count + 1)
             sums[-1] = 0
+            if domains.count <= _FEW_DOMAINS:
+                self._sums = domains, sums.copy()
         return sums

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from roost.engine.state.counts import Tally
+from roost.engine.state.nodes import Domains
 from roost.model import Mode, Predicate, Rule, WorkloadInfo
 from roost.model.wording import some_of
 
@@ -49,6 +52,7 @@ class CompiledWorkload:
         self.workload = workload
         self.per_node = workload.mode is not Mode.REPLICATED
         self.priced_rules = priced(workload.rules)
+        """What the engine heeds. A rule that picks most workloads may be here in pieces."""
         self.placed = Tally(size)
         self.namesakes = self.placed
         """The replicas of every workload of this name and revision, or per node like it."""
@@ -58,7 +62,7 @@ class CompiledWorkload:
         """Its own rules that bind or attract those that they pick."""
 
     def peer_rules_for(self, rule: Rule) -> list[PeerRule]:
-        own = (each for each in self.workload.rules if each.binds_picked or each.attracts_picked)
+        own = (each for each, _ in self.priced_rules if each.binds_picked or each.attracts_picked)
         return [theirs for mine, theirs in zip(own, self.peer_rules, strict=True) if mine is rule]
 
 
@@ -88,14 +92,22 @@ class Group:
         self.peer_rules: dict[tuple[Rule, bool, int], PeerRule] = {}
 
     def describe(self) -> str:
-        names = list(dict.fromkeys(member.workload.name for member in self.members))
-        return some_of(names, 2) if len(names) <= 3 else "the matching workloads"
+        return describe(self.members)
+
+
+def describe(members: Iterable[CompiledWorkload]) -> str:
+    names: dict[str, None] = {}
+    for member in members:
+        names[member.workload.name] = None
+        if len(names) > 3:
+            return "the matching workloads"
+    return some_of(list(names), 2)
 
 
 class PeerRule:
     """One rule and all who carry it, so that those whom it picks can heed it."""
 
-    __slots__ = ("group", "owners", "picks_owners", "price", "rule", "tally")
+    __slots__ = ("group", "located", "owners", "picks_owners", "price", "rule", "tally")
 
     def __init__(self, rule: Rule, group: Group, picks_owners: bool, price: float) -> None:
         self.rule = rule
@@ -104,3 +116,14 @@ class PeerRule:
         self.price = price
         self.owners: dict[CompiledWorkload, None] = {}
         self.tally = Tally(group.tally.size)
+        self.located: tuple[Domains, dict[int, list[CompiledWorkload]]] | None = None
+        """What `owners_in` found, until an owner is booked."""
+
+    def owners_in(self, domains: Domains, domain: int) -> list[CompiledWorkload]:
+        """One for each node of theirs. The reasons of thousands that are left out ask the same."""
+        if self.located is None or self.located[0] is not domains:
+            self.located = domains, {}
+            for owner in self.owners:
+                for node in owner.placed.by_node:
+                    self.located[1].setdefault(domains.of.item(node), []).append(owner)
+        return self.located[1].get(domain, [])

@@ -4,7 +4,8 @@ from collections import Counter
 
 from roost.engine.verify.nodes import Division, Memo, NodeFacts
 from roost.engine.verify.selectors import Selectors
-from roost.model import Predicate, Problem, Spread, TopologyKey
+from roost.model import Apart, Predicate, Problem, Spread, TopologyKey
+from roost.model.exclusions import Exclusion, Exclusions
 
 
 class DomainCounts:
@@ -70,6 +71,9 @@ class Counts:
         self.workloads = problem.workloads
         self.node_facts = NodeFacts(problem.nodes)
         self.picks = Selectors(problem.workloads).picks
+        picks = self.picks
+        self.exclusions = Exclusions(problem.workloads)
+        self.left_out = Memo[Exclusion, frozenset[int]](lambda e: picks(e.among) & picks(e.but))
         live = {node.name: n for n, node in enumerate(problem.nodes) if node.state.is_live}
         self.placed: list[dict[int, int]] = [
             {live[name]: count for name, count in w.running.items() if count and name in live}
@@ -85,6 +89,14 @@ class Counts:
     def picked(self, selector: Predicate, topology: TopologyKey) -> DomainCounts:
         """What a Near or Apart rule counts."""
         return self.tally(self.picks(selector), self.node_facts.domains[topology,])
+
+    def avoided(self, rule: Apart) -> tuple[DomainCounts, DomainCounts | None]:
+        """What an Apart rule counts: the first, less any second."""
+        exclusion = self.exclusions.of(rule)
+        if exclusion is None:
+            return self.picked(rule.selector, rule.topology), None
+        whole = self.picked(exclusion.among, rule.topology)
+        return whole, self.tally(self.left_out[exclusion], whole.domains)
 
     def spread(self, workload: int, rule: Spread) -> DomainCounts:
         """What one workload's Spread rule counts."""

@@ -1,7 +1,8 @@
 """Replays a rebalancing's changes, and compares what it reports with where they lead."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
 from roost.engine.verify.plans import allowance_of, check_outcomes, missing_replicas
 from roost.engine.verify.replay import Replay, VerificationError
@@ -10,9 +11,11 @@ from roost.model import (
     Change,
     Mode,
     MovePolicy,
+    Near,
     Problem,
     RebalanceResult,
     Rule,
+    Spread,
     TaintEffect,
     WorkloadInfo,
 )
@@ -20,6 +23,8 @@ from roost.model.results import in_steps
 from roost.model.workload import why_not_evicted
 
 Carried = tuple[int, Rule]
+Shared = tuple[Rule, dict[int, None]]
+"""A rule, and all who carry it and count the same by it."""
 
 
 def verify_rebalancing(problem: Problem, rebalancing: RebalanceResult) -> None:
@@ -57,15 +62,32 @@ def verify_rebalancing(problem: Problem, rebalancing: RebalanceResult) -> None:
     check_outcomes(replay, rebalancing.outcomes, before, missing)
 
 
-def _rules_by_picked(replay: Replay) -> dict[int, list[Carried]]:
+def _rules_by_picked(replay: Replay) -> dict[int, list[Shared]]:
     """The hard rules that another replica's coming or going can break without being refused."""
-    found: dict[int, list[Carried]] = defaultdict(list)
+    carriers: dict[tuple[Rule, object], dict[int, None]] = defaultdict(dict)
     for index, workload in enumerate(replay.problem.workloads):
         for rule in () if workload.terminating else workload.order_dependent_rules:
-            if rule.counts_replicas:
-                for picked in replay.replicas.picks(rule.selector):
-                    found[picked].append((index, rule))
+            tally = replay.replicas.spread(index, rule) if isinstance(rule, Spread) else None
+            carriers[rule, tally][index] = None
+    found: dict[int, list[Shared]] = defaultdict(list)
+    for (rule, _), owners in carriers.items():
+        for picked in replay.replicas.picks(rule.selector) if rule.counts_replicas else ():
+            found[picked].append((rule, owners))
     return found
+
+
+def _at_risk(replay: Replay, index: int, source: int, bearing: list[Shared]) -> Iterator[Carried]:
+    """Thousands may carry one rule, and few need judging for one move."""
+    for rule, owners in bearing:
+        placed: Iterable[int] = filter(replay.placed, owners)
+        if isinstance(rule, Spread):  # Its skew is the same for all.
+            placed = islice(placed, 1)
+        elif isinstance(rule, Near):
+            tallies = [replay.replicas.picked(rule.selector, each) for each in rule.topologies]
+            domains = [(tally.counts, tally.domain_of[source]) for tally in tallies]
+            if all(each is not None and counts[each] > 2 for counts, each in domains):
+                placed = {index} & owners.keys()  # Each that stays behind still has a peer.
+        yield from ((owner, rule) for owner in placed)
 
 
 def _check_indexes(replay: Replay, change: Change) -> None:
@@ -120,7 +142,8 @@ def move_together(replay: Replay, moves: Sequence[Change]) -> None:
         _check_movable(replay.problem, workloads[index])
         if not workloads[index].moves_with_peers or replay.placed(index).get(source, 0) < count:
             raise VerificationError(f"{workloads[index].name} can't make that move with others")
-    rules = [each for index, _, _ in transfers for each in bearing[index] if replay.placed(each[0])]
+    shared = (each for index, _, _ in transfers for each in bearing[index])
+    rules = [(owner, rule) for rule, owners in shared for owner in filter(replay.placed, owners)]
     before = [replay.hard.breach(*each) for each in rules]
     for index, _, target in transfers:
         replay.add(index, target)
@@ -148,11 +171,11 @@ def _check_movable(problem: Problem, workload: WorkloadInfo) -> None:
         raise VerificationError(f"{workload.name} may not be moved")
 
 
-def _move(replay: Replay, index: int, source: int, target: int, rules: list[Carried]) -> None:
+def _move(replay: Replay, index: int, source: int, target: int, bearing: list[Shared]) -> None:
     workloads = replay.problem.workloads
     workload = workloads[index]
     _check_movable(replay.problem, workload)
-    rules = [(owner, rule) for owner, rule in rules if replay.placed(owner)]
+    rules = list(_at_risk(replay, index, source, bearing))
     before = [replay.hard.breach(*each) for each in rules]
     for starting in (True, False) if workload.move is MovePolicy.START_FIRST else (False, True):
         if starting:

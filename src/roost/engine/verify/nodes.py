@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
 from typing import TypeVar
 
 from roost.model import (
@@ -43,6 +44,13 @@ class Division:
         numbers = {domain for domain in of if domain is not None}
         self.size = len(numbers)
         self.size_by_outer = Counter(outer[domain] for domain in numbers)
+
+    @cached_property
+    def nodes_in(self) -> dict[int | None, list[int]]:
+        nodes: dict[int | None, list[int]] = {}
+        for node, domain in enumerate(self.of):
+            nodes.setdefault(domain, []).append(node)
+        return nodes
 
 
 def untolerated(node: NodeInfo, tolerations: Sequence[Toleration], *, soft: bool) -> Taint | None:

@@ -5,10 +5,12 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from roost.engine.verify.counts import Counts, DomainCounts
+from roost.engine.verify.nodes import Memo
 from roost.engine.verify.replay import Replay, VerificationError
 from roost.engine.verify.rules import describe
 from roost.engine.verify.selectors import Selectors
 from roost.model import (
+    Apart,
     Mode,
     Outcome,
     PlanResult,
@@ -177,19 +179,37 @@ def _check_nothing_fits(replay: Replay, missing: Sequence[int]) -> None:
     judged: set[Hashable] = set()
     roomy: dict[tuple[Request, ...], frozenset[int]] = {}
     satisfying = Selectors(replay.problem.nodes).picks
+    uncrowded = Memo[tuple[DomainCounts, int], frozenset[int]](lambda key: _holding_at_most(*key))
     for index, workload in enumerate(replay.problem.workloads):
         if not missing[index] or workload.quorum or (standing := replay.standing(index)) in judged:
             continue
         judged.add(standing)
         if workload.requests not in roomy:
             roomy[workload.requests] = frozenset(replay.nodes_with_room(index))
-        suitable = satisfying(all_of(*workload.node_requirements))
-        for node in sorted(roomy[workload.requests] & suitable):
+        limits = [roomy[workload.requests], satisfying(all_of(*workload.node_requirements))]
+        for rule in workload.rules:
+            if isinstance(rule, Apart) and rule.weight is None:
+                picked, less = replay.replicas.avoided(rule)
+                limits.append(uncrowded[picked, rule.at_most].union(_only_with(picked, less)))
+        for node in sorted(frozenset.intersection(*sorted(limits, key=len))):
             if replay.refusal(index, node) is None:
                 raise VerificationError(
                     f"a replica of {workload.name} is left out, "
                     f"though {replay.problem.nodes[node].name} admits it"
                 )
+
+
+def _holding_at_most(picked: DomainCounts, most: int) -> frozenset[int]:
+    domains = enumerate(picked.domain_of)
+    return frozenset(n for n, d in domains if d is None or picked.counts.get(d, 0) <= most)
+
+
+def _only_with(picked: DomainCounts, some: DomainCounts | None) -> list[int]:
+    """The nodes of the domains where all that is picked is of `some`."""
+    counts = some.counts.items() if some else ()
+    return [
+        n for d, count in counts if picked.counts[d] == count for n in picked.domains.nodes_in[d]
+    ]
 
 
 def check_outcomes(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable
 from typing import TypeAlias, assert_never
 
 from roost.engine.verify.counts import Counts, DomainCounts
+from roost.engine.verify.exclusions import Avoiders
 from roost.model import Apart, Near, On, Predicate, Rule, Spread, TopologyKey
 
 Check: TypeAlias = Callable[[int], str | None]
@@ -19,13 +20,18 @@ def describe(rule: Rule) -> str:
 class HardRules:
     def __init__(self, replicas: Counts) -> None:
         self._replicas = replicas
+        self._avoiders = Avoiders(replicas) if replicas.exclusions.by_selector else None
         # Carriers of a hard Apart rule, by how many picked replicas their domain may hold. A
         # carrier that the selector picks is one of those itself.
         carriers: dict[Limit, list[int]] = defaultdict(list)
         self._examples: dict[Limit, Apart] = {}
         for index, workload in enumerate(replicas.workloads):
             for rule in workload.rules:
-                if isinstance(rule, Apart) and rule.weight is None:
+                if (
+                    isinstance(rule, Apart)
+                    and rule.weight is None
+                    and not replicas.exclusions.of(rule)
+                ):
                     most = rule.at_most + (index in replicas.picks(rule.selector))
                     limit = (rule.selector, rule.topology, most)
                     carriers[limit].append(index)
@@ -43,6 +49,7 @@ class HardRules:
         With `yielding`, only the ones that make a per-node workload give a node up.
         """
         checks = [self._limit(limit) for limit in self._limits_on.get(workload, ())]
+        checks += self._avoiders.checks(workload) if self._avoiders else ()
         for rule in self._replicas.workloads[workload].rules:
             is_wanted = not yielding or rule.binds_picked or rule.attracts_picked
             if (
@@ -88,7 +95,8 @@ class HardRules:
             for rule in rules
             if rule.counts_replicas and rule.is_order_dependent
         ]
-        return (*rules, *picks_itself, *self._limits_on.get(workload, ()))
+        avoiders = self._avoiders.standing(workload) if self._avoiders else ()
+        return (*rules, *picks_itself, *self._limits_on.get(workload, ()), *avoiders)
 
     def _near(self, workload: int, rule: Near) -> Check:
         tallies = [self._replicas.picked(rule.selector, topology) for topology in rule.topologies]
@@ -108,13 +116,16 @@ class HardRules:
         return check
 
     def _apart(self, rule: Apart) -> Check:
-        tally = self._replicas.picked(rule.selector, rule.topology)
+        tally, less = self._replicas.avoided(rule)
+        spared = less.counts if less else {}
         domain_of, counts, at_most = tally.domain_of, tally.counts, rule.at_most
         crowded = f"the domain holds too many replicas for {describe(rule)}"
 
         def check(node: int) -> str | None:
             domain = domain_of[node]
-            return crowded if domain in counts and counts[domain] > at_most else None
+            if domain in counts and counts[domain] - spared.get(domain, 0) > at_most:
+                return crowded
+            return None
 
         return check
 
@@ -203,8 +214,9 @@ class SoftRules:
         return misses
 
     def _apart(self, workload: int, rule: Apart) -> int:
-        picked = self._replicas.picked(rule.selector, rule.topology)
-        itself = workload in picked.members
+        picked, less = self._replicas.avoided(rule)
+        spared = less.counts if less else {}
+        itself = workload in picked.members and not (less and workload in less.members)
         crowded: dict[int, int] = {}
         for node, count in self._replicas.placed[workload].items():
             domain = picked.domain_of[node]
@@ -212,7 +224,7 @@ class SoftRules:
                 crowded[domain] = crowded.get(domain, 0) + count
         misses = 0
         for domain, own in crowded.items():
-            over = picked.counts[domain] - rule.at_most
+            over = picked.counts[domain] - spared.get(domain, 0) - rule.at_most
             if itself:
                 misses += sum(range(max(over - own, 0), over))
             else:
