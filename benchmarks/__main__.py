@@ -8,7 +8,10 @@ import time
 BENCHMARKS = {
     "plan": [[], ["--mix", "replicated", "--bare-pods"]],
     "scaling": [[]],
+    "growth": [[]],
     "repair": [[]],
+    "packing": [[]],
+    "soft_rules": [[]],
     "check": [[]],
     "snapshot": [[]],
     "scheduler": [["--runs", "1"]],
@@ -17,20 +20,22 @@ BENCHMARKS = {
     "decision": [["--no-peer"]],
     "importing": [[]],
 }
+FOLDERS = {"repair": ["traces"], "packing": ["traces", "packing"]}
 
 
 def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}")
-    parser.add_argument("--traces", metavar="FOLDER", help="Alibaba's CSV files, for repair")
+    parser.add_argument("--traces", metavar="FOLDER", help="Alibaba's CSV files")
+    parser.add_argument("--packing", metavar="FOLDER", help="vector packing instances")
     options = parser.parse_args(arguments)
     if unknown := [name for name in options.names if name not in BENCHMARKS]:
         parser.error(f"there is no benchmark {unknown[0]}")
     failed = []
     for name in options.names or BENCHMARKS:
         for flags in BENCHMARKS[name]:
-            traces = ["--traces", options.traces] if name == "repair" and options.traces else []
-            command = ["-m", f"benchmarks.{name}", *flags, *traces]
+            folders = [f"--{k}={v}" for k in FOLDERS.get(name, ()) if (v := getattr(options, k))]
+            command = ["-m", f"benchmarks.{name}", *flags, *folders]
             print(f"\n== python {' '.join(command)}", flush=True)
             started = time.monotonic()
             if subprocess.call([sys.executable, "-u", *command]):

@@ -36,7 +36,7 @@ def cases(options: argparse.Namespace) -> Iterator[Case]:
                 f"{size} at {fill:.0%} #{seed}", tight.problem(), 30, tight.replicas, objects
             )
     if options.traces:
-        for variant, target in (("default", 8130), ("gpuspec33", 7900)):
+        for variant, target in (("default", 8130), ("gpuspec33", 7950)):
             problem = traces.gpu_problem(options.traces, variant)
             yield Case(f"GPU {variant}", problem, 30, target, traces.as_kubernetes(problem))
         yield Case(

@@ -1,11 +1,13 @@
-"""Times one whole `roost plan` process, from JSON in to verified JSON out."""
+"""Times one whole `roost` process, from JSON in to verified JSON out."""
 
 import compileall
 import json
 import subprocess
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 # Linux starts a child's peak memory at its parent's size, and the benchmark holds both mixes. So a
 # bare interpreter starts roost, and reports on it.
@@ -42,24 +44,33 @@ class RoostRun:
         return f"{self.seconds:.2f} s (the median of {every}): {phases}"
 
 
-def time_roost(nodes: Path, workloads: Path, output: Path) -> RoostRun:
+class Usage(NamedTuple):
+    seconds: float
+    peak_megabytes: float
+
+
+def run_roost(arguments: Sequence[str | Path], output: Path) -> Usage:
     roost = Path(sys.executable).with_name("roost")
     # Installing a wheel compiles it; an editable install may have been told never to.
     compileall.compile_dir(Path(__file__).parents[1] / "src", quiet=1)
-    command = [roost, "plan", "-f", workloads, "--cluster", nodes, "-o", "json"]
     meter = subprocess.run(
-        [sys.executable, "-c", _METER, output, *command],
+        [sys.executable, "-c", _METER, output, roost, *arguments],
         capture_output=True,
         text=True,
         check=False,
     )
     code, seconds, peak = json.loads(meter.stdout) if meter.returncode == 0 else (None, 0, 0)
     if code not in (0, 1) or not output.stat().st_size:
-        raise RuntimeError(f"roost plan gave no plan:\n{meter.stderr}")
+        raise RuntimeError(f"roost {arguments[0]} gave no answer:\n{meter.stderr}")
+    return Usage(seconds, peak * _BYTES_PER_RSS_UNIT / 1e6)
+
+
+def time_roost(nodes: Path, workloads: Path, output: Path) -> RoostRun:
+    usage = run_roost(["plan", "-f", workloads, "--cluster", nodes, "-o", "json"], output)
     plan = json.loads(output.read_bytes())
     return RoostRun(
-        seconds=seconds,
-        peak_megabytes=peak * _BYTES_PER_RSS_UNIT / 1e6,
+        seconds=usage.seconds,
+        peak_megabytes=usage.peak_megabytes,
         placed=sum(sum(workload["nodes"].values()) for workload in plan["workloads"]),
         unmet_rules=sum(len(workload["unmet"]) for workload in plan["workloads"]),
         phases=plan["seconds"],

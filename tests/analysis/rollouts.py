@@ -3,6 +3,7 @@
 import json
 
 from roost import engine
+from roost.analysis.check.deadline import CheckDeadline
 from roost.analysis.check.rollouts import rollout_findings
 from roost.formats.reading import ReadOptions
 from roost.inputs import load as loading
@@ -56,7 +57,7 @@ def found_in(folder, files, clusters, **options):
     problem = loading.load(*paths, ReadOptions()).problem
     plan = engine.plan(problem)
     assert not any(outcome.unplaced for outcome in plan.outcomes)
-    return rollout_findings(problem, plan, **options)
+    return rollout_findings(problem, plan, CheckDeadline(600), **options)
 
 
 def found_for(folder, *manifests, nodes=NODES, **options):

@@ -2,8 +2,9 @@
 
 from msgspec.structs import replace
 
+from roost.analysis.check.deadline import CheckDeadline
 from roost.analysis.check.end_state import settled, without
-from roost.analysis.check.losses import loss_findings
+from roost.analysis.check.losses import Losses
 from roost.engine import plan
 from roost.model import NODE, Mode, Strategy
 from tests.engine.problems import random_problem
@@ -18,8 +19,9 @@ def test_the_short_cut_hides_no_loss():
         planned = plan(problem, time_limit=0)
         after = settled(problem, planned, keep_wanting=False)
         per_node = {each.name for each in after.workloads if each.mode is not Mode.REPLICATED}
-        found = loss_findings(problem, planned, [NODE], Strategy.SPREAD, 0)
-        reported = {each.workload for each in found}
+        losses = Losses(problem, planned, [NODE], Strategy.SPREAD, CheckDeadline(600))
+        losses.try_each()
+        reported = {each.workload for each in losses.findings()}
         for node in range(len(problem.nodes)):
             outcomes = plan(without(after, [node]), time_limit=0).outcomes
             stranded = {each.name for each in outcomes if each.unplaced and each.proven} - per_node

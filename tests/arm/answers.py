@@ -69,7 +69,7 @@ def on_random_problems(seeds):
         names = sorted({each.name for each in problem.workloads if not each.terminating})
         yield f"plan {name}", with_fixes(problem, planned, strategy)
         yield f"explain {name}", list(explain(problem, planned, names))
-        yield f"check {name}", check(problem, planned, [NODE], (), strategy)
+        yield f"check {name}", check(problem, planned, [NODE], (), strategy).findings
         yield f"rebalance {name}", rebalance(problem, strategy)
 
 

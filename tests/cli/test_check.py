@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 import roost as api
 from roost import engine
+from roost.analysis.check import check as run_checks
 from roost.analysis.check.end_state import settled, without
-from roost.analysis.check.losses import loss_findings
-from roost.model import NODE, Mode, Origin, Strategy
+from roost.model import NODE, Mode, Origin
 from roost.model.findings import CheckResult
 from roost.report.sarif import findings_sarif
 from tests.engine.problems import random_problem
@@ -26,7 +26,7 @@ def run(roost):
     def run(text, nodes=THREE, flags=""):
         Path("app.yml").write_text(text)
         Path("cluster.yml").write_text(f"nodes: {nodes}")
-        return roost(f"check -f app.yml --cluster cluster.yml {flags}")
+        return roost(f"check -f app.yml --cluster cluster.yml --time-limit 600 {flags}")
 
     return run
 
@@ -192,7 +192,7 @@ def test_losses_agree_with_planning_each_afresh():
             continue
         plans = (engine.plan(without(after, [node])) for node in range(len(after.nodes)))
         expected = any(outcome.unplaced for each in plans for outcome in each.outcomes)
-        found = list(loss_findings(problem, plan, [NODE], Strategy.SPREAD, 10))
+        found = run_checks(problem, plan, [NODE], time_limit=600).findings
         assert any(each.code == "domain-loss" for each in found) == expected, seed
         stranded += expected
     assert stranded

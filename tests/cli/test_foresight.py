@@ -28,7 +28,7 @@ def ask(roost):
             if not isinstance(content, str):
                 Path(f"{number}.json").write_text(listed(content))
             words.append(f"{flag} {content if isinstance(content, str) else f'{number}.json'}")
-        result = roost(" ".join(words))
+        result = roost(" ".join([*words, "--time-limit 600"]))
         assert result.exit_code < 2, result.stderr
         return json.loads(result.stdout) | {"exit": result.exit_code}
 

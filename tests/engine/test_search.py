@@ -7,10 +7,11 @@ from math import floor
 import pytest
 from msgspec.structs import replace
 
+from benchmarks.soft_rules import hidden_wishes
 from benchmarks.tight_clusters import TightCluster
-from roost.engine import plan
+from roost.engine import plan, rebalance
 from roost.engine.program import has_solver
-from roost.engine.search import local, planning
+from roost.engine.search import improve, planning, small
 from roost.engine.search.draft import Draft
 from roost.engine.search.lp import share_out
 from roost.engine.state.compiled import State
@@ -21,6 +22,7 @@ from roost.model import (
     MEMORY,
     NEVER,
     UNLIMITED,
+    Apart,
     Mode,
     Near,
     NodeInfo,
@@ -28,14 +30,17 @@ from roost.model import (
     Port,
     Problem,
     Request,
+    Spread,
     Strategy,
+    TopologyKey,
     WorkloadInfo,
     equals,
     keys,
 )
 from tests.engine.brute_force import end_states
 from tests.engine.naive import Naive
-from tests.engine.problems import tiny_problem
+from tests.engine.problems import random_problem, tiny_problem
+from tests.engine.test_properties import carried_out
 from tests.engine.test_rebalancing import hard_misses
 
 SEEDS = range(int(os.environ.get("ROOST_TEST_SEEDS", "300")))
@@ -123,7 +128,6 @@ def left_out(problem, **options):
     return sum(outcome.unplaced for outcome in result.outcomes)
 
 
-@needs_solver
 def test_a_full_cluster_is_filled():
     problem = TightCluster(12, 1, seed=1).problem()
     assert left_out(problem, time_limit=0)
@@ -154,9 +158,10 @@ def test_more_workloads_than_an_array_has_axes_are_searched():
 
 @pytest.mark.parametrize("seed", [2, 3])
 def test_without_the_solver_more_is_still_placed(monkeypatch, seed):
-    monkeypatch.setattr(local, "has_solver", lambda: False)
+    for module in (improve, small):
+        monkeypatch.setattr(module, "has_solver", lambda: False)
     problem = TightCluster(30, 1, seed).problem()
-    assert left_out(problem, time_limit=600) < left_out(problem, time_limit=0)
+    assert left_out(problem, time_limit=600) <= 1 < left_out(problem, time_limit=0)
 
 
 @needs_solver
@@ -186,7 +191,6 @@ def test_neither_a_daemon_nor_a_hard_near_rule_stands_in_the_way_of_a_proof():
     assert [(each.unplaced, each.proven) for each in outcomes] == [(0, True), (1, True), (0, True)]
 
 
-@needs_solver
 def test_wishes_are_repaired_where_the_solver_cannot_take_the_whole_problem(monkeypatch):
     def cost_with(*improvers):
         monkeypatch.setattr(planning, "IMPROVERS", improvers)
@@ -202,4 +206,114 @@ def test_wishes_are_repaired_where_the_solver_cannot_take_the_whole_problem(monk
     small = [wishing(f"s{i}", cpus, 4) for i, cpus in enumerate((2, 3, 5))]
     work = (wishing("large", 9, 10), wishing("middle", 8, 9), *small)
     problem = Problem(nodes(*[10] * 200), work)
-    assert (cost_with(), cost_with(local.meet_soft_rules)) == (21, 18)
+    assert (cost_with(), cost_with(improve.meet_soft_rules)) == (21, 18)
+
+
+def named(name, cpus, replicas, *rules, **more):
+    base = replace(sized(name, cpus), attributes={keys.WORKLOAD: name})
+    return replace(base, replicas=replicas, rules=rules, **more)
+
+
+def itself(name):
+    return equals(keys.WORKLOAD, name)
+
+
+def test_pack_reaches_the_fewest_nodes_where_replicas_must_be_apart():
+    work = [named(f"a{n}", 1, 3, Apart(itself(f"a{n}"))) for n in range(100)]
+    result = plan(Problem(nodes(*[8] * 100), (*work, named("big", 6, 50))), Strategy.PACK)
+    assert (result.nodes_used.count, result.nodes_used.bound, result.timed_out) == (75, 75, False)
+
+
+def test_a_node_with_only_per_node_work_is_free():
+    daemon = replace(sized("daemon", 1), mode=Mode.DAEMON)
+    result = plan(Problem(nodes(*[9] * 20), (daemon, named("web", 4, 6))), Strategy.PACK)
+    assert (result.nodes_used.count, result.nodes_used.bound) == (3, 3)
+
+
+@pytest.mark.parametrize("seed", [1, 3])
+def test_every_soft_rule_is_met_in_a_nearly_full_cluster(monkeypatch, seed):
+    monkeypatch.setattr(planning, "IMPROVERS", (improve.place_more, improve.meet_soft_rules))
+    problem = hidden_wishes(100, seed)
+    assert any(each.unmet for each in plan(problem, time_limit=0).outcomes)
+    assert not any(each.unmet or each.unplaced for each in plan(problem, time_limit=600).outcomes)
+
+
+def test_the_search_ends_by_itself_when_rules_that_point_at_each_other_are_met():
+    pair = [named(a, 1, 300, Apart(itself(b), weight=50)) for a, b in ("ab", "ba")]
+    result = plan(Problem(nodes(*[4] * 300), tuple(pair)), time_limit=60)
+    assert not result.timed_out
+    assert not any(each.unmet for each in result.outcomes)
+
+
+def triplets(count, *rules_of):
+    """Three sizes that fill a node together, where the largest first wastes room."""
+    zoned = tuple(
+        replace(node, attributes={**node.attributes, "zone": f"z{at % 3}"})
+        for at, node in enumerate(nodes(*[100] * 2 * count))
+    )
+    sizes = {"a": 40, "b": 33, "c": 27}
+    work = (named(n, size, count, *(r(n) for r in rules_of)) for n, size in sizes.items())
+    return Problem(zoned, tuple(work))
+
+
+@pytest.mark.parametrize(
+    "rules_of",
+    [
+        (),
+        (lambda name: Spread(itself(name), TopologyKey("zone"), max_skew=8),),
+        (lambda name: Apart(itself(name), at_most=1),),
+        (lambda name: Near(itself("a"), (TopologyKey("zone"),), weight=3),),
+    ],
+)
+def test_pack_mixes_sizes_under_each_rule(rules_of):
+    problem = triplets(150, *rules_of)
+    first, last = (plan(problem, Strategy.PACK, time_limit=each) for each in (0, 600))
+    assert last.nodes_used.count == last.nodes_used.bound == 150 < first.nodes_used.count
+
+
+def test_rebalancing_frees_nodes_that_no_single_evacuation_can_and_then_rests():
+    problem = triplets(12)
+    problem = carried_out(problem, plan(problem, Strategy.PACK, time_limit=0))
+    assert not rebalance(problem, Strategy.PACK, first_gain=True).changes
+    result = rebalance(problem, Strategy.PACK, time_limit=600)
+    assert (result.nodes_used.count, result.nodes_used.bound) == (12, 12)
+    assert len(rebalance(problem, Strategy.PACK, max_moves=2, time_limit=600).changes) <= 2
+    after = tuple(
+        replace(w, running=o.nodes) for w, o in zip(problem.workloads, result.outcomes, strict=True)
+    )
+    assert not rebalance(replace(problem, workloads=after), Strategy.PACK).changes
+
+
+def test_the_bound_on_nodes_is_never_above_a_placement_of_the_same_replicas():
+    tight = 0
+    for seed in SEEDS:
+        problem, naive = tiny_problem(seed), Naive(tiny_problem(seed))
+        result = plan(problem, Strategy.PACK, time_limit=0)
+        end = naive.end_of(result)
+        per_node = {w for w, spec in enumerate(naive.workloads) if spec.mode is not Mode.REPLICATED}
+
+        def replicas(state, per_node=per_node):
+            return Counter((w, n) if w in per_node else w for w, n in state)
+
+        used = [
+            score(naive, e, Strategy.PACK)[-1]
+            for e in end_states(naive)
+            if replicas(e) == replicas(end)
+        ]
+        assert result.nodes_used.count == score(naive, end, Strategy.PACK)[-1], seed
+        assert result.nodes_used.bound <= min(used), seed
+        tight += result.nodes_used.bound == min(used) > 1
+    assert tight > len(SEEDS) / 10
+
+
+@pytest.mark.parametrize("strategy", Strategy)
+def test_the_local_search_alone_keeps_every_hard_rule_and_often_gains(monkeypatch, strategy):
+    local = (improve.place_more, improve.meet_soft_rules, improve.free_nodes, improve.unstack)
+    monkeypatch.setattr(planning, "IMPROVERS", local)
+    monkeypatch.setattr(planning, "try_every_plan", lambda best: None)
+    problems = (random_problem(seed, nodes=10, workloads=8, replicas=8) for seed in SEEDS)
+    gains = sum(
+        plan(each, strategy).additions != plan(each, strategy, time_limit=0).additions
+        for each in problems
+    )
+    assert gains > len(SEEDS) / 20

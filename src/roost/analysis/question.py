@@ -1,16 +1,25 @@
 """One question to the engine, as a command or the Python API asks it, with each stage timed."""
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 from roost.analysis.schedules import by_time_of_week
 from roost.formats.reading import collector_paused
-from roost.model import PlanResult, Problem, RebalanceResult, Strategy
+from roost.model import PlanResult, Problem, RebalanceResult, Strategy, TopologyKey
+from roost.model.findings import CheckReport
+
+_SHARE_FOR_FIXES = 0.1
+_SHARE_FOR_A_PLAN_TO_CHECK = 1 / 3
+_FOREVER = 1e9  # A share of infinity may be no number.
+_LEAST_SECONDS = 1.0  # For work that is no mere improvement, so that small inputs are whole.
 
 
 class Question:
-    """The engine is imported only when it is asked, since NumPy is slow to load."""
+    """`time_limit` is for all the work together, from the end of the first pass.
+
+    The engine is imported only when it is asked, since NumPy is slow to load.
+    """
 
     def __init__(self, strategy: Strategy, time_limit: float) -> None:
         self.strategy, self.time_limit = strategy, time_limit
@@ -18,32 +27,63 @@ class Question:
         self.doing = ""
         """In words, for a progress line."""
         self._stage, self._since = "", 0.0
+        self._first_pass_began = self._first_pass_ended = 0.0
 
-    def plan(self, problem: Problem, *, with_fixes: bool = False) -> PlanResult:
-        started = time.monotonic()
-        return by_time_of_week(problem, lambda each: self._plan(each, started, with_fixes))
-
-    def _plan(self, problem: Problem, started: float, with_fixes: bool) -> PlanResult:
+    def plan(self, problem: Problem, *, with_fixes: bool = False, share: float = 1) -> PlanResult:
+        """It may use this `share` of the time limit."""
         from roost import engine
 
-        def advance(done: int, total: int) -> None:
-            self.doing = f"Placing: {done:,} of {total:,}"
+        limit, is_first_pass = self.time_limit * share, True
+        self._first_pass_began = self._first_pass_ended = time.monotonic()
 
-        with self.stage("solve", "Placing"):
-            found = engine.plan(
-                problem,
-                self.strategy,
-                time_limit=max(self.time_limit + started - time.monotonic(), 0),
-                on_progress=advance,
-                on_verify=lambda: self._begin("verify", "Verifying the plan"),
-            )
-        if not with_fixes or not any(outcome.unplaced for outcome in found.outcomes):
-            return found
+        def advance(done: int, total: int) -> None:
+            nonlocal is_first_pass
+            self.doing = f"Placing: {done:,} of {total:,}"
+            if is_first_pass:
+                self._first_pass_ended, is_first_pass = time.monotonic(), done < total
+
+        def plan_within(each: Problem, part: float) -> PlanResult:
+            left = min(self._left_of(limit), _FOREVER)
+            seconds, kept_for_later = left * part, left * (1 - part)
+            with self.stage("solve", "Placing"):
+                found = engine.plan(
+                    each,
+                    self.strategy,
+                    time_limit=seconds * (1 - _SHARE_FOR_FIXES * with_fixes),
+                    on_progress=advance,
+                    on_verify=lambda: self._begin("verify", "Verifying the plan"),
+                )
+            if not (with_fixes and limit and any(outcome.unplaced for outcome in found.outcomes)):
+                return found
+            return self._with_fixes(each, found, self._left_of(limit) - kept_for_later)
+
+        return by_time_of_week(
+            problem, plan_within, lambda: self._left_of(max(limit, _LEAST_SECONDS)) > 0
+        )
+
+    def _with_fixes(self, problem: Problem, found: PlanResult, seconds: float) -> PlanResult:
         from roost.analysis import fixes
 
+        # A trial is a first pass, which can't be stopped, so none may begin too late to end.
+        seconds -= self._first_pass_ended - self._first_pass_began
         with self.stage("solve", "Trying fixes"):
-            spent = time.monotonic() - started
-            return fixes.with_fixes(problem, found, self.strategy, self.time_limit, spent)
+            return fixes.with_fixes(problem, found, self.strategy, seconds)
+
+    def _left_of(self, limit: float) -> float:
+        return max(self._first_pass_ended + limit - time.monotonic(), 0)
+
+    def check(
+        self,
+        problem: Problem,
+        survive: Sequence[TopologyKey],
+        ignore: Collection[tuple[str, str | None]],
+    ) -> tuple[PlanResult, CheckReport]:
+        from roost.analysis.check import check
+
+        plan = self.plan(problem, with_fixes=True, share=_SHARE_FOR_A_PLAN_TO_CHECK)
+        with self.stage("check", "Checking"):
+            seconds = max(self._left_of(self.time_limit), _LEAST_SECONDS)
+            return plan, check(problem, plan, survive, ignore, self.strategy, seconds)
 
     def rebalance(
         self, problem: Problem, movable: Collection[str], max_moves: int | None

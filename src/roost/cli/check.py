@@ -44,7 +44,8 @@ def command(
       roost check -f k8s/ --cluster nodes.json --survive node --survive zone
       roost check -f k8s/ --cluster nodes.json --fail-on warning -o sarif
     """
-    from roost.analysis.check import check
+    from msgspec.structs import replace
+
     from roost.analysis.check.warnings import without_reported
     from roost.cli.planning import Planning
     from roost.cli.terminal import page_for, write_bytes, write_page
@@ -58,9 +59,8 @@ def command(
     planning.warn(rest)
     topologies = topologies_to_lose(survive, problem, "--survive")
     ignored = findings_to_ignore(ignore, problem, "--ignore")
-    plan = planning.plan(problem, with_fixes=True)
-    with planning.stage("check", "Checking"):
-        findings = check(problem, plan, topologies, ignored, planning.strategy, inputs.time_limit)
+    plan, report = planning.check(problem, topologies, ignored)
+    plan, findings = replace(plan, timed_out=report.timed_out), report.findings
     if inputs.output == "json":
         write_bytes([findings_json(rest, plan, findings)])
     elif inputs.output == "sarif":
@@ -69,15 +69,17 @@ def command(
         from roost.engine import explain
         from roost.report.html import findings_page
 
-        html = findings_page(rest, plan, findings, explain, complete=inputs.complete)
+        html = findings_page(
+            rest, plan, findings, explain, complete=inputs.complete, is_whole=report.is_whole
+        )
         write_bytes([html.encode()])
     else:
         page = page_for(sys.stdout, complete=inputs.complete)
-        write_findings(page, rest, plan, findings)
+        write_findings(page, rest, plan, findings, is_whole=report.is_whole)
         write_page(page)
     if any(each.severity in ("error", fail_on) for each in findings):
         if inputs.output != "table":  # Or a CI log would show a failure with no reason.
             page = page_for(sys.stderr, complete=inputs.complete)
-            write_findings(page, rest, plan, findings)
+            write_findings(page, rest, plan, findings, is_whole=report.is_whole)
             sys.stderr.write(page.take())
         raise click.exceptions.Exit(ExitCode.LEFT_OUT)

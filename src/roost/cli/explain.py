@@ -57,8 +57,9 @@ def command(inputs: Inputs, workloads: tuple[str, ...], alone: bool) -> None:
         warnings=(*problem.warnings, *subjects.warnings),
         notes=(*problem.notes, *subjects.notes),
     )
+    timed_out = plan is not None and plan.timed_out
     if inputs.output == "json":
-        write_bytes(explain_json(problem, explain(problem, plan, names)))
+        write_bytes(explain_json(problem, explain(problem, plan, names), timed_out=timed_out))
     elif inputs.output == "html":
         from roost.report.html import explain_page
 
@@ -74,7 +75,7 @@ def command(inputs: Inputs, workloads: tuple[str, ...], alone: bool) -> None:
             names.sort(key=lambda name: trouble_rank(outcomes[name]))
         shown = len(names) if asked else page.limit(len(names), MOST_WORKLOADS)
         verdicts = explain(problem, plan, names[:shown])
-        write_explanation(page, verdicts, names[shown:], problem.notes)
+        write_explanation(page, verdicts, names[shown:], problem.notes, timed_out=timed_out)
         write_page(page)
     if not alone and any((pods.get(name) or outcomes[name]).unplaced for name in names):
         raise click.exceptions.Exit(ExitCode.LEFT_OUT)

@@ -102,7 +102,7 @@ def with_inputs(*more_forms: str) -> options.Decorator:
             help="What if every autoscaled workload were at its maximum?",
         ),
         options.strategy,
-        options.seconds("--time-limit", 10, "How long to search for a better plan."),
+        options.seconds("--time-limit", 10, "How long to work after the first pass."),
         options.output("table", "json", "html", *more_forms),
         options.complete,
     )

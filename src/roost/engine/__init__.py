@@ -52,8 +52,9 @@ def rebalance(
     caller that makes one move and asks again wants `first_gain`, which stops after the first
     move or whole chain that pays.
     """
-    deadline, state = time.monotonic() + time_limit, State(problem)
+    state = State(problem)
     permits = Permits(problem, state, movable, closed, barred)
+    deadline = time.monotonic() + time_limit
     found = find_moves(problem, state, permits, strategy, deadline, max_moves, first_gain)
     on_verify()
     verify_rebalancing(problem, found)

@@ -19,6 +19,15 @@ class CheckResult:
     fix: str
 
 
+@dataclass(frozen=True, slots=True)
+class CheckReport:
+    findings: list[CheckResult]
+    timed_out: bool = False
+    """Whether the time limit cut anything short, if only a search for a better answer."""
+    is_whole: bool = True
+    """Whether everything was tried. To ignore `out-of-time` doesn't make it so."""
+
+
 UNPLACEABLE = "unplaceable"
 DOMAIN_LOSS = "domain-loss"
 ORDER_DEPENDENT = "order-dependent"
@@ -26,6 +35,7 @@ MATCHES_NOTHING = "matches-nothing"
 NO_EFFECT = "no-effect"
 DATA_LEFT_BEHIND = "data-left-behind"
 ROLLOUT_DEADLOCK = "rollout-deadlock"
+ROLLOUT_SKEW = "rollout-skew"
 OVER_QUOTA = "over-quota"
 MISSING_CLASS = "missing-class"
 VOLUME_CONFLICT = "volume-conflict"
@@ -34,6 +44,7 @@ DRAIN_BLOCKED = "drain-blocked"
 BEYOND_CAPACITY = "beyond-capacity"
 SINGLE_DOMAIN = "single-domain"
 NOT_CHECKED = "not-checked"
+OUT_OF_TIME = "out-of-time"
 
 CODES = {
     UNPLACEABLE: "Some replicas have no node.",
@@ -43,7 +54,7 @@ CODES = {
     VOLUME_CONFLICT: "Replicas share a volume that only one node can use.",
     PORT_CLASH: "Two Swarm services publish one ingress port.",
     DOMAIN_LOSS: "If a node or a domain is lost, its replicas fit nowhere else.",
-    "rollout-skew": "A rolling update can end with a hard spread uneven.",
+    ROLLOUT_SKEW: "A rolling update can end with a hard spread uneven.",
     ORDER_DEPENDENT: "A placement exists, but the stock scheduler may miss it.",
     MATCHES_NOTHING: "A rule picks no node or no workload.",
     NO_EFFECT: "Something that looks like a rule does nothing.",
@@ -52,4 +63,5 @@ CODES = {
     BEYOND_CAPACITY: "An autoscaled workload doesn't fit at its maximum.",
     SINGLE_DOMAIN: "All the replicas of a workload are in one domain.",
     NOT_CHECKED: "Something that makes pods, or bears on their placement, was not evaluated.",
+    OUT_OF_TIME: "The time limit ran out before everything was tried.",
 }

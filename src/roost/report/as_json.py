@@ -24,7 +24,7 @@ def plan_json(
     *,
     with_order: bool = False,
 ) -> Iterator[bytes]:
-    rest = _ending(problem, plan.timed_out, seconds) | {"notes": notes_of(problem, plan)}
+    rest = _ending(problem, plan, seconds) | {"notes": notes_of(problem, plan)}
     if with_order:
         rest["order"] = [
             {"workload": problem.workloads[step.workload].name, "node": problem.nodes[node].name}
@@ -53,14 +53,18 @@ def rebalance_json(
     ]
     moves = [each for each in changes if each["from"] is not None and each["to"] is not None]
     staying = [{"workload": name, "why": why} for name, why in why_each_stays(problem, outcomes)]
-    ending = _ending(problem, rebalancing.timed_out, seconds)
+    ending = _ending(problem, rebalancing, seconds)
     rest = {"moves": moves, "changes": changes, "staying": staying, **ending}
     return _document(REBALANCE_SCHEMA, map(_outcome, outcomes), rest)
 
 
-def explain_json(problem: Problem, verdicts: Iterable[Verdict]) -> Iterator[bytes]:
+def explain_json(
+    problem: Problem, verdicts: Iterable[Verdict], *, timed_out: bool = False
+) -> Iterator[bytes]:
     """Holds one verdict at a time, since all of them together are workloads times nodes."""
-    return _document(EXPLAIN_SCHEMA, map(_verdict, verdicts), _remarks(problem))
+    return _document(
+        EXPLAIN_SCHEMA, map(_verdict, verdicts), _remarks(problem) | {"timed_out": timed_out}
+    )
 
 
 def _document(
@@ -92,9 +96,13 @@ def without_controls(document: bytes) -> bytes:
     return _BEYOND_ASCII.sub(escaped, document.decode(errors="surrogateescape")).encode()
 
 
-def _ending(problem: Problem, timed_out: bool, seconds: Mapping[str, float]) -> dict[str, object]:
+def _ending(
+    problem: Problem, answer: PlanResult | RebalanceResult, seconds: Mapping[str, float]
+) -> dict[str, object]:
     rounded = {stage: round(time, 6) for stage, time in seconds.items()}
-    return {**_remarks(problem), "timed_out": timed_out, "seconds": rounded}
+    used = answer.nodes_used
+    nodes = {} if used is None else {"nodes_used": used.count, "nodes_bound": used.bound}
+    return {**nodes, **_remarks(problem), "timed_out": answer.timed_out, "seconds": rounded}
 
 
 def _remarks(problem: Problem) -> dict[str, object]:

@@ -13,7 +13,12 @@ MOST_RULES = 10
 
 
 def write_explanation(
-    page: Page, verdicts: Iterable[Verdict], not_shown: Sequence[str], notes: Sequence[str]
+    page: Page,
+    verdicts: Iterable[Verdict],
+    not_shown: Sequence[str],
+    notes: Sequence[str],
+    *,
+    timed_out: bool = False,
 ) -> None:
     for verdict in verdicts:
         _write_verdict(page, verdict)
@@ -23,6 +28,8 @@ def write_explanation(
         page.say(f"... and {rest}: {name_list(page, not_shown, 3)}. Name one to see it.", hang=4)
     write_notes(page, notes)
     page.gap()
+    if timed_out:
+        page.say_timed_out("a better plan")
     page.say_if_shortened()
 
 

@@ -39,7 +39,12 @@ def findings_json(problem: Problem, plan: PlanResult, findings: Sequence[CheckRe
 
 
 def write_findings(
-    page: Page, problem: Problem, plan: PlanResult, findings: Sequence[CheckResult]
+    page: Page,
+    problem: Problem,
+    plan: PlanResult,
+    findings: Sequence[CheckResult],
+    *,
+    is_whole: bool = True,
 ) -> None:
     shown = page.limit(len(findings), MOST_FINDINGS)
     for finding in findings[:shown]:
@@ -55,8 +60,15 @@ def write_findings(
     counts = f"{count_of(errors, 'error')} and {count_of(len(findings) - errors, 'warning')}"
     checked = count_of(sum(each.given for each in plan.outcomes), "workload")
     summary = f"Checked {checked}: {counts if findings else 'nothing found'}."
+    if not is_whole:
+        so_far = counts if findings else "no findings"
+        summary = f"Time ran out with {checked} checked only in part: {so_far} so far."
     if skipped := sum(each.code == NOT_CHECKED for each in findings):
         summary += f" {skipped:,} not checked."
+    if not is_whole:  # It is the last line, which is all that some readers see.
+        page.say_if_shortened()
+        page.say(summary, style=Style.BAD)
+        return
     page.say(summary, style=Style.BOLD)
     if plan.timed_out:
         page.say_timed_out("more places")

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from roost.model import NodeState, Outcome, PlanResult, Problem, RuleReason
 from roost.model.wording import count_of
 from roost.report.changes import lost_replicas, notes_of, trouble_rank
+from roost.report.nodes_used import nodes_used_in_words, placed_in_words
 from roost.report.page import Page, Style, width_of, wrap
 from roost.report.reasons import counted_names, name_list, write_notes, write_reason
 
@@ -63,15 +64,10 @@ def write_order(page: Page, problem: Problem, plan: PlanResult) -> None:
 def _write_summary(
     page: Page, problem: Problem, plan: PlanResult, outcomes: Sequence[Outcome]
 ) -> None:
-    placed = sum(sum(outcome.nodes.values()) for outcome in outcomes)
     unplaced = sum(outcome.unplaced for outcome in outcomes)
     unmet = sum(len(outcome.unmet) for outcome in outcomes)
     broken = sum(len(outcome.broken) for outcome in outcomes)
-    used: set[str] = set()
-    used.update(*(outcome.nodes for outcome in outcomes))
-    replicas = count_of(placed + unplaced, "replica")
-    nodes = count_of(len(problem.nodes), "node")
-    parts = [f"Placed {placed:,} of {replicas} on {len(used):,} of {nodes}."]
+    parts = [placed_in_words(problem, outcomes, plan.nodes_used)]
     if unplaced:
         parts.append(f"{unplaced:,} left out.")
     if broken:
@@ -82,6 +78,8 @@ def _write_summary(
         parts.append("Every rule is met.")
     style = Style.BAD if unplaced else Style.DOUBTFUL if unmet or broken else Style.GOOD
     page.say(" ".join(parts), style=style)
+    if plan.nodes_used:
+        page.say(nodes_used_in_words(plan.nodes_used))
     for state, word in _STATE_WORDS.items():
         if names := [node.name for node in problem.nodes if node.state is state]:
             page.say(f"{word.capitalize()}: {name_list(page, names, 5)}.", hang=2)

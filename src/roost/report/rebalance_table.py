@@ -6,6 +6,7 @@ from itertools import groupby
 from roost.model import Change, Outcome, Problem, RebalanceResult
 from roost.model.wording import count_of, some_of
 from roost.report.changes import trouble_rank, why_each_stays
+from roost.report.nodes_used import nodes_used_in_words
 from roost.report.page import Page, Style, width_of
 from roost.report.plan_table import write_troubles
 
@@ -45,6 +46,8 @@ def _write_summary(page: Page, rebalancing: RebalanceResult, outcomes: Sequence[
         parts.append("Then every rule is met." if changes else "Every rule is met.")
     style = Style.BAD if unplaced or broken else Style.DOUBTFUL if unmet else Style.GOOD
     page.say(" ".join(parts), style=style)
+    if rebalancing.nodes_used:
+        page.say(nodes_used_in_words(rebalancing.nodes_used))
     if rebalancing.timed_out:
         page.say_timed_out("more moves")
 

@@ -13,6 +13,7 @@ from typing import TypeAlias
 from msgspec.structs import replace
 
 from roost.analysis.check.autoscalers import autoscalers_of, can_give, is_pool_wide, is_serial
+from roost.analysis.check.deadline import CheckDeadline
 from roost.analysis.check.matching import Vocabulary
 from roost.analysis.check.new_nodes import growth, renamed
 from roost.model import (
@@ -41,17 +42,21 @@ _Labels: TypeAlias = tuple[tuple[str, str | None], ...]
 _MOST_WAYS = 64
 
 
-def awaited_pools(problem: Problem, short: Collection[str]) -> dict[str, str]:
+def awaited_pools(
+    problem: Problem, short: Collection[str], deadline: CheckDeadline
+) -> dict[str, str]:
     """What an autoscaler must do, for each of the `short` that an empty pool could let in."""
     cluster = _Cluster(problem)
     pools: dict[tuple[str, _Labels], dict[str, WorkloadInfo]] = defaultdict(dict)
     for workload in problem.workloads:
         waits = workload.name in short and workload.mode is Mode.REPLICATED
+        if waits:
+            deadline.require_time()
         if waits and (pool := cluster.pool_for(workload)):
             pools[pool][workload.name] = workload
     fixes = {}
     for (autoscaler, labels), waiting in pools.items():
-        grown = growth(problem, waiting, cluster.imagined(labels))
+        grown = growth(problem, waiting, cluster.imagined(labels), deadline)
         for name in grown.fixed:
             wants = [_in_words(*label) for label in labels]
             wants += [f"`{each}`" for each in cluster.unoffered(waiting[name])]

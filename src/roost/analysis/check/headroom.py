@@ -1,22 +1,23 @@
 """Autoscaled workloads that can't reach their maximum."""
 
 from collections import Counter
-from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from roost.analysis.check.deadline import CheckDeadline
 from roost.analysis.check.unplaceable import in_words
 from roost.engine.explanations import reasons
 from roost.engine.search.greedy import Batch, GreedyPass
 from roost.engine.state.compiled import State
+from roost.engine.state.workloads import CompiledWorkload
 from roost.model import PlanResult, Preempts, Problem, Strategy
 from roost.model.admission import Quota
 from roost.model.findings import BEYOND_CAPACITY, CheckResult
 
 
 def headroom_findings(
-    problem: Problem, plan: PlanResult, autoscaler: str | None
-) -> Iterator[CheckResult]:
+    problem: Problem, plan: PlanResult, autoscaler: str | None, deadline: CheckDeadline
+) -> list[CheckResult]:
     """Each grows alone, from the plan's end. With a node `autoscaler`, only quotas are limits."""
     present = {each.name: each.wanted for each in plan.outcomes if each.given and not each.unplaced}
     growing = {
@@ -25,13 +26,15 @@ def headroom_findings(
         if w.autoscaling and w.given and 0 < present.get(w.name, 0) < w.autoscaling.most
     }
     if not growing:
-        return
+        return []
     state = State.after(replace(problem, workloads=(*problem.workloads, *growing.values())), plan)
     used: Counter[Quota] = Counter()
     for entry in state.entries:
         for charge in entry.workload.charges:
             used[charge.quota] += charge.amount * entry.placed.total
-    for entry in reversed(state.entries[len(problem.workloads) :]):
+    found = []
+
+    def grow(entry: CompiledWorkload) -> None:
         workload, limits = entry.workload, entry.workload.autoscaling
         assert limits is not None
         more, obstacles, fix = workload.replicas, "", ""
@@ -50,4 +53,9 @@ def headroom_findings(
             fit = present[workload.name] + more
             why = f"{fit:,} of its {limits.most:,} replicas fit. {obstacles}"
             fix = f"lower the maximum to {fit:,}; or {fix}"
-            yield CheckResult(BEYOND_CAPACITY, "warning", workload.name, limits.origin, why, fix)
+            name = workload.name
+            found.append(CheckResult(BEYOND_CAPACITY, "warning", name, limits.origin, why, fix))
+
+    entries = [(e.workload.name, e) for e in reversed(state.entries[len(problem.workloads) :])]
+    deadline.try_each(entries, grow, "autoscaled workloads at their maximum", "warning")
+    return found

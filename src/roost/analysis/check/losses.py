@@ -1,34 +1,27 @@
-"""Takes away each node or domain in turn, and places its replicas again on one compiled state."""
+"""Tries the loss of each node or domain, and words the worst for each workload."""
 
-import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from roost.analysis.check.autoscalers import autoscaler_of
+from roost.analysis.check.deadline import CheckDeadline, TooLate
 from roost.analysis.check.end_state import settled, without
-from roost.analysis.check.new_nodes import NewNodes, growth
+from roost.analysis.check.failing import FailingCluster, Harm, Recovery
+from roost.analysis.check.new_nodes import WITH_NEW_NODES, growth
 from roost.analysis.check.unplaceable import blamed, in_words
-from roost.engine.demand import lacking, most_that_fit, unplaced, waits_its_turn
 from roost.engine.explanations import reasons
-from roost.engine.rules import admitting
+from roost.engine.explanations.results import subject_of
 from roost.engine.rules.on import StateCheck
-from roost.engine.search.greedy import Batch, GreedyPass
-from roost.engine.search.planning import fill
-from roost.engine.state.compiled import State
-from roost.engine.state.workloads import CompiledWorkload
 from roost.model import (
     Apart,
     Counted,
-    NodeState,
     PlanResult,
     Problem,
     RuleReason,
     Spread,
-    Step,
     Strategy,
     TopologyKey,
     keys,
@@ -36,118 +29,134 @@ from roost.model import (
 from roost.model.findings import DOMAIN_LOSS, SINGLE_DOMAIN, CheckResult
 from roost.model.wording import count_of, some_of
 
-_MOST_SECONDS_FOR_ONE_LOSS = 2.0
+_SECONDS_FOR_ONE_SEARCH = 2.0  # Or an even share of what is left, if that is more.
+_SHARE_FOR_SEARCHES = 0.7  # Of the time that is left. The findings need the rest.
+_ALWAYS_IN_FULL = 50  # Findings whose rules say why on which nodes, which is slow to word.
 
 
-class _Harm(NamedTuple):
-    """What the loss of one domain does to one workload."""
-
+@dataclass(eq=False, slots=True)
+class _Loss:
     domain: str
     nodes: tuple[int, ...]
-    stranded: int
-    pinned: bool
-    """Its node rules and the taints allow it nowhere else."""
-    proven: bool
+    recovery: Recovery
+
+
+class _Worst(NamedTuple):
+    """Of one workload's losses."""
+
+    loss: _Loss
+    harm: Harm
     conflict: Sequence[RuleReason]
+    others: list[str]
+    """The other domains whose loss strands some of it."""
 
 
-class _Cluster(State):
-    """A settled cluster whose nodes can fail, and come back."""
+class Losses:
+    """One quick pass for each loss, and the whole engine only where that leaves a doubt."""
 
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
-        self.residents: dict[int, list[CompiledWorkload]] = defaultdict(list)
-        for entry in self.entries:
-            for node in entry.placed.by_node:
-                self.residents[node].append(entry)
-        self.refuges = {entry: self._refuges(entry) for entry in self.entries}
+    def __init__(
+        self,
+        problem: Problem,
+        plan: PlanResult,
+        survive: Sequence[TopologyKey],
+        strategy: Strategy,
+        deadline: CheckDeadline,
+    ) -> None:
+        self._after = settled(problem, plan, keep_wanting=False)
+        self._cluster, self._autoscaler = FailingCluster(self._after), autoscaler_of(problem)
+        self._strategy, self._deadline = strategy, deadline
+        self._harmful: dict[TopologyKey, list[_Loss]] = {topology: [] for topology in survive}
 
-    def _refuges(self, entry: CompiledWorkload) -> int:
-        """The nodes that admit it, if it and other replicas bear on each other only by node."""
-        peer_rules = [
-            *entry.peer_rules,
-            *(c for group in entry.groups for c in group.peer_rules.values()),
+    def try_each(self) -> None:
+        # The few large domains go first, since each says more than a node does.
+        for topology in sorted(self._harmful, key=lambda t: self._cluster.table.domains(t).count):
+            self._try_domains(topology)
+
+    def _try_domains(self, topology: TopologyKey) -> None:
+        def lose(loss: _Loss) -> None:
+            loss.recovery = self._cluster.recover(loss.nodes, self._strategy, self._deadline)
+            if loss.recovery.harms:
+                self._harmful[topology].append(loss)
+
+        domains = self._cluster.table.domains(topology)
+        losses = [
+            (str(value), _Loss(str(value), tuple(members.tolist()), Recovery()))
+            for value, members in zip(domains.values, domains.members, strict=True)
         ]
-        reaches_far = any(
-            peer_rule.rule.binds_picked
-            and peer_rule.rule.weight is None
-            and not self.table.domains(*peer_rule.rule.divisions).are_nodes
-            for peer_rule in peer_rules
-        )
-        if reaches_far or waits_its_turn(entry) or any(group.relying for group in entry.groups):
-            return 0
-        return self.table.size if entry.per_node else int(admitting(self, entry).sum())
+        self._deadline.try_each(losses, lose, f"{_noun(topology)} losses", "error")
 
-    @contextmanager
-    def losing(
-        self, nodes: Sequence[int], entries: Collection[CompiledWorkload]
-    ) -> Iterator[list[CompiledWorkload]]:
-        """Takes these workloads off the nodes, for a trial, and gives those to be placed again."""
-        table = self.table
-        lost: dict[CompiledWorkload, list[int]] = defaultdict(list)
-        for node in nodes:
-            for entry in filter(entries.__contains__, self.residents[node]):
-                lost[entry] += [node] * entry.placed.by_node[node]
-        steps = [Step(entry.index, held) for entry, held in lost.items()]
-        before = table.nodes, table.ready, table.live
-        failed = list(table.nodes)
-        for node in nodes:
-            failed[node] = replace(failed[node], state=NodeState.DOWN)
-        table.nodes, table.ready, table.live = failed, table.ready.copy(), table.live.copy()
-        table.ready[list(nodes)] = table.live[list(nodes)] = False
-        self._remembered.clear()
-        with self.trial():
-            self.apply(steps, -1)
-            yield [entry for entry in lost if not entry.per_node]
-        table.nodes, table.ready, table.live = before
-        self._remembered.clear()
+    def search_doubtful(self) -> None:
+        """One that is not reached keeps its harms, which are then not proven."""
+        doubtful = [e for each in self._harmful.values() for e in each if e.recovery.is_doubtful]
+        time_to_search = CheckDeadline(self._deadline.seconds_left * _SHARE_FOR_SEARCHES)
+        for done, loss in enumerate(doubtful):
+            if not time_to_search.has_time():
+                break
+            left = time_to_search.seconds_left
+            seconds = min(left, max(_SECONDS_FOR_ONE_SEARCH, left / (len(doubtful) - done)))
+            loss.recovery = self._cluster.search(loss.nodes, self._strategy, seconds)
+        self._deadline.timed_out |= any(loss.recovery.is_doubtful for loss in doubtful)
 
+    def findings(self) -> Iterator[CheckResult]:
+        for topology, losses in self._harmful.items():
+            worst = self._worst_of(losses)
+            new_nodes = self._new_nodes(topology, worst) if self._autoscaler else {}
+            for name, each in worst.items():
+                finding = _finding(self._cluster, name, topology, each)
+                if name in new_nodes:
+                    fix = f"{self._autoscaler} must then add {new_nodes[name]}"
+                    finding = replace(finding, severity="warning", fix=fix)
+                yield finding
+            in_one = _in_one_domain(self._cluster, topology)
+            yield from (each for each in in_one if each.workload not in worst)
 
-def loss_findings(
-    problem: Problem,
-    plan: PlanResult,
-    survive: Sequence[TopologyKey],
-    strategy: Strategy,
-    time_limit: float,
-) -> Iterator[CheckResult]:
-    if not survive:
-        return
-    after = settled(problem, plan, keep_wanting=False)
-    cluster = _Cluster(after)
-    search = _Search(cluster, strategy, time_limit)
-    autoscaler = autoscaler_of(problem)
-    for topology in survive:
-        search.start_afresh()
-        domains = cluster.table.domains(topology)
-        harms: dict[str, list[_Harm]] = defaultdict(list)
-        for value, members in zip(domains.values, domains.members, strict=True):
-            for name, harm in search.harms(str(value), tuple(members.tolist())).items():
-                harms[name].append(harm)
-        worst = {
-            name: max(each, key=lambda harm: (harm.pinned, harm.proven, harm.stranded))
-            for name, each in harms.items()
-        }
-        growths: dict[tuple[int, ...], NewNodes] = {}
-        for name, harm in worst.items():
-            finding = _finding(cluster, name, topology, harms[name], harm)
-            if autoscaler and harm.nodes not in growths:
-                rest = without(after, harm.nodes)
-                short = {other for other, each in worst.items() if each.nodes == harm.nodes}
+    def _worst_of(self, losses: Sequence[_Loss]) -> dict[str, _Worst]:
+        by_name: dict[str, list[_Loss]] = defaultdict(list)
+        for loss in losses:
+            for name in loss.recovery.harms:
+                by_name[name].append(loss)
+        worst_for: dict[_Loss, list[str]] = defaultdict(list)
+        for name, own in by_name.items():
+            harms = [loss.recovery.harms[name] for loss in own]
+            worst_for[own[harms.index(max(harms))]].append(name)
+        found: dict[str, _Worst] = {}
+        for loss, names in worst_for.items():
+            with self._cluster.recovered(loss.nodes, loss.recovery):
+                for name in names:
+                    in_full = len(found) < _ALWAYS_IN_FULL or self._deadline.has_time()
+                    conflict = _conflict(self._cluster, name, in_full=in_full)
+                    others = [each.domain for each in by_name[name] if each is not loss]
+                    found[name] = _Worst(loss, loss.recovery.harms[name], conflict, others)
+        return found
+
+    def _new_nodes(self, topology: TopologyKey, worst: Mapping[str, _Worst]) -> dict[str, str]:
+        """What the autoscaler must add, for the workloads to which that is enough."""
+        short: dict[_Loss, list[str]] = defaultdict(list)
+        for name, each in worst.items():
+            short[each.loss].append(name)
+        found: dict[str, str] = {}
+        try:
+            for loss in list(short):
+                rest = without(self._after, loss.nodes)
                 # A lost node's group lives on, but a lost zone starts no new nodes.
-                models = after.nodes if topology.key == keys.NODE_NAME else rest.nodes
-                growths[harm.nodes] = growth(rest, short, models)
-            if autoscaler and name in growths[harm.nodes].fixed:
-                fix = f"{autoscaler} must then add {growths[harm.nodes].nodes}"
-                finding = CheckResult(
-                    DOMAIN_LOSS, "warning", name, finding.origin, finding.why, fix
-                )
-            yield finding
-        yield from (
-            each for each in _in_one_domain(cluster, topology) if each.workload not in worst
-        )
+                models = self._after.nodes if topology.key == keys.NODE_NAME else rest.nodes
+                grown = growth(rest, set(short[loss]), models, self._deadline)
+                found |= dict.fromkeys(grown.fixed, grown.nodes)
+                del short[loss]
+        except TooLate:  # These stay errors, so none is missed.
+            names, what = list(chain(*short.values())), f"{WITH_NEW_NODES} after a loss"
+            self._deadline.leave(names, len(worst), what, "warning")
+        return found
 
 
-def _in_one_domain(cluster: _Cluster, topology: TopologyKey) -> Iterator[CheckResult]:
+def _conflict(cluster: FailingCluster, name: str, *, in_full: bool) -> Sequence[RuleReason]:
+    entry = subject_of(cluster, name)
+    if in_full:
+        return reasons.conflict(cluster, entry)
+    return [RuleReason(check.origin, "") for check, _ in reasons.cover(cluster, entry)]
+
+
+def _in_one_domain(cluster: FailingCluster, topology: TopologyKey) -> Iterator[CheckResult]:
     domains, noun = cluster.table.domains(topology), _noun(topology)
     for name, entries in cluster.by_name.items():
         first, total = entries[0].workload, sum(entry.placed.total for entry in entries)
@@ -166,94 +175,22 @@ def _noun(topology: TopologyKey) -> str:
     return "node" if topology.key == keys.NODE_NAME else label
 
 
-class _Search:
-    """One quick pass for each loss, and the whole engine only where that leaves a doubt."""
-
-    def __init__(self, cluster: _Cluster, strategy: Strategy, seconds: float) -> None:
-        self._cluster, self._strategy, self._seconds = cluster, strategy, seconds
-        self._worst: dict[str, tuple[bool, bool, int]] = {}
-
-    def harms(self, domain: str, nodes: tuple[int, ...]) -> dict[str, _Harm]:
-        cluster = self._cluster
-        residents = {entry for node in nodes for entry in cluster.residents[node]}
-        matters = any(entry.workload.given and not entry.per_node for entry in residents)
-        if not matters or self._is_plainly_harmless(nodes, residents):
-            return {}
-        found: dict[str, _Harm] = {}
-        with cluster.losing(nodes, residents) as lost:
-            doubtful = self._place(lost)
-            for entry in lost:
-                if entry.workload.given and (stranded := unplaced(cluster, entry)):
-                    name = entry.workload.name
-                    stranded += found[name].stranded if name in found else 0
-                    pinned = not cluster.open_to(entry.workload).any()
-                    rank = (pinned, entry not in doubtful, stranded)
-                    conflict: Sequence[RuleReason] = found[name].conflict if name in found else ()
-                    # Only the worst loss is put in words, and wording is slow.
-                    if name not in self._worst or rank > self._worst[name]:
-                        self._worst[name] = rank
-                        conflict = reasons.conflict(cluster, entry)
-                    found[name] = _Harm(domain, nodes, stranded, *rank[:2], conflict)
-        return found
-
-    def start_afresh(self) -> None:
-        self._worst.clear()
-
-    def _is_plainly_harmless(self, nodes: Sequence[int], residents: set[CompiledWorkload]) -> bool:
-        """Places only those that might run out of refuges, since a replica uses up at most one."""
-        cluster = self._cluster
-        replicas = sum(e.placed.by_node[node] for node in nodes for e in cluster.residents[node])
-        at_risk = {entry for entry in residents if cluster.refuges[entry] < replicas + len(nodes)}
-        if not at_risk or at_risk == residents:
-            return not at_risk
-        with cluster.losing(nodes, at_risk) as lost:
-            self._quick_pass(lost)
-            return not any(map(lacking, lost))
-
-    def _quick_pass(self, lost: list[CompiledWorkload]) -> list[Step]:
-        # Those with hard rules first, since the others can take any room that is left.
-        lost.sort(key=lambda entry: all(rule.weight for rule in entry.workload.rules))
-        construction = GreedyPass(self._cluster, self._strategy, with_soft_rules=False)
-        return construction.run([Batch(entry) for entry in lost])
-
-    def _place(self, lost: list[CompiledWorkload]) -> set[CompiledWorkload]:
-        """Books the replacements. Gives those for which a better search might find more."""
-        cluster = self._cluster
-        with cluster.trial() as trial:
-            steps = self._quick_pass(lost)
-            short = {entry: entry.placed.total for entry in lost if unplaced(cluster, entry)}
-            if not any(entry.workload.given for entry in short):
-                trial.keep()
-                return set()
-        doubtful = {
-            entry
-            for entry, reached in short.items()
-            if entry.placed.total + most_that_fit(cluster, entry) > reached
-        }
-        if not doubtful:
-            cluster.apply(steps)
-            return doubtful
-        started = time.monotonic()
-        allowed = min(self._seconds, _MOST_SECONDS_FOR_ONE_LOSS)
-        filling = fill(cluster, self._strategy, started + allowed)
-        self._seconds -= time.monotonic() - started
-        return filling.unproven
-
-
-def _counts_the_lost(cluster: _Cluster, name: str, harm: _Harm) -> bool:
+def _counts_the_lost(cluster: FailingCluster, name: str, worst: _Worst) -> bool:
     """Whether a spread in the way keeps a domain with no node left, so that room wouldn't help."""
-    lost = set(harm.nodes)
+    lost = set(worst.loss.nodes)
     return any(
         lost.issuperset(members.tolist())
         for entry in cluster.by_name[name]
         for rule in entry.workload.rules
         if isinstance(rule, Spread) and rule.counted is Counted.ALL
-        if any(rule.origin is reason.origin for reason in harm.conflict)
+        if any(rule.origin is reason.origin for reason in worst.conflict)
         for members in cluster.table.domains(rule.topology).members
     )
 
 
-def _needs_more_domains(cluster: _Cluster, name: str, topology: TopologyKey, harm: _Harm) -> bool:
+def _needs_more_domains(
+    cluster: FailingCluster, name: str, topology: TopologyKey, worst: _Worst
+) -> bool:
     """Whether a rule in the way wants more such domains than are left, whatever room they have."""
     domains = cluster.table.domains(topology)
     return any(
@@ -261,22 +198,24 @@ def _needs_more_domains(cluster: _Cluster, name: str, topology: TopologyKey, har
         for entry in cluster.by_name[name]
         for rule in entry.workload.rules
         if isinstance(rule, Apart | Spread)
-        if any(rule.origin is reason.origin for reason in harm.conflict)
+        if any(rule.origin is reason.origin for reason in worst.conflict)
         if (cluster.table.domains(rule.topology).of == domains.of).all()
     )
 
 
 def _finding(
-    cluster: _Cluster, name: str, topology: TopologyKey, harms: Sequence[_Harm], worst: _Harm
+    cluster: FailingCluster, name: str, topology: TopologyKey, worst: _Worst
 ) -> CheckResult:
     by_node = topology.key == keys.NODE_NAME
     noun = _noun(topology)
     entries = cluster.by_name[name]
     conflict = [each for each in worst.conflict if each.origin is not StateCheck.origin]
     total = count_of(sum(entry.placed.total for entry in entries), "replica")
-    verdict = "there is no other place" if worst.proven else "no other place was found"
-    why = f"if {noun} {worst.domain} is lost, {verdict} for {worst.stranded:,} of {total}."
-    if worst.pinned:
+    verdict = "there is no other place" if worst.harm.proven else "no other place was found"
+    why = (
+        f"if {noun} {worst.loss.domain} is lost, {verdict} for {worst.harm.stranded:,} of {total}."
+    )
+    if worst.harm.pinned:
         why += f" It is pinned to that {noun}."
         fix = f"allow it another {noun}; if the pin is meant, ignore {DOMAIN_LOSS}:{name}"
     elif _needs_more_domains(cluster, name, topology, worst):
@@ -290,7 +229,7 @@ def _finding(
         )
     if conflict:
         why += f" {in_words(conflict)}."
-    if others := [harm.domain for harm in harms if harm is not worst]:
+    if others := worst.others:
         which = others[0] if len(others) == 1 else f"another ({some_of(others)})"
         why += f" Losing {which} also strands some."
     origin = blamed(conflict, entries[0].workload.origin)

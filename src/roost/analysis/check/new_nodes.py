@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from roost.analysis.check.deadline import CheckDeadline
 from roost.engine.demand import unplaced
 from roost.engine.search.planning import fill
 from roost.engine.state.compiled import State
@@ -13,6 +14,7 @@ from roost.model import NodeInfo, NodeState, Problem, Strategy, keys
 from roost.model.wording import count_of, some_of
 
 _MOST_NEW_NODES = 5000
+WITH_NEW_NODES = "workloads on nodes that the autoscaler might add"
 
 
 class NewNodes(NamedTuple):
@@ -23,14 +25,20 @@ class NewNodes(NamedTuple):
     added: int = 0
 
 
-def growth(problem: Problem, short: Collection[str], models: Sequence[NodeInfo]) -> NewNodes:
-    """Plans again with copies of some of `models`, for the fewest that let the `short` in."""
+def growth(
+    problem: Problem, short: Collection[str], models: Sequence[NodeInfo], deadline: CheckDeadline
+) -> NewNodes:
+    """Plans again with copies of some of `models`, for the fewest that let the `short` in.
+
+    Once some number is known to be enough, it stands if there is no time to find a lower one.
+    """
+    deadline.require_time()
     templates = _templates(problem, short, models)
     state = State(problem)
     missing = sum(unplaced(state, entry) for name in short for entry in state.by_name[name])
     low, high = 0, min(missing * len(templates), _MOST_NEW_NODES)
     fixed, used = _grown(problem, short, templates, high) if high else (frozenset[str](), [])
-    while fixed and high - low > 1:
+    while fixed and high - low > 1 and deadline.has_time():
         middle = (low + high) // 2
         also_fixed, fewer = _grown(problem, short, templates, middle)
         if also_fixed >= fixed:
@@ -79,7 +87,7 @@ def _grown(
     sources = list(islice(cycle(templates), count))
     new = [renamed(node, number) for number, node in enumerate(sources)]
     state = State(replace(problem, nodes=(*problem.nodes, *new)))
-    fill(state, Strategy.PACK, deadline=0)
+    fill(state, Strategy.PACK, deadline=0, effort=0)
     fixed = frozenset(
         name for name in short if not any(unplaced(state, each) for each in state.by_name[name])
     )

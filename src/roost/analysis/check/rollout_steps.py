@@ -6,6 +6,7 @@ from math import comb, prod
 import numpy as np
 from msgspec.structs import replace
 
+from roost.analysis.check.deadline import CheckDeadline
 from roost.engine.arrays import Bools, Ints
 from roost.engine.rules import admitted, admitting, others_rules, own_rules, room_checks
 from roost.engine.state.compiled import State
@@ -56,7 +57,9 @@ class Update:
         rollout: Rollout,
         counts: tuple[int, int],
         quota_left: Mapping[Quota, int],
+        deadline: CheckDeadline,
     ) -> None:
+        self._deadline = deadline
         self.state, self.olds, self.new, self.rollout = state, olds, new, rollout
         (self.wanted, self.done), self._quota_left = counts, quota_left
         self.old_replicas = self.old_total
@@ -150,6 +153,7 @@ class Update:
         while stop():
             pass
         while new.total < self.wanted:
+            self._deadline.require_time()
             if starved is None:
                 stepped = stop() or start()
             else:
@@ -161,6 +165,7 @@ class Update:
 
     def steps(self, pace: Pace) -> Iterator[tuple[CompiledWorkload, int, int]]:
         """Each booking that may come next."""
+        self._deadline.require_time()
         fewest, most = self.limits(pace)
         olds, news = self.old_total, self.new.placed.total
         if self.may_stop(fewest):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from roost.analysis.check.deadline import CheckDeadline
 from roost.analysis.check.rollout_jams import Jam, describe_jam, quoted
 from roost.analysis.check.rollout_steps import EveryOrder, Update, successor
 from roost.engine.arrays import Bools
@@ -15,7 +16,7 @@ from roost.engine.state.compiled import State
 from roost.engine.state.workloads import CompiledWorkload
 from roost.model import PlanResult, Preempts, Problem, Spread, Step, WorkloadInfo, all_of, equals
 from roost.model.admission import Quota
-from roost.model.findings import ROLLOUT_DEADLOCK, CheckResult
+from roost.model.findings import ROLLOUT_DEADLOCK, ROLLOUT_SKEW, CheckResult
 from roost.model.rollout import Pace, Rollout
 
 _MOST_COUNTS = 8
@@ -31,7 +32,7 @@ class _Stage(NamedTuple):
 
 
 def rollout_findings(
-    problem: Problem, plan: PlanResult, *, autoscaled: bool = False
+    problem: Problem, plan: PlanResult, deadline: CheckDeadline, *, autoscaled: bool = False
 ) -> list[CheckResult]:
     """Updates each given workload alone, with the others as the plan leaves them.
 
@@ -48,7 +49,7 @@ def rollout_findings(
     for name, parts in families.items():
         if rollout := workloads[parts[0]].rollout:
             stages = list(_stages(workloads, parts, rollout, is_edited=bool(whole[name].replaced)))
-            subjects.append((name, rollout, stages))
+            subjects.append((name, (name, rollout, stages)))
     if not subjects:
         return []
     state = State.after(Problem(problem.nodes, tuple(workloads)), plan)
@@ -62,26 +63,33 @@ def rollout_findings(
         _QuotaUse(state.entries[: len(problem.workloads)]),
         EveryOrder(_STATES_IN_ALL_SEARCHES),
     )
-    found = []
-    for name, rollout, stages in subjects:
+    found: list[CheckResult] = []
+
+    def roll_out(subject: tuple[str, Rollout, list[_Stage]]) -> None:
+        name, rollout, stages = subject
         with state.trial():
             is_edited = bool(whole[name].replaced)
             for step, sign in steps[name] if is_edited else ():
                 state.apply([step], sign)
             updates = [
-                _update(state, each, rollout, quotas, is_edited=is_edited) for each in stages
+                _update(state, each, rollout, quotas, deadline, is_edited=is_edited)
+                for each in stages
             ]
             # A StatefulSet makes its new ordinals first, and then goes down from the highest.
             updates = sorted((u for u in updates[::-1] if u.wanted), key=lambda u: u.old_total > 0)
             if not updates or (not whole[name].broken and all(map(_cannot_jam, updates))):
-                continue
+                return
             finding = _deadlock(updates, orders, autoscaled)
             if finding is None and len(stages) == 1:
                 evened = stages[0]._replace(successor=stages[0].successor + 1)
                 finding = _skew(
-                    updates[0], _update(state, evened, rollout, quotas, is_edited=is_edited)
+                    updates[0],
+                    _update(state, evened, rollout, quotas, deadline, is_edited=is_edited),
                 )
-            found += [finding] if finding else []
+            if finding:
+                found.append(finding)
+
+    deadline.try_each(subjects, roll_out, "rollouts", "error")
     return found
 
 
@@ -128,14 +136,20 @@ class _QuotaUse:
 
 
 def _update(
-    state: State, stage: _Stage, rollout: Rollout, quotas: _QuotaUse, *, is_edited: bool
+    state: State,
+    stage: _Stage,
+    rollout: Rollout,
+    quotas: _QuotaUse,
+    deadline: CheckDeadline,
+    *,
+    is_edited: bool,
 ) -> Update:
     olds = [state.entries[index] for index in stage.olds]
     written, new = state.entries[stage.written], state.entries[stage.successor]
     counts = sum(old.placed.total for old in olds), 0
     if is_edited and not written.per_node:
         counts = written.workload.replicas - written.placed.total, written.placed.total
-    return Update(state, olds, new, rollout, counts, quotas.left_for([*olds, new]))
+    return Update(state, olds, new, rollout, counts, quotas.left_for([*olds, new]), deadline)
 
 
 def _counting_one_revision(new: WorkloadInfo, rollout: Rollout) -> WorkloadInfo:
@@ -205,7 +219,7 @@ def _skew(update: Update, fixed: Update) -> CheckResult | None:
         if not is_fixed:
             fix += ", and make room in each domain, or the update may stall"
         name = update.new.workload.name
-        return CheckResult("rollout-skew", "warning", name, spread.origin, why, fix)
+        return CheckResult(ROLLOUT_SKEW, "warning", name, spread.origin, why, fix)
     return None
 
 

@@ -4,15 +4,18 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from roost.analysis.check.autoscalers import autoscaler_of
+from roost.analysis.check.deadline import CheckDeadline, TooLate
 from roost.analysis.check.empty_pools import awaited_pools
 from roost.analysis.check.end_state import settled
-from roost.analysis.check.new_nodes import growth
+from roost.analysis.check.new_nodes import WITH_NEW_NODES, NewNodes, growth
 from roost.model import Mode, Origin, PlanResult, Problem, RuleReason
 from roost.model.findings import UNPLACEABLE, VOLUME_CONFLICT, CheckResult
 from roost.model.wording import count_of
 
 
-def unplaceable_findings(problem: Problem, plan: PlanResult) -> Iterator[CheckResult]:
+def unplaceable_findings(
+    problem: Problem, plan: PlanResult, deadline: CheckDeadline
+) -> Iterator[CheckResult]:
     refused, evicted = (
         Counter[str](),
         Counter(problem.workloads[e.workload].name for e in plan.evictions),
@@ -33,9 +36,7 @@ def unplaceable_findings(problem: Problem, plan: PlanResult) -> Iterator[CheckRe
     per_node = {each.name for each in problem.workloads if each.mode is not Mode.REPLICATED}
     disks = {id(v.origin): v for each in problem.workloads for v in each.single_node_volumes}
     autoscaler = autoscaler_of(problem)
-    after = settled(problem, plan, keep_wanting=True)
-    grown = growth(after, short, problem.nodes) if autoscaler else None
-    awaited = awaited_pools(after, short - grown.fixed) if grown else {}
+    grown, awaited = _by_autoscaler(problem, plan, short, deadline) if autoscaler else (None, {})
     origins = {each.name: each.origin for each in reversed(problem.workloads)}
     for outcome in (each for each in plan.outcomes if each.name in short):
         name = outcome.name
@@ -62,6 +63,19 @@ def unplaceable_findings(problem: Problem, plan: PlanResult) -> Iterator[CheckRe
             other = "make room on those nodes" if name in per_node else "add a node"
             fix = "; or ".join(outcome.fixes) or f"relax one of these rules, or {other}"
             yield CheckResult(UNPLACEABLE, "error", name, origin, why, fix)
+
+
+def _by_autoscaler(
+    problem: Problem, plan: PlanResult, short: set[str], deadline: CheckDeadline
+) -> tuple[NewNodes, dict[str, str]]:
+    """Whom more nodes would let in, and what an empty pool must offer for the others."""
+    after, grown = settled(problem, plan, keep_wanting=True), NewNodes(frozenset(), "")
+    try:
+        grown = growth(after, short, problem.nodes, deadline)
+        return grown, awaited_pools(after, short - grown.fixed, deadline)
+    except TooLate:  # These stay errors, so none is missed.
+        deadline.leave(sorted(short - grown.fixed), len(short), WITH_NEW_NODES, "warning")
+        return grown, {}
 
 
 def _victims(problem: Problem, plan: PlanResult) -> Iterator[CheckResult]:

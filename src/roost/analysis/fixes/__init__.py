@@ -24,20 +24,14 @@ def with_fixes(
     plan: PlanResult,
     strategy: Strategy = Strategy.SPREAD,
     time_limit: float = 10,
-    spent: float = 0,
 ) -> PlanResult:
-    """The same placement, with `conflict` refined and `fixes` filled for given workloads.
-
-    Planning has `spent` some of the limit. A search that used it all still leaves a tenth.
-    """
+    """The same placement, with `conflict` refined and `fixes` filled for given workloads."""
     # No change of rules or nodes helps those that are never made.
     refused = {workload.name for workload in problem.workloads if workload.refusal}
     short = [e for e in plan.outcomes if e.given and e.unplaced and e.name not in refused]
-    if not short or time_limit <= 0:
+    if not short:
         return plan
-    replanner = Replanner(
-        problem, strategy, time.monotonic() + max(time_limit - spent, time_limit / 10)
-    )
+    replanner = Replanner(problem, strategy, time.monotonic() + time_limit)
     state = State.after(problem, plan)
     fixed = {
         outcome.name: _fixed(problem, plan, state, outcome, replanner)

@@ -26,7 +26,7 @@ def plan(
 
     Loaded workloads bring the volumes, classes and other objects that were loaded with them.
     `namespace` is for workloads that name none; on a Swarm it is the stack. `time_limit` is the
-    most seconds to spend on looking for a better plan than the first. `at="max"` puts every
+    most seconds to spend after the first pass, on a better plan and fixes. `at="max"` puts every
     autoscaled workload at its maximum.
     """
     question = CheckedQuestion(workloads, cluster, strategy, namespace, time_limit, at=at)
@@ -57,7 +57,8 @@ def explain(
     posed = question.posed
     planned = None if alone else question.plan(posed.problem)
     verdicts = engine.explain(posed.problem, planned, list(posed.names.values()))
-    return Explanation(posed, {verdict.name: verdict for verdict in verdicts})
+    timed_out = planned is not None and planned.timed_out
+    return Explanation(posed, {verdict.name: verdict for verdict in verdicts}, timed_out)
 
 
 def rebalance(
@@ -110,10 +111,9 @@ def check(
     """What will go wrong later, errors first.
 
     The loss of each domain of each topology in `survive` is tried. An entry of `ignore` is a code,
-    or `CODE:WORKLOAD`.
+    or `CODE:WORKLOAD`. What `time_limit` left untried is a finding too, with the
+    code `out-of-time`.
     """
-    from roost.analysis.check import check as run_checks
-
     lost = [
         checks.instance(each, Topology, "Each of survive") for each in _listed(survive, "survive")
     ]
@@ -123,7 +123,7 @@ def check(
     labels = ["node" if each == Topology.HOST else each.key for each in lost]
     topologies = topologies_to_lose(labels, problem, "survive")
     ignored = findings_to_ignore(words, problem, "ignore")
-    plan = question.plan(problem, with_fixes=True)
+    _, report = question.check(problem, topologies, ignored)
     return tuple(
         Finding(
             each.code,
@@ -135,7 +135,7 @@ def check(
             each.why,
             each.fix,
         )
-        for each in run_checks(problem, plan, topologies, ignored, question.strategy, time_limit)
+        for each in report.findings
     )
 
 

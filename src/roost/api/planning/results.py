@@ -117,6 +117,16 @@ class _Placement(_Result, Generic[_Answer]):
         return self._answer.timed_out
 
     @property
+    def nodes_used(self) -> int | None:
+        """Under `pack`, the nodes that run more than DaemonSets and global services."""
+        return None if (used := self._answer.nodes_used) is None else used.count
+
+    @property
+    def nodes_bound(self) -> int | None:
+        """Under `pack`, a number of nodes below which no plan of the same replicas can go."""
+        return None if (used := self._answer.nodes_used) is None else used.bound
+
+    @property
     def cluster(self) -> Cluster:
         """The cluster once this is carried out, to plan on again."""
         return cluster_in(state_after(self._posed, self._answer))
@@ -207,6 +217,12 @@ class Explanation(_Result):
     """Node by node, why a replica may or may not run there."""
 
     _verdicts: Mapping[str, model.Verdict]
+    _timed_out: bool
+
+    @property
+    def timed_out(self) -> bool:
+        """Whether `time_limit` cut short the search for the plan that is explained."""
+        return self._timed_out
 
     def admitted(self, workload: Placeable | str) -> tuple[str, ...]:
         """The nodes where it may run."""
@@ -226,10 +242,14 @@ class Explanation(_Result):
         return self._verdicts[name]
 
     def _json(self) -> Iterable[bytes]:
-        return as_json.explain_json(self._posed.problem, self._verdicts.values())
+        return as_json.explain_json(
+            self._posed.problem, self._verdicts.values(), timed_out=self._timed_out
+        )
 
     def _write(self, page: Page) -> None:
-        write_explanation(page, self._verdicts.values(), (), self._posed.problem.notes)
+        write_explanation(
+            page, self._verdicts.values(), (), self._posed.problem.notes, timed_out=self._timed_out
+        )
 
     def _html(self) -> str:
         return as_html.verdicts_html(self._verdicts.values())

@@ -6,7 +6,7 @@ test a check's class: they ask it. Only the three abstract methods must be writt
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -72,6 +72,10 @@ class Tracker(ABC):
     def independent(self, domains: Indexes) -> bool:
         """Whether one replica in each of these would cost just what `costs` says."""
         return True
+
+    def is_free_in_turns(self, domains: Collection[int]) -> bool:
+        """Whether replicas that go to these by turns, in any order within a turn, cost nothing."""
+        return False
 
 
 class Check(ABC):

@@ -1,6 +1,6 @@
 """Spread: which nodes and replicas count, and what that admits or costs."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -352,6 +352,10 @@ class _Threshold(Tracker):
         free = self.counts.item(domain) < self.free_below and domain != self.domains.count
         return 0.0 if free else self.price
 
+    def is_free_in_turns(self, domains: Collection[int]) -> bool:
+        counted = self.counted.nonzero()[0]
+        return counted.tolist() == list(domains) and len(set(self.counts[counted].tolist())) == 1
+
 
 class SkewLimit(_Threshold):
     """A hard spread. With `anchored`, the least count is held at zero."""
@@ -365,6 +369,9 @@ class SkewLimit(_Threshold):
         self._at_least = -1
         if not anchored:
             self._find_least()
+
+    def is_free_in_turns(self, domains: Collection[int]) -> bool:
+        return self._at_least > 0 and super().is_free_in_turns(domains)
 
     def _find_least(self) -> None:
         counts = self.counts[self.counted]

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from roost.engine.demand import lacking
 from roost.engine.explanations.reasons import conflict
-from roost.engine.search.planning import fill
+from roost.engine.search.planning import LIVE_EFFORT, fill
 from roost.engine.state.live import LiveState
 from roost.engine.verify.occupancy import Key
 from roost.model import RuleReason, Strategy
@@ -65,7 +65,7 @@ class _Planner(Generic[Key]):
         state = self._state
         entries = {key: state.by_key[key] for key in wanted}
         with state.wanting(wanted):
-            steps = fill(state, self._strategy, deadline).additions
+            steps = fill(state, self._strategy, deadline, effort=LIVE_EFFORT).additions
             short = {key: conflict(state, each) for key, each in entries.items() if lacking(each)}
         self.batch.conflicts |= short
         key_of, names = {entry.index: key for key, entry in entries.items()}, state.table.names

@@ -1,14 +1,13 @@
 """The best plan so far, which the improvers try to beat."""
 
 import time
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 
 from roost.engine.demand import most_that_fit, unplaced
 from roost.engine.score import Scorer
-from roost.engine.search.fewest_nodes import fewest_nodes
+from roost.engine.search.fewest_nodes import fewest_for_plan
 from roost.engine.search.greedy import Batch
 from roost.engine.state.compiled import Bookings, State
 from roost.engine.state.workloads import CompiledWorkload
@@ -80,13 +79,7 @@ class BestPlan:
 
     def fewest_nodes(self) -> int:
         """No plan with the same replicas has fewer nodes in use."""
-        movable = defaultdict[CompiledWorkload, Counter[int]](Counter)
-        for step in self.additions:
-            movable[self.state.entries[step.workload]].update(step.nodes)
-        # Another plan might scale down on other nodes.
-        return fewest_nodes(
-            self.state, movable | {e: Counter(e.placed.by_node) for e in self.shrinking}
-        )
+        return fewest_for_plan(self.state, self.removals, self.additions)
 
     @cached_property
     def bounds(self) -> dict[CompiledWorkload, int]:

@@ -46,14 +46,20 @@ class Evictions:
                     kept = min(count, entry.placed.by_node.get(node, 0))
                     self._residents[state.table.names[node]] += Counter({entry: kept})
         for entry in sorted(short, key=lambda each: -each.workload.priority):
-            if not self.timed_out:
+            if self._has_time(deadline):
                 self._let_in(entry, deadline)
+
+    def _has_time(self, deadline: float) -> bool:
+        self.timed_out = time.monotonic() > deadline
+        return not self.timed_out
 
     def _let_in(self, entry: CompiledWorkload, deadline: float) -> None:
         state, residents = self._state, self._residents
         budgets = self._budgets[entry.workload.preempts]
         search = Preemption(state, lambda each: each, entry, residents.__getitem__, budgets)
-        while unplaced(state, entry) and not self.timed_out and (found := search.find(deadline)):
+        while (
+            unplaced(state, entry) and self._has_time(deadline) and (found := search.find(deadline))
+        ):
             name, victims = found
             node = state.table.index[name]
             self._evict(name, victims, entry)
@@ -64,7 +70,6 @@ class Evictions:
             while unplaced(state, entry) and admitting(state, entry)[node]:
                 state.add(entry, node)
                 self.additions.append(Step(entry.index, [node]))
-            self.timed_out = time.monotonic() > deadline
 
     def _evict(self, name: str, victims: Counter[CompiledWorkload], by: CompiledWorkload) -> None:
         node = self._state.table.index[name]

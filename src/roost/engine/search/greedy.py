@@ -135,7 +135,9 @@ class GreedyPass:
             pending -= len(nodes)
             looks_ahead = any(look_ahead.lacks_room for look_ahead in pulls)
             if len(batch.entries) == 1:
-                state.book(entries, [Counter(nodes)])
+                nodes = list(map(state.table.numbers.__getitem__, nodes))
+                counts = dict.fromkeys(nodes, 1)
+                state.book(entries, [counts if len(counts) == len(nodes) else Counter(nodes)])
                 self.steps.append(Step(entry.index, nodes))
             else:
                 served, entries = entries[: len(nodes)], entries[len(nodes) :]

@@ -1,7 +1,7 @@
 """Sets the local search to work on a plan: to place more, then on soft rules, then on the shape."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from roost.engine.program import has_solver
@@ -61,7 +61,7 @@ def unstack(best: BestPlan) -> None:
 def _attempt(best: BestPlan, work: Callable[[LocalSearch, Draft], bool]) -> None:
     state = best.state
 
-    def has_an_order(moved: Collection[CompiledWorkload]) -> bool:
+    def has_an_order(moved: Iterable[CompiledWorkload]) -> bool:
         return not any(may_have_no_order(state, e) for e in moved) or draft.in_order() is not None
 
     with best.attempt():

@@ -10,6 +10,7 @@ from roost.engine.explanations.results import outcomes
 from roost.engine.search.best import BestPlan
 from roost.engine.search.evictions import Evictions
 from roost.engine.search.exhaustive import try_every_plan
+from roost.engine.search.fewest_nodes import fewest_for_plan, nodes_in_use
 from roost.engine.search.greedy import GreedyPass, batches
 from roost.engine.search.improve import free_nodes, meet_soft_rules, place_more, unstack
 from roost.engine.search.quorums import with_whole_gangs
@@ -23,6 +24,7 @@ from roost.model.results import NodesUsed
 
 Progress = Callable[[int, int], None] | None
 
+LIVE_EFFORT = 0.1  # For those who plan again and again.
 _LEAST_SECONDS_FOR_EVICTIONS = 1  # They are part of what will happen, and no improvement.
 # Each sees for itself whether it might gain, and what it books stays only if the score does.
 IMPROVERS = (
@@ -44,7 +46,6 @@ class FillResult(NamedTuple):
     content: set[CompiledWorkload]
     """Those that are known to miss no soft rule."""
     timed_out: bool
-    fewest_nodes: int | None = None
 
 
 def find_plan(
@@ -62,10 +63,11 @@ def _plan(problem: Problem, strategy: Strategy, deadline: float, progress: Progr
     if evictions.made:
         found = _after_evictions(state, strategy, found, evictions)
     results = outcomes(state, found.unproven, found.content)
-    nodes_used = None
-    if found.fewest_nodes is not None:
-        count = int(np.count_nonzero(state.capacity.occupants))
-        nodes_used = NodesUsed(count, min(found.fewest_nodes, count))
+    used = None
+    if strategy is Strategy.PACK:
+        used = NodesUsed(
+            nodes_in_use(state), fewest_for_plan(state, found.removals, found.additions)
+        )
     state.dissolve()  # Commands pause the collector, and the verifier needs as much again.
     return PlanResult(
         outcomes=results,
@@ -73,7 +75,7 @@ def _plan(problem: Problem, strategy: Strategy, deadline: float, progress: Progr
         additions=tuple(found.additions),
         evictions=tuple(evictions.made),
         timed_out=found.timed_out or evictions.timed_out,
-        nodes_used=nodes_used,
+        nodes_used=used,
     )
 
 
@@ -91,7 +93,6 @@ def _after_evictions(
         found.unproven | touched,
         set(),
         found.timed_out,
-        found.fewest_nodes,
     )
 
 
@@ -112,10 +113,7 @@ def fill(
         _scale_down_elsewhere(best)
         try_every_plan(best)
         content = best.scorer.checks.keys() - {check.entry for check in best.scorer.missed}
-        bound = best.fewest_nodes() if best.scorer.packs and effort == 1 else None
-        return FillResult(
-            best.removals, best.additions, best.unproven(), content, best.timed_out, bound
-        )
+        return FillResult(best.removals, best.additions, best.unproven(), content, best.timed_out)
 
 
 def _improve(best: BestPlan) -> None:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from roost.engine.search.best import BestPlan
+from roost.engine.search.fewest_nodes import nodes_in_use
 from roost.engine.search.greedy import GreedyPass
 from roost.model import Strategy
 
@@ -44,7 +45,7 @@ def try_fewer_nodes(best: BestPlan) -> None:
     """
     state, capacity = best.state, best.state.capacity
     bound = best.fewest_nodes() if best.scorer.packs else state.table.size
-    while (used := int(np.count_nonzero(capacity.occupants))) > bound + _LEAST_SURPLUS:
+    while (used := nodes_in_use(state)) > bound + _LEAST_SURPLUS:
         if not best.has_time():
             return
         with best.attempt():
@@ -54,5 +55,5 @@ def try_fewer_nodes(best: BestPlan) -> None:
             closed = ranked[bound + (used - bound) // _SHRINKING :]
             steps = GreedyPass(state, Strategy.SPREAD, closed=closed).run(best.order)
             best.additions = steps + GreedyPass(state, Strategy.PACK).run(best.order)
-        if np.count_nonzero(capacity.occupants) >= used:
+        if nodes_in_use(state) >= used:
             return

@@ -6,10 +6,11 @@ visited once for the whole round and not once for each replica.
 
 from collections.abc import Sequence
 from heapq import heapify, heappop, heappush, heapreplace
+from itertools import chain
 
 import numpy as np
 
-from roost.engine.arrays import Bools, Floats, Indexes, Numbers, best
+from roost.engine.arrays import Bools, Floats, Indexes, Numbers, best, lowest
 from roost.engine.rules import Check
 from roost.engine.rules.check import CLOSED, Tracker
 from roost.engine.rules.spread import Levelling
@@ -126,24 +127,25 @@ class Round:
     def _one_each_by_zone(self) -> list[int] | None:
         """The nodes that the walk would give, where each zone has enough equally good ones."""
         zones, cheapest = self._zones, self._allowed
-        if zones is None or len(self.by_domain) > 1 or self.own is not None:
-            return None
-        if zones.domains.count > _FEW_CELLS or not cheapest.any():
+        if zones is None or self.own is not None or zones.domains.count > _FEW_CELLS:
             return None
         if self.cost is not None:
-            cheapest = cheapest & (self.cost == self.cost[cheapest].min())
-        lists = [n for mask in zones.domains.masks if len(n := (cheapest & mask).nonzero()[0])]
-        turns, kept = -(-self._pending // len(lists)), []
-        for nodes in lists:
+            cheapest = cheapest & (self.cost == self.cost.min(where=cheapest, initial=CLOSED))
+        by_zone = zones.domains.split(cheapest)
+        if not by_zone:
+            return None
+        for other in self.by_domain[:-1]:
+            if other.domains is not zones.domains or not other.is_free_in_turns(by_zone):
+                return None
+        turns, kept, last = -(-self._pending // len(by_zone)), [], []
+        for nodes in by_zone.values():
             if len(nodes) < turns:
                 return None
-            fills = self.fill[nodes]
-            order = (fills <= np.partition(fills, turns - 1)[turns - 1]).nonzero()[0]
-            kept.append(nodes[order[fills[order].argsort(kind="stable")[:turns]]])
+            kept.append(least := lowest(nodes, self.fill, turns).tolist())
+            last.append((self.fill.item(node := least.pop()), node))
         # In each turn every zone gets one. Only in the last may some zones get none.
-        picked = np.array(kept).T
-        last = picked[-1][np.lexsort((picked[-1], self.fill[picked[-1]]))]
-        chosen: list[int] = (picked[:-1].ravel().tolist() + last.tolist())[: self._pending]
+        chosen = [*chain(*zip(*kept, strict=True)), *[node for _, node in sorted(last)]]
+        del chosen[self._pending :]
         if self._settled is None and not self.by_node:
             return chosen
         return chosen if self._are_independent(np.array(chosen, np.intp)) else None
@@ -167,10 +169,8 @@ class Round:
         """The best nodes of each cell: a set of nodes that the trackers can't tell apart."""
         cells = self.state.table.cells(tuple(tracker.domains for tracker in self.by_domain))
         if cells.count <= _FEW_CELLS:
-            lists = [
-                best((self._allowed & mask).nonzero()[0], self._keys, self._pending)
-                for mask in cells.masks
-            ]
+            by_cell = cells.split(self._allowed).values()
+            lists = [best(nodes, self._keys, self._pending) for nodes in by_cell]
         else:
             nodes = self._allowed.nonzero()[0]
             nodes = nodes[np.lexsort([key[nodes] for key in (*reversed(self._keys), cells.of)])]

@@ -34,6 +34,8 @@ class Capacity:
     def __init__(self, table: NodeTable) -> None:
         self._table = table
         self._free: dict[str, Ints] = {}
+        self._floors: dict[str, int] = {}
+        """No node has less free. Booking lowers them at a guess, which spares most scans."""
         self._ports: dict[tuple[int, str], dict[str, Tally]] = {}
         self.load: Floats = np.zeros(table.size)
         self.occupants: Ints = np.zeros(table.size, np.int64)
@@ -60,8 +62,12 @@ class Capacity:
 
     def short_of(self, request: Request) -> Bools | None:
         """The nodes with too little free, or `None` if there is no such node."""
-        free, amount = self.free(request.resource), request.amount
-        return free < amount if len(free) and free.item(free.argmin()) < amount else None
+        resource, amount = request.resource, request.amount
+        if self._floors.get(resource, 0) >= amount:
+            return None
+        free = self.free(resource)
+        floor = self._floors[resource] = free.item(free.argmin()) if len(free) else amount
+        return free < amount if floor < amount else None
 
     def overbooked(self, request: Request) -> Bools:
         return self.free(request.resource) < 0
@@ -161,10 +167,18 @@ class Capacity:
             self._book_on_one(workload, *next(iter(changes.items())))
         else:
             nodes = np.fromiter(changes, np.intp, len(changes))
-            counts = np.fromiter(changes.values(), np.int64, len(changes))
+            most = max(changes.values(), default=0)
+            counts: Ints | int = most
+            if sum(changes.values()) != most * len(changes):
+                counts = np.fromiter(changes.values(), np.int64, len(changes))
             for request in workload.requests:
                 self.free(request.resource)[nodes] -= counts * request.amount
-            self.load[nodes] += self.load_of(workload, nodes) * counts
+                if most > 0 and request.resource in self._floors:
+                    self._floors[request.resource] -= most * request.amount
+            if self._last_load is not None and self._last_load[0] == workload.requests:
+                self.load[nodes] += self._last_load[1][nodes] * counts
+            else:
+                self.load[nodes] += self.load_of(workload, nodes) * counts
             if _occupies(workload):
                 self.occupants[nodes] += counts
         for port in dict.fromkeys(workload.ports):
@@ -179,7 +193,10 @@ class Capacity:
         """Searches book one node at a time, where making arrays would be most of the cost."""
         load = _PER_REPLICA
         for request in workload.requests:
-            self.free(request.resource)[node] -= count * request.amount
+            free = self.free(request.resource)
+            left = free[node] = free.item(node) - count * request.amount
+            if left < self._floors.get(request.resource, left):
+                self._floors[request.resource] = left
             if (share := self._share.get(request.resource)) is not None:
                 load += share.item(node) * request.amount
         self.load[node] += load // 1 * count
@@ -195,7 +212,7 @@ class Capacity:
         self.load[new], self.occupants[new] = other.load[old], other.occupants[old]
         for resource, free in other._free.items():
             self.free(resource)[new] -= (other._total(resource) - free)[old]
-        self._ports = other._ports
+        self._ports, self._floors = other._ports, {}
 
     def port_tallies(self) -> list[Tally]:
         return [tally for by_address in self._ports.values() for tally in by_address.values()]

@@ -23,6 +23,7 @@ from roost.model.node import untolerated
 from roost.model.predicates import Test, folded
 
 _MOST_MASKS = 4096
+_MOST_SPLITS = 32
 
 
 class Domains:
@@ -36,6 +37,17 @@ class Domains:
         self.within: Bools = self.of < self.count
         # Then `of` is the identity, which lets counts stay sparse.
         self.are_nodes = self.count == len(values)
+        self._splits: dict[bytes, dict[int, Indexes]] = {}
+
+    def split(self, nodes: Bools) -> dict[int, Indexes]:
+        """By domain, where it has any of them. Most workloads have one of a few masks."""
+        found = self._splits.get(key := nodes.tobytes())
+        if found is None:
+            if len(self._splits) >= _MOST_SPLITS:
+                self._splits.clear()
+            lists = enumerate((nodes & mask).nonzero()[0] for mask in self.masks)
+            found = self._splits[key] = {number: each for number, each in lists if len(each)}
+        return found
 
     @cached_property
     def members(self) -> list[Indexes]:
@@ -71,7 +83,9 @@ class NodeTable:
         self.nodes = nodes
         self.size = len(nodes)
         self.names = [node.name for node in nodes]
-        self.index = {name: number for number, name in enumerate(self.names)}
+        self.numbers = list(range(self.size))
+        """One object for each, which a plan's steps share to keep within the processor's cache."""
+        self.index = dict(zip(self.names, self.numbers, strict=True))
         self.ready: Bools = np.array([node.state is NodeState.READY for node in nodes], np.bool_)
         self.live: Bools = np.array([node.state.is_live for node in nodes], np.bool_)
         self._taint_sets = Domains([node.taints for node in nodes])

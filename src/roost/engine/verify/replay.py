@@ -78,32 +78,54 @@ class Replay:
     def admit(self, workload: int, nodes: Sequence[int]) -> int | None:
         """Adds a replica to each node in turn, up to the first that refuses, which it returns.
 
-        This is `refusal` and `add` in one loop, since a large plan spends most of its time here.
+        A large plan spends most of its time here. So room, which only shrinks, is judged at once.
         """
         barriers, checks = self._gates[workload]
-        needs, placed, tallies = (
-            self._needs[workload],
-            self._placed[workload],
-            self._watching[workload],
-        )
-        ports = self._ports[workload]
+        if any(map(barriers.__getitem__, nodes)) or not self._take_room_on(workload, nodes):
+            return self._admit_in_turn(workload, nodes)
+        placed, tallies = self._placed[workload], self._watching[workload]
         self._soft.moves.clear()
-        for node in nodes:
-            if barriers[node] is not None:
-                return node
-            for left, amount in needs:
-                if left[node] < amount:
-                    return node
+        if not checks and not placed and len(once := dict.fromkeys(nodes, 1)) == len(nodes):
+            placed.update(once)
+            for tally in tallies:
+                for node in nodes:
+                    tally.add(node)
+            return None
+        ports = self._ports[workload]
+        for done, node in enumerate(nodes):
             for check in checks:
                 if check(node) is not None:
+                    self._free_room_on(workload, nodes[done:])
                     return node
             placed[node] = placed.get(node, 0) + 1
-            for left, amount in needs:
-                left[node] -= amount
             for port in ports:
                 self._bound[node, port.number, port.protocol][port.address] += 1
             for tally in tallies:
                 tally.add(node)
+        return None
+
+    def _take_room_on(self, workload: int, nodes: Sequence[int]) -> bool:
+        """For all the replicas, or for none."""
+        fits = True
+        for left, amount in self._needs[workload]:
+            for node in nodes:
+                rest = left[node] = left[node] - amount
+                if rest < 0:
+                    fits = False
+        if not fits:
+            self._free_room_on(workload, nodes)
+        return fits
+
+    def _free_room_on(self, workload: int, nodes: Sequence[int]) -> None:
+        for left, amount in self._needs[workload]:
+            for node in nodes:
+                left[node] += amount
+
+    def _admit_in_turn(self, workload: int, nodes: Sequence[int]) -> int | None:
+        for node in nodes:
+            if self.refusal(workload, node) is not None:
+                return node
+            self.add(workload, node)
         return None
 
     def remove(self, workload: int, node: int) -> None:

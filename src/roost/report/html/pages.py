@@ -25,6 +25,7 @@ from roost.model.findings import CheckResult
 from roost.model.wording import count_of, printable
 from roost.report.changes import notes_of
 from roost.report.html.cluster import groupings, nodes_data
+from roost.report.nodes_used import nodes_used_in_words, placed_in_words
 
 _SCRIPTS = ("data.js", "nodes.js", "details.js", "main.js")
 # With no `<`, nothing in the data can end its element or open a comment.
@@ -135,14 +136,16 @@ def findings_page(
     explain: Explain | None = None,
     *,
     complete: bool = False,
+    is_whole: bool = True,
 ) -> str:
     findings = sorted(findings, key=lambda each: each.severity != "error")
     flagged = {each.workload for each in findings}
     data = _data("check", problem, plan, explain, flagged=flagged, complete=complete)
     counts = Counter(each.severity for each in findings)
     summary = " and ".join(count_of(count, severity) for severity, count in counts.items())
-    data["headline"] = f"{summary or 'No findings'}. {_placed(problem, plan.outcomes)}"
-    data["tone"] = "bad" if counts["error"] else "warn" if findings else "good"
+    summary = (summary or "No findings") + ("" if is_whole else " before time ran out")
+    data["headline"] = f"{summary}. {placed_in_words(problem, plan.outcomes, plan.nodes_used)}"
+    data["tone"] = "bad" if counts["error"] else "warn" if findings or not is_whole else "good"
     data["findings"] = [
         {
             **_reason(RuleReason(each.origin, each.why)),
@@ -177,7 +180,7 @@ def _data(
     outcomes = sorted(end.outcomes, key=urgency)
     most = max(MOST_JUDGEMENTS // max(len(problem.nodes), 1), len(named))
     names = [each.name for each in (outcomes if complete else outcomes[:most])]
-    headline, tone = _verdict(problem, outcomes)
+    headline, tone = _verdict(problem, end)
     if plan is None:
         running = count_of(sum(sum(each.nodes.values()) for each in outcomes), "replica")
         headline, tone = f"As it stands: {running} on {count_of(len(problem.nodes), 'node')}.", ""
@@ -200,14 +203,8 @@ def _data(
     }
 
 
-def _placed(problem: Problem, outcomes: Sequence[Outcome]) -> str:
-    placed = sum(sum(each.nodes.values()) for each in outcomes)
-    replicas = count_of(placed + sum(each.unplaced for each in outcomes), "replica")
-    used = len({node for each in outcomes for node in each.nodes})
-    return f"Placed {placed:,} of {replicas} on {used:,} of {count_of(len(problem.nodes), 'node')}."
-
-
-def _verdict(problem: Problem, outcomes: Sequence[Outcome]) -> tuple[str, str]:
+def _verdict(problem: Problem, plan: PlanResult) -> tuple[str, str]:
+    outcomes, used = plan.outcomes, plan.nodes_used
     troubles = []
     if unplaced := sum(each.unplaced for each in outcomes):
         troubles.append(f"{unplaced:,} left out.")
@@ -215,7 +212,11 @@ def _verdict(problem: Problem, outcomes: Sequence[Outcome]) -> tuple[str, str]:
         troubles.append(f"{count_of(broken, 'hard rule')} broken.")
     if unmet := sum(len(each.unmet) for each in outcomes):
         troubles.append(f"{unmet:,} {'wish' if unmet == 1 else 'wishes'} unmet.")
-    headline = f"{_placed(problem, outcomes)} {' '.join(troubles) or 'Every rule is met.'}"
+    headline = (
+        f"{placed_in_words(problem, outcomes, used)} {' '.join(troubles) or 'Every rule is met.'}"
+    )
+    if used:
+        headline += f" {nodes_used_in_words(used)}"
     return headline, "bad" if unplaced or broken else "warn" if unmet else "good"
 
 
@@ -285,4 +286,5 @@ def _net_effect(found: RebalanceResult) -> PlanResult:
         removals=tuple(Step(each, [node] * count) for (each, node), count in (-net).items()),
         additions=tuple(Step(each, [node] * count) for (each, node), count in (+net).items()),
         timed_out=found.timed_out,
+        nodes_used=found.nodes_used,
     )

@@ -1,7 +1,6 @@
 """The local search: it places more, meets more soft rules and frees nodes, a window at a time."""
 
 import time
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from random import Random
@@ -15,8 +14,7 @@ from roost.engine.search.draft import Draft
 from roost.engine.search.local import goals
 from roost.engine.search.local.cells import MOVES, SHAPE, SOFT
 from roost.engine.search.local.repair import Repair
-from roost.engine.search.local.window import Replica, Window
-from roost.engine.state.compiled import Changes
+from roost.engine.search.local.window import NetChanges, Replica, Window
 from roost.engine.state.workloads import CompiledWorkload
 
 # A window's memory follows its workloads times its nodes.
@@ -28,10 +26,10 @@ _MOST_IDLE_WINDOWS = 2
 
 
 class LocalSearch:
-    """Moves the replicas of a draft, and books each window's gain if `accepts` the workloads moved.
+    """Moves the replicas of a draft. It books each window's gain, and keeps it if `accepts` does.
 
-    `effort` scales its patience. With `homes`, which has the replicas that run, it prefers to leave
-    those where they are. No replica is put on a node that is `barred` to its workload.
+    `effort` scales its patience. If the replicas `are_running`, it moves as few as it can. None is
+    put on a node that is `barred` to its workload.
     """
 
     def __init__(
@@ -41,13 +39,13 @@ class LocalSearch:
         deadline: float,
         effort: float = 1,
         *,
-        accepts: Callable[[Collection[CompiledWorkload]], bool] = lambda _: True,
-        homes: Changes | None = None,
+        accepts: Callable[[NetChanges], bool],
+        are_running: bool = False,
         barred: Mapping[CompiledWorkload, Bools] = {},
     ) -> None:
         self._draft, self._state, self._scorer = draft, draft.state, scorer
         self._deadline, self._effort, self._dice = deadline, effort, Random(0)
-        self._accepts, self._homes, self._barred = accepts, homes, barred
+        self._accepts, self._are_running, self._barred = accepts, are_running, barred
         self.timed_out = False
 
     def place(self, short: Sequence[CompiledWorkload], *, may_exchange: bool = True) -> bool:
@@ -63,7 +61,9 @@ class LocalSearch:
             room = state.capacity.coverage(entries[0].workload.requests)
             ranked = self._by_luck((1 + 9 * room) ** 2 * (1 + 9 * is_open))
             repair, patience = self._window(chain(wanted, ranked), left_out, leaving=leaving)
-            return bool(goals.place_left_out(repair, patience // 4)) and self._book(repair.window)
+            return bool(goals.place_left_out(repair, patience // 4)) and self._book(
+                repair.window, is_sure=True
+            )
 
         return self._repeat(in_a_window, until_idle=True)
 
@@ -74,7 +74,7 @@ class LocalSearch:
                 return None
             repair, patience = self._window(chain([first], nodes, self._by_luck()))
             goals.meet_misses(repair, SOFT, self._dice, patience // 6)
-            return self._book_if_better(repair.window)
+            return self._book(repair.window)
 
         return self._repeat(in_a_window)
 
@@ -82,17 +82,17 @@ class LocalSearch:
         """Spreads again what the search has put together on these nodes."""
         repair, patience = self._window(chain(nodes, self._by_luck()), with_shape=True)
         goals.meet_misses(repair, SHAPE, self._dice, patience // 30, patience // 10)
-        return self._book_if_better(repair.window)
+        return self._book(repair.window)
 
-    def free_nodes(self, bound: int, is_affordable: Callable[[], bool] = lambda: True) -> bool:
-        """Down to `bound` in use. It books as many of a window's gains as `is_affordable`."""
+    def free_nodes(self, bound: int) -> bool:
+        """Down to `bound` in use. Where a window's gain is refused, it offers a part of it."""
         capacity = self._state.capacity
 
         def in_a_window() -> bool | None:
             used = capacity.occupants > 0
             if (most := int(used.sum()) - bound) <= 0:
                 return None
-            lightest = (n for n in capacity.load.argsort(kind="stable").tolist() if used[n])
+            lightest = (n for n in self._roomiest_first(used) if used[n])
             others = (node for node in self._by_luck() if used[node])
             in_turns = chain.from_iterable(zip(lightest, others, strict=True))
             repair, patience = self._window(in_turns)
@@ -103,7 +103,7 @@ class LocalSearch:
             if freed and window.has_homes:
                 goals.meet_misses(repair, MOVES, self._dice, patience // 10)
                 freed.append(window.at)
-            while freed and not self._book_if_better(window, freed[-1], is_affordable):
+            while freed and not self._book(window, freed[-1]):
                 del freed[len(freed) * 2 // 3 :]
             return bool(freed)
 
@@ -150,9 +150,9 @@ class LocalSearch:
             nodes[node] = None
             for entry, counts in self._draft.movable_on([node]).items():
                 entries.add(entry)
-                replicas += [Replica(entry, node)] * min(counts[node], _MOST_REPLICAS // 4)
-        if self._homes is not None:
-            replicas = list(_with_homes(replicas, self._homes, nodes))
+                replicas += [Replica(entry, node, self._are_running)] * min(
+                    counts[node], _MOST_REPLICAS // 4
+                )
         self._dice.shuffle(replicas)
         window = Window(
             self._state,
@@ -195,6 +195,15 @@ class LocalSearch:
             for some in (nodes[check.relief(nodes) > 0], meeting):
                 yield from some[self._dice.sample(range(len(some)), min(len(some), 12))].tolist()
 
+    def _roomiest_first(self, used: Bools) -> list[int]:
+        """In the resource of which those nodes have the least to spare."""
+        entries = {entry.workload.requests: entry.workload for entry in self._draft.added}
+        free, needs = self._state.capacity.matrices(list(entries.values()))
+        room = np.maximum(free, 0) / np.maximum(needs.sum(axis=0, dtype=np.float64), 1)
+        keys = [-room[:, room[used].sum(axis=0).argmin()]] if room.size else []
+        nodes: list[int] = np.lexsort([self._state.capacity.load, *keys]).tolist()
+        return nodes
+
     def _by_luck(self, odds: Floats | float = 1) -> list[int]:
         """The live nodes in a random order, in which those with higher odds tend to come first."""
         luck = np.random.default_rng(self._dice.getrandbits(32)).exponential(
@@ -204,43 +213,16 @@ class LocalSearch:
         nodes: list[int] = ranked[self._state.table.live[ranked]].tolist()
         return nodes
 
-    def _book(self, window: Window, at: Sequence[int] | None = None) -> bool:
-        changes = window.changes(at)
-        with self._state.trial() as trial:
-            self._state.add_all(changes)
-            if is_kept := bool(changes) and self._accepts(changes.keys()):
-                trial.keep()
-        return is_kept
-
-    def _book_if_better(
-        self,
-        window: Window,
-        at: Sequence[int] | None = None,
-        is_affordable: Callable[[], bool] = lambda: True,
+    def _book(
+        self, window: Window, at: Sequence[int] | None = None, *, is_sure: bool = False
     ) -> bool:
-        """A window's costs are close to the score, but the score has the last word."""
+        """A window's soft costs are close to the score's, but the score has the last word."""
+        if not (changes := window.changes(at)):
+            return False
         before = self._scorer.totals()
         with self._state.trial() as trial:
-            is_kept = self._book(window, at) and self._scorer.gain_over(before).helps()
-            if is_kept := is_kept and is_affordable():
+            self._state.add_all(changes)
+            is_gain = is_sure or self._scorer.gain_over(before).helps()
+            if is_kept := is_gain and self._accepts(changes):
                 trial.keep()
         return is_kept
-
-
-def _with_homes(
-    replicas: Iterable[Replica], homes: Changes, nodes: Collection[int]
-) -> Iterator[Replica]:
-    """Alike replicas can stand in for each other, so any that is away may have any vacant home."""
-    vacant: dict[CompiledWorkload, Counter[int]] = {}
-    away = []
-    for replica in replicas:
-        entry, node = replica.entry, replica.node
-        if entry not in vacant:
-            vacant[entry] = Counter({n: k for n, k in homes.get(entry, {}).items() if n in nodes})
-        if node is not None and vacant[entry][node] > 0:
-            vacant[entry][node] -= 1
-            yield replica._replace(home=node)
-        else:
-            away.append(replica)
-    free = {entry: counts.elements() for entry, counts in vacant.items()}
-    yield from (each._replace(home=next(free[each.entry], None)) for each in away)

@@ -4,7 +4,7 @@ A cell is one rule in one domain. Workloads go by their number in the window, wh
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
@@ -48,6 +48,7 @@ class CellRule:
         "picked",
         "price",
         "roles",
+        "sensitive",
         "tied",
         "tier",
         "weight",
@@ -62,13 +63,14 @@ class CellRule:
         self.roles: list[tuple[int, int | Indexes]] = []
         """Each with the rows of the workloads that have it."""
         self.cells: dict[int, _Cell] = {}
+        self.sensitive: Indexes | None = None
 
 
 class _Cell:
-    __slots__ = ("effects", "old", "owners", "picked", "weight")
+    __slots__ = ("effects", "is_sensitive", "old", "owners", "picked", "weight")
 
     def __init__(self, rule: CellRule) -> None:
-        self.owners = self.picked = self.old = 0
+        self.owners = self.picked = self.old = self.is_sensitive = 0
         self.weight, self.effects = rule.weight, _effects(rule.misses, 0, 0, 0)
 
 
@@ -89,8 +91,9 @@ class Cells:
         self.missed: list[dict[Miss, None]] = [{}, {}, {}, {}]
         self.fresh: dict[Miss, None] = {}
         """Those that have grown since the caller last cleared this."""
-        self.attracted: Bools | None = None
-        """The pairs of workloads whose swap `deltas` would judge too kindly."""
+        self._attracted: dict[int, tuple[Bools, Indexes]] = {}
+        """By division, the pairs of workloads that some rule draws together, and for each domain
+        the number of such cells in which one replica makes a difference."""
         self._rules_of: list[list[tuple[CellRule, int, int]]] = [[] for _ in kinds]
         self._divisions: dict[object, _Division] = {}
         self._rows: dict[tuple[int, int], int] = {}
@@ -118,9 +121,11 @@ class Cells:
         for role, each in rows.items():
             rule.roles.append((_ROLES.index(role) + 1, np.array(each) if each[1:] else each[0]))
         if penalty.attracts:
-            if self.attracted is None:
-                self.attracted = np.zeros((len(self._kinds) + 1,) * 2, np.bool_)
-            self.attracted[np.ix_(rule.tied, rule.tied)] = True
+            if division.number not in self._attracted:
+                pairs = np.zeros((len(self._kinds) + 1,) * 2, np.bool_)
+                self._attracted[division.number] = pairs, np.zeros(self._nowhere + 1, np.intp)
+            pairs, rule.sensitive = self._attracted[division.number]
+            pairs[np.ix_(rule.tied, rule.tied)] = True
         used = (owner_counts + picked_counts + rule.misses(0, 0)).nonzero()[0]
         counts = used.tolist(), owner_counts[used].tolist(), picked_counts[used].tolist()
         self._starts.append((rule, list(zip(*counts, strict=True))))
@@ -175,6 +180,14 @@ class Cells:
         total: Floats = change.sum(axis=0) if len(change) > 1 else change[0]
         return total
 
+    def misjudged(
+        self, kinds: Indexes, source: int, others: Indexes, targets: Indexes
+    ) -> Iterator[Bools]:
+        """The swaps that `deltas` judges too kindly, since each counts on the other to stay."""
+        for division, (pairs, sensitive) in self._attracted.items():
+            here, there = self._domain_of[division, source], self._domain_of[division, targets]
+            yield pairs[kinds, others] & (here != there) & (sensitive[here] + sensitive[there] > 0)
+
     def move(self, kind: int, source: int, target: int) -> None:
         for rule, owns, is_picked in self._rules_of[kind]:
             here, there = rule.domain_of[source], rule.domain_of[target]
@@ -192,6 +205,9 @@ class Cells:
         old, old_weight = cell.effects, cell.weight
         new = cell.effects = _effects(rule.misses, owners, picked, cell.old)
         cell.owners, cell.picked, cell.weight = owners, picked, weight
+        if rule.sensitive is not None:
+            rule.sensitive[domain] += any(new) - cell.is_sensitive
+            cell.is_sensitive = any(new)
         for role, rows in rule.roles:
             if change := new[role] * weight - old[role] * old_weight:
                 self._coming[rows, domain] += change

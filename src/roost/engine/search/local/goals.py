@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 _FIRST_STEPS = 25
 _MOST_IN_TURN = 6
+_LEAST_PATIENCE = 100
 
 
 def _keep_gaining(
@@ -84,8 +85,9 @@ def free_nodes(
     def lightest() -> list[int]:
         if len(freed) >= most:
             return []
-        used = np.array([np.bincount(window.node_of, row) for row in window.needs])
-        used = used.reshape(len(window.needs), -1)[:, : window.outside]
+        size = window.outside + 1
+        used = np.array([np.bincount(window.node_of, row, size) for row in window.needs])
+        used = used.reshape(-1, size)[:, :-1]
         is_open = repair.shut[:-1] == 0
         spare = window.free[:, :-1][:, is_open].sum(axis=1, keepdims=True)
         has_room = (used + window.free[:, :-1] <= spare).all(axis=0) & is_open
@@ -112,7 +114,7 @@ def meet_misses(repair: Repair, tier: int, dice: Random, patience: int, most: fl
         dice.shuffle(misses)
         cost, failed, round_began = window.costs[tier], set[object](), repair.steps
         for miss in misses:
-            allowed = min(patience // 20 + 2 * (since - began), patience)
+            allowed = max(min(patience // 20 + 2 * (since - began), patience), _LEAST_PATIENCE)
             if repair.timed_out or repair.steps - since > allowed or repair.steps - began > most:
                 return
             alike = miss.rule or window.kinds[miss.place]

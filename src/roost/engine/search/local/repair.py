@@ -181,8 +181,9 @@ class Repair:
         if window.has_rules:
             change += self._rules(going, source, targets)
             change += self._rules(partners, targets, source)
-            if (attracted := window.cells.attracted) is not None:
-                change[attracted[window.kind_of[going], window.kind_of[partners]]] = np.inf
+            kinds, others = window.kind_of[going], window.kind_of[partners]
+            for swaps in window.cells.misjudged(kinds, source, others, targets):
+                change[swaps] = np.inf
         leaver, partner = divmod(int(change.argmin()), len(partners))
         if not change.item(leaver, partner) < -_LEAST_GAIN:
             return False

@@ -5,7 +5,7 @@ Nodes and replicas are numbered within the window. One more node, `outside`, hol
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -21,13 +21,16 @@ from roost.model import NODE
 _SLIGHT = 0.02  # What a move or a stacked replica weighs at first, where a soft rule weighs 1.
 
 
+NetChanges: TypeAlias = Mapping[CompiledWorkload, Mapping[int, int]]
+
+
 class Replica(NamedTuple):
     """Nodes are the state's."""
 
     entry: CompiledWorkload
     node: int | None
-    home: int | None = None
-    """Where it runs, if it does. To end anywhere else takes a move."""
+    runs: bool = False
+    """Whether it takes a move to end anywhere else."""
     only_on: int | None = None
 
 
@@ -88,9 +91,7 @@ class Window:
         prices = [each.price for each in penalties.found if each.price]
         highest = max([*prices, self.node_costs[self.node_costs < np.inf].max()]) or 1.0
         self.cost_weight: Floats = np.full(len(self.at), 1 / highest)
-        homes = [
-            number.get(each.home, -1) if each.home is not None else -1 for each in self.replicas
-        ]
+        homes = [number[each.node] if each.runs else -1 for each in self.replicas]
         self.home_of: Indexes = np.array(homes + [-1] * self.outside, np.intp)
         self.has_homes = max(homes, default=-1) >= 0
         self.home_weight: Floats = np.where(self.home_of >= 0, _SLIGHT, 0.0)
@@ -211,7 +212,7 @@ class Window:
         self.cost_weight[:], self.home_weight[:] = self._first_weights
         self.cells.reset_weights()
 
-    def changes(self, at: Sequence[int] | None = None) -> dict[CompiledWorkload, Counter[int]]:
+    def changes(self, at: Sequence[int] | None = None) -> NetChanges:
         """What to book so that the state is as the window is, or was when `at` was copied."""
         changes: dict[CompiledWorkload, Counter[int]] = defaultdict(Counter)
         nodes: list[int | None] = [*self.nodes.tolist(), None]
@@ -220,7 +221,7 @@ class Window:
                 for node, count in ((replica.node, -1), (nodes[place], 1)):
                     if node is not None:
                         changes[replica.entry][node] += count
-        return changes
+        return {entry: counts for entry, counts in changes.items() if any(counts.values())}
 
 
 def _stacked(_: int, count: int) -> int:

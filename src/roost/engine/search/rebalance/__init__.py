@@ -4,13 +4,16 @@ from msgspec.structs import replace
 
 from roost.engine.demand import most_that_fit, unplaced
 from roost.engine.explanations.results import outcomes
+from roost.engine.search.fewest_nodes import fewest_nodes, nodes_in_use
 from roost.engine.search.rebalance.history import History
 from roost.engine.search.rebalance.loop import MoveSearch
+from roost.engine.search.rebalance.packing import movable_replicas
 from roost.engine.search.rebalance.safety import Permits
 from roost.engine.search.rebalance.steps import Stepper
 from roost.engine.state.compiled import State
 from roost.engine.state.workloads import CompiledWorkload
 from roost.model import Problem, RebalanceResult, Strategy
+from roost.model.results import NodesUsed
 
 
 def find_moves(
@@ -47,6 +50,7 @@ def find_moves(
         outcomes=outcomes(state, _unproven(problem, state, left_out), content, sound, why_stays),
         changes=tuple(search.script.changes),
         timed_out=stepper.timed_out,
+        nodes_used=_nodes_used(state, permits) if history.packs else None,
     )
 
 
@@ -64,3 +68,7 @@ def _unproven(
         if state.open_to(entry.workload)[entry.placed.nodes()].sum() < len(entry.placed.by_node)
         or entry.placed.total != most_that_fit(empty, empty.entries[entry.index])
     }
+
+
+def _nodes_used(state: State, permits: Permits) -> NodesUsed:
+    return NodesUsed(nodes_in_use(state), fewest_nodes(state, movable_replicas(permits)))

@@ -10,7 +10,7 @@ from roost.engine.rules import all_checks
 from roost.engine.score import Tier
 from roost.engine.search.rebalance.chains import Openings
 from roost.engine.search.rebalance.joint import joint_move
-from roost.engine.search.rebalance.packing import evacuation
+from roost.engine.search.rebalance.packing import evacuation, repacking
 from roost.engine.search.rebalance.script import Script
 from roost.engine.search.rebalance.steps import OutOfTime, Stepper, rule_name
 from roost.model import Change, Mode
@@ -29,6 +29,7 @@ class MoveSearch:
 
     def run(self, *, first_gain: bool) -> None:
         state = self._state
+        self._packings = [evacuation] if first_gain else [repacking, evacuation]
         small = len(state.entries) * state.table.size <= _SMALL
         try:
             self._begin()
@@ -139,9 +140,10 @@ class MoveSearch:
                     stepper.commit(moves)
                     return self._accept()
                 self._exhausted.add(tier)
-        if self._history.packs and (moves := evacuation(stepper, self._moves_left)):
-            stepper.commit(moves)
-            return self._accept()
+        for search in self._packings if self._history.packs and self._moves_left else ():
+            if moves := search(stepper, self._moves_left):
+                stepper.commit(moves)
+                return self._accept()
         return False
 
     def _follow(self, opening: Sequence[Change], tier: Tier) -> bool:

@@ -1,18 +1,64 @@
-"""Under `pack`: empties a node onto the others that are in use."""
+"""Under `pack`: empties nodes onto the others that are in use."""
 
+from collections import Counter
 from functools import cache
 
 import numpy as np
+from msgspec.structs import replace
 
 from roost.engine.arrays import Bools
 from roost.engine.score import Tier
+from roost.engine.search.draft import Draft
+from roost.engine.search.fewest_nodes import fewest_nodes, nodes_in_use
+from roost.engine.search.local import LocalSearch
+from roost.engine.search.local.window import NetChanges
 from roost.engine.search.rebalance.estimates import Estimates
-from roost.engine.search.rebalance.safety import is_safe
+from roost.engine.search.rebalance.ordering import in_safe_order
+from roost.engine.search.rebalance.safety import Permits, is_safe
 from roost.engine.search.rebalance.steps import Stepper
 from roost.engine.state.workloads import CompiledWorkload
-from roost.model import Change
+from roost.model import Change, Step
 
 _MOST_TARGETS = 4
+_MAKES_ROOM = "makes room for those from a node that is freed"
+
+
+def repacking(stepper: Stepper, most_moves: float) -> list[Change]:
+    """By the local search. Its moves gain only together, so all of them must be made."""
+    state, history, permits = stepper.state, stepper.history, stepper.permits
+    movable, moves = movable_replicas(permits), list[Change]()
+    bound = fewest_nodes(state, movable)
+    if nodes_in_use(state) <= bound:
+        return []
+
+    def can_be_made(net: NetChanges) -> bool:
+        is_freed = state.capacity.occupants == 0
+        with state.trial():
+            state.add_all(net, -1)
+            found = in_safe_order(history, net, permits.steady)
+        if found is None or len(moves) + len(found) > most_moves:
+            return False
+        for move in found:
+            assert move.source is not None
+            why = f"frees {state.table.names[move.source]}"
+            moves.append(replace(move, why=why if is_freed[move.source] else _MAKES_ROOM))
+        return True
+
+    steps = [Step(e.index, list(Counter(held).elements())) for e, held in movable.items()]
+    barred = {entry: ~(permits.targets(entry) & permits.steady) for entry in permits.restricted}
+    with state.trial(), state.listening() as bookings:
+        draft = Draft(state, bookings, steps)
+        search = LocalSearch(
+            draft, history, stepper.deadline, accepts=can_be_made, are_running=True, barred=barred
+        )
+        search.free_nodes(bound)
+    stepper.timed_out |= search.timed_out
+    return moves
+
+
+def movable_replicas(permits: Permits) -> dict[CompiledWorkload, dict[int, int]]:
+    movers = sorted(permits.movers, key=lambda entry: entry.index)
+    return {entry: dict(sorted(entry.placed.by_node.items())) for entry in movers}
 
 
 def evacuation(stepper: Stepper, most_moves: float) -> list[Change]:

@@ -34,6 +34,12 @@ class Permits:
                 self._barred.setdefault(workload, []).append(index[node])
         self.movers = {entry for entry in state.entries if self.why_fixed(entry) is None}
 
+    @property
+    def restricted(self) -> list[CompiledWorkload]:
+        """The movers to which some node that is open to them is closed for now."""
+        is_any = not self.steady.all()
+        return [entry for entry in self.movers if is_any or entry.workload.name in self._barred]
+
     def may_touch(self, entry: CompiledWorkload) -> bool:
         workload = entry.workload
         asked = self._movable is None or workload.name in self._movable

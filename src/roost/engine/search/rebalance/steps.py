@@ -12,7 +12,7 @@ from roost.engine.arrays import Bools
 from roost.engine.demand import wanted_nodes
 from roost.engine.rules import Check, admitted, changing_checks
 from roost.engine.score import Gain, Tier
-from roost.engine.search.planning import fill
+from roost.engine.search.planning import LIVE_EFFORT, fill
 from roost.engine.search.rebalance.estimates import Estimates
 from roost.engine.search.rebalance.history import History
 from roost.engine.search.rebalance.safety import Permits, is_safe
@@ -44,7 +44,7 @@ class Stepper:
         self, history: History, permits: Permits, strategy: Strategy, deadline: float
     ) -> None:
         self.history, self.permits, self.state = history, permits, history.state
-        self._strategy, self._deadline = strategy, deadline
+        self._strategy, self.deadline = strategy, deadline
         self._looks: dict[CompiledWorkload, Look] = {}
         self._shut_out: dict[CompiledWorkload, Bools] = {}
         self._names = {entry.namesakes: entry.workload.name for entry in history.checks}
@@ -56,7 +56,7 @@ class Stepper:
         """Those that may have replicas to place, highest priority first."""
 
     def check_time(self) -> None:
-        if time.monotonic() > self._deadline:
+        if time.monotonic() > self.deadline:
             raise OutOfTime
 
     def commit(self, changes: Sequence[Change], *, booked: bool = False) -> None:
@@ -121,7 +121,7 @@ class Stepper:
 
     def fill(self) -> None:
         """Removes and places replicas as `plan` does."""
-        found = fill(self.state, self._strategy, self._deadline)
+        found = fill(self.state, self._strategy, self.deadline, effort=LIVE_EFFORT)
         self.timed_out |= found.timed_out
         changes = [
             Change(step.workload, node, None, "surplus replica")
