@@ -9,7 +9,7 @@ from roost.model import Apart, Predicate, TopologyKey
 from roost.model.exclusions import Exclusion
 
 
-class Family(NamedTuple):
+class RuleFamily(NamedTuple):
     among: Predicate
     topology: TopologyKey
     repeat: int
@@ -21,17 +21,19 @@ class Avoiders:
 
     def __init__(self, replicas: Counts) -> None:
         self._replicas = replicas
-        carriers: dict[Family, dict[Predicate, set[int]]] = defaultdict(lambda: defaultdict(set))
+        carriers: dict[RuleFamily, dict[Predicate, set[int]]] = defaultdict(
+            lambda: defaultdict(set)
+        )
         for index, workload in enumerate(replicas.workloads):
             repeats = Counter[Hashable]()
             for rule in workload.rules:
                 found = replicas.exclusions.of(rule)
                 if found and isinstance(rule, Apart) and rule.weight is None:
                     key = found.among, rule.topology
-                    carriers[Family(*key, repeats[key])][found.but].add(index)
+                    carriers[RuleFamily(*key, repeats[key])][found.but].add(index)
                     repeats[key] += 1
-        self._all: dict[Family, frozenset[int]] = {}
-        self._lenient: dict[int, dict[Family, list[frozenset[int]]]] = defaultdict(dict)
+        self._all: dict[RuleFamily, frozenset[int]] = {}
+        self._lenient: dict[int, dict[RuleFamily, list[frozenset[int]]]] = defaultdict(dict)
         """For each workload of a family's set, the carriers whose rule leaves it out."""
         for family, by_exception in carriers.items():
             self._all[family] = frozenset().union(*by_exception.values())
@@ -48,7 +50,9 @@ class Avoiders:
     def standing(self, workload: int) -> list[Hashable]:
         return [(family, *lenient) for family, lenient in self._lenient.get(workload, {}).items()]
 
-    def _check(self, family: Family, lenient: list[frozenset[int]]) -> Callable[[int], str | None]:
+    def _check(
+        self, family: RuleFamily, lenient: list[frozenset[int]]
+    ) -> Callable[[int], str | None]:
         domains = self._replicas.node_facts.domains[family.topology,]
         carriers = self._replicas.tally(self._all[family], domains).counts
         spared = [self._replicas.tally(each, domains).counts for each in lenient]
