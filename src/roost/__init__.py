@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from roost.api.manifests.collection import Manifests
     from roost.api.nodes import Effect, LabeledNode, NamedNode, Node, TaintedNode, Topology
     from roost.api.planning.cluster import Cluster
+    from roost.api.planning.draining import Blocker, Drain, DrainWave, drain
     from roost.api.planning.functions import Finding, check, explain, plan, rebalance
     from roost.api.planning.results import Explanation, Move, Plan, Reason, Rebalancing
     from roost.api.pods import Namespaces, Pods
@@ -33,6 +34,7 @@ _NAMES_BY_MODULE = {
     "manifests.collection": ("Manifests",),
     "nodes": ("Effect", "LabeledNode", "NamedNode", "Node", "TaintedNode", "Topology"),
     "planning.functions": ("Finding", "check", "explain", "plan", "rebalance"),
+    "planning.draining": ("Blocker", "Drain", "DrainWave", "drain"),
     "planning.cluster": ("Cluster",),
     "planning.results": ("Explanation", "Move", "Plan", "Reason", "Rebalancing"),
     "pods": ("Namespaces", "Pods"),
@@ -42,11 +44,14 @@ _NAMES_BY_MODULE = {
 }
 __all__ = [
     "Approximated",
+    "Blocker",
     "CannotExpress",
     "Cluster",
     "Comparison",
     "CronJob",
     "DaemonSet",
+    "Drain",
+    "DrainWave",
     "Effect",
     "Explanation",
     "Finding",
@@ -74,6 +79,7 @@ __all__ = [
     "Topology",
     "Workload",
     "check",
+    "drain",
     "explain",
     "plan",
     "rebalance",

@@ -50,3 +50,27 @@ def test_python_has_both_numbers(strategy, count):
 def test_a_bound_that_is_not_met_is_given():
     assert nodes_used_in_words(NodesUsed(75, 73)).endswith("no plan uses fewer than 73.")
     assert nodes_used_in_words(NodesUsed(1, 1)) == "1 node is in use, and no plan uses fewer."
+
+
+@pytest.mark.parametrize(("nodes", "used"), [(3, 3), (4, 4)])
+def test_jobs_that_take_turns_count_for_the_bound_one_moment_at_a_time(roost, nodes, used):
+    def job(name, hour, parallelism):
+        container = {"name": "c", "image": "i", "resources": {"requests": {"cpu": "4"}}}
+        template = {"spec": {"restartPolicy": "Never", "containers": [container]}}
+        run = {"parallelism": parallelism, "activeDeadlineSeconds": 600, "template": template}
+        spec = {
+            "schedule": f"0 {hour} * * *",
+            "concurrencyPolicy": "Forbid",
+            "jobTemplate": {"spec": run},
+        }
+        return {
+            "apiVersion": "batch/v1",
+            "kind": "CronJob",
+            "metadata": {"name": name},
+            "spec": spec,
+        }
+
+    Path("app.yml").write_text("\n---\n".join(map(json.dumps, (job("a", 1, 1), job("b", 5, 3)))))
+    Path("cluster.yml").write_text(f"nodes: [{{name: n, count: {nodes}, cpus: 4}}]")
+    answer = json.loads(roost(f"{PLAN} --strategy pack -o json").stdout)
+    assert (answer["nodes_used"], answer["nodes_bound"]) == (used, 3)

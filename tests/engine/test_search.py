@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from benchmarks.soft_rules import hidden_wishes
 from benchmarks.tight_clusters import TightCluster
-from roost.engine import plan, rebalance
+from roost.engine import plan, rebalance, still_gaining
 from roost.engine.program import has_solver
 from roost.engine.search import improve, planning, small
 from roost.engine.search.draft import Draft
@@ -41,7 +41,7 @@ from tests.engine.brute_force import end_states
 from tests.engine.naive import Naive
 from tests.engine.problems import random_problem, tiny_problem
 from tests.engine.test_properties import carried_out
-from tests.engine.test_rebalancing import hard_misses
+from tests.engine.test_rebalancing import after, hard_misses
 
 SEEDS = range(int(os.environ.get("ROOST_TEST_SEEDS", "300")))
 
@@ -317,3 +317,16 @@ def test_the_local_search_alone_keeps_every_hard_rule_and_often_gains(monkeypatc
         for each in problems
     )
     assert gains > len(SEEDS) / 20
+
+
+def test_moves_that_gain_only_together_are_confirmed_after_each_of_them():
+    problem = triplets(12)
+    problem = carried_out(problem, plan(problem, Strategy.PACK, time_limit=0))
+    changes = rebalance(problem, Strategy.PACK, time_limit=600).changes
+    moves = [(problem.workloads[c.workload].name, f"n{c.source}", f"n{c.target}") for c in changes]
+    assert len(moves) > 3
+    for done in range(len(moves)):
+        now = after(problem, changes[:done])
+        assert len(still_gaining(now, moves[done:], Strategy.PACK)) == len(moves) - done
+    assert not still_gaining(after(problem, changes), moves, Strategy.PACK)
+    assert not still_gaining(problem, moves[:1], Strategy.PACK)

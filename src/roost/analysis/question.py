@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from roost.analysis.schedules import by_time_of_week
 from roost.formats.reading import collector_paused
 from roost.model import PlanResult, Problem, RebalanceResult, Strategy, TopologyKey
+from roost.model.drain import DrainRequest, DrainResult
 from roost.model.findings import CheckReport
 
 _SHARE_FOR_FIXES = 0.1
@@ -29,11 +30,13 @@ class Question:
         self._stage, self._since = "", 0.0
         self._first_pass_began = self._first_pass_ended = 0.0
 
-    def plan(self, problem: Problem, *, with_fixes: bool = False, share: float = 1) -> PlanResult:
-        """It may use this `share` of the time limit."""
+    def plan(
+        self, problem: Problem, *, with_fixes: bool = False, limit: float | None = None
+    ) -> PlanResult:
+        """`limit` is its part of the time limit, if other work follows."""
         from roost import engine
 
-        limit, is_first_pass = self.time_limit * share, True
+        allowed, is_first_pass = self.time_limit if limit is None else limit, True
         self._first_pass_began = self._first_pass_ended = time.monotonic()
 
         def advance(done: int, total: int) -> None:
@@ -43,7 +46,7 @@ class Question:
                 self._first_pass_ended, is_first_pass = time.monotonic(), done < total
 
         def plan_within(each: Problem, part: float) -> PlanResult:
-            left = min(self._left_of(limit), _FOREVER)
+            left = min(self._left_of(allowed), _FOREVER)
             seconds, kept_for_later = left * part, left * (1 - part)
             with self.stage("solve", "Placing"):
                 found = engine.plan(
@@ -53,12 +56,12 @@ class Question:
                     on_progress=advance,
                     on_verify=lambda: self._begin("verify", "Verifying the plan"),
                 )
-            if not (with_fixes and limit and any(outcome.unplaced for outcome in found.outcomes)):
+            if not (with_fixes and allowed and any(outcome.unplaced for outcome in found.outcomes)):
                 return found
-            return self._with_fixes(each, found, self._left_of(limit) - kept_for_later)
+            return self._with_fixes(each, found, self._left_of(allowed) - kept_for_later)
 
         return by_time_of_week(
-            problem, plan_within, lambda: self._left_of(max(limit, _LEAST_SECONDS)) > 0
+            problem, plan_within, lambda: self._left_of(max(allowed, _LEAST_SECONDS)) > 0
         )
 
     def _with_fixes(self, problem: Problem, found: PlanResult, seconds: float) -> PlanResult:
@@ -80,7 +83,8 @@ class Question:
     ) -> tuple[PlanResult, CheckReport]:
         from roost.analysis.check import check
 
-        plan = self.plan(problem, with_fixes=True, share=_SHARE_FOR_A_PLAN_TO_CHECK)
+        limit = max(self.time_limit * _SHARE_FOR_A_PLAN_TO_CHECK, _LEAST_SECONDS)
+        plan = self.plan(problem, with_fixes=True, limit=limit)
         with self.stage("check", "Checking"):
             seconds = max(self._left_of(self.time_limit), _LEAST_SECONDS)
             return plan, check(problem, plan, survive, ignore, self.strategy, seconds)
@@ -99,6 +103,32 @@ class Question:
                 time_limit=self.time_limit,
                 on_verify=lambda: self._begin("verify", "Verifying the moves"),
             )
+
+    def drain(
+        self, problem: Problem, request: DrainRequest, *, plans_first: bool = False
+    ) -> tuple[Problem, DrainResult]:
+        """With `plans_first`, what doesn't run yet is placed, in the problem that comes back."""
+        from roost import engine
+        from roost.analysis import drain
+
+        left = min(self.time_limit, _FOREVER)
+        if plans_first:
+            problem = drain.carried_out(problem, self.plan(problem, limit=left / 3))
+            left = self._left_of(left)
+        with self.stage("solve", "Looking for moves"):
+            began = time.monotonic()
+            found = engine.drain(
+                problem,
+                request,
+                self.strategy,
+                time_limit=max(left * 2 / 3, _LEAST_SECONDS),
+                on_verify=lambda: self._begin("verify", "Verifying the moves"),
+            )
+        if found.blocked and self.time_limit:
+            with self.stage("solve", "Trying fixes"):
+                seconds = max(left - (time.monotonic() - began), left / 3)
+                found = drain.with_fixes(problem, request, found, self.strategy, seconds)
+        return problem, found
 
     @contextmanager
     def stage(self, name: str, doing: str = "") -> Iterator[None]:

@@ -1,10 +1,11 @@
 """Plans jobs on schedules apart, where their runs can't overlap."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 
 from msgspec.structs import replace
 
-from roost.model import PlanResult, Problem
+from roost.model import Mode, PlanResult, Problem
+from roost.model.results import NodesUsed
 
 _MOST_PLANS = 24
 
@@ -19,23 +20,35 @@ def by_time_of_week(
     """
     timed = {w.name: w.busy_minutes for w in problem.workloads if w.busy_minutes}
     moments = _busiest(timed) if len(timed) > 1 else []
-    if not 1 < len(moments) <= _MOST_PLANS:
+    if len(moments) < 2:
         return plan(problem, 1)
-    together = plan(problem, 0.5)
-    if not any(outcome.unplaced for outcome in together.outcomes):
-        return together
+
+    def at(busy: Collection[str]) -> Problem:
+        workloads = (
+            replace(each, replicas=sum(each.running.values()))
+            if each.name in timed and each.name not in busy
+            else each
+            for each in problem.workloads
+        )
+        return replace(problem, workloads=tuple(workloads))
+
+    def as_one(found: PlanResult) -> PlanResult:
+        """Jobs that take turns may need fewer nodes than this plan's bound says."""
+        if found.nodes_used is None:
+            return found
+        tried = (plan(at(busy), 0) for busy in moments[:_MOST_PLANS] if has_time())
+        return _counted(problem, found, tried)
+
+    is_too_many = len(moments) > _MOST_PLANS
+    together = plan(problem, 1 if is_too_many else 0.5)
+    if is_too_many or not any(outcome.unplaced for outcome in together.outcomes):
+        return as_one(together)
     plans = []
     for done, busy in enumerate(moments):
         if not has_time():
             unproven = (replace(each, proven=not each.unplaced) for each in together.outcomes)
-            return replace(together, outcomes=tuple(unproven), timed_out=True)
-        idle = timed.keys() - busy
-        workloads = (
-            replace(each, replicas=sum(each.running.values())) if each.name in idle else each
-            for each in problem.workloads
-        )
-        share = 1 / (len(moments) - done)
-        plans.append((busy, plan(replace(problem, workloads=tuple(workloads)), share)))
+            return as_one(replace(together, outcomes=tuple(unproven), timed_out=True))
+        plans.append((busy, plan(at(busy), 1 / (len(moments) - done))))
     _, worst = max(plans, key=lambda each: _left_out(each[1], timed.keys()))
     outcomes = list(worst.outcomes)
     for index, outcome in enumerate(outcomes):
@@ -43,7 +56,16 @@ def by_time_of_week(
         if own:
             outcomes[index] = max((each.outcomes[index] for each in own), key=lambda o: o.unplaced)
     timed_out = any(found.timed_out for _, found in plans)
-    return replace(worst, outcomes=tuple(outcomes), timed_out=timed_out)
+    merged = replace(worst, outcomes=tuple(outcomes), timed_out=timed_out)
+    return _counted(problem, merged, (found for _, found in plans)) if merged.nodes_used else merged
+
+
+def _counted(problem: Problem, found: PlanResult, moments: Iterable[PlanResult]) -> PlanResult:
+    """A node is in use if it is at any moment, and each moment's bound holds for the week."""
+    occupying = {each.name for each in problem.workloads if each.mode is Mode.REPLICATED}
+    used = {node for each in found.outcomes if each.name in occupying for node in each.nodes}
+    bound = max((each.nodes_used.bound for each in moments if each.nodes_used), default=1)
+    return replace(found, nodes_used=NodesUsed(len(used), min(bound, len(used))))
 
 
 def _left_out(found: PlanResult, timed: Collection[str]) -> int:

@@ -50,6 +50,7 @@ def as_service(workload: model.WorkloadInfo) -> model.WorkloadInfo:
         workload,
         mode=mode,
         ignores_pause=False,
+        moves_with_peers=True,
         template=model.Template.IN_PLACE,
         preempts=model.Preempts.NEVER,
         rules=tuple(map(_rule, workload.rules)),

@@ -10,7 +10,7 @@ from roost.backends.kubernetes.rebalancer.evicting import Stopped
 from roost.backends.kubernetes.rebalancer.snapshot import read_snapshot
 from roost.cli.exits import ExitCode, Failure
 from roost.cli.inputs import Inputs
-from roost.cli.moves import show_moves_to_approve
+from roost.cli.showing import show_moves_to_approve
 from roost.cli.terminal import insist_on_yes, remark
 from roost.clients.blocking import run_with_kube
 from roost.clients.kube import Access
@@ -29,14 +29,7 @@ def apply_to_kubernetes(
     timeout: float,
 ) -> None:
     settings = Settings(Strategy(inputs.strategy), inputs.time_limit, timeout)
-    for pod in run_with_kube(access, detached_pods):
-        if inputs.namespace in (None, pod.metadata.namespace):
-            name = f"{pod.metadata.namespace}/{pod.metadata.name}"
-            insist_on_yes(
-                f"A move of {name} is unfinished. Give it back to its ReplicaSet?", yes=yes
-            )
-            run_with_kube(access, partial(give_back, pod=pod))
-            remark(f"Gave {name} back to its ReplicaSet.")
+    give_back_detached_pods(access, inputs.namespace, yes=yes)
     problem = run_with_kube(access, read_snapshot).problem
     found = engine.rebalance(
         problem,
@@ -65,3 +58,14 @@ def apply_to_kubernetes(
             ExitCode.UNREACHABLE, f"Stopped after {len(made)} of {summary}: {why}."
         ) from why
     remark(f"Made {summary}.")
+
+
+def give_back_detached_pods(access: Access, namespace: str | None, *, yes: bool) -> None:
+    for pod in run_with_kube(access, detached_pods):
+        if namespace in (None, pod.metadata.namespace):
+            name = f"{pod.metadata.namespace}/{pod.metadata.name}"
+            insist_on_yes(
+                f"A move of {name} is unfinished. Give it back to its ReplicaSet?", yes=yes
+            )
+            run_with_kube(access, partial(give_back, pod=pod))
+            remark(f"Gave {name} back to its ReplicaSet.")

@@ -19,7 +19,7 @@ from roost.backends.swarm.view import Observer, View
 from roost.backends.swarm.writer import Writer
 from roost.cli.exits import ExitCode, Failure
 from roost.cli.inputs import Inputs
-from roost.cli.moves import show_moves_to_approve
+from roost.cli.showing import show_moves_to_approve
 from roost.cli.terminal import insist_on_yes, remark, tell_of_wait
 from roost.clients.blocking import run_with_client
 from roost.clients.docker import DockerClient, find_endpoint

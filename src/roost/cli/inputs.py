@@ -35,6 +35,19 @@ class Inputs:
     kubeconfig: str | None = None
     kube_context: str | None = None
 
+    def insist_on_the_live_cluster(self) -> None:
+        what_ifs = {
+            "-f": self.files,
+            "--cluster": self.clusters,
+            "--scale": self.scale,
+            "--down": self.down,
+            "--at": self.at,
+        }
+        if flags := [flag for flag, value in what_ifs.items() if value]:
+            raise click.UsageError(
+                f"--apply acts on the live cluster as it is, so it takes no {' or '.join(flags)}."
+            )
+
     def of_live_cluster(self) -> "Flags":
         from roost.inputs.live import Flags
 
@@ -94,7 +107,10 @@ def with_inputs(*more_forms: str) -> options.Decorator:
             help="What if this workload had N replicas? Repeatable.",
         ),
         click.option(
-            "--down", multiple=True, metavar="NODE", help="What if this node were down? Repeatable."
+            "--down",
+            multiple=True,
+            metavar="NODE",
+            help="What if this node, or those that a glob matches, were down? Repeatable.",
         ),
         click.option(
             "--at",

@@ -21,10 +21,13 @@ from roost.model import Problem, Strategy
 class Planning(Question):
     """One command's run."""
 
-    def __init__(self, inputs: Inputs, horizon: Horizon = "applied") -> None:
+    def __init__(
+        self, inputs: Inputs, horizon: Horizon = "applied", *, may_be_empty: bool = False
+    ) -> None:
         super().__init__(Strategy(inputs.strategy), inputs.time_limit)
         self.inputs = inputs
         self._horizon: Horizon = horizon
+        self._may_be_empty = may_be_empty
 
     def read(self, *, to_check: bool = False) -> Problem:
         """With `to_check`, the caller shows the warnings, since some become findings."""
@@ -49,6 +52,7 @@ class Planning(Question):
             at_max=inputs.at == "max",
             horizon=self._horizon,
             to_check=to_check,
+            may_be_empty=self._may_be_empty and not inputs.files,
         )
         with self.stage("read", "Reading"):
             loaded = load(inputs.files, inputs.clusters, options, inputs.down, live)

@@ -44,17 +44,7 @@ def command(
       roost rebalance --kube-context prod -n shop --apply
     """
     if apply:
-        what_ifs = {
-            "-f": inputs.files,
-            "--cluster": inputs.clusters,
-            "--scale": inputs.scale,
-            "--down": inputs.down,
-            "--at": inputs.at,
-        }
-        if flags := [flag for flag, value in what_ifs.items() if value]:
-            raise click.UsageError(
-                f"--apply acts on the live cluster as it is, so it takes no {' or '.join(flags)}."
-            )
+        inputs.insist_on_the_live_cluster()
         _apply(inputs, only, max_moves, yes, timeout)
     elif yes:
         raise click.UsageError("--yes answers the question that --apply asks; add --apply.")
@@ -82,8 +72,8 @@ def _apply(
 
 
 def _show(inputs: Inputs, only: tuple[str, ...], max_moves: int | None) -> None:
-    from roost.cli.moves import show_moves
     from roost.cli.planning import Planning
+    from roost.cli.showing import show_moves
     from roost.inputs.names import movable
     from roost.report.changes import outcomes_to_show
 

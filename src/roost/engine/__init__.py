@@ -1,21 +1,25 @@
-"""Pure functions from a problem to a plan, an explanation or moves.
+"""Pure functions from a problem to a plan, an explanation, moves or waves of them.
 
 Each raises `VerificationError` rather than return what the verifier has not passed.
 """
 
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from roost.engine.explanations.results import subject_of, verdict_on
 from roost.engine.search import planning
-from roost.engine.search.rebalance import find_moves
+from roost.engine.search.drain import find_waves
+from roost.engine.search.rebalance import find_moves, safe_gain
 from roost.engine.search.rebalance.safety import Permits
 from roost.engine.state.compiled import State
 from roost.engine.verify import VerificationError, verify, verify_rebalancing
+from roost.engine.verify.drain import verify_drain
+from roost.engine.verify.moves import verify_moves
 from roost.engine.verify.plans import replayed, verify_verdict
-from roost.model import PlanResult, Problem, RebalanceResult, Strategy, Verdict
+from roost.model import Change, PlanResult, Problem, RebalanceResult, Strategy, Verdict
+from roost.model.drain import DrainRequest, DrainResult
 
-__all__ = ["VerificationError", "explain", "plan", "rebalance"]
+__all__ = ["VerificationError", "drain", "explain", "plan", "rebalance", "still_gaining"]
 
 
 def plan(
@@ -58,6 +62,38 @@ def rebalance(
     found = find_moves(problem, state, permits, strategy, deadline, max_moves, first_gain)
     on_verify()
     verify_rebalancing(problem, found)
+    return found
+
+
+def still_gaining(
+    problem: Problem, moves: Iterable[tuple[str, str, str]], strategy: Strategy
+) -> list[Change]:
+    """Moves that were found earlier, each by the names of a workload, a source and a target.
+
+    They come back if they are still safe in that order, and gain together.
+    """
+    state = State(problem)
+    changes = safe_gain(state, Permits(problem, state, None, (), ()), strategy, moves)
+    verify_moves(problem, changes)
+    return changes
+
+
+def drain(
+    problem: Problem,
+    request: DrainRequest,
+    strategy: Strategy = Strategy.SPREAD,
+    *,
+    time_limit: float = 10,
+    most_waves: int | None = None,
+    on_verify: Callable[[], None] = lambda: None,
+) -> DrainResult:
+    """Moves only what runs. `time_limit` bounds the search for room, where there is too little.
+
+    A caller that carries out one wave and asks again wants `most_waves`, and gets no outcomes.
+    """
+    found = find_waves(problem, request, strategy, time_limit, most_waves)
+    on_verify()
+    verify_drain(problem, request, found)
     return found
 
 

@@ -12,6 +12,7 @@ DATA_PREFIX = "roost.data."  # And `SERVICE.VOLUME`: this node has that service'
 COPIES_PREFIX = "roost.copies."  # And a service's name: on how many nodes it last used its data.
 NUDGE_PREFIX = "roost.node."  # And the node's own ID: sets it apart, for a spread preference.
 HELD_LABEL = "roost.held"  # roost paused this node to steer the service named, and owes `active`.
+DRAIN_LABEL = "roost.drain"  # How far a rolling drain has come with this node.
 
 _TEST = re.compile(r"\s*node\.labels\.(roost\.\S+?)\s*([=!]=)\s*yes\s*")
 

@@ -36,6 +36,8 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     horizon: Horizon = "applied"
     to_check: bool = False
     """Whether to tell all that is amiss: a Compose key that Docker refuses is then a warning."""
+    may_be_empty: bool = False
+    """Whether the question makes sense with no workload."""
 
 
 class Reading(Struct, kw_only=True):

@@ -71,7 +71,7 @@ def assemble(
         notes = tuple(note for note in notes if note != NEEDS_GATEWAY)
         workloads = share_slots(nodes, workloads)
     _add_supplies(nodes, kubernetes.supplies)
-    reconcile.take_down(nodes, [*down, *(() if horizon == "now" else _dead(nodes.values()))])
+    reconcile.take_down(nodes, [*down, *(() if horizon == "now" else dead_nodes(nodes.values()))])
     warnings += reconcile.forget_unknown_nodes(workloads, nodes)
     uncounted = parts.services.uncounted | kubernetes.uncounted
     if parts.earlier is None:
@@ -94,7 +94,7 @@ def assemble(
     )
 
 
-def _dead(nodes: Iterable[NodeInfo]) -> list[str]:
+def dead_nodes(nodes: Iterable[NodeInfo]) -> list[str]:
     """Kubernetes evicts their pods within minutes."""
     return [
         node.name

@@ -52,7 +52,8 @@ def load(
         if not files:
             docker, kubernetes = _all_given(docker), _all_given(kubernetes)
         readings = compose, docker, kubernetes
-        if not any(w.given and not w.terminating for part in readings for w in part.workloads):
+        given = (w.given and not w.terminating for part in readings for w in part.workloads)
+        if not any(given) and not options.may_be_empty:
             warnings = [*inputs.warnings, *(each for part in readings for each in part.warnings)]
             if not (options.to_check and any(each.code == NOT_CHECKED for each in warnings)):
                 raise _no_workload(files, clusters, [each.why for each in warnings if files][:2])

@@ -1,9 +1,10 @@
-"""Finds the workload that a user means by a name."""
+"""Finds the workloads and nodes that a user means."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
 
 from roost.formats.suggest import did_you_mean
-from roost.model import NOWHERE, InputError, Origin, Problem, WorkloadInfo, keys
+from roost.model import NOWHERE, InputError, NodeInfo, Origin, Problem, WorkloadInfo, keys
 from roost.model.wording import some_of
 
 
@@ -75,3 +76,31 @@ def movable(
         return names.resolve(inside, NOWHERE, "--only")
 
     return frozenset(map(find, only))
+
+
+def nodes_called(nodes: Collection[NodeInfo], words: Iterable[str], where: str) -> tuple[str, ...]:
+    """In the order given. A word that is no node's name is a glob."""
+    names, found = dict.fromkeys(node.name for node in nodes), list[str]()
+    for word in words:
+        matches = [word] if word in names else [name for name in names if fnmatchcase(name, word)]
+        if not matches:
+            hint = did_you_mean(word, names) or f" The cluster has {some_of(list(names), 5)}."
+            raise InputError(NOWHERE, f"{where} {word}: no node is called `{word}`.{hint}")
+        found += matches
+    return tuple(dict.fromkeys(found))
+
+
+def nodes_labelled(
+    nodes: Collection[NodeInfo], labels: Mapping[str, str], where: str
+) -> tuple[str, ...]:
+    """A key is a node's label, or an attribute as rules spell it, such as `node.role`."""
+    for key, wanted in labels.items():
+        values = {
+            n.name: n.attributes.get(keys.NODE_LABEL + key, n.attributes.get(key)) for n in nodes
+        }
+        nodes = [node for node in nodes if values[node.name] == wanted]
+        if not nodes:
+            known = sorted({each for each in values.values() if isinstance(each, str)})
+            hint = f" The values are {some_of(known, 5)}." if known else ""
+            raise InputError(NOWHERE, f"{where}: no node has `{key}={wanted}`.{hint}")
+    return tuple(node.name for node in nodes)

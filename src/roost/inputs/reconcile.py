@@ -7,8 +7,7 @@ from msgspec.structs import replace
 
 from roost.formats.cluster_file import Running
 from roost.formats.reading import Reading
-from roost.formats.suggest import did_you_mean
-from roost.inputs.names import WorkloadNames
+from roost.inputs.names import WorkloadNames, nodes_called
 from roost.model import (
     NOWHERE,
     InputError,
@@ -150,10 +149,7 @@ def check_replicas_in_all(workloads: Sequence[WorkloadInfo], node_count: int) ->
 
 
 def take_down(nodes: dict[str, NodeInfo], down: Sequence[str]) -> None:
-    for name in down:
-        if name not in nodes:
-            hint = did_you_mean(name, nodes) or f" The cluster has {some_of(list(nodes), 5)}."
-            raise InputError(NOWHERE, f"--down {name}: no node is called `{name}`.{hint}")
+    for name in nodes_called(nodes.values(), down, "--down") if down else ():
         nodes[name] = replace(nodes[name], state=NodeState.DOWN)
 
 

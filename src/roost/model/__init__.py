@@ -68,6 +68,7 @@ from roost.model.workload import (
     Preempts as Preempts,
     Problem as Problem,
     Request as Request,
+    Stay as Stay,
     Strategy as Strategy,
     Template as Template,
     Volumes as Volumes,

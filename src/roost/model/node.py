@@ -51,6 +51,9 @@ class Taint(Struct, frozen=True, cache_hash=True):
         return f"{self.key}{'=' if self.value else ''}{self.value}:{self.effect.value}"
 
 
+CORDON = Taint("node.kubernetes.io/unschedulable")
+
+
 class Toleration(Struct, frozen=True, cache_hash=True):
     """Covers the taints that agree with each field that is not `None`."""
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import Protocol
 
 from msgspec import Struct
 
@@ -102,6 +103,8 @@ class Change(Struct, frozen=True):
     with_previous: bool = False
     """A move that is made in one step with the one before it, since neither may be made alone.
     The new replicas of such a step all start before the old ones stop."""
+    stops_first: bool = False
+    """Only a drain says. In a rebalancing, the workload's `move` does."""
 
     @property
     def is_move(self) -> bool:
@@ -126,6 +129,11 @@ class RebalanceResult(Struct, frozen=True, kw_only=True):
     changes: tuple[Change, ...] = ()
     timed_out: bool = False
     nodes_used: NodesUsed | None = None
+
+
+class Answer(Protocol):
+    @property
+    def outcomes(self) -> Sequence[Outcome]: ...
 
 
 def running_after(problem: Problem, answer: PlanResult | RebalanceResult) -> list[Counter[str]]:

@@ -52,6 +52,29 @@ class MovePolicy(Enum):
     NEVER = "never"
 
 
+class Stay(Enum):
+    """Why a replica can't simply be moved, and so what taking its node out means for it."""
+
+    WITH_NODE = "with its node"
+    """It serves that node, so nothing is lost when both go."""
+    WITH_ENGINE = "with its engine"
+    """No orchestrator moves it."""
+    UNOWNED = "unowned"
+    """Nothing starts another once it has stopped."""
+    MARKED = "marked"
+    """It is not to be stopped."""
+    SCRATCH_DATA = "scratch data"
+    """Its data goes when it stops."""
+    LOCAL_DATA = "local data"
+    PINNED = "pinned"
+    """Like one with local data, it may stop, but not start elsewhere."""
+    JOB = "job"
+    SHARED_DISK = "shared disk"
+    """It and others use a volume that only one node can have at a time."""
+    ONLY_READY = "only ready"
+    """It can be moved, but its workload is down meanwhile."""
+
+
 class Strategy(Enum):
     SPREAD = "spread"
     PACK = "pack"
@@ -144,6 +167,10 @@ class WorkloadInfo(Struct, frozen=True, kw_only=True):
     move: MovePolicy = MovePolicy.START_FIRST
     why_stays: str = ""
     """Why `move` is `NEVER`, where the reader worked that out: "it is a static pod"."""
+    stay: Stay | None = None
+    """The kind of that reason, where `move`, `local_data` and `is_job` don't tell."""
+    may_overlap: bool = False
+    """Whether a drain can have its owner start another beside it, whatever `move` says."""
     local_data: Origin | None = None
     """The mount, if any, whose data stays behind when a replica starts on another node."""
     volumes: Volumes | None = None
@@ -196,6 +223,8 @@ class Budget(Struct, frozen=True, cache_hash=True):
     """How many may be unavailable, if it says that instead."""
     origin: Origin = NOWHERE
     given: bool = False
+    shortfall: int = 0
+    """How many more must be healthy for it to hold."""
 
     def allowed_of(self, healthy: int) -> int:
         """How many may be evicted when all are healthy."""

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 
-from roost.model import Outcome, Problem, RebalanceResult, RuleReason, Verdict
+from roost.model import Outcome, Problem, RuleReason, Verdict
 from roost.model.wording import printable
 from roost.report.changes import trouble_rank
 from roost.report.reasons import counted_names
+from roost.report.summary import Summary
 
 MOST_ROWS = 200
 MOST_NAMES = 50
@@ -33,15 +34,31 @@ def outcomes_html(outcomes: Sequence[Outcome]) -> str:
     )
 
 
-def changes_html(problem: Problem, rebalancing: RebalanceResult) -> str:
+def summary_html(problem: Problem, summary: Summary) -> str:
     def node(index: int | None) -> str:
         return "-" if index is None else problem.nodes[index].name
 
-    rows = [
-        (problem.workloads[each.workload].name, node(each.source), node(each.target), each.why)
-        for each in rebalancing.changes
-    ]
-    return _table(("Workload", "From", "To", "Why"), rows) or "<p>No moves.</p>"
+    def titled(title: str, table: str) -> str:
+        return (f"<p><b>{escape(printable(title))}</b></p>" if title and table else "") + table
+
+    parts = [f"<p>{escape(printable(each))}</p>" for each in (summary.headline, *summary.remarks)]
+    parts += [titled(grid.title, _table(grid.headings, grid.rows)) for grid in summary.grids]
+    for title, column, steps in summary.steps[:MOST_ROWS]:
+        rows = [
+            (s.workload, node(s.source), node(s.target), s.words)
+            for s in steps
+            for _ in range(s.times)
+        ]
+        parts.append(titled(title, _table(("Workload", "From", "To", column), rows)))
+    for title, _, notices in summary.notices:
+        cells = [
+            (n.workload, node(n.node), *_cells(r), "; ".join(n.fixes))
+            for n in notices
+            for r in n.reasons
+        ]
+        headings = ("Workload", "Node", "Rule", "Written at", "Why", "Fixes")
+        parts.append(titled(title, _table(headings, cells)))
+    return "".join(parts)
 
 
 def verdicts_html(verdicts: Iterable[Verdict]) -> str:

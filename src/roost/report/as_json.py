@@ -24,14 +24,14 @@ def plan_json(
     *,
     with_order: bool = False,
 ) -> Iterator[bytes]:
-    rest = _ending(problem, plan, seconds) | {"notes": notes_of(problem, plan)}
+    rest = _nodes_used(plan) | {"notes": notes_of(problem, plan)}
     if with_order:
         rest["order"] = [
             {"workload": problem.workloads[step.workload].name, "node": problem.nodes[node].name}
             for step in plan.additions
             for node in step.nodes
         ]
-    return _document(PLAN_SCHEMA, map(_outcome, outcomes), rest)
+    return answer_json(PLAN_SCHEMA, problem, outcomes, rest, plan.timed_out, seconds)
 
 
 def rebalance_json(
@@ -53,9 +53,22 @@ def rebalance_json(
     ]
     moves = [each for each in changes if each["from"] is not None and each["to"] is not None]
     staying = [{"workload": name, "why": why} for name, why in why_each_stays(problem, outcomes)]
-    ending = _ending(problem, rebalancing, seconds)
-    rest = {"moves": moves, "changes": changes, "staying": staying, **ending}
-    return _document(REBALANCE_SCHEMA, map(_outcome, outcomes), rest)
+    rest = {"moves": moves, "changes": changes, "staying": staying, **_nodes_used(rebalancing)}
+    return answer_json(REBALANCE_SCHEMA, problem, outcomes, rest, rebalancing.timed_out, seconds)
+
+
+def answer_json(
+    schema: str,
+    problem: Problem,
+    outcomes: Sequence[Outcome],
+    rest: Mapping[str, object],
+    timed_out: bool,
+    seconds: Mapping[str, float],
+) -> Iterator[bytes]:
+    """With the fields that every placement has."""
+    rounded = {stage: round(time, 6) for stage, time in seconds.items()}
+    ending = {**_remarks(problem), "timed_out": timed_out, "seconds": rounded}
+    return _document(schema, map(_outcome, outcomes), {**ending, **rest})
 
 
 def explain_json(
@@ -96,13 +109,9 @@ def without_controls(document: bytes) -> bytes:
     return _BEYOND_ASCII.sub(escaped, document.decode(errors="surrogateescape")).encode()
 
 
-def _ending(
-    problem: Problem, answer: PlanResult | RebalanceResult, seconds: Mapping[str, float]
-) -> dict[str, object]:
-    rounded = {stage: round(time, 6) for stage, time in seconds.items()}
+def _nodes_used(answer: PlanResult | RebalanceResult) -> dict[str, object]:
     used = answer.nodes_used
-    nodes = {} if used is None else {"nodes_used": used.count, "nodes_bound": used.bound}
-    return {**nodes, **_remarks(problem), "timed_out": answer.timed_out, "seconds": rounded}
+    return {} if used is None else {"nodes_used": used.count, "nodes_bound": used.bound}
 
 
 def _remarks(problem: Problem) -> dict[str, object]:

@@ -29,7 +29,7 @@ def write_explanation(
     write_notes(page, notes)
     page.gap()
     if timed_out:
-        page.say_timed_out("a better plan")
+        page.say(page.timed_out("a better plan"))
     page.say_if_shortened()
 
 

@@ -71,7 +71,7 @@ def write_findings(
         return
     page.say(summary, style=Style.BOLD)
     if plan.timed_out:
-        page.say_timed_out("more places")
+        page.say(page.timed_out("more places"))
     page.say_if_shortened()
 
 

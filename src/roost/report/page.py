@@ -95,9 +95,9 @@ class Page:
             way = "Add --all, or -o json," if self.has_flags else "Call to_dict()"
             self.say(f"This is a summary. {way} for everything.", style=Style.FAINT)
 
-    def say_timed_out(self, gain: str) -> None:
+    def timed_out(self, gain: str) -> str:
         limit = "--time-limit" if self.has_flags else "time_limit"
-        self.say(f"The search ran out of time; a higher {limit} may find {gain}.")
+        return f"The search ran out of time; a higher {limit} may find {gain}."
 
     def take(self) -> str:
         """The text so far, after which the page is empty."""

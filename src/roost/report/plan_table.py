@@ -86,7 +86,7 @@ def _write_summary(
     if others := len(plan.outcomes) - len(outcomes):
         page.say(f"Not shown: {count_of(others, 'other workload')} that this plan leaves alone.")
     if plan.timed_out:
-        page.say_timed_out("a better plan")
+        page.say(page.timed_out("a better plan"))
 
 
 class _Row(NamedTuple):

@@ -1,32 +1,19 @@
 """A rebalancing for people: each change and its reason, and what stays amiss."""
 
-from collections.abc import Sequence
-from itertools import groupby
+from msgspec.structs import replace
 
-from roost.model import Change, Outcome, Problem, RebalanceResult
+from roost.model import NOWHERE, Problem, RebalanceResult, RuleReason
 from roost.model.wording import count_of, some_of
 from roost.report.changes import trouble_rank, why_each_stays
 from roost.report.nodes_used import nodes_used_in_words
-from roost.report.page import Page, Style, width_of
+from roost.report.page import Page
 from roost.report.plan_table import write_troubles
-
-MOST_ROWS = 40
-
-
-def write_rebalancing(
-    page: Page, problem: Problem, rebalancing: RebalanceResult, *, every_change: bool = False
-) -> None:
-    outcomes = sorted(rebalancing.outcomes, key=trouble_rank)
-    _write_summary(page, rebalancing, outcomes)
-    if rebalancing.changes:
-        most = len(rebalancing.changes) if every_change else MOST_ROWS
-        _write_changes(page, problem, rebalancing.changes, most)
-    _write_staying(page, why_each_stays(problem, outcomes))
-    write_troubles(page, problem, outcomes, "Still broken")
+from roost.report.summary import Notice, NoticeList, StepList, Summary, Tone, step_rows
+from roost.report.summary_table import MOST_ROWS, write_summary
 
 
-def _write_summary(page: Page, rebalancing: RebalanceResult, outcomes: Sequence[Outcome]) -> None:
-    changes = rebalancing.changes
+def rebalance_summary(problem: Problem, rebalancing: RebalanceResult) -> Summary:
+    changes, outcomes = rebalancing.changes, rebalancing.outcomes
     moves = sum(change.is_move for change in changes)
     parts = [f"{count_of(moves, 'move')}." if moves else "No moves."]
     if placed := sum(change.source is None for change in changes):
@@ -44,49 +31,41 @@ def _write_summary(page: Page, rebalancing: RebalanceResult, outcomes: Sequence[
         parts.append(f"That leaves {', '.join(troubles)}.")
     else:
         parts.append("Then every rule is met." if changes else "Every rule is met.")
-    style = Style.BAD if unplaced or broken else Style.DOUBTFUL if unmet else Style.GOOD
-    page.say(" ".join(parts), style=style)
-    if rebalancing.nodes_used:
-        page.say(nodes_used_in_words(rebalancing.nodes_used))
-    if rebalancing.timed_out:
-        page.say_timed_out("more moves")
+    tone: Tone = "bad" if unplaced or broken else "warn" if unmet else "good"
+    staying = [
+        Notice(name, None, [RuleReason(NOWHERE, why)])
+        for name, why in why_each_stays(problem, outcomes)
+    ]
+    return Summary(
+        headline=" ".join(parts),
+        tone=tone,
+        remarks=[nodes_used_in_words(used)] if (used := rebalancing.nodes_used) else [],
+        steps=[StepList("", "Why", step_rows(problem, changes))] if changes else [],
+        notices=[NoticeList("Staying in place", "", staying)],
+    )
 
 
-def _write_staying(page: Page, staying: Sequence[tuple[str, str]]) -> None:
+def write_rebalancing(
+    page: Page, problem: Problem, rebalancing: RebalanceResult, *, every_change: bool = False
+) -> None:
+    summary = rebalance_summary(problem, rebalancing)
+    remarks = [*summary.remarks, *[page.timed_out("more moves")] * rebalancing.timed_out]
+    write_summary(
+        page, problem, replace(summary, remarks=remarks, notices=()), every_step=every_change
+    )
+    _write_staying(page, summary.notices[0])
+    write_troubles(page, problem, sorted(rebalancing.outcomes, key=trouble_rank), "Still broken")
+
+
+def _write_staying(page: Page, staying: NoticeList) -> None:
+    """Those with one reason share a line."""
     names: dict[str, list[str]] = {}
-    for name, why in staying:
-        names.setdefault(why, []).append(name)
+    for notice in staying.notices:
+        names.setdefault(notice.reasons[0].why, []).append(notice.workload)
     if names:
-        page.heading("Staying in place")
+        page.heading(staying.title)
     shown = page.limit(len(names), MOST_ROWS)
     for why, each in list(names.items())[:shown]:
         page.say(f"{some_of(each, page.limit(len(each), 5))}: {why}", 2, hang=2)
     if shown < len(names):
         page.say(f"... and {count_of(len(names) - shown, 'more reason')}", 2)
-
-
-def _write_changes(page: Page, problem: Problem, changes: Sequence[Change], most: int) -> None:
-    def node(index: int | None) -> str:
-        return "-" if index is None else problem.nodes[index].name
-
-    runs = [(change, len(list(repeats))) for change, repeats in groupby(changes)]
-    shown = page.limit(len(runs), most)
-    rows = [["WORKLOAD", "FROM", "TO", "WHY"]]
-    for change, count in runs[:shown]:
-        name = problem.workloads[change.workload].name + (f" x{count:,}" * (count > 1))
-        texts = (name, node(change.source), node(change.target), change.why)
-        rows.append([page.clean(text) for text in texts])
-    widths = [max(width_of(row[column]) for row in rows) for column in range(3)]
-    page.gap()
-    for number, (*cells, why) in enumerate(rows):
-        start = "".join(
-            cell + " " * (width - width_of(cell) + 2)
-            for cell, width in zip(cells, widths, strict=True)
-        )
-        if not number or width_of(start + why) <= page.width:
-            page.line(page.paint(start + why, Style.PLAIN if number else Style.FAINT))
-        else:
-            page.line(start)
-            page.say(why, 4)
-    if rest := sum(count for _, count in runs[shown:]):
-        page.say(f"... and {count_of(rest, 'more change')}")

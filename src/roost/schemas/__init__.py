@@ -7,7 +7,7 @@ from typing import Any
 
 NAMES = (
     *("cluster", "x-roost"),
-    *("plan", "explain", "check", "rebalance", "status"),
+    *("plan", "explain", "check", "rebalance", "drain", "status"),
     *("snapshot-swarm", "snapshot-gateway", "snapshot-kubernetes"),
 )
 _REFERENCE = re.compile(r'"#/\$defs/(\w+)"')

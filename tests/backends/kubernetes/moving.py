@@ -3,10 +3,12 @@
 import json
 import subprocess
 import sys
+import threading
 from collections import Counter
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import UTC, datetime
 
-from tests.backends.kubernetes.live import HOST, Scheduler, template
+from tests.backends.kubernetes.live import HOST, Scheduler, node, template
 from tests.labs import wait_for
 from tests.labs.kube_api import ApiError, object_path
 
@@ -46,6 +48,7 @@ class Cluster:
     def __init__(self, lab):
         self.lab, self.api, self.kubeconfig = lab, lab.api, lab.kubeconfig
         self.starts_pods = self.stops_pods = True
+        self.renews_leases = False
         self.cleanup = ExitStack()
 
     def play_kubelet(self, done):
@@ -53,6 +56,9 @@ class Cluster:
             "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
         }
         while not done.wait(0.05):
+            for name in "abc" * self.renews_leases:
+                now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+                self.api.patch(_lease(name), {"spec": {"renewTime": now}})
             for pod in self.api.items("Pod", fieldSelector="spec.nodeName!="):
                 uid = {"uid": pod["metadata"]["uid"]}
                 with suppress(ApiError):  # The pod has gone meanwhile.
@@ -77,7 +83,7 @@ class Cluster:
         }
 
     def deploy(self, app, nodes, kind="Deployment", marks=None, labels=None, **fields):
-        """Binds the pods by hand, so it must come before the scheduler."""
+        """Binds those that are given a node by hand, so it must come before their scheduler."""
         metadata = {"labels": {"app": app, **(labels or {})}, "annotations": marks or {}}
         spec = {
             "replicas": len(nodes),
@@ -88,8 +94,8 @@ class Cluster:
             spec["podManagementPolicy"] = "Parallel"
         made = self.api.create(thing(kind, app, "apps/v1", spec=spec))
         wait_for(lambda: len(self.pods(app)) == len(nodes), f"the pods of {app}")
-        for pod, node in zip(self.pods(app), nodes, strict=True):
-            binding = thing("Binding", pod["metadata"]["name"], target={"name": node})
+        for pod, name in zip(self.pods(app), filter(None, nodes), strict=False):
+            binding = thing("Binding", pod["metadata"]["name"], target={"name": name})
             self.api.request("POST", f"{object_path(pod)}/binding", binding)
         wait_for(lambda: all(condition(pod, "Ready") for pod in self.pods(app)), "ready pods")
         return made
@@ -125,6 +131,40 @@ class Cluster:
             MOVE_TO not in json.dumps(p["metadata"].get("annotations"))
             for p in self.api.items("Pod")
         )
+
+
+def three_nodes(kube_lab):
+    kube_lab.start_controllers()
+    for name in "abc":
+        kube_lab.api.patch(kube_lab.api.create(node(name)), {"spec": {"taints": None}})
+        kube_lab.api.create(_lease(name))
+    return kube_lab
+
+
+def _lease(name):
+    metadata = {"name": name, "namespace": "kube-node-lease"}
+    return {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata}
+
+
+@contextmanager
+def cluster_of(lab):
+    cluster, done = Cluster(lab), threading.Event()
+    kubelet = threading.Thread(target=cluster.play_kubelet, args=(done,))
+    kubelet.start()
+    with cluster.cleanup:
+        yield cluster
+    done.set()
+    kubelet.join()
+
+    def is_emptied():
+        for kind in ("Deployment", "StatefulSet", "ReplicaSet"):
+            lab.api.delete_all(kind, "apps/v1", "default")
+        lab.api.delete_all("PodDisruptionBudget", "policy/v1", "default")
+        left = lab.api.items("Pod")
+        lab.api.delete_all("Pod", namespace="default")
+        return not left
+
+    wait_for(is_emptied, "an empty cluster")
 
 
 def finish(process, code=0, answer=""):

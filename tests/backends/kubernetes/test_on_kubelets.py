@@ -1,4 +1,4 @@
-"""The scheduler and `rebalance --apply` on real nodes, while a client calls the Service."""
+"""The scheduler, `rebalance` and `drain` on real nodes, while a client calls the Service."""
 
 import json
 import subprocess
@@ -9,32 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.backends.kubernetes.live import Scheduler, deployment
-from tests.backends.kubernetes.moving import budget, condition, moves_in, thing
+from tests.backends.kubernetes.drill import called, ready_on, reboot_command, server, serving
+from tests.backends.kubernetes.live import Scheduler
+from tests.backends.kubernetes.moving import budget, moves_in, thing
 from tests.labs import LabUnavailable, wait_for
-from tests.labs.kubelets import IMAGE, KubeletLab
+from tests.labs.kubelets import KubeletLab
 
 pytestmark = pytest.mark.lab
-
-CLIENT = """
-import http.client, select, sys
-results = []
-while not select.select([sys.stdin], [], [], 0.05)[0]:
-    connection = http.client.HTTPConnection(sys.argv[1], timeout=10)
-    try:
-        connection.request("GET", "/")
-        results.append(connection.getresponse().read().decode().strip())
-    except Exception as error:
-        results.append(f"failed: {error!r}")
-    connection.close()
-    if results[0].startswith("failed"):  # The Service is not up yet.
-        results.clear()
-    elif len(results) == 1:
-        print("up", flush=True)
-print("\\n".join(results))
-"""
-# It is slow to start, and serves on while kube-proxy learns that it is going.
-SERVER = "hostname >/tmp/index.html; sleep 2; exec httpd -f -h /tmp"
 
 
 @pytest.fixture(scope="module")
@@ -42,9 +23,10 @@ def lab():
     try:
         with (
             tempfile.TemporaryDirectory(dir="/tmp") as folder,
-            KubeletLab(Path(folder), "a", "b") as lab,
+            KubeletLab(Path(folder), "a", "b", "c") as lab,
             Scheduler(lab, lease=30),
         ):
+            lab.api.patch(thing("Node", "c"), {"spec": {"unschedulable": True}})  # The client's.
             yield lab
     except LabUnavailable as lack:
         pytest.skip(f"no kubelets: {lack}")
@@ -54,40 +36,17 @@ def label(lab, node, key, value):
     lab.api.patch(thing("Node", node), {"metadata": {"labels": {key: value}}})
 
 
-def ready_on(lab, app):
-    pods = lab.api.items("Pod", labelSelector=f"app={app}")
-    return sorted(
-        p["spec"]["nodeName"] if condition(p, "Ready").get("status") == "True" else "" for p in pods
-    )
-
-
 @contextmanager
-def called(lab, app, replicas):
+def drawn_to_b(lab, app, replicas):
     """It runs on `a`, and then prefers `b`. No request may fail."""
     term = {"weight": 1, "preference": {"matchExpressions": [{"key": app, "operator": "Exists"}]}}
     prefers = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [term]}}
-    made = deployment(app, replicas, "10m", affinity=prefers, terminationGracePeriodSeconds=8)
-    made["spec"]["template"]["spec"]["containers"][0] |= {
-        "image": IMAGE,
-        "command": ["sh", "-c", SERVER],
-        "readinessProbe": {"tcpSocket": {"port": 80}, "periodSeconds": 1, "timeoutSeconds": 10},
-    }
     label(lab, "a", app, "yes")
-    lab.api.create(made)
-    service = lab.api.create(
-        thing("Service", app, spec={"selector": {"app": app}, "ports": [{"port": 80}]})
-    )
-    wait_for(lambda: ready_on(lab, app) == ["a"] * replicas, "ready pods", timeout=180)
-    with lab.start_on("a", sys.executable, "-c", CLIENT, service["spec"]["clusterIP"]) as client:
-        try:
-            assert client.stdout.readline() == "up\n"
-            label(lab, "a", app, None)
-            label(lab, "b", app, "yes")
-            yield
-        finally:
-            client.stdin.close()
-            answers = client.stdout.read().splitlines()
-    lab.api.delete(made)
+    with called(lab, lab.api.create(server(app, replicas, affinity=prefers)), "c") as answers:
+        assert ready_on(lab, app) == ["a"] * replicas
+        label(lab, "a", app, None)
+        label(lab, "b", app, "yes")
+        yield
     print(len(answers), "requests")
     assert [each for each in answers if not each.startswith(app)] == []
     assert len(set(answers)) > replicas
@@ -101,7 +60,7 @@ def rebalance(lab, app):
 
 
 def test_a_lone_replica_moves_also_after_a_killed_run(lab):
-    with called(lab, "lone", 1):
+    with drawn_to_b(lab, "lone", 1):
         lab.api.create(budget("lone", "lone", maxUnavailable=1))
         wait_for(
             lambda: lab.api.items("PodDisruptionBudget", "policy/v1")[0]["status"].get(
@@ -118,9 +77,21 @@ def test_a_lone_replica_moves_also_after_a_killed_run(lab):
         wait_for(lambda: ready_on(lab, "lone") == ["b"], "one pod, on b", timeout=120)
 
 
-@pytest.mark.parametrize("replicas", [1, 2])
-def test_no_request_fails_during_the_moves(lab, replicas):
-    with called(lab, app := f"web{replicas}", replicas), rebalance(lab, app) as process:
+def test_no_request_fails_during_the_moves(lab):
+    replicas = 2
+    with drawn_to_b(lab, app := f"web{replicas}", replicas), rebalance(lab, app) as process:
         moves = moves_in(json.loads(process.communicate(timeout=240)[0]))
         assert (process.returncode, moves) == (0, [(f"default/{app}", "a", "b")] * replicas)
         wait_for(lambda: ready_on(lab, app) == ["b"] * replicas, "the old pods to go", timeout=60)
+
+
+def test_a_rolling_reboot_fails_no_request(lab):
+    lab.api.delete_all("PodDisruptionBudget", "policy/v1", "default")
+    lab.start_scheduler()
+    with serving(lab, "c") as answers:
+        flags = "--rolling", "--apply", "--yes", "--exec", reboot_command(lab)
+        command = [sys.executable, "-m", "roost", "drain", "[ab]", *flags]
+        subprocess.run([*command, "--kubeconfig", lab.kubeconfig], check=True, timeout=600)
+    print(answers)
+    assert list(answers) == ["ok"]
+    assert answers["ok"] > 100

@@ -3,7 +3,6 @@
 import asyncio
 import signal
 import subprocess
-import threading
 from collections import Counter
 
 import msgspec
@@ -12,17 +11,18 @@ import pytest
 from roost.backends.kubernetes.rebalancer.evicting import PodMove, Stopped
 from roost.clients.kube import KubeClient, find_access
 from roost.formats.kubernetes.objects import PodObject
-from tests.backends.kubernetes.live import HOST, forbid, is_refused, node, terminating
+from tests.backends.kubernetes.live import HOST, forbid, is_refused, terminating
 from tests.backends.kubernetes.moving import (
     HELD,
     STRATEGIC,
-    Cluster,
     await_question,
+    cluster_of,
     condition,
     finish,
     moves_in,
     pod_spec,
     thing,
+    three_nodes,
 )
 from tests.labs import wait_for
 from tests.labs.kube_api import object_path
@@ -30,31 +30,13 @@ from tests.labs.kube_api import object_path
 
 @pytest.fixture(scope="module")
 def lab(kube_lab):
-    kube_lab.start_controllers()
-    for name in "abc":
-        kube_lab.api.patch(kube_lab.api.create(node(name)), {"spec": {"taints": None}})
-    return kube_lab
+    return three_nodes(kube_lab)
 
 
 @pytest.fixture
 def cluster(lab):
-    cluster, done = Cluster(lab), threading.Event()
-    kubelet = threading.Thread(target=cluster.play_kubelet, args=(done,))
-    kubelet.start()
-    with cluster.cleanup:
+    with cluster_of(lab) as cluster:
         yield cluster
-    done.set()
-    kubelet.join()
-
-    def is_emptied():
-        for kind in ("Deployment", "StatefulSet", "ReplicaSet"):
-            lab.api.delete_all(kind, "apps/v1", "default")
-        lab.api.delete_all("PodDisruptionBudget", "policy/v1", "default")
-        left = lab.api.items("Pod")
-        lab.api.delete_all("Pod", namespace="default")
-        return not left
-
-    wait_for(is_emptied, "an empty cluster")
 
 
 @pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])

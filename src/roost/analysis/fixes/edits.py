@@ -124,7 +124,7 @@ class Fixes:
             ):
                 problem = self._changed(partial(_honouring, obstacle_of(rule)))
                 if self._works(problem):
-                    where = _at(rule.origin)
+                    where = place_of(rule.origin)
                     yield Fix(f"write `nodeTaintsPolicy: Honor` in the constraint{where}", problem)
 
     def _more_nodes(self) -> Iterator[Fix]:
@@ -171,7 +171,7 @@ class Fixes:
         return [models[number - len(self._problem.nodes)] for *_, number in ranked[:_MOST_TRIED]]
 
     def _softening(self, rule: Rule) -> Iterator[Fix]:
-        if _is_a_fact(rule):
+        if is_a_fact(rule):
             return
         obstacle = obstacle_of(rule)
 
@@ -188,7 +188,7 @@ class Fixes:
             workloads = (replace(w, rules=tuple(rules(w))) for w in self._problem.workloads)
             return replace(self._problem, workloads=tuple(workloads))
 
-        named = f"`{rule.origin.text}`{_at(rule.origin)}"
+        named = f"`{rule.origin.text}`{place_of(rule.origin)}"
         if self._works(dropped := changed(soft=False)):
             if not rule.origin.text.startswith(_NEVER_SOFT) and self._works(changed(soft=True)):
                 yield Fix(f"make {named} soft, or drop it", changed(soft=True))
@@ -223,7 +223,8 @@ class Fixes:
             and " " not in resource
             and (amount := next(filter(None, map(largest, steps)), None))
         ):
-            text = f"lower the {resource} {line.noun}{_at(origin)} to {amount_of(resource, amount)}"
+            where, less = place_of(origin), amount_of(resource, amount)
+            text = f"lower the {resource} {line.noun}{where} to {less}"
             yield Fix(text, lowered(line.rest + amount))
 
     def _unpublishing(self, port: Port, origin: Origin) -> Iterator[Fix]:
@@ -232,7 +233,7 @@ class Fixes:
             lambda w: replace(w, ports=tuple(p for p in w.ports if obstacle_of(p) != gone))
         )
         if self._works(problem):
-            yield Fix(f"drop host port {port.number}/{port.protocol}{_at(origin)}", problem)
+            yield Fix(f"drop host port {port.number}/{port.protocol}{place_of(origin)}", problem)
 
     def _tolerating(self) -> Iterator[Fix]:
         workload = self._short.workload
@@ -256,12 +257,12 @@ class Fixes:
             problem = self._changed(lambda w: w if w.is_outdated else replace(w, replicas=count))
             what, limits = "count", self._short.workload.autoscaling
             if limits and count < limits.least:
-                what = f"autoscaler's minimum{_at(limits.origin)}, and any count,"
+                what = f"autoscaler's minimum{place_of(limits.origin)}, and any count,"
             if self._works(problem, count):
                 yield Fix(f"lower the {what} to {count_of(count, 'replica')}", problem)
 
 
-def _is_a_fact(rule: Rule) -> bool:
+def is_a_fact(rule: Rule) -> bool:
     """Whether it says where a volume is, or what an image runs on, which no edit here changes."""
     if isinstance(rule, On) and (rule.why or any(map(_is_platform, tests_in(rule.predicate)))):
         return True
@@ -298,7 +299,7 @@ def _tolerant(more: tuple[Toleration, ...], workload: WorkloadInfo) -> WorkloadI
     return replace(workload, tolerations=workload.tolerations + more)
 
 
-def _at(origin: Origin) -> str:
+def place_of(origin: Origin) -> str:
     return f" at {origin.place}" if origin.place else ""
 
 

@@ -1,6 +1,6 @@
 """Checks the arguments that the planning functions share, and poses their problem."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from roost import model
@@ -28,17 +28,22 @@ class CheckedQuestion(Question):
         time_limit: float,
         horizon: Horizon = "applied",
         at: str | None = None,
+        *,
+        may_be_empty: bool = False,
     ) -> None:
         if isinstance(workloads, Placeable):
             hint = f"Put {workloads.name} in brackets, with any others that share the cluster."
             raise checks.wrong_type(workloads, "workloads", "a list", hint)
-        items = (
-            [workloads]
-            if isinstance(workloads, Manifests)
-            else checks.several(workloads, "workloads")
-        )
+        may_be_empty = may_be_empty and workloads in ([], ())
+        items: Sequence[object] = [workloads] if isinstance(workloads, Manifests) else ()
+        if not items and not may_be_empty:
+            items = checks.several(workloads, "workloads")
         bundles = [each for each in items if isinstance(each, Manifests)]
-        if len(bundles) == len(items) and not any(each.workloads for each in bundles):
+        if (
+            not may_be_empty
+            and len(bundles) == len(items)
+            and not any(each.workloads for each in bundles)
+        ):
             raise ValueError("There is no workload to place: none of these objects runs pods.")
         listed = workloads_in(
             checks.instance(each, Placeable, "Each of the workloads")
@@ -58,7 +63,9 @@ class CheckedQuestion(Question):
             check(namespace, "namespace")
         if at not in (None, "max"):
             raise ValueError(f'at must be "max" or None, not {at!r}.')
-        options = ReadOptions(namespace=namespace, horizon=horizon, at_max=at == "max")
+        options = ReadOptions(
+            namespace=namespace, horizon=horizon, at_max=at == "max", may_be_empty=may_be_empty
+        )
         super().__init__(model.Strategy(strategy), time_limit)
         with self.stage("read"):
             self.posed: Posed = pose(listed, bundles, cluster._state, options)

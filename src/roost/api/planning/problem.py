@@ -18,11 +18,11 @@ from roost.api.verbs import Placeable
 from roost.api.workloads import Written
 from roost.formats.compose.resources import GPU as DOCKERS_GPU
 from roost.formats.kubernetes import read_kubernetes
-from roost.formats.kubernetes.tolerations import CORDON
 from roost.formats.reading import Reading, ReadOptions
 from roost.inputs import load
 from roost.inputs.assembly import Parts, assemble
 from roost.model import keys
+from roost.model.node import CORDON
 from roost.model.results import running_after
 
 
@@ -45,7 +45,7 @@ def pose(
     read = read_kubernetes(
         documents, inputs.kubernetes_dumps, replace(options, namespace=namespace)
     )
-    names = _names(workloads, read.workloads, namespace)
+    names = {} if options.may_be_empty else _names(workloads, read.workloads, namespace)
     authors = {name: workload for workload, name in names.items()}
     given = [_with_verbs(w, authors.get(w.name), namespace) for w in read.workloads if w.given]
     given = _with_gpus_as_named(given, state.nodes)

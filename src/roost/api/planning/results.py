@@ -21,7 +21,7 @@ from roost.report.explain_table import write_explanation
 from roost.report.page import Page
 from roost.report.plan_table import write_plan
 from roost.report.reasons import write_warnings
-from roost.report.rebalance_table import write_rebalancing
+from roost.report.rebalance_table import rebalance_summary, write_rebalancing
 
 _Answer = TypeVar("_Answer", model.PlanResult, model.RebalanceResult)
 
@@ -53,7 +53,7 @@ class Move:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Result(ABC):
+class ApiResult(ABC):
     _posed: Posed
 
     def __bool__(self) -> bool:
@@ -62,7 +62,7 @@ class _Result(ABC):
     @property
     def warnings(self) -> tuple[Reason, ...]:
         """What is doubtful in the input, such as a topology that no node has."""
-        return _reasons(self._posed.problem.warnings)
+        return reasons_of(self._posed.problem.warnings)
 
     def to_dict(self) -> dict[str, Any]:
         """What the command prints with `-o json`."""
@@ -100,7 +100,7 @@ class _Result(ABC):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Placement(_Result, Generic[_Answer]):
+class ApiPlacement(ApiResult, Generic[_Answer]):
     """Where a method's workload is optional, leaving it out means all that were given."""
 
     _answer: _Answer
@@ -145,15 +145,15 @@ class _Placement(_Result, Generic[_Answer]):
 
     def conflict(self, workload: Placeable | str | None = None) -> tuple[Reason, ...]:
         """Required rules that between them keep replicas out."""
-        return _reasons(reason for each in self._of(workload) for reason in each.conflict)
+        return reasons_of(reason for each in self._of(workload) for reason in each.conflict)
 
     def unmet(self, workload: Placeable | str | None = None) -> tuple[Reason, ...]:
         """Preferences that some replicas miss."""
-        return _reasons(reason for each in self._of(workload) for reason in each.unmet)
+        return reasons_of(reason for each in self._of(workload) for reason in each.unmet)
 
     def broken(self, workload: Placeable | str | None = None) -> tuple[Reason, ...]:
         """Required rules that replicas which already ran don't keep."""
-        return _reasons(reason for each in self._of(workload) for reason in each.broken)
+        return reasons_of(reason for each in self._of(workload) for reason in each.broken)
 
     @cached_property
     def _outcomes(self) -> dict[str, model.Outcome]:
@@ -169,7 +169,7 @@ class _Placement(_Result, Generic[_Answer]):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Plan(_Placement[model.PlanResult]):
+class Plan(ApiPlacement[model.PlanResult]):
     """Where every replica would run, what is left out, and which preferences are unmet."""
 
     def fixes(self, workload: Placeable | str) -> tuple[str, ...]:
@@ -187,7 +187,7 @@ class Plan(_Placement[model.PlanResult]):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Rebalancing(_Placement[model.RebalanceResult]):
+class Rebalancing(ApiPlacement[model.RebalanceResult]):
     """Moves, and all that a plan says of how things stand after them."""
 
     @property
@@ -208,12 +208,13 @@ class Rebalancing(_Placement[model.RebalanceResult]):
         write_rebalancing(page, self._posed.problem, shown)
 
     def _html(self) -> str:
-        changes = as_html.changes_html(self._posed.problem, self._answer)
-        return changes + as_html.outcomes_html(self._shown)
+        problem = self._posed.problem
+        summary = as_html.summary_html(problem, rebalance_summary(problem, self._answer))
+        return summary + as_html.outcomes_html(self._shown)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Explanation(_Result):
+class Explanation(ApiResult):
     """Node by node, why a replica may or may not run there."""
 
     _verdicts: Mapping[str, model.Verdict]
@@ -230,11 +231,11 @@ class Explanation(_Result):
 
     def refused(self, workload: Placeable | str) -> dict[str, tuple[Reason, ...]]:
         """For each other node, every required rule that it fails."""
-        return {node: _reasons(why) for node, why in self._of(workload).refused.items()}
+        return {node: reasons_of(why) for node, why in self._of(workload).refused.items()}
 
     def drawbacks(self, workload: Placeable | str) -> dict[str, tuple[Reason, ...]]:
         """The preferences that a replica would miss, on admitted nodes where there are any."""
-        return {node: _reasons(why) for node, why in self._of(workload).drawbacks.items()}
+        return {node: reasons_of(why) for node, why in self._of(workload).drawbacks.items()}
 
     def _of(self, workload: Placeable | str) -> model.Verdict:
         if (name := self._name(workload)) not in self._verdicts:
@@ -255,7 +256,7 @@ class Explanation(_Result):
         return as_html.verdicts_html(self._verdicts.values())
 
 
-def _reasons(reasons: Iterable[model.RuleReason]) -> tuple[Reason, ...]:
+def reasons_of(reasons: Iterable[model.RuleReason]) -> tuple[Reason, ...]:
     return tuple(
         Reason(each.origin.text, each.origin.file, each.origin.line, each.why, each.replicas)
         for each in reasons

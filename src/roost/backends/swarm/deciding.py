@@ -167,7 +167,11 @@ def move_of(view: View, change: Change) -> PlannedMove:
     assert change.target is not None
     nodes, workload = view.problem.nodes, view.problem.workloads[change.workload]
     return PlannedMove(
-        workload.name, nodes[change.source].name, nodes[change.target].name, change.why
+        workload.name,
+        nodes[change.source].name,
+        nodes[change.target].name,
+        change.why,
+        change.stops_first,
     )
 
 
@@ -208,7 +212,7 @@ def refusal(view: View, moves: Sequence[PlannedMove]) -> str | None:
         source, target = names.index(move.source), names.index(move.target)
         if source not in replay.placed(index):
             return f"{move.source} is down"
-        changes.append(Change(index, source, target))
+        changes.append(Change(index, source, target, stops_first=move.stops_first))
     try:
         move_together(replay, changes)
     except VerificationError as error:

@@ -45,9 +45,12 @@ def _some_nodes(state: State, numbers: Indexes) -> str:
     return some_of([state.table.names[n] for n in numbers[:4].tolist()], count=len(numbers))
 
 
-def cover(state: State, entry: CompiledWorkload) -> list[Refusal]:
-    """Hard rules that between them close every node, and none of which can be spared."""
-    nodes = wanted_nodes(state, entry) if entry.per_node else np.ones(state.table.size, np.bool_)
+def cover(state: State, entry: CompiledWorkload, nodes: Bools | None = None) -> list[Refusal]:
+    """Hard rules that between them close those nodes, or all, and none of which can be spared."""
+    if nodes is None:
+        nodes = (
+            wanted_nodes(state, entry) if entry.per_node else np.ones(state.table.size, np.bool_)
+        )
     needed = [(check, mask & nodes) for check, mask in hard_refusals(state, entry)]
     if not needed:
         return []
@@ -61,9 +64,9 @@ def cover(state: State, entry: CompiledWorkload) -> list[Refusal]:
     return needed
 
 
-def conflict(state: State, entry: CompiledWorkload) -> list[RuleReason]:
+def conflict(state: State, entry: CompiledWorkload, among: Bools | None = None) -> list[RuleReason]:
     """The cover in words, with each node under the first rule that closes it."""
-    needed = cover(state, entry)
+    needed = cover(state, entry, among)
     if not needed:
         return [
             RuleReason(entry.workload.origin.saying("a node to run on"), "the cluster has none")

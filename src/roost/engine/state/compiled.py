@@ -40,13 +40,13 @@ class Bookings(list[Booking]):
 class Trial:
     """Undoes all that was booked within it, unless `keep` was called. Trials may be nested."""
 
-    __slots__ = ("_is_kept", "_outer", "_state")
+    __slots__ = ("_outer", "_state", "is_kept")
 
     def __init__(self, state: "State") -> None:
-        self._state, self._is_kept = state, False
+        self._state, self.is_kept = state, False
 
     def keep(self) -> None:
-        self._is_kept = True
+        self.is_kept = True
 
     def __enter__(self) -> Self:
         self._outer, self._state.journal = self._state.journal, []
@@ -55,10 +55,10 @@ class Trial:
     def __exit__(self, *_: object) -> None:
         state = self._state
         journal, state.journal = state.journal or [], None
-        for alike, changes in () if self._is_kept else reversed(journal):
+        for alike, changes in () if self.is_kept else reversed(journal):
             state.book(alike, [{node: -n for node, n in each.items()} for each in changes])
         state.journal = self._outer
-        if self._is_kept and self._outer is not None:
+        if self.is_kept and self._outer is not None:
             self._outer += journal
 
 
@@ -227,6 +227,13 @@ class State:
     def lift(self, entries: Iterable[CompiledWorkload]) -> None:
         """Removes all their replicas."""
         self.add_all({entry: entry.placed.by_node for entry in entries}, -1)
+
+    def take_out(self, nodes: Sequence[int], residents: Iterable[CompiledWorkload]) -> None:
+        """For good, with the replicas there. Checks that were made before are out of date."""
+        for entry in residents:
+            self.book([entry], [{n: -k for n in nodes if (k := entry.placed.by_node.get(n))}])
+        self.table.live[nodes] = self.table.ready[nodes] = False
+        self._remembered.clear()
 
     def apply(self, steps: Iterable[Step], sign: int = 1) -> None:
         for step in steps:

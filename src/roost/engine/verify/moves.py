@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
+from msgspec.structs import replace
+
 from roost.engine.verify.plans import allowance_of, check_outcomes, missing_replicas
 from roost.engine.verify.replay import Replay, VerificationError
 from roost.engine.verify.rules import describe
@@ -25,6 +27,7 @@ from roost.model.workload import why_not_evicted
 Carried = tuple[int, Rule]
 Shared = tuple[Rule, dict[int, None]]
 """A rule, and all who carry it and count the same by it."""
+Bearing = dict[int, list[Shared]]
 
 
 def verify_rebalancing(problem: Problem, rebalancing: RebalanceResult) -> None:
@@ -40,21 +43,22 @@ def verify_rebalancing(problem: Problem, rebalancing: RebalanceResult) -> None:
         return
     replay = Replay(problem)
     before = [dict(placed) for placed in replay.replicas.placed]
-    bearing = _rules_by_picked(replay)
+    bearing = rules_by_picked(replay)
     for change, *peers in in_steps(rebalancing.changes):
         for each in (change, *peers):
-            _check_indexes(replay, each)
+            check_indexes(replay, each)
         if peers:
             move_together(replay, [change, *peers])
         elif change.source is not None and change.target is not None:
-            _move(replay, change.workload, change.source, change.target, bearing[change.workload])
+            _check_movable(problem, problem.workloads[change.workload])
+            replay_move(replay, _by_its_policy(problem, change), bearing)
         elif change.source is not None:
             _remove(replay, change.workload, change.source)
         elif change.target is not None:
             if allowance_of(replay, change.workload) <= 0:
                 name = problem.workloads[change.workload].name
                 raise VerificationError(f"{name} gets more replicas than it wants")
-            _admit(replay, change.workload, change.target)
+            admit(replay, change.workload, change.target)
     missing = missing_replicas(replay)
     for workload, count in zip(problem.workloads, missing, strict=True):
         if count < 0:
@@ -62,14 +66,23 @@ def verify_rebalancing(problem: Problem, rebalancing: RebalanceResult) -> None:
     check_outcomes(replay, rebalancing.outcomes, before, missing)
 
 
-def _rules_by_picked(replay: Replay) -> dict[int, list[Shared]]:
+def verify_moves(problem: Problem, moves: Sequence[Change]) -> None:
+    replay = Replay(problem)
+    bearing = rules_by_picked(replay)
+    for move in moves:
+        check_indexes(replay, move)
+        _check_movable(problem, problem.workloads[move.workload])
+        replay_move(replay, _by_its_policy(problem, move), bearing)
+
+
+def rules_by_picked(replay: Replay) -> Bearing:
     """The hard rules that another replica's coming or going can break without being refused."""
     carriers: dict[tuple[Rule, object], dict[int, None]] = defaultdict(dict)
     for index, workload in enumerate(replay.problem.workloads):
         for rule in () if workload.terminating else workload.order_dependent_rules:
             tally = replay.replicas.spread(index, rule) if isinstance(rule, Spread) else None
             carriers[rule, tally][index] = None
-    found: dict[int, list[Shared]] = defaultdict(list)
+    found: Bearing = defaultdict(list)
     for (rule, _), owners in carriers.items():
         for picked in replay.replicas.picks(rule.selector) if rule.counts_replicas else ():
             found[picked].append((rule, owners))
@@ -90,7 +103,7 @@ def _at_risk(replay: Replay, index: int, source: int, bearing: list[Shared]) -> 
         yield from ((owner, rule) for owner in placed)
 
 
-def _check_indexes(replay: Replay, change: Change) -> None:
+def check_indexes(replay: Replay, change: Change) -> None:
     problem = replay.problem
     if not 0 <= change.workload < len(problem.workloads):
         raise VerificationError(f"a change names workload {change.workload}, which doesn't exist")
@@ -107,7 +120,7 @@ def _check_indexes(replay: Replay, change: Change) -> None:
         raise VerificationError(f"{workload.name} leaves {where}, where it doesn't run")
 
 
-def _admit(replay: Replay, index: int, node: int) -> None:
+def admit(replay: Replay, index: int, node: int) -> None:
     if why := replay.refusal(index, node):
         name, where = replay.problem.workloads[index].name, replay.problem.nodes[node].name
         raise VerificationError(f"{name} is not admitted to {where}: {why}")
@@ -132,30 +145,43 @@ def _remove(replay: Replay, index: int, node: int) -> None:
 
 
 def move_together(replay: Replay, moves: Sequence[Change]) -> None:
+    """As a rebalancing may make them."""
+    problem = replay.problem
+    for workload in (problem.workloads[move.workload] for move in moves):
+        _check_movable(problem, workload)
+        if not workload.moves_with_peers:
+            raise VerificationError(f"{workload.name} can't make that move with others")
+    replay_step(replay, [_by_its_policy(problem, each) for each in moves], rules_by_picked(replay))
+
+
+def _by_its_policy(problem: Problem, move: Change) -> Change:
+    is_its_way = problem.workloads[move.workload].move is MovePolicy.STOP_FIRST
+    return replace(move, stops_first=move.stops_first or is_its_way)
+
+
+def replay_step(replay: Replay, moves: Sequence[Change], bearing: Bearing) -> None:
     """Each new replica must be admitted beside all the others, and the end break nothing more."""
-    workloads, bearing = replay.problem.workloads, _rules_by_picked(replay)
-    ends = [(m.workload, m.source, m.target) for m in moves if m.source is not None]
-    transfers = [(index, source, target) for index, source, target in ends if target is not None]
+    workloads = replay.problem.workloads
+    ends = [(m, m.source, m.target) for m in moves if m.source is not None]
+    transfers = [(move, source, target) for move, source, target in ends if target is not None]
     if len(transfers) < len(moves):
         raise VerificationError("only moves can be made together")
-    for (index, source), count in Counter(trip[:2] for trip in transfers).items():
-        _check_movable(replay.problem, workloads[index])
-        if not workloads[index].moves_with_peers or replay.placed(index).get(source, 0) < count:
+    for (index, source), count in Counter((m.workload, s) for m, s, _ in transfers).items():
+        if replay.placed(index).get(source, 0) < count:
             raise VerificationError(f"{workloads[index].name} can't make that move with others")
-    shared = (each for index, _, _ in transfers for each in bearing[index])
+    shared = (each for move in moves for each in bearing[move.workload])
     rules = [(owner, rule) for rule, owners in shared for owner in filter(replay.placed, owners)]
     before = [replay.hard.breach(*each) for each in rules]
-    for index, _, target in transfers:
-        replay.add(index, target)
-    for index, source, target in transfers:
-        stops_first = workloads[index].move is MovePolicy.STOP_FIRST
-        for node in (target, source) if stops_first else (target,):
-            replay.remove(index, node)
-        _admit(replay, index, target)
-        if stops_first:
-            replay.add(index, source)
-    for index, source, _ in transfers:
-        replay.remove(index, source)
+    for move, _, target in transfers:
+        replay.add(move.workload, target)
+    for move, source, target in transfers:
+        for node in (target, source) if move.stops_first else (target,):
+            replay.remove(move.workload, node)
+        admit(replay, move.workload, target)
+        if move.stops_first:
+            replay.add(move.workload, source)
+    for move, source, _ in transfers:
+        replay.remove(move.workload, source)
     for (owner, rule), earlier in zip(rules, before, strict=True):
         if not replay.hard.breach(owner, rule) <= earlier:
             raise VerificationError(f"the moves break {describe(rule)} of {workloads[owner].name}")
@@ -171,15 +197,22 @@ def _check_movable(problem: Problem, workload: WorkloadInfo) -> None:
         raise VerificationError(f"{workload.name} may not be moved")
 
 
-def _move(replay: Replay, index: int, source: int, target: int, bearing: list[Shared]) -> None:
-    workloads = replay.problem.workloads
+def replay_move(replay: Replay, move: Change, bearing: Bearing) -> None:
+    """No hard rule may get more broken, even between the start and the stop."""
+    workloads, index, source, target = (
+        replay.problem.workloads,
+        move.workload,
+        move.source,
+        move.target,
+    )
+    assert source is not None
+    assert target is not None
     workload = workloads[index]
-    _check_movable(replay.problem, workload)
-    rules = list(_at_risk(replay, index, source, bearing))
+    rules = list(_at_risk(replay, index, source, bearing[index]))
     before = [replay.hard.breach(*each) for each in rules]
-    for starting in (True, False) if workload.move is MovePolicy.START_FIRST else (False, True):
+    for starting in (False, True) if move.stops_first else (True, False):
         if starting:
-            _admit(replay, index, target)
+            admit(replay, index, target)
         else:
             replay.remove(index, source)
         for (owner, rule), earlier in zip(rules, before, strict=True):

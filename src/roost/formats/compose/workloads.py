@@ -13,7 +13,7 @@ from roost.formats.compose.written_rules import WrittenRules
 from roost.formats.rules import service_selector, workload_key
 from roost.formats.storage import Mounted, Storage, default_move, lasting_volumes
 from roost.formats.swarm_updates import swarm_rollout
-from roost.model import Mode, Predicate, Rule, Value, Volumes, WorkloadInfo, keys
+from roost.model import Mode, Predicate, Rule, Stay, Value, Volumes, WorkloadInfo, keys
 from roost.model.admission import SingleNodeVolume
 from roost.model.rollout import Rollout
 from roost.model.workload import MAX_REPLICAS
@@ -64,6 +64,7 @@ class ServiceReader:
             tolerations=tuple(rule_set.tolerations),
             priority=rule_set.priority,
             move=rule_set.move or move,
+            stay=None if self._is_stack else Stay.WITH_ENGINE,
             local_data=local_data,
             volumes=self._volumes(mounts, order),
             moves_with_peers=self._is_stack,

@@ -33,6 +33,7 @@ from roost.model import (
     Rule,
     RuleReason,
     Spread,
+    Stay,
     Value,
     WorkloadInfo,
     equals,
@@ -120,6 +121,7 @@ def read_container(facts: ContainerFacts, *, strict: bool = False) -> ContainerR
         tolerations=tuple(written.tolerations),
         priority=written.priority,
         move=MovePolicy.NEVER,
+        stay=Stay.WITH_ENGINE,
         given=False,
         origin=Origin(facts.name),
     )

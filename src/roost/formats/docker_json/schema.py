@@ -92,6 +92,7 @@ class NodeStatus(_Object, frozen=True):
 
 class ManagerStatus(_Object, frozen=True):
     leader: bool = False
+    reachability: str = "reachable"
 
 
 class SwarmNode(_Object, frozen=True):

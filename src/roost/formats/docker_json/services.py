@@ -48,6 +48,7 @@ from roost.model import (
     Predicate,
     Request,
     RuleReason,
+    Stay,
     Value,
     Volumes,
     WorkloadInfo,
@@ -112,7 +113,8 @@ def read_service(
         order = None  # Docker filled that in.
     move, local_data = default_move(mounts, order)
     restarting = spec.task_template.restart_policy
-    if move is MovePolicy.STOP_FIRST and restarting and restarting.condition == "none":
+    is_last = restarting is not None and restarting.condition == "none"
+    if move is MovePolicy.STOP_FIRST and is_last:
         move = MovePolicy.NEVER  # If the new task failed, Swarm would start no other.
 
     replicas = _replicas(spec)
@@ -145,6 +147,7 @@ def read_service(
         tolerations=tuple(rules.tolerations),
         priority=rules.priority,
         move=rules.move or move,
+        stay=Stay.UNOWNED if is_last else None,
         local_data=local_data,
         volumes=volumes and _as_fenced(volumes, service),
         moves_with_peers=True,

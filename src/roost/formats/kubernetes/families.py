@@ -99,8 +99,10 @@ class FamilyReader:
         self, workloads: list[WorkloadInfo], entry: DecodedObject | None
     ) -> list[WorkloadInfo]:
         family, item = self._family, entry.item if entry else None
-        if self._groups and sum(_total(self._groups).values()) == 1:
-            overlaps = may_overlap(family.owner.kind, item)
+        overlaps = may_overlap(family.owner.kind, item)
+        if overlaps:
+            workloads = [replace(each, may_overlap=True) for each in workloads]
+        if sum(sum(each.running.values()) - each.unready for each in self._groups) == 1:
             workloads = [keeping_one_ready(each, may_overlap=overlaps) for each in workloads]
         if entry is None or not isinstance(item, Controller):
             return workloads

@@ -109,4 +109,10 @@ def decode_listed(raw: Raw, kind: str) -> Object:
 
 def _read_of(conditions: Iterable[StatusCondition]) -> tuple[StatusCondition, ...]:
     """A message may quote anything, such as a command."""
-    return tuple([replace(c, message="") for c in conditions if c.type in _CONDITIONS_READ])
+    return tuple(
+        [
+            replace(each, message="")
+            for each in conditions
+            if each.type in _CONDITIONS_READ or (each.type == "Ready" and each.status != "True")
+        ]
+    )

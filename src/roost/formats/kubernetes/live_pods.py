@@ -21,6 +21,8 @@ class PodGroup(Struct):
     terminating: bool
     running: dict[str, int] = {}
     pending: int = 0
+    unready: int = 0
+    """Of those that have a node."""
     pins: set[str] = set()
     """The nodes that a DaemonSet's pending pods are meant for."""
     newest: str = ""
@@ -70,6 +72,8 @@ class LivePods:
             self.groups_by_pod[namespace, metadata.name] = group
         if node:
             group.running[node] = group.running.get(node, 0) + 1
+            if status.conditions:
+                group.unready += status.is_unready
         else:
             group.pending += 1
             if pin:

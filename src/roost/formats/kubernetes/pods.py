@@ -36,7 +36,7 @@ from roost.formats.kubernetes.ports import read_ports
 from roost.formats.kubernetes.quantities import read_quantities
 from roost.formats.kubernetes.quotas import NamespaceQuotas
 from roost.formats.kubernetes.resources import Need, read_limit_ranges, read_needs
-from roost.formats.kubernetes.staying import why_stays
+from roost.formats.kubernetes.staying import staying, why_stays
 from roost.formats.kubernetes.supplies import Supplies
 from roost.formats.kubernetes.unsupported import GROUP_LABEL, GROUP_SIZE_LABEL, gaps
 from roost.formats.kubernetes.volumes import EXCLUSIVE_CLAIMS, NewClaim, VolumeReader
@@ -54,6 +54,7 @@ from roost.model import (
     Rule,
     RuleReason,
     Spread,
+    Stay,
     Toleration,
     TopologyKey,
     Value,
@@ -63,6 +64,7 @@ from roost.model import (
 )
 from roost.model.admission import Charge, Quorum, Refusal
 from roost.model.findings import MISSING_CLASS, NO_EFFECT, NOT_CHECKED
+from roost.model.node import CORDON
 from roost.model.origin import RequestOrigin
 from roost.model.predicates import tests_in
 
@@ -170,7 +172,7 @@ class PodReader:
         if self._supplies and volumes.static:
             more = self._supplies.take_volumes(volumes.static, identity.name, replicas)
             requests, charges = (*requests, *more[0]), (*charges, *more[1])
-        stays = why_stays(pod, identity.kind, volumes.local)
+        stay, stays = why_stays(pod, identity.kind, volumes.local)
         return WorkloadInfo(
             name=identity.name,
             kind=identity.kind,
@@ -194,6 +196,7 @@ class PodReader:
             # Kubernetes moves a pod by evicting it, and only then makes another.
             move=MovePolicy.NEVER if stays else MovePolicy.STOP_FIRST,
             why_stays=stays,
+            stay=stay,
             is_job=identity.kind in ("Job", "CronJob"),
             given=identity.given,
             origin=identity.origin or place.origin(f"{identity.kind} {identity.name}"),
@@ -231,7 +234,7 @@ class PodReader:
         except InputError:
             workload = read_with(None)
         self.doubts.append(RuleReason(origin, why))
-        return replace(workload, move=MovePolicy.NEVER, why_stays="roost can't read its rules")
+        return staying(workload, Stay.MARKED, "roost can't read its rules")
 
     def _rules(
         self,
@@ -347,7 +350,7 @@ class PodReader:
             found += taints.read_tolerations(added, runtime[1].at("scheduling"), strict=False)
         if pinned:
             found += taints.UNSCHEDULED
-        known = self._tolerations[key] = found, any(own.covers(taints.CORDON) for own in found)
+        known = self._tolerations[key] = found, any(own.covers(CORDON) for own in found)
         return known
 
     def _missing_class(

@@ -232,7 +232,8 @@ def _budgets(catalogue: Catalogue, workloads: Sequence[WorkloadInfo]) -> Iterato
         budget = replace(read_budget(item, place), namespace=namespace, given=not is_live)
         if not is_live:
             covered = sum(w.replicas for w in workloads if not w.terminating and budget.covers(w))
-            budget = replace(budget, allowed=budget.allowed_of(covered))
+            short = max(budget.needs.of(covered) - covered, 0) if budget.needs else 0
+            budget = replace(budget, allowed=budget.allowed_of(covered), shortfall=short)
         yield budget
 
 

@@ -7,13 +7,12 @@ from decimal import Decimal
 from roost.formats.kubernetes.labels import check_key, check_value
 from roost.formats.kubernetes.objects import TolerationSpec
 from roost.formats.kubernetes.places import Place
-from roost.model import Compare, Taint, TaintEffect, Toleration
+from roost.model import Compare, TaintEffect, Toleration
 
 EFFECTS = {effect.value: effect for effect in TaintEffect}
 
 _OPERATORS = ("Equal", "Exists", "Gt", "Lt")
 _PREFIX = "node.kubernetes.io/"
-CORDON = Taint(_PREFIX + "unschedulable")
 _OUTAGES = tuple(
     Toleration(_PREFIX + name, None, TaintEffect.NO_EXECUTE)
     for name in ("not-ready", "unreachable")

@@ -59,7 +59,14 @@ const workloadNamed = new Map(data.workloads.map((each) => [each.name, each]));
   workloadNamed.get(name).hue = Math.round(250 + rank * step) % 360;
 });
 for (const verdict of data.verdicts) workloadNamed.get(verdict.name).verdict = verdict;
-for (const [name] of data.moves) workloadNamed.get(name).moved = true;
+let stepNumber = 1;
+for (const list of data.steps) {
+  list.rows = list.rows.map(([name, source, target, words, times]) => {
+    if (source !== null && target !== null) workloadNamed.get(name).moved = true;
+    stepNumber += times;
+    return { name, source, target, words, times, first: stepNumber - times };
+  });
+}
 for (const finding of data.findings) {
   const workload = workloadNamed.get(finding.workload);
   if (workload) workload.severity ??= finding.severity;

@@ -29,10 +29,32 @@ function finding(each) {
     reason(each), each.fix && fix(each.fix));
 }
 
-function move([name, source, target, why]) {
+function step({ name, source, target, words, times, first }) {
+  const [from, to] = [source, target].map((at) => at !== null && nodeLink(data.nodes[at]));
+  const way = from && to ? [" ", from, " \u2192 ", to] : from ? [" stops on ", from] : [" starts on ", to];
+  const numbers = times > 1 ? `${number(first)}\u2013${number(first + times - 1)}` : number(first);
+  return el("div.item.step",
+    el("p", el("span.faint.ordinal", `${numbers}.`), " ", workloadLink(name), times > 1 && ` \u00d7${number(times)}`, way),
+    words && el("p.faint", quoted(words)));
+}
+
+function stepList({ title, rows }, concerns) {
+  const shown = rows.filter((each) => concerns(each.name, each.source, each.target));
+  const isWanted = shown.length > 0 || (rows.length === 0 && !view.selected && matches(title));
+  return isWanted && el("section.panel.change.steps", el("h2", title || "Steps"), some(shown, 12, step));
+}
+
+function notice({ workload, node, reasons, fixes }) {
+  const where = node !== null && nodeLink(data.nodes[node]);
   return el("div.item",
-    el("p", workloadLink(name), " ", nodeLink(data.nodes[source]), " \u2192 ", nodeLink(data.nodes[target])),
-    why && el("p.faint", why));
+    el("p", workload && workloadLink(workload), workload && where && " on ", where),
+    some(reasons, 6, reason), fixes.map(fix));
+}
+
+function grid({ title, headings, rows }) {
+  const line = (cell) => (texts) => el("tr", texts.map((text) => el(cell, text)));
+  return el("section.panel.plain.grid", title && el("h2", title),
+    el("table", el("thead", line("th")(headings)), el("tbody", rows.map(line("td")))));
 }
 
 function troubles(workloads, concerns) {
@@ -40,12 +62,15 @@ function troubles(workloads, concerns) {
     (each) => el("div.item", el("p", workloadLink(each.name)), some(each[field], 6, reason)));
   const findings = (severity) => data.findings.filter((each) => each.severity === severity && concerns(each.workload));
   return el("div.panels",
+    !view.selected && data.grids.map(grid),
+    data.notices.map(({ title, tone, notices }) =>
+      panel(tone, title, notices.filter((each) => concerns(each.workload, each.node)), notice)),
     panel("bad", "Errors", findings("error"), finding),
     panel("warn", "Warnings", findings("warning"), finding),
     panel("bad", "Left out", workloads.filter((each) => each.unplaced), leftOut),
     rules("bad", "Broken hard rules", "broken"),
     rules("warn", "Unmet wishes", "unmet"),
-    panel("change", "Moves", data.moves.filter(([name]) => concerns(name)), move));
+    some(present(data.steps.map((each) => stepList(each, concerns))), 12, (each) => each));
 }
 
 function explanation(workload) {
@@ -77,9 +102,11 @@ function explanation(workload) {
   ];
 }
 
+const isSought = (name, ...nodes) => matches(name) || nodes.some((at) => at !== null && isMatch(data.nodes[at]));
+
 function drawDetails(workloads) {
   const workload = view.selected;
-  if (!workload) return fill(byId("details"), troubles(workloads, matches));
+  if (!workload) return fill(byId("details"), troubles(workloads, isSought));
   const summary = `${workload.kind}, ${number(workload.placed)} of ${countOf(workload.wanted, "replica")} placed`;
   const why = el("section.panel.why",
     el("div.title", el("h2", nameOf(workload)), el("span.faint", summary), button("close", () => select(null), "Close")),
@@ -91,6 +118,7 @@ function drawDetails(workloads) {
 function drawRemarks() {
   const judged = data.verdicts.length;
   const notes = [
+    data.remarks,
     data.timedOut && "The search ran out of time; a higher --time-limit may find a better answer.",
     judged > 0 && judged < data.workloads.length
       && `Node-by-node verdicts are here for ${number(judged)} of ${countOf(data.workloads.length, "workload")}, `

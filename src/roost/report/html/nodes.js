@@ -93,11 +93,12 @@ function legend(asCards) {
     el("span", `Pick a node, or search down to ${MOST_CARDS}, to see replicas.`)];
 }
 
+const domainOf = (node) => view.grouping?.domains[node.index] ?? null;
+const isMatch = (node) => matches(node.name) || matches(domainOf(node) ?? "");
+
 function drawNodes(workloads) {
   const wanted = new Set(workloads);
-  const domainOf = (node) => view.grouping?.domains[node.index] ?? null;
-  const nodes = data.nodes.filter((node) => view.query === "" || matches(node.name)
-    || matches(domainOf(node) ?? "") || node.held.some((each) => wanted.has(each.workload)));
+  const nodes = data.nodes.filter((node) => isMatch(node) || node.held.some((each) => wanted.has(each.workload)));
   const domains = new Map();
   for (const node of nodes) collect(domains, domainOf(node), node);
   const order = new Intl.Collator("en", { numeric: true }).compare;

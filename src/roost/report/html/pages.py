@@ -10,8 +10,12 @@ from importlib.resources import files
 from itertools import groupby
 from string import Template
 
+from msgspec.structs import replace
+
 from roost.model import (
+    Change,
     NodeInfo,
+    NodeState,
     Origin,
     Outcome,
     PlanResult,
@@ -21,11 +25,15 @@ from roost.model import (
     Step,
     Verdict,
 )
+from roost.model.drain import DrainRequest, DrainResult
 from roost.model.findings import CheckResult
 from roost.model.wording import count_of, printable
 from roost.report.changes import notes_of
+from roost.report.drain import drain_summary
 from roost.report.html.cluster import groupings, nodes_data
 from roost.report.nodes_used import nodes_used_in_words, placed_in_words
+from roost.report.rebalance_table import rebalance_summary
+from roost.report.summary import Summary, Tone
 
 _SCRIPTS = ("data.js", "nodes.js", "details.js", "main.js")
 # With no `<`, nothing in the data can end its element or open a comment.
@@ -119,14 +127,40 @@ def explain_page(
 def rebalance_page(
     problem: Problem, found: RebalanceResult, explain: Explain, *, complete: bool = False
 ) -> str:
-    data = _data("rebalance", problem, _net_effect(found), explain, complete=complete)
-    moves = [
-        (problem.workloads[each.workload].name, each.source, each.target, each.why)
-        for each in found.changes
-        if each.is_move
-    ]
-    count = count_of(len(moves), "move") if moves else "No moves"
-    return document({**data, "headline": f"{count}. {data['headline']}", "moves": moves})
+    end = _net_effect(found.changes, found.outcomes, found.timed_out)
+    data = _data("rebalance", problem, end, explain, complete=complete)
+    return document(data | _summary(rebalance_summary(problem, found)))
+
+
+def drain_page(problem: Problem, request: DrainRequest, found: DrainResult) -> str:
+    end = _net_effect(found.changes, found.outcomes, timed_out=False)
+    if not request.rolling and not found.blocked:
+        out = set(request.nodes)
+        nodes = (replace(n, state=NodeState.DRAIN) if n.name in out else n for n in problem.nodes)
+        problem = replace(problem, nodes=tuple(nodes))
+    data = _data("drain", problem, end, None, complete=False)
+    return document(data | _summary(drain_summary(problem, request, found)))
+
+
+def _summary(summary: Summary) -> dict[str, object]:
+    return {
+        "headline": summary.headline,
+        "tone": summary.tone,
+        "remarks": summary.remarks,
+        "grids": [grid._asdict() for grid in summary.grids],
+        "steps": [each._asdict() for each in summary.steps],
+        "notices": [
+            {
+                "title": title,
+                "tone": tone or "plain",
+                "notices": [
+                    each._asdict() | {"reasons": list(map(_reason, each.reasons))}
+                    for each in notices
+                ],
+            }
+            for title, tone, notices in summary.notices
+        ],
+    }
 
 
 def findings_page(
@@ -189,8 +223,6 @@ def _data(
     return {
         "schema": SCHEMA,
         "command": command,
-        "headline": headline,
-        "tone": tone,
         "nodes": nodes_data(problem, end),
         "groupings": groupings(problem),
         "workloads": [_workload(each, lost[each.name], index) for each in outcomes],
@@ -198,12 +230,12 @@ def _data(
         "warnings": [_reason(each) for each in problem.warnings],
         "notes": notes_of(problem, plan),
         "timedOut": end.timed_out,
-        "moves": (),
+        **_summary(Summary(headline=headline, tone=tone)),
         "findings": (),
     }
 
 
-def _verdict(problem: Problem, plan: PlanResult) -> tuple[str, str]:
+def _verdict(problem: Problem, plan: PlanResult) -> tuple[str, Tone]:
     outcomes, used = plan.outcomes, plan.nodes_used
     troubles = []
     if unplaced := sum(each.unplaced for each in outcomes):
@@ -274,17 +306,18 @@ def _as_it_stands(problem: Problem) -> PlanResult:
     return PlanResult(outcomes=tuple(outcomes))
 
 
-def _net_effect(found: RebalanceResult) -> PlanResult:
+def _net_effect(
+    changes: Iterable[Change], outcomes: tuple[Outcome, ...], timed_out: bool
+) -> PlanResult:
     """The same end state as a plan. A replica may move twice, so the changes are summed."""
     net: Counter[tuple[int, int]] = Counter()
-    for change in found.changes:
+    for change in changes:
         for node, sign in ((change.source, -1), (change.target, 1)):
             if node is not None:
                 net[change.workload, node] += sign
     return PlanResult(
-        outcomes=found.outcomes,
+        outcomes=outcomes,
         removals=tuple(Step(each, [node] * count) for (each, node), count in (-net).items()),
         additions=tuple(Step(each, [node] * count) for (each, node), count in (+net).items()),
-        timed_out=found.timed_out,
-        nodes_used=found.nodes_used,
+        timed_out=timed_out,
     )

@@ -10,11 +10,9 @@ from roost.backends.kubernetes.rebalancer.evicting import (
     PodMove,
     Stopped,
 )
-from roost.backends.kubernetes.rebalancer.obstacles import maker_of
 from roost.backends.kubernetes.rebalancer.snapshot import Snapshot, read_snapshot
 from roost.clients.kube import KubeClient
 from roost.engine.verify import Replay
-from roost.formats.kubernetes.objects import Controller, PodObject
 from roost.model import Change, MovePolicy, Problem, Strategy
 from roost.runtime import Backoff
 
@@ -57,7 +55,7 @@ async def carry_out(
         pod = next(
             pod for pod in snapshot.pods[change.workload] if pod.spec.node_name == move.source
         )
-        labels = _template_of(snapshot, pod).metadata.labels
+        labels = snapshot.labels_of(pod)
         starts_first = _can_start_first(snapshot, change)
         await PodMove(client, pod, move.target, settings.timeout).make(
             labels, starts_first=starts_first
@@ -91,6 +89,8 @@ def _next_move(problem: Problem, remaining: Sequence[PlannedMove], settings: Set
         ]
         if all(whys):
             raise Stopped(f"{name} stays because {whys[0]}" if whys else f"{name} has no pods now")
+    if as_shown := engine.still_gaining(problem, remaining, settings.strategy):
+        return as_shown[0]
     agreed = {(move.workload, move.target) for move in remaining}
     found = engine.rebalance(
         problem,
@@ -114,10 +114,3 @@ def _can_start_first(snapshot: Snapshot, move: Change) -> bool:
         return True
     may_surge = move.workload in snapshot.may_surge
     return may_surge and Replay(snapshot.problem).refusal(move.workload, move.target) is None
-
-
-def _template_of(snapshot: Snapshot, pod: PodObject) -> PodObject:
-    controller = snapshot.controllers[maker_of(pod)].item
-    assert isinstance(controller, Controller)
-    assert controller.spec.template is not None
-    return controller.spec.template

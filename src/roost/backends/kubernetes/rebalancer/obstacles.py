@@ -9,7 +9,7 @@ from roost.formats.kubernetes.decoding import DecodedObject
 from roost.formats.kubernetes.objects import Controller, PodObject
 from roost.formats.kubernetes.pods import Identity, PodReader
 from roost.formats.kubernetes.unsupported import GROUP_LABEL, unsupported
-from roost.model import InputError, MovePolicy, WorkloadInfo
+from roost.model import InputError, MovePolicy, Stay, WorkloadInfo
 from roost.model.admission import Quota
 
 _SCHEDULER = "roost"
@@ -52,6 +52,21 @@ class Obstacles:
         if maker.kind == "StatefulSet" and revision != controller.status.update_revision:
             return "its StatefulSet has a newer revision"
         return unsupported(pod) or unsupported(template) or ""
+
+    def of_any_scheduler(self, pod: PodObject) -> tuple[Stay, str] | None:
+        """What keeps it even from a move to wherever it is put."""
+        controller = self._controller_of(pod)
+        if controller and controller.spec.template and controller.spec.template.spec.node_name:
+            return (
+                Stay.MARKED,
+                f"its {maker_of(pod).kind} sets nodeName, so it would come straight back",
+            )
+        return (Stay.MARKED, "it is one of a group") if GROUP_LABEL in pod.metadata.labels else None
+
+    def lacks_pods(self, pods: Sequence[PodObject]) -> bool:
+        staying = [pod for pod in pods if not pod.metadata.deletion_timestamp]
+        controller = self._controller_of((staying or pods)[0])
+        return controller is not None and len(staying) < (controller.spec.replicas or 0)
 
     def of_replacement(self, pod: PodObject, workload: WorkloadInfo, used: Counter[Quota]) -> str:
         """It is made from the template, and admitted afresh. `used` is what all pods take."""

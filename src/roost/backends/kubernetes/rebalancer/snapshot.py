@@ -16,12 +16,12 @@ from roost.formats.kubernetes.controllers import REPLICATED_KINDS, Owner
 from roost.formats.kubernetes.decoding import DecodedObject, decode_object
 from roost.formats.kubernetes.live_pods import likeness_of, outermost
 from roost.formats.kubernetes.nodes import read_node, with_volume_limits
-from roost.formats.kubernetes.objects import PodObject
+from roost.formats.kubernetes.objects import Controller, NodeObject, PodObject
 from roost.formats.kubernetes.places import UNWRITTEN
 from roost.formats.kubernetes.pods import Identity, PodReader
-from roost.formats.kubernetes.staying import keeping_one_ready, may_overlap, read_budget
+from roost.formats.kubernetes.staying import keeping_one_ready, may_overlap, read_budget, staying
 from roost.formats.kubernetes.unsupported import unsupported
-from roost.model import Mode, MovePolicy, Problem, RuleReason, WorkloadInfo
+from roost.model import Mode, MovePolicy, Problem, RuleReason, Stay, WorkloadInfo
 from roost.model.admission import Quota
 from roost.model.volumes import one_node_rule
 
@@ -34,6 +34,7 @@ _CATALOGUED = (
     "CSINode",
     *_ADMISSION,
 )
+_MAY_BE_STOPPED = (Stay.ONLY_READY, Stay.LOCAL_DATA, Stay.PINNED)
 _MAKERS = (*REPLICATED_KINDS, "Job")
 _DECODERS = {
     kind: partial(decode_object, kind=kind)
@@ -50,14 +51,29 @@ class Snapshot(Struct, frozen=True):
     controllers: Mapping[Owner, DecodedObject]
     may_surge: Collection[int]
     """The workloads of which one pod more may be made, as far as owners and quotas go."""
+    steerable: Collection[int]
+    """Those for whose new pods roost's scheduler can hold room."""
+    lacking: frozenset[str]
+    """The names of those whose owner has yet to make a pod."""
+    nodes: Sequence[NodeObject]
+
+    def labels_of(self, pod: PodObject) -> Mapping[str, str]:
+        """Those of its template, if that is known."""
+        entry = self.controllers.get(maker_of(pod))
+        template = (
+            entry.item.spec.template if entry and isinstance(entry.item, Controller) else None
+        )
+        return template.metadata.labels if template else {}
 
 
-async def read_snapshot(client: KubeClient) -> Snapshot:
+async def read_snapshot(client: KubeClient, *, for_a_drain: bool = False) -> Snapshot:
+    """A drain may move a pod without knowing where its replacement will go."""
     listings = await asyncio.gather(*(list_all(client, *each) for each in _DECODERS.items()))
-    return _snapshot_of({kind: each.items for kind, each in zip(_DECODERS, listings, strict=True)})
+    listed = {kind: each.items for kind, each in zip(_DECODERS, listings, strict=True)}
+    return _snapshot_of(listed, for_a_drain)
 
 
-def _snapshot_of(listed: Mapping[str, Sequence[Any]]) -> Snapshot:
+def _snapshot_of(listed: Mapping[str, Sequence[Any]], for_a_drain: bool) -> Snapshot:
     catalogue = Catalogue(is_complete=True)
     catalogue.listed_kinds.update(_CATALOGUED)
     for kind in _CATALOGUED:
@@ -80,6 +96,7 @@ def _snapshot_of(listed: Mapping[str, Sequence[Any]]) -> Snapshot:
     reader, warnings = PodReader(catalogue), list[RuleReason]()
     obstacles, used = Obstacles(controllers, reader), Counter[Quota]()
     workloads, members, may_surge = list[WorkloadInfo](), [], set[int]()
+    steerable, lacking = set[int](), set[str]()
     for owner, name in _names(families).items():
         identity = Identity(name, owner.kind, owner.namespace)
         unsteady = obstacles.of_family(families[owner])
@@ -87,10 +104,16 @@ def _snapshot_of(listed: Mapping[str, Sequence[Any]]) -> Snapshot:
         overlaps = may_overlap(
             owner.kind, entry.item if (entry := controllers.get(owner)) else None
         )
+        if obstacles.lacks_pods(families[owner]):
+            lacking.add(name)
         for pods in _alike(families[owner], owner):
-            workload = _workload(reader, pods, identity, warnings)
-            if why := workload.why_stays or obstacles.of_pod(pods[0]) or unsteady:
+            workload = replace(_workload(reader, pods, identity, warnings), may_overlap=overlaps)
+            if not (why := workload.why_stays or obstacles.of_pod(pods[0]) or unsteady):
+                steerable.add(len(workloads))
+            elif not for_a_drain:
                 workload = replace(workload, move=MovePolicy.NEVER, why_stays=why)
+            elif not workload.why_stays and (stay := obstacles.of_any_scheduler(pods[0])):
+                workload = staying(workload, *stay)
             if ready < 2:
                 workload = keeping_one_ready(workload, may_overlap=overlaps)
             if overlaps and not workload.single_node_volumes:
@@ -99,8 +122,11 @@ def _snapshot_of(listed: Mapping[str, Sequence[Any]]) -> Snapshot:
             workloads.append(workload)
             members.append(pods)
     for index, (workload, pods) in enumerate(zip(workloads, members, strict=True)):
-        if not workload.why_stays and (why := obstacles.of_replacement(pods[0], workload, used)):
-            workloads[index] = replace(workload, move=MovePolicy.NEVER, why_stays=why)
+        # A drain judges for itself whether a quota has room for two.
+        judged = replace(workload, move=MovePolicy.STOP_FIRST) if for_a_drain else workload
+        may_go = not workload.why_stays or (for_a_drain and workload.stay in _MAY_BE_STOPPED)
+        if may_go and (why := obstacles.of_replacement(pods[0], judged, used)):
+            workloads[index] = staying(workload, Stay.MARKED, why)
         if any(used[each.quota] + each.amount > each.quota.limit for each in workload.charges):
             may_surge.discard(index)
     distinct = {
@@ -108,7 +134,9 @@ def _snapshot_of(listed: Mapping[str, Sequence[Any]]) -> Snapshot:
     }
     budgets = tuple(map(read_budget, listed["PodDisruptionBudget"]))
     problem = Problem(tuple(nodes), tuple(workloads), tuple(distinct.values()), budgets=budgets)
-    return Snapshot(problem, members, controllers, may_surge)
+    return Snapshot(
+        problem, members, controllers, may_surge, steerable, frozenset(lacking), listed["Node"]
+    )
 
 
 def _is_waiting(pod: PodObject) -> bool:

@@ -17,7 +17,6 @@ from roost.backends.swarm.view import View, counts_by_node, is_steered
 from roost.backends.swarm.writer import Writer
 from roost.clients.docker import Unreachable
 from roost.formats.docker_json.overlays import UnreadableOverlay, essence
-from roost.model import MovePolicy
 
 _LOOK_EVERY = 0.1
 _SECONDS_OUT_OF_REACH = 30
@@ -107,8 +106,7 @@ class ActiveMove:
         if move.workload not in self._authored:
             writer.rolled_back.discard(service.id)
         authored = self._authored.setdefault(move.workload, essence(spec))
-        starts_first = view.workloads[move.workload].move is MovePolicy.START_FIRST
-        if starts_first and not await uses_slots(writer.client, spec):
+        if move.starts_first(view) and not await uses_slots(writer.client, spec):
             return Growth(writer, view, moves, authored)
         return Replacement(writer, view, move, authored)
 

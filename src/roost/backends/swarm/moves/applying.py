@@ -19,7 +19,7 @@ from roost.backends.swarm.moves.active import ActiveMove
 from roost.backends.swarm.moves.planned import DEFAULT_TIMEOUT, Ending, PlannedMove, Result
 from roost.backends.swarm.recovery import find_leftovers, tidy
 from roost.backends.swarm.shared_state import read_shared_state
-from roost.backends.swarm.view import View
+from roost.backends.swarm.view import View, is_steered
 from roost.backends.swarm.writer import Writer
 
 _SECONDS_TO_GET_READY = 90
@@ -31,8 +31,14 @@ _MOST_ELECTIONS = 3
 class Applier:
     """`waiting` is told of each other roost that is in the way."""
 
-    def __init__(self, lease: Lease, writer: Writer, waiting: Callable[[str], None]) -> None:
-        self._lease, self._writer, self._waiting = lease, writer, waiting
+    def __init__(
+        self,
+        lease: Lease,
+        writer: Writer,
+        waiting: Callable[[str], None],
+        timeout: float = DEFAULT_TIMEOUT,
+    ) -> None:
+        self._lease, self._writer, self._waiting, self._timeout = lease, writer, waiting, timeout
 
     async def carry_out(self, steps: Sequence[Sequence[PlannedMove]]) -> Result:
         """Stops at the first that doesn't arrive, since later ones may rest on it."""
@@ -44,7 +50,7 @@ class Applier:
             with suppress(*TROUBLES):
                 await self._clear_up(patient=False)
             raise
-        await self._close_fences()
+        await self.close_fences()
         return result
 
     async def _make_all(self, steps: Sequence[Sequence[PlannedMove]]) -> Result:
@@ -57,6 +63,18 @@ class Applier:
                 break
         return result
 
+    async def recover(self) -> None:
+        """Waits for other roosts' moves to end, or their claims to lapse, and clears up."""
+        deadline = time.monotonic() + _SECONDS_TO_GET_READY
+        while time.monotonic() < deadline:
+            view, given = await self._look()
+            if not any(
+                is_steered(s) and s.spec.name in given.claimed for s in view.services.values()
+            ):
+                break
+            await asyncio.sleep(_LOOK_EVERY)
+        await self._clear_up(patient=True)
+
     async def _clear_up(self, *, patient: bool) -> None:
         """With no controller, nobody else would take a dropped move's added task away."""
         deadline = time.monotonic() + _SECONDS_TO_GET_READY
@@ -64,7 +82,7 @@ class Applier:
             view, given = await self._look()
             patient = patient and time.monotonic() < deadline
             leftovers = find_leftovers(view, given.claimed, patient=patient)
-            if leftovers.steered:
+            if leftovers.steered or leftovers.held_nodes:
                 async with self._lease.held(
                     self._waiting, _SECONDS_TO_GET_READY if patient else _SECONDS_WHEN_INTERRUPTED
                 ):
@@ -89,7 +107,7 @@ class Applier:
                     except Outdated as error:
                         obstacle = str(error)
                 if obstacle is None:
-                    result = await ActiveMove(self._writer, view, moves).run(DEFAULT_TIMEOUT)
+                    result = await ActiveMove(self._writer, view, moves).run(self._timeout)
                     for move, _ in result.arrivals:
                         self._writer.report("moved", **move.fields(view))
                     return result
@@ -120,7 +138,7 @@ class Applier:
             return None
         return next(iter(fencing.obstacles), f"its fence could not be opened to {moves[0].target}")
 
-    async def _close_fences(self) -> None:
+    async def close_fences(self) -> None:
         """With no controller, a node that was left would otherwise stay open to the service."""
         deadline = time.monotonic() + _SECONDS_TO_GET_READY
         while time.monotonic() < deadline:

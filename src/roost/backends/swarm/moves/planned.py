@@ -13,6 +13,7 @@ from roost.backends.swarm.writer import Writer
 from roost.formats.docker_json import Service, SwarmNode, Task
 from roost.formats.docker_json.overlays import STEERING_LABEL, UnreadableOverlay, essence
 from roost.formats.docker_json.tasks import is_wanted
+from roost.model import MovePolicy
 
 DEFAULT_TIMEOUT = 300.0
 
@@ -24,6 +25,11 @@ class PlannedMove(Struct, frozen=True):
     source: str
     target: str
     why: str
+    stops_first: bool = False
+    """Even if its service would start first."""
+
+    def starts_first(self, view: View) -> bool:
+        return not self.stops_first and view.workloads[self.workload].move is MovePolicy.START_FIRST
 
     def fields(self, view: View) -> dict[str, str]:
         """For a log line."""

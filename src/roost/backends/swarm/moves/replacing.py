@@ -35,7 +35,6 @@ from roost.clients.docker.swarm_lists import list_tasks
 from roost.formats.docker_json import Task
 from roost.formats.docker_json.overlays import Spec
 from roost.formats.docker_json.tasks import holds_resources, is_wanted
-from roost.model import MovePolicy
 
 _SECONDS_TO_ASSIGN = 15
 _SLOT = re.compile(rb"\{\{[^}]*\.Task\.(Slot|Name)\b")
@@ -64,7 +63,7 @@ class Replacement:
         self.arrivals: list[tuple[PlannedMove, str]] = []
         self._writer, self._view, self._move, self._authored = writer, view, move, authored
         self._source_id, self._target_id = view.node_ids[move.source], view.node_ids[move.target]
-        self._starts_first = view.workloads[move.workload].move is MovePolicy.START_FIRST
+        self._starts_first = move.starts_first(view)
         tasks = view.tasks_of(self.service)
         self._counts = counts_by_node(tasks)
         self._known = {task.id for task in tasks}

@@ -48,12 +48,18 @@ class LocalSearch:
         self._accepts, self._are_running, self._barred = accepts, are_running, barred
         self.timed_out = False
 
-    def place(self, short: Sequence[CompiledWorkload], *, may_exchange: bool = True) -> bool:
+    def place(
+        self,
+        short: Sequence[CompiledWorkload],
+        *,
+        may_exchange: bool = True,
+        lacks: Callable[[CompiledWorkload], int] = lacking,
+    ) -> bool:
         """These have one priority. With `may_exchange`, others of it may be left out instead."""
         state, leaving = self._state, short[0].workload.priority if may_exchange else None
 
         def in_a_window() -> bool | None:
-            if not (left_out := self._left_out(short)):
+            if not (left_out := self._left_out(short, lacks)):
                 return None
             entries = list(dict.fromkeys(each.entry for each in left_out))
             wanted = (each.only_on for each in left_out if each.only_on is not None)
@@ -61,9 +67,11 @@ class LocalSearch:
             room = state.capacity.coverage(entries[0].workload.requests)
             ranked = self._by_luck((1 + 9 * room) ** 2 * (1 + 9 * is_open))
             repair, patience = self._window(chain(wanted, ranked), left_out, leaving=leaving)
-            return bool(goals.place_left_out(repair, patience // 4)) and self._book(
-                repair.window, is_sure=True
-            )
+            if not goals.place_left_out(repair, patience // 4):
+                return False
+            if repair.window.has_homes:
+                goals.meet_misses(repair, MOVES, self._dice, patience // 10)
+            return self._book(repair.window, is_sure=True)
 
         return self._repeat(in_a_window, until_idle=True)
 
@@ -169,7 +177,9 @@ class LocalSearch:
         patience = min(6 * min(len(replicas), 10 * len(nodes)) * unlike, most)
         return self._repair, int(100 + patience * self._effort)
 
-    def _left_out(self, short: Iterable[CompiledWorkload]) -> list[Replica]:
+    def _left_out(
+        self, short: Iterable[CompiledWorkload], lacks: Callable[[CompiledWorkload], int]
+    ) -> list[Replica]:
         """The smallest."""
         state, found = self._state, list[Replica]()
         for entry in sorted(short, key=lambda e: sum(state.capacity.shares(e.workload.requests))):
@@ -177,7 +187,7 @@ class LocalSearch:
                 nodes = wanted_nodes(state, entry).nonzero()[0][:_MOST_LEFT_OUT_ALIKE].tolist()
                 found += [Replica(entry, None, only_on=node) for node in nodes]
             else:
-                found += [Replica(entry, None)] * min(lacking(entry), _MOST_LEFT_OUT_ALIKE)
+                found += [Replica(entry, None)] * min(lacks(entry), _MOST_LEFT_OUT_ALIKE)
             if len(found) > _MOST_LEFT_OUT:
                 break
         return found

@@ -1,5 +1,7 @@
 """From a problem to the fewest moves that make its placement better."""
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
 from roost.engine.demand import most_that_fit, unplaced
@@ -7,12 +9,12 @@ from roost.engine.explanations.results import outcomes
 from roost.engine.search.fewest_nodes import fewest_nodes, nodes_in_use
 from roost.engine.search.rebalance.history import History
 from roost.engine.search.rebalance.loop import MoveSearch
-from roost.engine.search.rebalance.packing import movable_replicas
-from roost.engine.search.rebalance.safety import Permits
+from roost.engine.search.rebalance.packing import as_it_ends, movable_replicas
+from roost.engine.search.rebalance.safety import Permits, is_safe
 from roost.engine.search.rebalance.steps import Stepper
 from roost.engine.state.compiled import State
 from roost.engine.state.workloads import CompiledWorkload
-from roost.model import Problem, RebalanceResult, Strategy
+from roost.model import Change, Problem, RebalanceResult, Strategy
 from roost.model.results import NodesUsed
 
 
@@ -48,10 +50,33 @@ def find_moves(
     left_out = [entry for entry in stepper.lacking if unplaced(state, entry)]
     return RebalanceResult(
         outcomes=outcomes(state, _unproven(problem, state, left_out), content, sound, why_stays),
-        changes=tuple(search.script.changes),
+        changes=tuple(as_it_ends(state, change) for change in search.script.changes),
         timed_out=stepper.timed_out,
         nodes_used=_nodes_used(state, permits) if history.packs else None,
     )
+
+
+def safe_gain(
+    state: State, permits: Permits, strategy: Strategy, moves: Iterable[tuple[str, str, str]]
+) -> list[Change]:
+    """These moves, if each is safe in its turn and they gain together. Otherwise none."""
+    index = state.table.index
+    with state.listening() as bookings:
+        history = History(state, bookings, strategy)
+        mark = history.mark()
+        for name, source, target in moves:
+            if source not in index or target not in index:
+                return []
+            possible = (
+                Change(entry.index, index[source], index[target])
+                for entry in state.by_name.get(name, ())
+                if entry in permits.movers and index[source] in entry.placed.by_node
+                if permits.targets(entry)[index[target]]
+            )
+            if (move := next((each for each in possible if is_safe(history, each)), None)) is None:
+                return []
+            history.record([move])
+        return history.changes if history.gain_since(mark).helps() else []
 
 
 def _unproven(

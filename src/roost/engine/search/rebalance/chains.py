@@ -8,8 +8,9 @@ from roost.engine.arrays import Floats, best
 from roost.engine.rules import Check, changing_checks, node_costs
 from roost.engine.score import Gain, Tier
 from roost.engine.search.rebalance.estimates import Estimates
-from roost.engine.search.rebalance.safety import is_safe, refusing
+from roost.engine.search.rebalance.safety import is_safe
 from roost.engine.search.rebalance.steps import Stepper
+from roost.engine.search.safe_moves import refusing
 from roost.engine.state.workloads import CompiledWorkload
 from roost.model import Change, MovePolicy
 

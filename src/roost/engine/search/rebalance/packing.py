@@ -13,14 +13,15 @@ from roost.engine.search.fewest_nodes import fewest_nodes, nodes_in_use
 from roost.engine.search.local import LocalSearch
 from roost.engine.search.local.window import NetChanges
 from roost.engine.search.rebalance.estimates import Estimates
-from roost.engine.search.rebalance.ordering import in_safe_order
 from roost.engine.search.rebalance.safety import Permits, is_safe
 from roost.engine.search.rebalance.steps import Stepper
+from roost.engine.search.safe_moves import in_safe_order
+from roost.engine.state.compiled import State
 from roost.engine.state.workloads import CompiledWorkload
 from roost.model import Change, Step
 
 _MOST_TARGETS = 4
-_MAKES_ROOM = "makes room for those from a node that is freed"
+_FREES, _MAKES_ROOM = "frees ", "makes room for another replica"
 
 
 def repacking(stepper: Stepper, most_moves: float) -> list[Change]:
@@ -31,16 +32,20 @@ def repacking(stepper: Stepper, most_moves: float) -> list[Change]:
     if nodes_in_use(state) <= bound:
         return []
 
+    def safe(entry: CompiledWorkload, source: int, target: int) -> Change | None:
+        move = Change(entry.index, source, target)
+        return move if permits.targets(entry)[target] and is_safe(history, move) else None
+
     def can_be_made(net: NetChanges) -> bool:
         is_freed = state.capacity.occupants == 0
         with state.trial():
             state.add_all(net, -1)
-            found = in_safe_order(history, net, permits.steady)
+            found = in_safe_order(state, net, permits.steady, safe)
         if found is None or len(moves) + len(found) > most_moves:
             return False
         for move in found:
             assert move.source is not None
-            why = f"frees {state.table.names[move.source]}"
+            why = f"{_FREES}{state.table.names[move.source]}"
             moves.append(replace(move, why=why if is_freed[move.source] else _MAKES_ROOM))
         return True
 
@@ -54,6 +59,16 @@ def repacking(stepper: Stepper, most_moves: float) -> list[Change]:
         search.free_nodes(bound)
     stepper.timed_out |= search.timed_out
     return moves
+
+
+def as_it_ends(state: State, change: Change) -> Change:
+    """A node that was freed may since have taken a missing replica."""
+    is_refilled = change.source is not None and state.capacity.occupants[change.source] > 0
+    return (
+        replace(change, why=_MAKES_ROOM)
+        if is_refilled and change.why.startswith(_FREES)
+        else change
+    )
 
 
 def movable_replicas(permits: Permits) -> dict[CompiledWorkload, dict[int, int]]:
@@ -111,7 +126,7 @@ def _empty(stepper: Stepper, entries: list[CompiledWorkload], node: int, others:
         return not (entry.peer_rules or entry.groups), -sum(shares)
 
     ranked = sorted(entries, key=hardness)
-    why = f"frees {stepper.state.table.names[node]}"
+    why = f"{_FREES}{stepper.state.table.names[node]}"
     for entry in ranked:
         while node in entry.placed.by_node:
             gains = Estimates(history, stepper.permits, entry).gains(node)

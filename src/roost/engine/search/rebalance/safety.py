@@ -3,10 +3,12 @@
 from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from roost.engine.arrays import Bools
 from roost.engine.rules import Check, changing_checks
 from roost.engine.search.rebalance.history import History
+from roost.engine.search.safe_moves import is_safe_step, objection, refusing
 from roost.engine.state.compiled import State
 from roost.engine.state.workloads import CompiledWorkload
 from roost.model import Change, MovePolicy, Problem
@@ -67,72 +69,32 @@ class Permits:
         return mask
 
 
-def refusing(checks: Iterable[Check], node: int) -> list[Check]:
-    found = ((check, check.faults()) for check in checks if check.weight is None)
-    return [check for check, faults in found if faults is not None and faults[node] > 0]
-
-
 def is_safe(history: History, change: Change) -> bool:
     """Whether the state as it stands allows the change. The target must be open to it."""
     state = history.state
-    entry = state.entries[change.workload]
-    source, target = change.source, change.target
-    if target is None:
+    if change.target is None:
         return True
-    checks = changing_checks(state, entry)
-    if source is None:
-        return not refusing(checks, target)
-    # Admission keeps every other kind of rule, and a replica's leaving can't break one.
-    guards = _guards(history, [entry])
-    halves = [(target, 1), (source, -1)]
-    if entry.workload.move is MovePolicy.STOP_FIRST:
-        halves.reverse()
-    elif not guards:
-        return not refusing(checks, target)
-    before = [guard.breaches() for guard in guards]
-    with state.trial():
-        for node, count in halves:
-            if count > 0 and refusing(checks, node):
-                return False
-            state.add(entry, node, count)
-            if not _are_no_worse(guards, before):
-                return False
-    return True
+    if change.source is None:
+        return not refusing(changing_checks(state, state.entries[change.workload]), change.target)
+    return objection(state, _guards(history, [change]), _by_its_policy(state, change)) is None
 
 
 def is_safe_together(history: History, moves: Sequence[Change]) -> bool:
-    """Whether each new replica is admitted beside all the others, and the end breaks no more."""
     state = history.state
-    transfers = [
-        (state.entries[move.workload], move.source, move.target)
-        for move in moves
-        if move.source is not None and move.target is not None
-    ]
-    guards = _guards(history, [entry for entry, _, _ in transfers])
-    before = [guard.breaches() for guard in guards]
-    with state.trial():
-        for entry, _, target in transfers:
-            state.add(entry, target)
-        for entry, source, target in transfers:
-            with state.trial():
-                state.add(entry, target, -1)
-                if entry.workload.move is MovePolicy.STOP_FIRST:
-                    state.add(entry, source, -1)
-                if refusing(changing_checks(state, entry), target):
-                    return False
-        for entry, source, _ in transfers:
-            state.add(entry, source, -1)
-        return _are_no_worse(guards, before)
+    step = [_by_its_policy(state, move) for move in moves]
+    return is_safe_step(state, _guards(history, moves), step)
 
 
-def _guards(history: History, entries: Iterable[CompiledWorkload]) -> list[Check]:
+def _by_its_policy(state: State, move: Change) -> Change:
+    stops_first = state.entries[move.workload].workload.move is MovePolicy.STOP_FIRST
+    return replace(move, stops_first=stops_first)
+
+
+def _guards(history: History, moves: Iterable[Change]) -> list[Check]:
+    entries = (history.state.entries[move.workload] for move in moves)
     checks = (c for each in entries for c in (*history.checks[each], *history.watching(each)))
     return [
         check
         for check in dict.fromkeys(checks)
         if check.weight is None and check.is_order_dependent and check.entry.placed.total
     ]
-
-
-def _are_no_worse(guards: Sequence[Check], before: Sequence[set[int]]) -> bool:
-    return all(guard.breaches() <= then for guard, then in zip(guards, before, strict=True))

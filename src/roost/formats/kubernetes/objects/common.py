@@ -23,6 +23,7 @@ class OwnerReference(Part, frozen=True):
 class Annotations(Part, frozen=True):
     move: str = field(default="", name="roost/move")
     move_to: str = field(default="", name="roost/move-to")
+    drain: str = field(default="", name="roost/drain")
     selected_node: str = field(default="", name="volume.kubernetes.io/selected-node")
     bind_completed: str = field(default="", name="pv.kubernetes.io/bind-completed")
     storage_class: str | None = field(default=None, name="volume.beta.kubernetes.io/storage-class")

@@ -82,6 +82,11 @@ class PodStatus(Part, frozen=True):
         return self.phase in ("Succeeded", "Failed")
 
     @property
+    def is_unready(self) -> bool:
+        """Not where it doesn't say, as in a file that was written by hand."""
+        return any(each.type == "Ready" and each.status != "True" for each in self.conditions)
+
+    @property
     def resize_is_infeasible(self) -> bool:
         for condition in self.conditions:
             if condition.type == "PodResizePending":
@@ -153,6 +158,8 @@ class BudgetSpec(Part, frozen=True):
 
 class BudgetStatus(Part, frozen=True):
     disruptions_allowed: int = 0
+    current_healthy: int = 0
+    desired_healthy: int = 0
 
 
 class PodDisruptionBudget(Object, frozen=True):

@@ -1,4 +1,4 @@
-"""Writes what `roost rebalance` found, in the form that was asked for."""
+"""Writes what `rebalance`, `drain` or `size` found, in the form that was asked for."""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,10 @@ from msgspec.structs import replace
 from roost.cli.inputs import Inputs
 from roost.cli.terminal import page_for, warn_of, write_bytes, write_page
 from roost.model import Outcome, Problem, RebalanceResult
+from roost.model.drain import DrainRequest, DrainResult
 from roost.report.as_json import rebalance_json
+from roost.report.changes import outcomes_to_show
+from roost.report.drain import drain_json, write_drain
 from roost.report.rebalance_table import write_rebalancing
 
 
@@ -38,3 +41,24 @@ def show_moves(
 def show_moves_to_approve(inputs: Inputs, problem: Problem, found: RebalanceResult) -> None:
     warn_of(problem.warnings, complete=inputs.complete)
     show_moves(inputs, problem, found, found.outcomes, {}, every_change=True)
+
+
+def show_drain(
+    inputs: Inputs,
+    problem: Problem,
+    request: DrainRequest,
+    found: DrainResult,
+    seconds: Mapping[str, float],
+    *,
+    every_step: bool = False,
+) -> None:
+    if inputs.output == "json":
+        write_bytes(drain_json(problem, found, outcomes_to_show(problem, found), seconds))
+    elif inputs.output == "html":
+        from roost.report.html import drain_page
+
+        write_bytes([drain_page(problem, request, found).encode()])
+    else:
+        page = page_for(sys.stdout, complete=inputs.complete)
+        write_drain(page, problem, request, found, every_step=every_step)
+        write_page(page)

@@ -1,0 +1,1 @@
+"""Carries out a drain on any orchestrator. All its state is on the nodes, so it may be killed."""

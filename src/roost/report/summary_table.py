@@ -1,0 +1,90 @@
+"""A `Summary` for a terminal."""
+
+from collections.abc import Sequence
+
+from roost.model import Problem
+from roost.model.wording import count_of
+from roost.report.page import Page, Style, width_of
+from roost.report.reasons import write_reason
+from roost.report.summary import NoticeList, StepList, Summary
+
+MOST_ROWS = 40
+MOST_NOTICES = 12
+_STYLES = {"good": Style.GOOD, "warn": Style.DOUBTFUL, "bad": Style.BAD, "": Style.BOLD}
+
+
+def write_summary(
+    page: Page, problem: Problem, summary: Summary, *, every_step: bool = False
+) -> None:
+    page.say(summary.headline, style=_STYLES[summary.tone])
+    for remark in summary.remarks:
+        page.say(remark)
+    for grid in summary.grids:
+        _write_title(page, grid.title)
+        _write_columns(page, [grid.headings, *grid.rows])
+    _write_steps(page, problem, summary.steps, every_step)
+    for notices in summary.notices:
+        _write_notices(page, problem, notices)
+
+
+def _write_title(page: Page, title: str) -> None:
+    page.gap()
+    if title:
+        page.say(title, style=Style.BOLD, hang=2)
+
+
+def _write_steps(page: Page, problem: Problem, lists: Sequence[StepList], is_whole: bool) -> None:
+    def node(index: int | None) -> str:
+        return "-" if index is None else problem.nodes[index].name
+
+    total = sum(max(len(each.rows), 1) for each in lists)
+    left = total if is_whole else page.limit(total, MOST_ROWS)
+    unshown = 0
+    for title, column, rows in lists:
+        shown = rows[: max(left, 0)]
+        unshown += sum(row.times for row in rows[len(shown) :])
+        if left > 0:
+            _write_title(page, title)
+        cells = [
+            (name + f" x{times:,}" * (times > 1), node(source), node(target), words)
+            for name, source, target, words, times in shown
+        ]
+        if cells:
+            _write_columns(page, [("WORKLOAD", "FROM", "TO", column.upper()), *cells])
+        left -= max(len(rows), 1)
+    if unshown:
+        page.say(f"... and {count_of(unshown, 'more change')}")
+
+
+def _write_columns(page: Page, texts: Sequence[Sequence[str]]) -> None:
+    """The last cell goes on a line of its own where it doesn't fit."""
+    rows = [[page.clean(text) for text in row] for row in texts]
+    widths = [max(width_of(row[column]) for row in rows) for column in range(len(rows[0]) - 1)]
+    for number, (*cells, last) in enumerate(rows):
+        start = "".join(
+            cell + " " * (width - width_of(cell) + 2)
+            for cell, width in zip(cells, widths, strict=True)
+        )
+        if not number or width_of(start + last) <= page.width:
+            page.line(page.paint(start + last, Style.PLAIN if number else Style.FAINT))
+        else:
+            page.line(start)
+            page.say(last, 4)
+
+
+def _write_notices(page: Page, problem: Problem, notices: NoticeList) -> None:
+    if not notices.notices:
+        return
+    page.heading(notices.title, _STYLES[notices.tone])
+    shown = page.limit(len(notices.notices), MOST_NOTICES)
+    for workload, node, reasons, fixes in notices.notices[:shown]:
+        subject = [workload, "" if node is None else problem.nodes[node].name]
+        page.say(" on ".join(filter(None, subject)), 2, Style.BOLD, hang=2)
+        for reason in reasons:
+            write_reason(page, reason, 4)
+        if fixes:
+            page.say("This would do:" if len(fixes) == 1 else "Any one of these would do:", 4)
+        for fix in fixes:
+            page.say(f"- {fix}", 6, hang=2)
+    if shown < len(notices.notices):
+        page.say(f"... and {len(notices.notices) - shown:,} more", 2)
