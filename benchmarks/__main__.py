@@ -14,6 +14,7 @@ BENCHMARKS = {
     "soft_rules": [[]],
     "check": [[]],
     "snapshot": [[]],
+    "drain": [[], ["--live"]],
     "scheduler": [["--runs", "1"]],
     "controller": [["--runs", "3", "--idle", "40"]],
     "gateway": [["--rounds", "15"]],

@@ -15,7 +15,7 @@ _CHECK = {"test": ["CMD", "wget", "-qO-", "127.0.0.1"], "interval": "1s", "start
 _CLIENT = """
 while sleep 0.1; do
   for each in "$@"; do
-    wget -qO /dev/null -T 5 "$each" && echo ok "$each" || echo failed "$each"
+    timeout 5 wget -qO /dev/null "$each" && echo ok "$each" || echo failed "$each"
   done
 done 2>/dev/null
 """

@@ -261,3 +261,15 @@ def test_a_deploy_gets_labels_for_its_own_services_and_fences_for_those_they_sel
     assert wanted_fences(**files) == {"a": Fence(("node.role == worker", LIST_A))}
     written = {"a": ["node.role==worker"]}
     assert wanted_fences(**files, written=written) == {"a": Fence((LIST_A,))}
+
+
+def test_a_task_that_came_just_before_its_fence_does_not_jam_its_nodes_labels(paper):
+    paper.add("a", APART, on=["n1"])
+    paper.add("b", on=["n2"])
+    paper.settle()
+    paper.labels("n3").pop("roost.allow.b", None)
+    paper.labels("n3")["roost.allow.a"] = "yes"
+    paper.services["b"]["Spec"]["Mode"]["Replicated"]["Replicas"] = 2
+    paper.task("b", "n3")
+    assert not paper.settle().obstacles
+    assert (paper.allowed("a"), paper.allowed("b")) == ({"n1"}, {"n2", "n3"})

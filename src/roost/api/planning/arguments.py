@@ -45,11 +45,12 @@ class CheckedQuestion(Question):
             and not any(each.workloads for each in bundles)
         ):
             raise ValueError("There is no workload to place: none of these objects runs pods.")
-        listed = workloads_in(
+        placeables = (
             checks.instance(each, Placeable, "Each of the workloads")
             for item in items
             for each in (item if isinstance(item, Manifests) else [item])
         )
+        listed = () if may_be_empty else workloads_in(placeables)
         checks.instance(cluster, Cluster, "cluster", "Try Cluster.load(path).")
         if checks.instance(strategy, str, "strategy") not in ("spread", "pack"):
             raise ValueError(f'strategy must be "spread" or "pack", not {strategy!r}.')

@@ -22,7 +22,7 @@ from roost.runtime import Backoff, time_limit
 
 # Doing a node again costs a reboot. Passing one over might leave it without its upgrade.
 _SECONDS_THAT_MARKS_LAST = 24 * 3600
-_SECONDS_TO_BE_PLACED = 30
+_SECONDS_TO_COME_BACK = 60
 _MOST_TRIES_WITH_NO_GAIN = 5
 
 
@@ -82,6 +82,7 @@ class DrainRunner:
             self._emptied.update(names)
             if self._request.rolling:
                 await self._bring_back(names)
+                await self._await_those_that_waited(names)
                 await self._await_whole(stopped)
         sight = await self._cluster.look()
         for name in self._request.nodes if self._request.rolling else ():
@@ -151,8 +152,8 @@ class DrainRunner:
 
     async def _close_next(self) -> list[str]:
         request = self._request
-        if request.rolling and request.allow_downtime:
-            await self._await_placing()
+        if not self._emptied:
+            await self._await_those_that_waited(())
         sight, wave = await self._plan()
         if wave is None:
             return []
@@ -257,11 +258,19 @@ class DrainRunner:
         except TimeoutError:
             raise DrainStopped(f"{name} is not ready after {self._settings.timeout:g} s") from None
 
-    async def _await_placing(self) -> None:
-        """Those that waited for a node must have their room before a plan gives it away."""
-        deadline, pause = time.monotonic() + _SECONDS_TO_BE_PLACED, Backoff(0.2, 2)
-        while time.monotonic() < deadline:
-            if not engine.plan((await self._cluster.look()).problem, time_limit=0).additions:
+    async def _await_those_that_waited(self, names: Collection[str]) -> None:
+        """They must have their room before a plan gives it away.
+
+        Which they are is not known after an earlier run, so it waits a while for any that might be.
+        """
+        deadline, pause = time.monotonic() + _SECONDS_TO_COME_BACK, Backoff(0.2, 2)
+        while (
+            self._request.rolling and self._request.allow_downtime and time.monotonic() < deadline
+        ):
+            sight = await self._cluster.look()
+            short = (each for each in sight.problem.workloads if each.name in sight.short)
+            is_starting = any(name in each.running for each in short for name in names)
+            if not is_starting and not engine.plan(sight.problem, time_limit=0).additions:
                 return
             await pause.wait()
 

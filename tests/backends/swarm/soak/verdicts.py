@@ -115,6 +115,10 @@ def _blow_that_stopped(history, life):
     is_surplus = len(staying - {life.slot}) >= _WANTED
     if is_surplus and any(e.start <= moment < e.end + _LAG for e in history.stock_deploys):
         return "a stock deploy"
+    # One that it dismissed while starting is signalled only once it has passed its health check.
+    starting = Span(life.start, life.healthy_at)
+    if moment < life.healthy_at + _LAG and any(map(starting.meets, history.stock_deploys)):
+        return "a stock deploy"
     return None
 
 
@@ -123,5 +127,6 @@ def _noticed(history, life):
     moment = life.health.end
     for outage in history.unplugged[life.node]:
         if outage.covers(moment):
-            return min([outage.end, *filter(outage.covers, history.declared_down[life.node])])
+            back = outage.end + _LAG  # Its engine must start before it can tell.
+            return min([back, *filter(outage.covers, history.declared_down[life.node])])
     return moment

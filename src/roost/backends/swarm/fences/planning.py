@@ -1,6 +1,7 @@
 """Works out which writes to labels and constraints are safe now."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -28,6 +29,7 @@ from roost.backends.swarm.view import (
 from roost.formats.docker_json import Service
 from roost.formats.docker_json.overlays import FENCE_LABEL, overlay_in, squeezed
 from roost.formats.docker_json.services import has_unreadable_rule
+from roost.formats.docker_json.tasks import is_wanted
 from roost.formats.node_labels import ALLOW_PREFIX, YES, allow_label, is_deny_constraint
 from roost.formats.rules.swarm import parse_stock_constraint
 from roost.model import NodeState, Problem, Volumes, holds
@@ -81,7 +83,7 @@ def plan_fences(
 def _safe(view: View, writes: Iterable[NodeWrite]) -> tuple[list[NodeWrite], list[str]]:
     """Those that kill no task, and a sentence for each other."""
     safe, obstacles = [], []
-    for write in writes:
+    for write in map(partial(_sparing, view), writes):
         node_id = view.node_ids[write.node]
         labels = {**(view.nodes[node_id].spec.labels or {}), **write.labels}
         kept = {label: value for label, value in labels.items() if value is not None}
@@ -90,6 +92,24 @@ def _safe(view: View, writes: Iterable[NodeWrite]) -> tuple[list[NodeWrite], lis
         else:
             safe.append(write)
     return safe, obstacles
+
+
+def _sparing(view: View, write: NodeWrite) -> NodeWrite:
+    """Allows the services that came to the node just before their fence was put back.
+
+    Any write without that would kill their tasks, even the one that must shut their rivals out.
+    """
+    node = view.nodes[view.node_ids[write.node]]
+    there = {task.service_id for task in view.tasks_on(node.id) if is_wanted(task)}
+    late = {
+        label: YES
+        for service in view.services.values()
+        if service.id in there and service.id not in write.evicting
+        if survey.has_allow_constraint(survey.constraints_of(service), service.spec.name)
+        if (label := allow_label(service.spec.name)) not in (node.spec.labels or ())
+    }
+    is_live = view.model_nodes[node.id].state.is_live
+    return replace(write, labels={**late, **write.labels}) if late and is_live else write
 
 
 class _Context:
