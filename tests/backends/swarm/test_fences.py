@@ -270,6 +270,7 @@ def test_a_task_that_came_just_before_its_fence_does_not_jam_its_nodes_labels(pa
     paper.labels("n3").pop("roost.allow.b", None)
     paper.labels("n3")["roost.allow.a"] = "yes"
     paper.services["b"]["Spec"]["Mode"]["Replicated"]["Replicas"] = 2
+    paper.services["b"]["UpdateStatus"] = {"State": "updating"}
     paper.task("b", "n3")
     assert not paper.settle().obstacles
     assert (paper.allowed("a"), paper.allowed("b")) == ({"n1"}, {"n2", "n3"})

@@ -38,6 +38,7 @@ class DrainedSwarm:
         self._client, self._timeout, self._waiting = client, timeout, waiting
         self._lease = Lease(client, "drain")
         self._writer = Writer(client, self._lease)
+        self._writer.notes_every_stop = True  # Or a node might be rebooted under a stopping task.
         self._applier = Applier(self._lease, self._writer, waiting, timeout)
 
     async def recover(self) -> None:

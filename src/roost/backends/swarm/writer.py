@@ -49,6 +49,8 @@ class Writer:
         self.lease = lease
         self.report = report
         self.look = Observer(client).look
+        self.notes_every_stop = False
+        """Whether even tasks that keep no other out are remembered until they have stopped."""
         self.rolled_back: set[str] = set()
         """The IDs of services that were seen with a steering write undone by a user's rollback."""
 
@@ -177,7 +179,7 @@ class Writer:
 
     async def _post(self, service: Service, spec: Spec, pull: PullAuth | None = None) -> bool:
         placement_of(spec)
-        await note_before_write(self.client, service)
+        await note_before_write(self.client, service, always=self.notes_every_stop)
         return await self._update(f"/services/{service.id}", service.version.index, spec, pull)
 
     async def _update(
