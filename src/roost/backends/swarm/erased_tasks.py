@@ -34,7 +34,9 @@ def seconds_to_stop(service: Service) -> float:
     return (_DEFAULT_GRACE if nanoseconds is None else nanoseconds / 1e9) + _MARGIN
 
 
-async def note_before_write(client: DockerClient, service: Service, *, always: bool) -> None:
+async def note_before_write(
+    client: DockerClient, service: Service, *, always: bool = False
+) -> None:
     if not always and not _keeps_others_out(service):
         return
     tasks, now = await list_tasks(client, service.id), client.now()
