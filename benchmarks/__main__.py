@@ -19,9 +19,10 @@ BENCHMARKS = {
     "controller": [["--runs", "3", "--idle", "40"]],
     "gateway": [["--rounds", "15"]],
     "decision": [["--no-peer"]],
+    "size": [[]],
     "importing": [[]],
 }
-FOLDERS = {"repair": ["traces"], "packing": ["traces", "packing"]}
+FOLDERS = {"repair": ["traces"], "packing": ["traces", "packing"], "size": ["packing"]}
 
 
 def main(arguments: list[str] | None = None) -> int:

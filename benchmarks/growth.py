@@ -29,7 +29,7 @@ COMMANDS = {
 }
 HARD_CASES = {
     "plan": Tenants("not-in"),
-    "check --survive node": Tenants("none", nodes=2_000, replicas=30, cpu="1"),
+    "check --survive node": Tenants("none", nodes=2_000, replicas=45, cpu="1"),
 }
 
 

@@ -23,5 +23,6 @@ rules:
   - {apiGroups: [storage.k8s.io], resources: [csinodes, storageclasses], verbs: [list]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
+  - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list]}
   # For --rolling: a kubelet renews its lease, which shows that its node is back.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}

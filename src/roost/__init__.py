@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from roost.api.planning.draining import Blocker, Drain, DrainWave, drain
     from roost.api.planning.functions import Finding, check, explain, plan, rebalance
     from roost.api.planning.results import Explanation, Move, Plan, Reason, Rebalancing
+    from roost.api.planning.sizing import SizedNode, Sizing, size
     from roost.api.pods import Namespaces, Pods
     from roost.api.updates import Recreate, Rolling
     from roost.api.verbs import Placeable, Rule, Spreadable
@@ -37,6 +38,7 @@ _NAMES_BY_MODULE = {
     "planning.draining": ("Blocker", "Drain", "DrainWave", "drain"),
     "planning.cluster": ("Cluster",),
     "planning.results": ("Explanation", "Move", "Plan", "Reason", "Rebalancing"),
+    "planning.sizing": ("SizedNode", "Sizing", "size"),
     "pods": ("Namespaces", "Pods"),
     "updates": ("Recreate", "Rolling"),
     "verbs": ("Placeable", "Rule", "Spreadable"),
@@ -73,6 +75,8 @@ __all__ = [
     "Recreate",
     "Rolling",
     "Rule",
+    "SizedNode",
+    "Sizing",
     "Spreadable",
     "StatefulSet",
     "TaintedNode",
@@ -83,6 +87,7 @@ __all__ = [
     "explain",
     "plan",
     "rebalance",
+    "size",
     "to_compose",
     "to_kubernetes",
     "to_patch",

@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from roost.analysis.check.deadline import CheckDeadline
-from roost.analysis.check.end_state import settled, without
 from roost.analysis.check.losses import Losses
+from roost.analysis.end_state import settled, without
 from roost.engine import plan
 from roost.model import NODE, Mode, Strategy
 from tests.engine.problems import random_problem

@@ -13,7 +13,7 @@ MADE_BY_ROOST = {
     *("Cluster", "Manifests", "Node", "NamedNode", "LabeledNode", "TaintedNode", "Pods"),
     *("Namespaces", "Match", "Comparison", "Placeable", "Spreadable", "Rule"),
     *("Plan", "Explanation", "Rebalancing", "Move", "Reason", "Finding"),
-    *("Drain", "DrainWave", "Blocker"),
+    *("Drain", "DrainWave", "Blocker", "Sizing", "SizedNode"),
 }
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 import roost as api
 from roost import engine
 from roost.analysis.check import check as run_checks
-from roost.analysis.check.end_state import settled, without
+from roost.analysis.end_state import settled, without
 from roost.model import NODE, Mode, Origin
 from roost.model.findings import CheckResult
 from roost.report.sarif import findings_sarif

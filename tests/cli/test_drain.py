@@ -97,7 +97,7 @@ DOWNTIME = "accept downtime"
         (
             [controller(topologySpreadConstraints=[SPREAD])],
             "while another holds 0",
-            ["write `nodeTaintsPolicy: Honor`", "drop `", DOWNTIME],
+            ["add 1 node", "write `nodeTaintsPolicy: Honor`", DOWNTIME],
         ),
     ],
 )

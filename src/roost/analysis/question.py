@@ -9,6 +9,7 @@ from roost.formats.reading import collector_paused
 from roost.model import PlanResult, Problem, RebalanceResult, Strategy, TopologyKey
 from roost.model.drain import DrainRequest, DrainResult
 from roost.model.findings import CheckReport
+from roost.model.sizing import SizeRequest, SizeResult
 
 _SHARE_FOR_FIXES = 0.1
 _SHARE_FOR_A_PLAN_TO_CHECK = 1 / 3
@@ -129,6 +130,17 @@ class Question:
                 seconds = max(left - (time.monotonic() - began), left / 3)
                 found = drain.with_fixes(problem, request, found, self.strategy, seconds)
         return problem, found
+
+    def size(self, problem: Problem, request: SizeRequest) -> SizeResult:
+        from roost.analysis.size import sized
+
+        with self.stage("solve", "Choosing nodes"):
+            return sized(
+                problem,
+                request,
+                self.time_limit,
+                lambda: self._begin("verify", "Verifying the answer"),
+            )
 
     @contextmanager
     def stage(self, name: str, doing: str = "") -> Iterator[None]:

@@ -18,6 +18,7 @@ COMMANDS = {
     "check": "Show what will go wrong later: in a rollout, or when a node is lost.",
     "rebalance": "Show the fewest moves to a better placement, or make them.",
     "drain": "Show how to take nodes out with no downtime, or do it.",
+    "size": "Show the cheapest nodes that hold the work, with a bound.",
     "snapshot": "Save a live cluster as a file for --cluster, with no credentials.",
     "convert": "Write the placement rules in another dialect, or as labels.",
     "deploy": "Deploy a stack to a Swarm, with its tasks where the plan has them.",

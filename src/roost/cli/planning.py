@@ -22,20 +22,25 @@ class Planning(Question):
     """One command's run."""
 
     def __init__(
-        self, inputs: Inputs, horizon: Horizon = "applied", *, may_be_empty: bool = False
+        self,
+        inputs: Inputs,
+        horizon: Horizon = "applied",
+        *,
+        may_be_empty: bool = False,
+        has_no_cluster: bool = False,
     ) -> None:
         super().__init__(Strategy(inputs.strategy), inputs.time_limit)
         self.inputs = inputs
         self._horizon: Horizon = horizon
-        self._may_be_empty = may_be_empty
+        self._may_be_empty, self._has_no_cluster = may_be_empty, has_no_cluster
 
-    def read(self, *, to_check: bool = False) -> Problem:
+    def read(self, *, to_check: bool = False, warns: bool = True) -> Problem:
         """With `to_check`, the caller shows the warnings, since some become findings."""
-        return self.load(to_check=to_check).problem
+        return self.load(to_check=to_check, warns=warns).problem
 
-    def load(self, *, to_check: bool = False) -> LoadedProblem:
+    def load(self, *, to_check: bool = False, warns: bool = True) -> LoadedProblem:
         inputs, live = self.inputs, None
-        if not inputs.clusters:
+        if not inputs.clusters and not self._has_no_cluster:
             from roost.inputs.live import LiveCluster
 
             live = LiveCluster(inputs.of_live_cluster())
@@ -52,11 +57,12 @@ class Planning(Question):
             at_max=inputs.at == "max",
             horizon=self._horizon,
             to_check=to_check,
+            has_no_cluster=self._has_no_cluster,
             may_be_empty=self._may_be_empty and not inputs.files,
         )
         with self.stage("read", "Reading"):
             loaded = load(inputs.files, inputs.clusters, options, inputs.down, live)
-        if not to_check:
+        if warns and not to_check:
             self.warn(loaded.problem)
         return loaded
 

@@ -9,10 +9,12 @@ from roost.cli.inputs import Inputs
 from roost.cli.terminal import page_for, warn_of, write_bytes, write_page
 from roost.model import Outcome, Problem, RebalanceResult
 from roost.model.drain import DrainRequest, DrainResult
+from roost.model.sizing import SizeResult
 from roost.report.as_json import rebalance_json
 from roost.report.changes import outcomes_to_show
 from roost.report.drain import drain_json, write_drain
 from roost.report.rebalance_table import write_rebalancing
+from roost.report.size import cluster_entries, outcomes_of, size_json, write_size
 
 
 def show_moves(
@@ -61,4 +63,30 @@ def show_drain(
     else:
         page = page_for(sys.stdout, complete=inputs.complete)
         write_drain(page, problem, request, found, every_step=every_step)
+        write_page(page)
+
+
+def show_size(
+    inputs: Inputs,
+    found: SizeResult,
+    seconds: Mapping[str, float],
+    *,
+    is_priced: bool,
+    with_running: bool,
+) -> None:
+    if inputs.output == "json":
+        outcomes = (each for each in outcomes_of(found) if each.given or each.nodes != each.before)
+        write_bytes(size_json(found, list(outcomes), seconds))
+    elif inputs.output == "cluster":
+        from roost.formats.yaml_writer import yaml_of
+
+        nodes = cluster_entries(found, with_running=with_running)
+        write_bytes([yaml_of([{"version": 1, "nodes": nodes}]).encode()])
+    elif inputs.output == "html":
+        from roost.report.html import size_page
+
+        write_bytes([size_page(found, is_priced=is_priced).encode()])
+    else:
+        page = page_for(sys.stdout, complete=inputs.complete)
+        write_size(page, found, is_priced=is_priced)
         write_page(page)

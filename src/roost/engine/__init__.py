@@ -1,4 +1,4 @@
-"""Pure functions from a problem to a plan, an explanation, moves or waves of them.
+"""Pure functions from a problem to a plan, an explanation, moves, waves of them, or nodes.
 
 Each raises `VerificationError` rather than return what the verifier has not passed.
 """
@@ -11,6 +11,9 @@ from roost.engine.search import planning
 from roost.engine.search.drain import find_waves
 from roost.engine.search.rebalance import find_moves, safe_gain
 from roost.engine.search.rebalance.safety import Permits
+from roost.engine.search.size import find_nodes
+from roost.engine.search.size.buying import Losses
+from roost.engine.search.size.transition import as_a_drain
 from roost.engine.state.compiled import State
 from roost.engine.verify import VerificationError, verify, verify_rebalancing
 from roost.engine.verify.drain import verify_drain
@@ -18,8 +21,9 @@ from roost.engine.verify.moves import verify_moves
 from roost.engine.verify.plans import replayed, verify_verdict
 from roost.model import Change, PlanResult, Problem, RebalanceResult, Strategy, Verdict
 from roost.model.drain import DrainRequest, DrainResult
+from roost.model.sizing import SizeRequest, SizeResult
 
-__all__ = ["VerificationError", "drain", "explain", "plan", "rebalance", "still_gaining"]
+__all__ = ["VerificationError", "drain", "explain", "plan", "rebalance", "size", "still_gaining"]
 
 
 def plan(
@@ -94,6 +98,26 @@ def drain(
     found = find_waves(problem, request, strategy, time_limit, most_waves)
     on_verify()
     verify_drain(problem, request, found)
+    return found
+
+
+def size(
+    problem: Problem,
+    request: SizeRequest,
+    losses: Losses = lambda *_: [],
+    *,
+    time_limit: float = 10,
+    on_verify: Callable[[], None] = lambda: None,
+) -> SizeResult:
+    """The problem must have no surplus replicas. `losses` tries those that are to be survived.
+
+    A first answer is always found; `time_limit` bounds the search for a cheaper one.
+    """
+    found = find_nodes(problem, request, losses, time.monotonic() + time_limit)
+    on_verify()
+    if found.remove or found.moves:
+        verify_drain(found.start, *as_a_drain(found))
+    verify(found.moved, found.plan)
     return found
 
 

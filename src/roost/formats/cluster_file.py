@@ -31,7 +31,7 @@ MAX_NODES = 100_000
 MAX_NODE_VALUES = 10_000_000  # Labels, resources, taints, images and `running`, over all nodes.
 
 _TOP_KEYS = ("version", "nodes")
-_NODE_KEYS = (
+NODE_KEYS = (
     *("name", "count", "role", "arch", "os", "cpus", "memory", "resources", "zone", "region"),
     *("labels", "engine_labels", "taints", "state", "running", "ip", "images", "url"),
 )
@@ -74,14 +74,18 @@ def read_engine_file(document: Document) -> Iterator[tuple[NodeInfo, str]]:
         for key, why in _NOT_FOR_ENGINES.items():
             if key in entry.mapping("name: pi"):
                 raise entry[key].error(f"A gateway's engine can't have `{key}`: {why}.")
-        cluster = ClusterFile()
-        _add_nodes(entry, cluster)
-        (node,) = cluster.nodes
-        if node.name not in cluster.urls:
+        node = read_node_entry(entry)
+        if not (url := entry["url"].text()):
             raise entry.error(f"`{node.name}` needs a `url`, such as `ssh://me@{node.name}`.")
         attributes = _stated_attributes(entry, _labels(entry["labels"]))
         stated = replace(node, attributes=attributes, capacity=_stated_capacity(entry))
-        yield stated, cluster.urls[node.name]
+        yield stated, url
+
+
+def read_node_entry(entry: Field) -> NodeInfo:
+    """One with no `count`."""
+    _add_nodes(entry, cluster := ClusterFile())
+    return cluster.nodes[0]
 
 
 def platform_labels(system: str, arch: str) -> dict[str, str]:
@@ -119,9 +123,9 @@ def _check_size(entries: Iterable[Field]) -> None:
 
 
 def _add_nodes(entry: Field, cluster: ClusterFile) -> None:
-    entry.allow_only(_NODE_KEYS, "name: pi")
+    entry.allow_only(NODE_KEYS, "name: pi")
     for key, value in entry.mapping().items():
-        if value is None and key in _NODE_KEYS and key not in _COLLECTIONS:
+        if value is None and key in NODE_KEYS and key not in _COLLECTIONS:
             raise entry[key].error(f"`{key}` has no value. Give it one, or remove the key.")
     names = _names(entry)
     labels = _labels(entry["labels"])

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from roost.model import Budget, NodeInfo, RuleReason, WorkloadInfo
 from roost.model.admission import Supply
+from roost.model.node import NodePool
 
 if TYPE_CHECKING:
     from roost.formats.kubernetes.pod_index import PodIndex
@@ -38,6 +39,8 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     """Whether to tell all that is amiss: a Compose key that Docker refuses is then a warning."""
     may_be_empty: bool = False
     """Whether the question makes sense with no workload."""
+    has_no_cluster: bool = False
+    """Whether it starts from no nodes."""
 
 
 class Reading(Struct, kw_only=True):
@@ -52,6 +55,7 @@ class Reading(Struct, kw_only=True):
     stack: str | None = None
     """The stack or project that Compose files were read as."""
     budgets: list[Budget] = []
+    pools: list[NodePool] = []
     supplies: dict[str, list[Supply]] = {}
     """By resource."""
     pods: "PodIndex | None" = None

@@ -90,7 +90,12 @@ def assemble(
 
         warnings += withheld_labels(files.docker_dumps, workloads)
     return Problem(
-        tuple(nodes.values()), tuple(workloads), tuple(warnings), notes, kubernetes.budgets
+        tuple(nodes.values()),
+        tuple(workloads),
+        tuple(warnings),
+        notes,
+        kubernetes.budgets,
+        kubernetes.pools,
     )
 
 

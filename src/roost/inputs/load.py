@@ -60,7 +60,7 @@ def load(
         nodes = nodes_by_name([*described.nodes, *docker.nodes, *kubernetes.nodes])
         if not nodes and listed:
             raise InputError(Origin(""), "This Kubernetes cluster has no node.")
-        if not nodes:
+        if not nodes and not options.has_no_cluster:
             raise InputError(
                 _start_of(clusters),
                 "The cluster has no node. List some under `nodes:`, or add a --cluster with the "

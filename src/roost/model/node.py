@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from roost.model.keys import NODE_IDENTITIES, NODE_IMAGES
 from roost.model.origin import NOWHERE, Origin
-from roost.model.predicates import Attributes, Compare
+from roost.model.predicates import Attributes, Compare, Predicate
 
 CPU = "cpu"  # In billionths of a CPU.
 MEMORY = "memory"  # In bytes.
@@ -94,6 +94,8 @@ class NodeInfo(Struct, frozen=True):
     taints: tuple[Taint, ...] = ()
     state: NodeState = NodeState.READY
     origin: Origin = NOWHERE
+    is_kept: bool = False
+    """Whether it has data, or is marked to stay, so that `size` may not remove it."""
 
     def fresh_copy(self, name: str) -> "NodeInfo":
         """Another machine of its kind, ready and with no images."""
@@ -103,3 +105,17 @@ class NodeInfo(Struct, frozen=True):
             if key != NODE_IMAGES
         }
         return NodeInfo(name, attributes, self.capacity, self.taints, origin=self.origin)
+
+
+class NodePool(Struct, frozen=True, kw_only=True):
+    """The nodes that an autoscaler may start. Keys are those of attributes."""
+
+    name: str
+    label: str
+    """Its nodes have its name under this key."""
+    labels: Mapping[str, str]
+    requirements: Mapping[str, Predicate]
+    taints: tuple[Taint, ...]
+    limits: Mapping[str, int]
+    """By resource, on all its nodes together."""
+    origin: Origin

@@ -173,3 +173,12 @@ def swapped(predicate: Predicate, was: Predicate, now: Predicate) -> Predicate:
     if isinstance(predicate, AllOf | AnyOf):
         return type(predicate)(tuple(swapped(part, was, now) for part in predicate.parts))
     return predicate
+
+
+def examples_of(test: Test) -> list[str]:
+    """Values that it names, or that lie on either side of its bound."""
+    if isinstance(test, OneOf):
+        return sorted(test.values)
+    if isinstance(test, Compare):
+        return [str(test.bound + step) for step in (0, 1, -1)]
+    return [test.text] if isinstance(test, SameText) else []

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from roost.model.admission import Autoscaling, Charge, Quorum, Refusal, SingleNodeVolume
 from roost.model.keys import NAMESPACE
-from roost.model.node import NodeInfo, Toleration
+from roost.model.node import NodeInfo, NodePool, Toleration
 from roost.model.origin import NOWHERE, Origin, RuleReason
 from roost.model.predicates import Attributes, Predicate, holds
 from roost.model.rollout import Portion, Rollout
@@ -256,6 +256,7 @@ class Problem(Struct, frozen=True):
     warnings: tuple[RuleReason, ...] = ()
     notes: tuple[str, ...] = ()
     budgets: Sequence[Budget] = ()
+    pools: Sequence[NodePool] = ()
 
     def why_stays(self, workload: WorkloadInfo) -> str:
         """Why its replicas may not be moved, where a reader or a budget says."""

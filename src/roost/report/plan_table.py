@@ -32,7 +32,14 @@ def write_plan(page: Page, problem: Problem, plan: PlanResult, outcomes: Sequenc
     write_troubles(page, noted, outcomes, "Already broken")
 
 
-def write_troubles(page: Page, problem: Problem, outcomes: Sequence[Outcome], broken: str) -> None:
+def write_troubles(
+    page: Page,
+    problem: Problem,
+    outcomes: Sequence[Outcome],
+    broken: str,
+    *,
+    can_explain: bool = True,
+) -> None:
     """What is left out, broken or unmet. `broken` is the heading for the second."""
     _write_left_out(page, [outcome for outcome in outcomes if outcome.unplaced])
     for outcome in _section(page, broken, Style.BAD, [o for o in outcomes if o.broken]):
@@ -43,7 +50,11 @@ def write_troubles(page: Page, problem: Problem, outcomes: Sequence[Outcome], br
     write_notes(page, problem.notes)
     page.gap()
     page.say_if_shortened()
-    if page.has_flags and any(outcome.unplaced or outcome.unmet for outcome in outcomes):
+    if (
+        can_explain
+        and page.has_flags
+        and any(outcome.unplaced or outcome.unmet for outcome in outcomes)
+    ):
         name = next(outcome.name for outcome in outcomes if outcome.unplaced or outcome.unmet)
         advice = f"Node by node: `roost explain {name}`, with the same flags."
         page.say(advice, style=Style.FAINT)

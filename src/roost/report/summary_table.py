@@ -21,7 +21,10 @@ def write_summary(
         page.say(remark)
     for grid in summary.grids:
         _write_title(page, grid.title)
-        _write_columns(page, [grid.headings, *grid.rows])
+        shown = page.limit(len(grid.rows), MOST_ROWS)
+        _write_columns(page, [[each.upper() for each in grid.headings], *grid.rows[:shown]])
+        if shown < len(grid.rows):
+            page.say(f"... and {count_of(len(grid.rows) - shown, 'more row')}")
     _write_steps(page, problem, summary.steps, every_step)
     for notices in summary.notices:
         _write_notices(page, problem, notices)

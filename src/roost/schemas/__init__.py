@@ -7,7 +7,7 @@ from typing import Any
 
 NAMES = (
     *("cluster", "x-roost"),
-    *("plan", "explain", "check", "rebalance", "drain", "status"),
+    *("plan", "explain", "check", "rebalance", "drain", "size", "status"),
     *("snapshot-swarm", "snapshot-gateway", "snapshot-kubernetes"),
 )
 _REFERENCE = re.compile(r'"#/\$defs/(\w+)"')

@@ -53,7 +53,7 @@ def check(
     said = {(each.workload, each.origin.place, each.origin.text) for each in reported}
     plain = [
         *reported,
-        *matching_findings(state, plan, said),
+        *matching_findings(state, plan, problem.pools, said),
         *data_findings(state),
         *shared_volume_findings(state, plan),
         *budget_findings(problem, plan),

@@ -1,9 +1,14 @@
-"""All that the engine knows of particular autoscalers: their traces, and their nodes' labels."""
+"""All that `check` knows of particular autoscalers: their traces, and their nodes' labels."""
 
 import re
+from collections.abc import Iterable
 
-from roost.model import Problem, keys
+from roost.analysis.offers import own_kinds
+from roost.model import NodeInfo, NodeState, Problem, keys
+from roost.model.node import NodePool
+from roost.model.sizing import NodeType
 
+WITH_NEW_NODES = "workloads on nodes that the autoscaler might add"
 _KARPENTER = "Karpenter"
 _WORKLOADS = {"cluster-autoscaler": "cluster-autoscaler", "karpenter": _KARPENTER}
 _LABELS = {
@@ -15,6 +20,7 @@ _TAINTS = ("DeletionCandidateOfClusterAutoscaler", "ToBeDeletedByClusterAutoscal
 _SERIAL = re.compile(r"(pool|group)(-name)?$|provisioner-name$|[./]instance-|[./](zone|region)$")
 _KARPENTERS = re.compile(r"node\.labels\.karpenter\.")
 _NOT_KARPENTERS = re.compile(r"(eks\.amazonaws\.com|eksctl\.io)/nodegroup")
+_WELL_KNOWN = re.compile(r"labels\.karpenter\.|kubernetes\.io/(arch|os|instance-type|zone|region)$")
 _NEVER_GIVEN = re.compile(r"/(hostname|control-plane|master)$")
 
 
@@ -23,7 +29,7 @@ def autoscaler_of(problem: Problem) -> str | None:
 
 
 def autoscalers_of(problem: Problem) -> list[str]:
-    found = []
+    found = [_KARPENTER] * bool(problem.pools)
     for workload in problem.workloads:
         name = workload.name.rpartition("/")[2]
         for mark, autoscaler in _WORKLOADS.items():
@@ -34,6 +40,23 @@ def autoscalers_of(problem: Problem) -> list[str]:
     if any(taint.key in _TAINTS for node in problem.nodes for taint in node.taints):
         found.append("cluster-autoscaler")
     return list(dict.fromkeys(found))
+
+
+def kinds_to_add(problem: Problem, models: Iterable[NodeInfo]) -> list[NodeType]:
+    """Of the workers among the `models`. Karpenter adds only those of its pools."""
+    workers = [
+        n
+        for n in models
+        if n.state is NodeState.READY and n.attributes.get(keys.NODE_ROLE) != "manager"
+    ]
+    if problem.pools and autoscalers_of(problem) == [_KARPENTER]:
+        workers = [node for node in workers if problem.pools[0].label in node.attributes]
+    return own_kinds(workers, stay_in_their_zones=True)
+
+
+def may_choose(pool: NodePool, key: str) -> bool:
+    """Whether Karpenter gives a node of the pool the value that a pod asks for, if it can."""
+    return key in pool.requirements or bool(_WELL_KNOWN.search(key))
 
 
 def can_give(autoscaler: str, key: str) -> bool:

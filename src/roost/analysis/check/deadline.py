@@ -36,6 +36,11 @@ class CheckDeadline:
         if not self.has_time():
             raise TooLate
 
+    def share(self) -> float:
+        """The seconds for one search, of which several may follow."""
+        self.require_time()
+        return min(self.seconds_left / 4, 2)
+
     def try_each(
         self, items: Sequence[tuple[str, T]], work: Callable[[T], None], what: str, risk: Severity
     ) -> None:

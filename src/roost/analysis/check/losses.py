@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import NamedTuple
 
-from roost.analysis.check.autoscalers import autoscaler_of
+from roost.analysis.check.autoscalers import WITH_NEW_NODES, autoscaler_of, kinds_to_add
 from roost.analysis.check.deadline import CheckDeadline, TooLate
-from roost.analysis.check.end_state import settled, without
 from roost.analysis.check.failing import FailingCluster, Harm, Recovery
-from roost.analysis.check.new_nodes import WITH_NEW_NODES, growth
 from roost.analysis.check.unplaceable import blamed, in_words
+from roost.analysis.end_state import settled, without
+from roost.analysis.growth import growth
 from roost.engine.explanations import reasons
 from roost.engine.explanations.results import subject_of
 from roost.engine.rules.on import StateCheck
@@ -140,8 +140,9 @@ class Losses:
                 rest = without(self._after, loss.nodes)
                 # A lost node's group lives on, but a lost zone starts no new nodes.
                 models = self._after.nodes if topology.key == keys.NODE_NAME else rest.nodes
-                grown = growth(rest, set(short[loss]), models, self._deadline)
-                found |= dict.fromkeys(grown.fixed, grown.nodes)
+                kinds = kinds_to_add(rest, models)
+                grown = growth(rest, set(short[loss]), kinds, self._deadline.share())
+                found |= dict.fromkeys(grown.fixed, str(grown))
                 del short[loss]
         except TooLate:  # These stay errors, so none is missed.
             names, what = list(chain(*short.values())), f"{WITH_NEW_NODES} after a loss"

@@ -1,6 +1,6 @@
 """Rules that pick no node or no workload, and the spelling that would."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from difflib import get_close_matches
 
 from roost.engine.state.compiled import State
@@ -22,7 +22,8 @@ from roost.model import (
     keys,
 )
 from roost.model.findings import MATCHES_NOTHING, NO_EFFECT, CheckResult
-from roost.model.predicates import Test, tests_in
+from roost.model.node import NodePool
+from roost.model.predicates import Test, examples_of, holds, tests_in
 from roost.model.wording import some_of
 
 _LABELS = (keys.NODE_LABEL, keys.ENGINE_LABEL, keys.LABEL)
@@ -72,7 +73,10 @@ class Vocabulary:
 
 
 def matching_findings(
-    state: State, plan: PlanResult, said: Collection[tuple[str, str, str]]
+    state: State,
+    plan: PlanResult,
+    pools: Sequence[NodePool],
+    said: Collection[tuple[str, str, str]],
 ) -> Iterator[CheckResult]:
     """`said` has the workload, place and text of each rule that a reader has spoken of."""
     nodes = Vocabulary(node.attributes for node in state.table.nodes)
@@ -83,7 +87,7 @@ def matching_findings(
         name = entry.workload.name
         for rule in entry.workload.rules if entry.workload.given else ():
             if isinstance(rule, On):
-                found = _of_nodes(state, name, rule, nodes)
+                found = None if _is_on_offer(rule, pools) else _of_nodes(state, name, rule, nodes)
             else:
                 found = _of_workloads(state, entry, rule, workloads, sees_others)
             if found and (name, rule.origin.place, rule.origin.text) not in said:
@@ -97,6 +101,21 @@ def matching_findings(
             yield CheckResult(
                 MATCHES_NOTHING, "warning", outcome.name, entry.workload.origin, why, fix
             )
+
+
+def _is_on_offer(rule: On, pools: Sequence[NodePool]) -> bool:
+    """Whether a pool names labels that satisfy it, though it may have no such node today."""
+    tests = tests_in(rule.predicate)
+    for pool in () if isinstance(rule.predicate, Not) else pools:
+        named = dict(pool.labels)
+        for test in (each for each in tests if each.key in pool.requirements):
+            allowed = pool.requirements[test.key]
+            for value in (value for each in tests_in(allowed) for value in examples_of(each)):
+                if test.accepts(value) and holds(allowed, {test.key: value}):
+                    named[test.key] = value
+        if any(test.key in named for test in tests) and holds(rule.predicate, named):
+            return True
+    return False
 
 
 def _of_nodes(state: State, name: str, rule: On, nodes: Vocabulary) -> CheckResult | None:

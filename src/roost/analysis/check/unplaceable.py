@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from roost.analysis.check.autoscalers import autoscaler_of
+from roost.analysis.check.autoscalers import WITH_NEW_NODES, autoscaler_of, kinds_to_add
 from roost.analysis.check.deadline import CheckDeadline, TooLate
-from roost.analysis.check.empty_pools import awaited_pools
-from roost.analysis.check.end_state import settled
-from roost.analysis.check.new_nodes import WITH_NEW_NODES, NewNodes, growth
+from roost.analysis.check.empty_pools import awaited_pools, held_by_limits
+from roost.analysis.end_state import settled
+from roost.analysis.growth import NewNodes, growth, only_for
 from roost.model import Mode, Origin, PlanResult, Problem, RuleReason
 from roost.model.findings import UNPLACEABLE, VOLUME_CONFLICT, CheckResult
 from roost.model.wording import count_of
@@ -36,7 +36,9 @@ def unplaceable_findings(
     per_node = {each.name for each in problem.workloads if each.mode is not Mode.REPLICATED}
     disks = {id(v.origin): v for each in problem.workloads for v in each.single_node_volumes}
     autoscaler = autoscaler_of(problem)
-    grown, awaited = _by_autoscaler(problem, plan, short, deadline) if autoscaler else (None, {})
+    grown, awaited, limited = _by_autoscaler(
+        problem, plan, short if autoscaler else set(), deadline
+    )
     origins = {each.name: each.origin for each in reversed(problem.workloads)}
     for outcome in (each for each in plan.outcomes if each.name in short):
         name = outcome.name
@@ -54,28 +56,38 @@ def unplaceable_findings(
         elif outcome.unplaced <= evicted[name]:
             fix = "add room, unless these are meant to yield"
             yield CheckResult(UNPLACEABLE, "warning", name, origin, f"once preempted, {why}", fix)
-        elif grown and name in grown.fixed:
-            fix = f"{autoscaler} must add {grown.nodes}; see that its limits allow it"
+        elif name in grown.fixed:
+            fix = f"{autoscaler} must add {grown}" + "; see that its limits allow it" * (
+                not problem.pools
+            )
             yield CheckResult(UNPLACEABLE, "warning", name, origin, why, fix)
         elif name in awaited:
             yield CheckResult(UNPLACEABLE, "warning", name, origin, why, awaited[name])
         else:
             other = "make room on those nodes" if name in per_node else "add a node"
-            fix = "; or ".join(outcome.fixes) or f"relax one of these rules, or {other}"
+            fix = (
+                limited.get(name)
+                or "; or ".join(outcome.fixes)
+                or f"relax one of these rules, or {other}"
+            )
             yield CheckResult(UNPLACEABLE, "error", name, origin, why, fix)
 
 
 def _by_autoscaler(
     problem: Problem, plan: PlanResult, short: set[str], deadline: CheckDeadline
-) -> tuple[NewNodes, dict[str, str]]:
-    """Whom more nodes would let in, and what an empty pool must offer for the others."""
-    after, grown = settled(problem, plan, keep_wanting=True), NewNodes(frozenset(), "")
+) -> tuple[NewNodes, dict[str, str], dict[str, str]]:
+    """Whom more nodes would let in; and fixes for those that need other nodes, or higher limits."""
+    grown = NewNodes()
+    if not short:
+        return grown, {}, {}
+    after = only_for(settled(problem, plan, keep_wanting=True), short)
     try:
-        grown = growth(after, short, problem.nodes, deadline)
-        return grown, awaited_pools(after, short - grown.fixed, deadline)
+        grown = growth(after, short, kinds_to_add(problem, problem.nodes), deadline.share())
+        awaited = awaited_pools(after, short - grown.fixed, deadline)
+        return grown, awaited, held_by_limits(after, short - grown.fixed - awaited.keys(), deadline)
     except TooLate:  # These stay errors, so none is missed.
         deadline.leave(sorted(short - grown.fixed), len(short), WITH_NEW_NODES, "warning")
-        return grown, {}
+        return grown, {}, {}
 
 
 def _victims(problem: Problem, plan: PlanResult) -> Iterator[CheckResult]:

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from roost.analysis.end_state import settled
 from roost.analysis.fixes.conflict import TAINTS, Obstacle, hard_parts, obstacle_of, origin_of
 from roost.analysis.fixes.replanning import Replanner, least, losers, outcome_of, placed
+from roost.analysis.growth import growth, only_for
+from roost.analysis.offers import own_kinds
 from roost.engine.demand import unplaced
-from roost.engine.explanations import reasons
-from roost.engine.state.capacity import Capacity
 from roost.engine.state.compiled import State
 from roost.model import (
     ALWAYS,
@@ -21,7 +22,6 @@ from roost.model import (
     STORAGE,
     AllOf,
     Counted,
-    NodeInfo,
     On,
     Origin,
     PlanResult,
@@ -40,8 +40,6 @@ from roost.model.origin import RequestOrigin
 from roost.model.predicates import Test, swapped, tests_in
 from roost.model.wording import amount_of, count_of, some_of
 
-_MOST_NEW_NODES = 1000
-_MOST_SHAPES = 200
 _MOST_TRIED = 3
 _BYTES = (2**28, 2**24)
 _ROUND_STEPS = {CPU: (NANO // 4, NANO // 100), MEMORY: _BYTES, STORAGE: _BYTES}
@@ -128,47 +126,22 @@ class Fixes:
                     yield Fix(f"write `nodeTaintsPolicy: Honor` in the constraint{where}", problem)
 
     def _more_nodes(self) -> Iterator[Fix]:
+        problem, plan = self._problem, self._plan
         if self._short.per_node:
             return
-        # Others that are left out may take the first new nodes.
-        most = min(sum(outcome.unplaced for outcome in self._plan.outcomes), _MOST_NEW_NODES)
-        best = None
-        for model in self._models():
-            count = least(partial(self._works_with_copies, model), most)
-            if count is not None:
-                text = f"add {count_of(count, 'node')} like {model.name}"
-                best, most = Fix(text, _with_copies(self._problem, [model] * count)), count - 1
-        if best:
-            yield best
-
-    def _works_with_copies(self, model: NodeInfo, count: int) -> bool:
-        return self._works(_with_copies(self._problem, [model] * count))
-
-    def _models(self) -> list[NodeInfo]:
-        """Unlike nodes whose empty copies would suit best."""
-        shapes: dict[object, NodeInfo] = {}
-        is_open = self._state.open_to(self._short.workload).tolist()
-        for _, node in sorted(zip(is_open, self._problem.nodes, strict=True), key=_open_first):
-            blank = node.fresh_copy("")
-            shape = (frozenset(blank.attributes.items()), frozenset(node.capacity.items()))
-            shapes.setdefault((shape, node.taints), node)
-        empty = Capacity(self._state.table).room(self._short.workload.requests)
-
-        def room(node: NodeInfo) -> int:
-            return min(self._outcome.unplaced, int(empty[self._state.table.index[node.name]]))
-
-        models = [node for node in shapes.values() if room(node)][:_MOST_SHAPES]
-        if not models:
-            return []
-        state = State.after(_with_copies(self._problem, models), self._plan)
-        entry = state.entries[self._short.index]
-        masks = [mask for _, mask in reasons.hard_refusals(state, entry)]
-        ranked = sorted(
-            (sum(bool(mask[number]) for mask in masks), -room(node), number)
-            for number, node in enumerate(models, len(self._problem.nodes))
-            if state.open_to(entry.workload)[number]
-        )
-        return [models[number - len(self._problem.nodes)] for *_, number in ranked[:_MOST_TRIED]]
+        kinds = own_kinds(problem.nodes, stay_in_their_zones=True)
+        now = settled(problem, plan, keep_wanting=True)
+        # Others that are left out may take the first new nodes. Planning afresh may need fewer.
+        is_alone = sum(bool(each.unplaced) for each in plan.outcomes) == 1
+        everyone = problem if self._replanner.searches else now
+        for asked in (everyone,) if is_alone else (only_for(now, {self._name}), everyone):
+            new = growth(asked, {self._name}, kinds, self._replanner.seconds_for_a_trial())
+            if not new.fixed:
+                return
+            grown = replace(problem, nodes=(*problem.nodes, *new.nodes))
+            if self._works(grown):
+                yield Fix(f"add {new}", grown)
+                return
 
     def _softening(self, rule: Rule) -> Iterator[Fix]:
         if is_a_fact(rule):
@@ -291,21 +264,9 @@ def _honouring(obstacle: Obstacle, workload: WorkloadInfo) -> WorkloadInfo:
     return replace(workload, rules=tuple(rules))
 
 
-def _open_first(pair: tuple[bool, NodeInfo]) -> bool:
-    return not pair[0]
-
-
 def _tolerant(more: tuple[Toleration, ...], workload: WorkloadInfo) -> WorkloadInfo:
     return replace(workload, tolerations=workload.tolerations + more)
 
 
 def place_of(origin: Origin) -> str:
     return f" at {origin.place}" if origin.place else ""
-
-
-def _with_copies(problem: Problem, models: Sequence[NodeInfo]) -> Problem:
-    mark = "-new"
-    while any(mark in node.name for node in problem.nodes):
-        mark += "-new"
-    copies = (node.fresh_copy(f"{node.name}{mark}-{n}") for n, node in enumerate(models, 1))
-    return replace(problem, nodes=(*problem.nodes, *copies))

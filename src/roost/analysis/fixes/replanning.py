@@ -37,6 +37,12 @@ class Replanner:
             self.timed_out = True
             raise Spent
 
+    def seconds_for_a_trial(self) -> float:
+        """For one that the caller makes itself."""
+        self.require_one()
+        self._left -= 1
+        return min(_SECONDS_FOR_A_SEARCH, self._deadline - time.monotonic())
+
     def best(self, problem: Problem) -> PlanResult:
         """Searches too, where the problem is small and a plan might place more."""
         self.require_one()

@@ -8,6 +8,7 @@ from roost.analysis.question import Question
 from roost.api import checks
 from roost.api.kubernetes.writing import workloads_in
 from roost.api.manifests.collection import Manifests
+from roost.api.nodes import Topology
 from roost.api.planning.cluster import Cluster
 from roost.api.planning.problem import Posed, pose
 from roost.api.verbs import Placeable
@@ -50,7 +51,7 @@ class CheckedQuestion(Question):
             for item in items
             for each in (item if isinstance(item, Manifests) else [item])
         )
-        listed = () if may_be_empty else workloads_in(placeables)
+        placed = () if may_be_empty else workloads_in(placeables)
         checks.instance(cluster, Cluster, "cluster", "Try Cluster.load(path).")
         if checks.instance(strategy, str, "strategy") not in ("spread", "pack"):
             raise ValueError(f'strategy must be "spread" or "pack", not {strategy!r}.')
@@ -69,4 +70,18 @@ class CheckedQuestion(Question):
         )
         super().__init__(model.Strategy(strategy), time_limit)
         with self.stage("read"):
-            self.posed: Posed = pose(listed, bundles, cluster._state, options)
+            self.posed: Posed = pose(placed, bundles, cluster._state, options)
+
+
+def listed(items: Iterable[object], what: str) -> list[object]:
+    if isinstance(items, str) or not isinstance(items, Iterable):
+        raise checks.wrong_type(items, what, "a list")
+    return list(items)
+
+
+def words_for_losses(survive: Iterable[Topology]) -> list[str]:
+    """As they would follow `--survive`."""
+    lost = (
+        checks.instance(each, Topology, "Each of survive") for each in listed(survive, "survive")
+    )
+    return ["node" if each == Topology.HOST else each.key for each in lost]

@@ -11,6 +11,7 @@ from roost.api.as_model import node_test
 from roost.api.nodes import LabeledNode, Topology
 from roost.api.on_swarm import swarm_test, swarm_topology
 from roost.api.verbs import callers_place
+from roost.formats.cluster_fields import Field
 from roost.formats.cluster_file import Running, read_cluster_file
 from roost.formats.documents import Document
 from roost.formats.reading import Reading, ReadOptions, collector_paused
@@ -97,6 +98,16 @@ def state_in_files(paths: Sequence[str]) -> ClusterState:
 def state_of_nodes(nodes: Sequence[object]) -> ClusterState:
     document = written_at(*callers_place(), {"nodes": _plain(nodes)})
     return _state_of(SortedFiles(cluster_files=[document]), document.origin())
+
+
+def state_of_no_nodes() -> ClusterState:
+    return ClusterState(SortedFiles(), (), Reading(), ())
+
+
+def entries_of(key: str, mappings: Sequence[object]) -> list[Field]:
+    """As if a file had them under that key."""
+    document = written_at(*callers_place(), {key: _plain(mappings)})
+    return Field(document, (), document.data)[key].items("")
 
 
 def written_at(file: str | None, line: int | None, data: Mapping[str, object]) -> Document:

@@ -8,7 +8,7 @@ from roost.analysis.drain import managers_of
 from roost.api import checks
 from roost.api.planning.arguments import CheckedQuestion, Workloads
 from roost.api.planning.cluster import Cluster
-from roost.api.planning.results import ApiResult, Move, Reason, reasons_of
+from roost.api.planning.results import ApiResult, Move, Reason, moves_in, reasons_of
 from roost.api.verbs import Placeable
 from roost.inputs.names import nodes_called, nodes_labelled
 from roost.model.drain import DrainRequest, DrainResult, Hindrance
@@ -61,20 +61,11 @@ class Drain(ApiResult):
 
     @property
     def waves(self) -> tuple[DrainWave, ...]:
-        nodes, workloads = self._posed.problem.nodes, self._posed.problem.workloads
+        problem = self._posed.problem
         return tuple(
             DrainWave(
-                tuple(nodes[node].name for node in wave.nodes),
-                tuple(
-                    Move(
-                        workloads[m.workload].name,
-                        nodes[m.source].name,
-                        nodes[m.target].name,
-                        how_of(m),
-                    )
-                    for m in wave.moves
-                    if m.source is not None and m.target is not None
-                ),
+                tuple(problem.nodes[n].name for n in wave.nodes),
+                moves_in(problem, wave.moves, how_of),
             )
             for wave in self._found.waves
         )

@@ -7,7 +7,7 @@ from typing import Literal
 from roost import model
 from roost.api import checks
 from roost.api.nodes import Topology
-from roost.api.planning.arguments import CheckedQuestion, Workloads
+from roost.api.planning.arguments import CheckedQuestion, Workloads, listed, words_for_losses
 from roost.api.planning.cluster import Cluster
 from roost.api.planning.results import Explanation, Plan, Rebalancing
 from roost.inputs.check_options import findings_to_ignore, topologies_to_lose
@@ -114,13 +114,10 @@ def check(
     or `CODE:WORKLOAD`. What `time_limit` left untried is a finding too, with the
     code `out-of-time`.
     """
-    lost = [
-        checks.instance(each, Topology, "Each of survive") for each in _listed(survive, "survive")
-    ]
-    words = [checks.instance(each, str, "Each of ignore") for each in _listed(ignore, "ignore")]
+    labels = words_for_losses(survive)
+    words = [checks.instance(each, str, "Each of ignore") for each in listed(ignore, "ignore")]
     question = CheckedQuestion(workloads, cluster, strategy, namespace, time_limit, at=at)
     problem = question.posed.problem
-    labels = ["node" if each == Topology.HOST else each.key for each in lost]
     topologies = topologies_to_lose(labels, problem, "survive")
     ignored = findings_to_ignore(words, problem, "ignore")
     _, report = question.check(problem, topologies, ignored)
@@ -137,9 +134,3 @@ def check(
         )
         for each in report.findings
     )
-
-
-def _listed(items: Iterable[object], what: str) -> list[object]:
-    if isinstance(items, str) or not isinstance(items, Iterable):
-        raise checks.wrong_type(items, what, "a list")
-    return list(items)

@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, TypeVar
@@ -193,12 +193,7 @@ class Rebalancing(ApiPlacement[model.RebalanceResult]):
     @property
     def moves(self) -> tuple[Move, ...]:
         """In an order that is safe to carry out."""
-        workloads, nodes = self._posed.problem.workloads, self._posed.problem.nodes
-        return tuple(
-            Move(workloads[c.workload].name, nodes[c.source].name, nodes[c.target].name, c.why)
-            for c in self._answer.changes
-            if c.source is not None and c.target is not None
-        )
+        return moves_in(self._posed.problem, self._answer.changes, lambda change: change.why)
 
     def _json(self) -> Iterable[bytes]:
         return as_json.rebalance_json(self._posed.problem, self._answer, self._shown, self._seconds)
@@ -260,4 +255,15 @@ def reasons_of(reasons: Iterable[model.RuleReason]) -> tuple[Reason, ...]:
     return tuple(
         Reason(each.origin.text, each.origin.file, each.origin.line, each.why, each.replicas)
         for each in reasons
+    )
+
+
+def moves_in(
+    problem: model.Problem, changes: Iterable[model.Change], why: Callable[[model.Change], str]
+) -> tuple[Move, ...]:
+    workloads, nodes = problem.workloads, problem.nodes
+    return tuple(
+        Move(workloads[c.workload].name, nodes[c.source].name, nodes[c.target].name, why(c))
+        for c in changes
+        if c.source is not None and c.target is not None
     )

@@ -50,7 +50,7 @@ class _TooEarly(Exception):
     pass
 
 
-class Wave(Struct, frozen=True):
+class FillStep(Struct, frozen=True):
     """One write, which fills `targets` up to `level` tasks each."""
 
     targets: tuple[str, ...]
@@ -64,7 +64,7 @@ class Wave(Struct, frozen=True):
     """Whether a nudge is sure to beat the rivals."""
 
 
-def waves(have: Mapping[str, int], additions: Mapping[str, int]) -> list[Wave]:
+def waves(have: Mapping[str, int], additions: Mapping[str, int]) -> list[FillStep]:
     """The fullest nodes go first, since Swarm picks the allowed node with the fewest tasks."""
     counts = +Counter(have)
     levels = {node: counts[node] + more for node, more in additions.items() if more > 0}
@@ -79,7 +79,7 @@ def waves(have: Mapping[str, int], additions: Mapping[str, int]) -> list[Wave]:
             for node in group:
                 counts[node] = level
             below = tuple(node for node in counts if counts[node] < level)
-            found.append(Wave(tuple(group), level, tasks, tuple(counts), below, can_nudge))
+            found.append(FillStep(tuple(group), level, tasks, tuple(counts), below, can_nudge))
     return found
 
 
@@ -132,7 +132,7 @@ async def fill(
     writer: Writer,
     view: View,
     service: Service,
-    wave: Wave,
+    wave: FillStep,
     steering: Steering,
     *,
     owed: int | None = None,

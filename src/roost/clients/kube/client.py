@@ -31,6 +31,7 @@ _GROUPS = {
     "node.k8s.io/v1": ("RuntimeClass",),
     "policy/v1": ("PodDisruptionBudget",),
     "coordination.k8s.io/v1": ("Lease",),
+    "karpenter.sh/v1": ("NodePool",),
     "events.k8s.io/v1": ("Event",),
 }
 _VERSIONS = {kind: version for version, kinds in _GROUPS.items() for kind in kinds}

@@ -33,6 +33,10 @@ async def list_cluster(client: KubeClient) -> Listed:
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
     lists |= {kind: task.result() for kind, task in tasks.items()}
+    # Rights are checked before it is known whether the kind exists.
+    labels = (label for node in lists["Node"] or () for label in node.metadata.labels)
+    if lists["NodePool"] is None and not any(each.startswith("karpenter.sh/") for each in labels):
+        lists["NodePool"] = []
     return Listed(
         namespace=client.access.namespace,
         unlisted=[kind for kind, items in lists.items() if items is None],

@@ -50,36 +50,17 @@ class Draft:
         }
         with state.trial():
             state.add_all(end, -1)
-            steps = self._admit(left)
+            steps = admit_in_turns(state, left)
             # Other rules only ever close nodes, so for these the end state speaks for all orders.
             others = [Step(e.index, sorted(end[e].elements())) for e in ranked if e not in lone]
             state.apply(others)
-            steps += others + self._admit(left)
+            steps += others + admit_in_turns(state, left)
         return None if any(counts.total() for counts in left.values()) else steps
 
     def _without_peers(self, entry: CompiledWorkload, held: Iterable[int]) -> list[int]:
         nodes = np.array(list(held), np.intp)
         checks = (each for each in order_dependent_checks(self.state, entry) if each.needs_peers)
         return [node for check in checks for node in nodes[check.relief(nodes) > 0].tolist()]
-
-    def _admit(self, left: Mapping[CompiledWorkload, Counter[int]]) -> list[Step]:
-        steps: list[Step] = []
-        while True:
-            before = len(steps)
-            for entry, counts in left.items():
-                nodes = []
-                while counts.total():
-                    open_now = admitting(self.state, entry)
-                    node = next((n for n, count in counts.items() if count and open_now[n]), None)
-                    if node is None:
-                        break
-                    counts[node] -= 1
-                    self.state.add(entry, node)
-                    nodes.append(node)
-                if nodes:
-                    steps.append(Step(entry.index, nodes))
-            if len(steps) == before:
-                return steps
 
     def _note(self, entry: CompiledWorkload, changes: Mapping[int, int]) -> None:
         added = self._added[entry]
@@ -89,6 +70,27 @@ class Draft:
                 self._movable[node][entry] = None
             else:
                 self._movable[node].pop(entry, None)
+
+
+def admit_in_turns(state: State, left: Mapping[CompiledWorkload, Counter[int]]) -> list[Step]:
+    """Books as many as come to be admitted, and takes those out of `left`."""
+    steps: list[Step] = []
+    while True:
+        before = len(steps)
+        for entry, counts in left.items():
+            nodes = []
+            while counts.total():
+                open_now = admitting(state, entry)
+                node = next((n for n, count in counts.items() if count and open_now[n]), None)
+                if node is None:
+                    break
+                counts[node] -= 1
+                state.add(entry, node)
+                nodes.append(node)
+            if nodes:
+                steps.append(Step(entry.index, nodes))
+        if len(steps) == before:
+            return steps
 
 
 def may_have_no_order(state: State, entry: CompiledWorkload) -> bool:

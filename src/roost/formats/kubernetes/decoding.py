@@ -48,6 +48,7 @@ _KINDS: dict[str, tuple[type[Object], tuple[str, ...]]] = {
     "CSIDriver": (objects.DriverObject, ("storage.k8s.io",)),
     "DeviceClass": (objects.DeviceClass, ("resource.k8s.io",)),
     "ResourceSlice": (objects.ResourceSlice, ("resource.k8s.io",)),
+    "NodePool": (objects.NodePoolObject, ("karpenter.sh",)),
     "ScaledObject": (objects.Autoscaler, ("keda.sh",)),
 }
 _BUILT_IN_GROUPS = ("", "batch", *_APPS)

@@ -38,6 +38,7 @@ _WITHOUT = {
     "CSIDriver": "a node is not required to have a volume's driver",
     "DeviceClass": _NO_DEVICES,
     "ResourceSlice": _NO_DEVICES,
+    "NodePool": "which nodes Karpenter may add, and how many, is guessed",
 }
 _IN_EVERY_SNAPSHOT = tuple(_WITHOUT)[: tuple(_WITHOUT).index("ResourceQuota")]
 

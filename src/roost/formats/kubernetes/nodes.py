@@ -36,7 +36,7 @@ def read_node(node: NodeObject, place: Place = UNWRITTEN) -> NodeInfo:
     else:
         amounts = read_quantities(node.status.allocatable, place, "status", "allocatable")
     taints = [
-        _read_taint(taint, place.at("spec", "taints", index))
+        read_taint(taint, place.at("spec", "taints", index))
         for index, taint in enumerate(node.spec.taints)
     ]
     return NodeInfo(
@@ -46,6 +46,8 @@ def read_node(node: NodeObject, place: Place = UNWRITTEN) -> NodeInfo:
         tuple(taints),
         NodeState.PAUSE if node.spec.unschedulable else NodeState.READY,
         place.origin(f"node {name}"),
+        "true"
+        in (node.metadata.annotations.no_scale_down, node.metadata.annotations.do_not_disrupt),
     )
 
 
@@ -60,7 +62,7 @@ def with_volume_limits(nodes: Sequence[NodeInfo], catalogue: Catalogue) -> list[
     return [limited(node) if limits else node for node in nodes]
 
 
-def _read_taint(taint: TaintSpec, place: Place) -> Taint:
+def read_taint(taint: TaintSpec, place: Place) -> Taint:
     # An effect that is no slip of the pen is one of a later Kubernetes, and is taken to refuse.
     if taint.effect not in EFFECTS and (not taint.effect or hint(taint.effect, EFFECTS)):
         raise place.not_one_of("effect", taint.effect, EFFECTS)

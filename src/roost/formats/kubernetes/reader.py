@@ -20,11 +20,13 @@ from roost.formats.kubernetes.decoding import DecodedObject, read_entries
 from roost.formats.kubernetes.families import Family, FamilyReader, check_split_pods
 from roost.formats.kubernetes.listed import Coverage, Listed
 from roost.formats.kubernetes.live_pods import LivePods, PodGroup
+from roost.formats.kubernetes.node_pools import keeping_data, read_node_pool
 from roost.formats.kubernetes.nodes import read_node, with_volume_limits
 from roost.formats.kubernetes.objects import (
     Autoscaler,
     Controller,
     NodeObject,
+    NodePoolObject,
     Object,
     PodObject,
     ResourceQuota,
@@ -38,6 +40,7 @@ from roost.formats.kubernetes.supplies import Supplies
 from roost.formats.reading import Reading, ReadOptions
 from roost.model import PODS, Budget, InputError, NodeInfo, RuleReason, WorkloadInfo
 from roost.model.admission import Autoscaling
+from roost.model.node import NodePool
 from roost.model.wording import some_of
 from roost.model.workload import MAX_REPLICAS
 
@@ -65,7 +68,8 @@ def read_kubernetes(
     for entry in read_entries(manifests, inventory.warnings):
         inventory.add_given(entry)
     nodes = with_volume_limits(list(inventory.nodes.values()), inventory.catalogue)
-    reading = Reading(nodes=nodes, warnings=inventory.warnings)
+    nodes = keeping_data(nodes, (volume for volume, _ in inventory.catalogue.volumes.values()))
+    reading = Reading(nodes=nodes, warnings=inventory.warnings, pools=[*inventory.pools.values()])
     reading.warnings += _nodes_without_room(reading.nodes)
     reading.warnings += [gap for each in coverages if options.to_check for gap in each.gaps()]
 
@@ -102,6 +106,7 @@ class _Inventory:
     def __init__(self, namespace: str, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
         self.nodes: dict[str, NodeInfo] = {}
+        self.pools: dict[str, NodePool] = {}
         self.warnings: list[RuleReason] = []
         self._namespace = namespace
         self.governing: set[Owner] = set()
@@ -155,6 +160,8 @@ class _Inventory:
     def _add_other(self, entry: DecodedObject, namespace: str, *, live: bool) -> None:
         if isinstance(entry.item, NodeObject):
             self.nodes[entry.item.metadata.name] = read_node(entry.item, entry.place)
+        elif isinstance(entry.item, NodePoolObject):
+            self.pools[entry.item.metadata.name] = read_node_pool(entry.item, entry.place)
         else:
             self.catalogue.add(entry.item, namespace, entry.place, live=live)
 

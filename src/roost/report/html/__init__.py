@@ -6,6 +6,14 @@ from roost.report.html.pages import (
     findings_page,
     plan_page,
     rebalance_page,
+    size_page,
 )
 
-__all__ = ["drain_page", "explain_page", "findings_page", "plan_page", "rebalance_page"]
+__all__ = [
+    "drain_page",
+    "explain_page",
+    "findings_page",
+    "plan_page",
+    "rebalance_page",
+    "size_page",
+]

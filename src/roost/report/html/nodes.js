@@ -49,7 +49,8 @@ function nodeBody(node, inFull) {
 
 const prominence = ({ workload, change }) =>
   4 * (workload === view.selected) + 2 * (view.query !== "" && matches(workload.name)) + (change !== 0);
-const stateOf = (node) => STATES[node.state] && el("span.badge.bad", STATES[node.state]);
+const markOf = (node) => data.marks?.[node.index] || STATES[node.state];
+const stateOf = (node) => markOf(node) && el(markOf(node) === "new" ? "span.badge.change" : "span.badge.bad", markOf(node));
 
 function openNode(node) {
   const dialog = byId("node");
@@ -73,13 +74,13 @@ function tile(node) {
   const marks = [
     holds && "holds",
     held.some((each) => isUnmet(each, node)) && "unmet",
-    held.some((each) => each.change !== 0) && "changed",
+    (markOf(node) === "new" || held.some((each) => each.change !== 0)) && "changed",
   ];
   const element = button(present(["tile", node.state, answer, marks]).join("."), () => openNode(node));
   element.style.setProperty("--cpu", `${node.load[0][1] ?? 0}%`);
   element.style.setProperty("--memory", `${node.load[1][1] ?? 0}%`);
   const load = node.load.slice(0, 2).map(([title, , words]) => `${title} ${words}`);
-  element.title = present([node.name, STATES[node.state], load, ANSWERS[answer]]).join("\n");
+  element.title = present([node.name, markOf(node), load, ANSWERS[answer]]).join("\n");
   return element;
 }
 

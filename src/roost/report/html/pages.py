@@ -27,12 +27,14 @@ from roost.model import (
 )
 from roost.model.drain import DrainRequest, DrainResult
 from roost.model.findings import CheckResult
+from roost.model.sizing import SizeResult
 from roost.model.wording import count_of, printable
 from roost.report.changes import notes_of
 from roost.report.drain import drain_summary
 from roost.report.html.cluster import groupings, nodes_data
 from roost.report.nodes_used import nodes_used_in_words, placed_in_words
 from roost.report.rebalance_table import rebalance_summary
+from roost.report.size import outcomes_of, size_summary
 from roost.report.summary import Summary, Tone
 
 _SCRIPTS = ("data.js", "nodes.js", "details.js", "main.js")
@@ -140,6 +142,27 @@ def drain_page(problem: Problem, request: DrainRequest, found: DrainResult) -> s
         problem = replace(problem, nodes=tuple(nodes))
     data = _data("drain", problem, end, None, complete=False)
     return document(data | _summary(drain_summary(problem, request, found)))
+
+
+def size_page(found: SizeResult, *, is_priced: bool) -> str:
+    """It has the nodes of before and after, each marked if it is new or to be removed."""
+    start, index = found.start, {node.name: at for at, node in enumerate(found.start.nodes)}
+    added = (
+        Change(step.workload, None, index[found.moved.nodes[node].name])
+        for step in found.plan.additions
+        for node in step.nodes
+    )
+    end = _net_effect([*found.moves, *added], tuple(outcomes_of(found)), timed_out=False)
+    nodes = (
+        replace(n, state=NodeState.DRAIN) if at in found.remove else n
+        for at, n in enumerate(start.nodes)
+    )
+    data = _data("size", replace(start, nodes=tuple(nodes)), end, None, complete=False)
+    data["marks"] = [
+        "to remove" if at in found.remove else "new" if at >= found.present else ""
+        for at in range(len(start.nodes))
+    ]
+    return document(data | _summary(size_summary(found, is_priced=is_priced)))
 
 
 def _summary(summary: Summary) -> dict[str, object]:

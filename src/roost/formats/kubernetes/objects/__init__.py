@@ -16,6 +16,7 @@ from roost.formats.kubernetes.objects.cluster import (
     DeviceClass as DeviceClass,
     LimitRange as LimitRange,
     NodeObject as NodeObject,
+    NodePoolObject as NodePoolObject,
     PriorityClass as PriorityClass,
     ResourceQuota as ResourceQuota,
     ResourceSlice as ResourceSlice,

@@ -4,7 +4,7 @@
 # ruff: noqa: RUF012
 
 from roost.formats.kubernetes.objects.affinity import TolerationSpec
-from roost.formats.kubernetes.objects.common import Object, Part, Quantities
+from roost.formats.kubernetes.objects.common import Object, Part, Quantities, Requirement
 
 
 class TaintSpec(Part, frozen=True):
@@ -108,3 +108,21 @@ class SliceSpec(Part, frozen=True):
 
 class ResourceSlice(Object, frozen=True):
     spec: SliceSpec = SliceSpec()
+
+
+class _ClaimSpec(Part, frozen=True):
+    requirements: tuple[Requirement, ...] = ()
+    taints: tuple[TaintSpec, ...] = ()
+
+
+class _ClaimTemplate(Object, frozen=True):
+    spec: _ClaimSpec = _ClaimSpec()
+
+
+class _PoolSpec(Part, frozen=True):
+    template: _ClaimTemplate = _ClaimTemplate()
+    limits: Quantities = {}
+
+
+class NodePoolObject(Object, frozen=True):
+    spec: _PoolSpec = _PoolSpec()

@@ -34,6 +34,9 @@ class Annotations(Part, frozen=True):
     safe_to_evict: str = field(default="", name=_SAFE_TO_EVICT)
     safe_to_evict_local_volumes: str = field(default="", name=f"{_SAFE_TO_EVICT}-local-volumes")
     do_not_disrupt: str = field(default="", name="karpenter.sh/do-not-disrupt")
+    no_scale_down: str = field(
+        default="", name="cluster-autoscaler.kubernetes.io/scale-down-disabled"
+    )
     do_not_evict: str = field(default="", name="karpenter.sh/do-not-evict")
 
     @property

@@ -1,0 +1,149 @@
+"""Poses the question of the cheapest nodes, and tries the losses that they are to survive."""
+
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from math import inf
+
+from msgspec.structs import replace
+
+from roost import engine
+from roost.analysis.check.deadline import CheckDeadline
+from roost.analysis.check.failing import FailingCluster
+from roost.analysis.end_state import without_surplus
+from roost.analysis.offers import TYPE_LABEL, ZONE_LABELS, Shop, own_kinds, with_data_kept, zone_of
+from roost.engine.search.size.buying import Loss
+from roost.inputs.assembly import unknown_topologies
+from roost.inputs.check_options import topologies_to_lose
+from roost.model import (
+    InputError,
+    NodeInfo,
+    Origin,
+    Problem,
+    Rule,
+    RuleReason,
+    Spread,
+    Strategy,
+    WorkloadInfo,
+    holds,
+)
+from roost.model.findings import MATCHES_NOTHING
+from roost.model.sizing import NodeType, SizeRequest, SizeResult
+from roost.model.volumes import at_home, held_to_data
+from roost.model.wording import some_of
+
+
+def posed(
+    problem: Problem,
+    types: Sequence[NodeType] | None,
+    zones: Sequence[str],
+    survive: Sequence[str],
+    *,
+    keep: bool,
+) -> tuple[Problem, SizeRequest]:
+    """With no `types`, they are the cluster's own kinds. With no `zones`, so are those."""
+    problem = replace(problem, nodes=with_data_kept(problem.nodes))
+    shop, kinds = Shop(problem), types or own_kinds(problem.nodes, stay_in_their_zones=False)
+    known = [*filter(None, map(zone_of, problem.nodes))] or [
+        z for each in kinds for z in each.zones
+    ]
+    zones = list(dict.fromkeys(zones or sorted(known))) or [""]
+    offers = shop.offers(kinds, zones, are_priced=types is not None)
+    if types and not offers and not problem.nodes:
+        where = f"in {some_of(zones)}" if not problem.pools else "that a NodePool allows"
+        raise InputError(kinds[0].node.origin, f"No type is for sale {where}.")
+    nodes = (*problem.nodes, *(offer.node for offer in offers))
+    topologies = topologies_to_lose(survive, Problem(nodes, ()), "--survive")
+    request = replace(
+        shop.request(offers, types),
+        survive=tuple(topologies),
+        keep=keep,
+        written_rules=tuple(each.rules for each in problem.workloads),
+    )
+    # The readers saw only the nodes that there are.
+    old = {(w.origin.text, w.why) for w in unknown_topologies(problem.workloads, problem.nodes)}
+    warnings = [
+        w
+        for w in problem.warnings
+        if w.code != MATCHES_NOTHING or (w.origin.text, w.why) not in old
+    ]
+    warnings += [
+        replace(each, why=f"{each.why} Name the zones with --zones.")
+        if "zone`" in each.why
+        else each
+        for each in unknown_topologies(problem.workloads, nodes)
+    ]
+    warnings += _unpriced(request, types or ())
+    models = {
+        zone: [shop.in_zone(each.node, zone) for each in kinds] for zone in filter(None, zones)
+    }
+    workloads = tuple(map(_CountingZones(models).of, without_surplus(problem)))
+    return replace(problem, workloads=workloads, warnings=tuple(warnings)), request
+
+
+def _unpriced(request: SizeRequest, types: Sequence[NodeType]) -> list[RuleReason]:
+    priced = {each.node.name for each in types}
+    nodes = [each.node for each in request.present if types and each.type not in priced]
+    if not nodes:
+        return []
+    why = (
+        f"On {some_of([each.name for each in nodes])}, this label names no listed type. "
+        "A node with no price stays, and counts as free."
+    )
+    origin = nodes[0].origin
+    return [RuleReason(Origin(TYPE_LABEL.partition("labels.")[2], origin.file, origin.line), why)]
+
+
+class _CountingZones:
+    """A spread counts only zones with nodes, so the cheapest answer would leave some without."""
+
+    def __init__(self, models: dict[str, list[NodeInfo]]) -> None:
+        self._models, self._counts = models, dict[object, int]()
+
+    def of(self, workload: WorkloadInfo) -> WorkloadInfo:
+        rules = tuple(map(self._rule, workload.rules))
+        return workload if rules == workload.rules else replace(workload, rules=rules)
+
+    def _rule(self, rule: Rule) -> Rule:
+        if not isinstance(rule, Spread) or rule.weight or rule.topology.key not in ZONE_LABELS:
+            return rule
+        if rule.among not in self._counts:
+            suits = (
+                any(holds(rule.among, n.attributes) for n in each) for each in self._models.values()
+            )
+            self._counts[rule.among] = sum(suits)
+        return replace(rule, min_domains=max(rule.min_domains, self._counts[rule.among]))
+
+
+def sized(
+    problem: Problem,
+    request: SizeRequest,
+    time_limit: float,
+    on_verify: Callable[[], None] = lambda: None,
+) -> SizeResult:
+    losses = partial(_losses, request)
+    return engine.size(problem, request, losses, time_limit=time_limit, on_verify=on_verify)
+
+
+def _losses(request: SizeRequest, end: Problem, excused: Collection[str]) -> list[Loss]:
+    """By `check`'s quick pass, so that `check` finds none that this doesn't."""
+    if not request.survive:
+        return []
+    workloads = [
+        at_home(
+            replace(
+                w,
+                rules=rules,
+                replicas=sum(w.running.values()),
+                given=w.given and w.name not in excused,
+            )
+        )
+        for w, rules in zip(end.workloads, request.written_rules, strict=True)
+        if not w.terminating
+    ]
+    cluster = FailingCluster(Problem(end.nodes, tuple(held_to_data(end.nodes, workloads))))
+    found: list[Loss] = []
+    for topology in request.survive:
+        for nodes in (each.tolist() for each in cluster.table.domains(topology).members):
+            if harms := cluster.recover(nodes, Strategy.SPREAD, CheckDeadline(inf)).harms:
+                found.append((topology, nodes, {name: h.stranded for name, h in harms.items()}))
+    return found
