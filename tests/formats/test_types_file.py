@@ -1,5 +1,7 @@
 """Types files as people save them."""
 
+import time
+
 import pytest
 
 from roost.formats import types_file
@@ -38,6 +40,11 @@ def test_a_clean_file():
         .replace("1250", "1.250"),
         CLEAN.replace(",", "\t").replace("a b", "a,b"),
         "Prices, July\n\n" + CLEAN.replace("\ns", "\n,,,,\n\ns") + ",,,\n",
+        CLEAN + "Total,1250.17,9.5,36Gi,,2,1,\n",
+        f"```csv\n{CLEAN}```\n",
+        CLEAN.replace("name,", "name,Network Gbps,monthly,price/day,")
+        .replace("\ns,", "\ns,12.5,124.1,4,")
+        .replace("\nl,", "\nl,25,0.5,30000,"),
         "sep=;\n" + CLEAN.replace(",", " ; "),
         CLEAN.partition("\n")[0].upper() + "\n" + CLEAN.partition("\n")[2],
         CLEAN.replace("0.17", "$0.17").replace("1250", '"$1,250.00"').replace("4Gi", "4 GiB"),
@@ -68,6 +75,9 @@ def test_it_is_the_same_however_it_was_saved(text):
         (CLEAN.replace("cpus", "vcpus"), 1, "no column `cpus`"),
         (CLEAN.replace("max", "Price"), 1, "two columns"),
         (CLEAN.replace("4Gi", "4"), 2, "Did you mean `4g`"),
+        (CLEAN.replace("1.5", ""), 2, "`s` has no `cpus`"),
+        (CLEAN.replace("\nl,", "\n\x1b[32ml,"), 3, "control character"),
+        ("types:s", 1, "has a list under"),
         ("type,cost\ns,1", 1, "No row has the headings"),
         ("types:\n- name: s\n  cpus: 2", 2, "has no price"),
     ],
@@ -76,6 +86,13 @@ def test_a_fault_is_named_with_its_line(text, line, complaint):
     with pytest.raises(InputError, match=complaint) as caught:
         read(text, "<stdin>")
     assert caught.value.origin.line == line
+
+
+def test_many_empty_rows_and_many_rows_of_one_name_take_no_quadratic_time():
+    rows = "".join(f"s,1,1,1g,z{n}\n" for n in range(8000))
+    began = time.process_time()
+    assert len(read("name,price,cpus,memory,zones" + "\n" * 16_000 + rows)) == 8000
+    assert time.process_time() - began < 4
 
 
 def test_past_the_limit_no_type_is_read(monkeypatch):

@@ -1,4 +1,13 @@
-TARGETS = ("rules", "patterns", "interpolation", "dotenv", "amounts", "yaml_builder", "gateway")
+TARGETS = (
+    "rules",
+    "patterns",
+    "interpolation",
+    "dotenv",
+    "amounts",
+    "types_file",
+    "yaml_builder",
+    "gateway",
+)
 
 
 def text_of(data):

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 
@@ -26,7 +27,10 @@ _ROWS_ABOVE_THE_HEADER = 50
 _HEAD = 2**14
 _DIGITS = r"[0-9][0-9., '\u00a0\u202f\u2019]{0,40}|[.,][0-9]{1,40}"
 _NUMBER = re.compile(rf"([-+]?)({_DIGITS})((?:e[-+]?[0-9][0-9]?)?)\s*([a-z]*)", re.IGNORECASE)
-_STARTS_A_LIST = re.compile(r"""^[\s{]*["']?(types|nodes|version)["']?\s*:""", re.MULTILINE)
+_STARTS_A_LIST = re.compile(r"""^[ \t{]*["']?(types|nodes|version)["']?\s*:""", re.MULTILINE)
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum):?", re.IGNORECASE)
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+_QUALIFIED = re.compile(r"[\w-]+(\.[\w-]+)+/[\w.-]+")
 _GROUPED = r"[1-9][0-9]{0,2}(?:MARK[0-9]{3})+"
 _CURRENCY = re.compile(r"[$€£¥₹]|\b(?:USD|EUR|GBP|CHF)\b")
 
@@ -39,15 +43,19 @@ def types_in(entries: Sequence[Field]) -> list[NodeType]:
     if len(entries) > MAX_TYPES:
         raise _too_many(entries[MAX_TYPES].origin())
     by_name: dict[str, list[NodeType]] = {}
+    sold: dict[tuple[str, str], NodeType] = {}
     for entry in entries:
         new = _type_of(entry)
-        for old in by_name.setdefault(new.node.name, []):
-            if not old.zones or not new.zones or set(old.zones) & set(new.zones):
-                raise entry.error(
-                    f"`{new.node.name}` is listed twice, so its price is ambiguous. The first is "
-                    f"at {old.node.origin.place}. Rename one, or give each its own `zones`."
-                )
-        by_name[new.node.name].append(new)
+        alike = by_name.setdefault(name := new.node.name, [])
+        rivals = [sold[name, zone] for zone in new.zones if (name, zone) in sold]
+        rivals += [old for old in alike[:1] if not old.zones or not new.zones]
+        if rivals:
+            raise entry.error(
+                f"`{name}` is listed twice, so its price is ambiguous. The first is at "
+                f"{rivals[0].node.origin.place}. Rename one, or give each its own `zones`."
+            )
+        alike.append(new)
+        sold |= {(name, zone): new for zone in new.zones}
     return [each for alike in by_name.values() for each in alike]
 
 
@@ -62,7 +70,10 @@ def _entries(source: Source) -> list[Field]:
     entries = []
     for document in parse_documents(source, Dialect.ROOST):
         if not isinstance(document.data, dict):
-            raise InputError(document.origin(), "A types file has a list under `types:`.")
+            raise InputError(
+                Origin("", source.file, document.origin().line or 1),
+                "A types file has a list under `types:`.",
+            )
         (top := Field(document, (), document.data)).allow_only(("types", "version"))
         top["version"].whole_number(default=1, least=1, most=1)
         entries += top["types"].items("- {name: small, price: 1, cpus: 2, memory: 4GiB}")
@@ -83,6 +94,8 @@ def _type_of(entry: Field) -> NodeType:
         key: value for key, value in entry.mapping().items() if key in NODE_KEYS and key != "zone"
     }
     node = read_node_entry(Field(entry.document, entry.path, stated))
+    if _CONTROL.search(node.name):
+        raise entry["name"].error(f"The name {node.name!r} has a control character. Remove it.")
     most = entry["max"].whole_number(default=0) if entry["max"].text() else None
     return NodeType(node, _price(entry), tuple(filter(None, (*zones, entry["zone"].text()))), most)
 
@@ -142,7 +155,7 @@ class _Table:
         line = 1
         try:
             for cells in reader:
-                if any(each.strip() for each in cells) and not cells[0].startswith("#"):
+                if any(each.strip() for each in cells) and not cells[0].startswith(("#", "```")):
                     yield line, [each.strip() for each in cells]
                 line = reader.line_num + 1
         except csv.Error as error:
@@ -168,8 +181,8 @@ class _Table:
             if key not in keys:
                 hint = did_you_mean(key, keys).replace("Did you mean", "Is it")
                 raise InputError(origin, f"There is no column `{key}`.{hint}")
-        for at, key in enumerate(keys):
-            if key and key in keys[:at]:
+        for key, count in Counter(keys).items():
+            if key and count > 1:
                 raise InputError(origin, f"There are two columns `{key}`, so it is ambiguous.")
         return keys
 
@@ -190,6 +203,7 @@ class _Table:
                 rows.append(
                     (line, {k: v for k, v in zip(self._columns, cells, strict=False) if k and v})
                 )
+        rows = [(line, row) for line, row in rows if not _TOTAL.fullmatch(row.get("name", ""))]
         if not rows:
             raise InputError(
                 Origin("", self._file, self._header_line), "There is no type under the headings."
@@ -208,8 +222,11 @@ class _Table:
                 entry[key] = text if key in _WORDS else _split(text)
             elif key in (*_REQUIRED, "max"):
                 entry[key] = self._number(row, key, text)
-            elif key == "pods" or "/" in key or _NUMBER.fullmatch(text):  # Else it is a note.
+            elif _is_resource(key, text):
                 resources[key] = self._number(row, key, text)
+        for key in ("cpus", "memory") if "name" in entry and "price" in entry else ():
+            if key not in entry:  # It would have no limit, and so be the best buy.
+                raise InputError(row.origin(), f"`{entry['name']}` has no `{key}`.")
         return Field(row, ("types", 0), entry | {"labels": labels, "resources": resources})
 
     def _number(self, row: _Row, key: str, text: str) -> str:
@@ -242,6 +259,17 @@ class _Table:
             return text
         number = whole.replace(grouping, "") + "." * bool(point) + fraction
         return f"{found[1]}{number}{found[3]}{found[4]}"
+
+
+def _is_resource(heading: str, text: str) -> bool:
+    """Or else a note, as `Network Gbps`, `price/month` and a bare fraction are."""
+    if heading == "pods" or _QUALIFIED.fullmatch(heading):
+        return True
+    if re.search(r"[^\w.-]", heading) or not (number := _NUMBER.fullmatch(text)):
+        return False
+    mark = _sure_decimal_mark(number[2])
+    has_fraction = mark and mark in number[2] and number[2].rpartition(mark)[2].strip("0 ")
+    return bool(number[4]) or not has_fraction
 
 
 def _sure_decimal_mark(text: str) -> str:
