@@ -37,6 +37,37 @@ def test_the_answer_as_a_cluster_passes_plan_and_check(roost, headroom):
     assert [each for each in findings if each["code"] in ("unplaceable", "domain-loss")] == []
 
 
+def test_room_for_a_zone_is_bought_evenly_where_a_spread_needs_it_so(roost):
+    answer = answer_to(roost, f"{SHOP} --survive zone --at max")
+    assert 0.6 < answer["bound"] <= answer["price"] <= 0.72
+
+
+@pytest.mark.parametrize(
+    ("deploy", "types", "words"),
+    [
+        ("{placement: {constraints: [node.role==manager]}}", "", "`role` set to `manager`"),
+        ("{placement: {constraints: [node.labels.a==b]}}", "", "s-1 and new s: label a"),
+        ("{mode: global, resources: {reservations: {cpus: '3'}}}", "", "no room for x"),
+        ("{resources: {reservations: {cpus: '2'}}}", ", max: 1", "allows no more of s"),
+        ("{resources: {reservations: {memory: 1G}}}", "", "`memory`: It is not stated for s"),
+    ],
+)
+def test_a_surprising_answer_says_why(roost, deploy, types, words):
+    web = "{image: i, deploy: {resources: {reservations: {cpus: '1'}}}}"
+    Path("app.yml").write_text(f"services: {{web: {web}, x: {{image: i, deploy: {deploy}}}}}")
+    Path("types.yml").write_text(f"types: [{{name: s, price: 1, cpus: 2{types}}}]")
+    done = roost("size -f app.yml --types types.yml")
+    assert words in " ".join((done.stdout + done.stderr).split())
+
+
+def test_work_that_is_only_for_every_node_calls_for_none(roost):
+    Path("app.yml").write_text("services: {x: {image: i, deploy: {mode: global}}}")
+    assert (
+        "No replica needs a node"
+        in roost("size -f app.yml --types examples/sizing/types.csv").stdout
+    )
+
+
 def test_with_no_prices_it_answers_in_nodes(roost):
     line = "-f examples/maintenance --cluster examples/maintenance/cluster.yml"
     answer = answer_to(roost, line)

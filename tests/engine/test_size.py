@@ -23,6 +23,7 @@ from roost.model import (
     MovePolicy,
     Near,
     NodeInfo,
+    NodeState,
     On,
     Problem,
     Request,
@@ -267,6 +268,36 @@ def test_a_loss_that_no_node_would_help_is_told():
     assert (found.at_risk, found.is_complete) == (("x",), False)
 
 
+def test_the_bound_counts_the_node_that_may_be_lost():
+    found = answer([kind("s", 1, 10)], [work("x", 60, 1)], survive=["node"])
+    assert (found.price, found.bound) == (7, 7)
+
+
+def test_the_bound_has_no_room_for_those_that_cannot_survive():
+    types = [kind("ssd", 1, 10, zones=("a",), ssd="y"), kind("s", 1, 10)]
+    tied = work("tied", 10, 1, On(equals(SSD, "y")))
+    found = answer(types, [tied, work("x", 10, 1)], zones="ab", survive=["zone"])
+    assert (found.at_risk, found.bound, found.price) == (("tied",), 2, 3)
+
+
+def test_a_dearer_type_is_bought_where_it_is_in_another_domain_to_lose():
+    types = [kind("a", 1, 4, rack="1"), kind("b", 2, 4, rack="2")]
+    found = answer(types, [work("x", 2, 1)], survive=["rack"])
+    assert (found.is_complete, bought(found)) == (True, {"a": 1, "b": 1})
+
+
+def test_room_for_a_loss_is_bought_though_smaller_replicas_take_the_first_of_it():
+    types, workloads, _ = small_market(61)
+    found = answer(types, workloads, zones="ab", survive=["zone", "node"])
+    assert found.is_complete
+
+
+def test_one_large_replica_does_not_make_all_the_nodes_large():
+    types = [kind("s", 10, 2, 2), kind("l", 120, 16, 200)]
+    found = answer(types, [work("x", 100, 1), work("cache", 1, 1, memory=100)])
+    assert found.price <= 550
+
+
 def cluster(of, count):
     return [of.node.fresh_copy(f"n{at}") for at in range(count)]
 
@@ -291,6 +322,17 @@ def test_of_equally_cheap_answers_it_takes_the_fewest_moves():
     running = {"n0": 1, "n1": 3, "n2": 2}
     found = answer([SMALL], [work("x", 6, 1, running=running)], cluster(SMALL, 3))
     assert (found.remove, bought(found), len(found.moves)) == ((0,), {}, 1)
+
+
+@pytest.mark.parametrize("replicas", [3, 60])
+def test_replicas_may_stay_where_no_more_would_be_let_in(replicas):
+    big = kind("big", 1, 100)
+    first, *others = cluster(big, 3)
+    nodes = [replace(first, state=NodeState.PAUSE), *others]
+    drifted = work("drifted", 1, 1, On(equals(SSD, "y")), running={"n0": 1})
+    workloads = [drifted, work("x", replicas, 1, running={"n0": replicas})]
+    found = answer([big], workloads, nodes)
+    assert (found.price, found.bound, found.remove, found.moves) == (1, 1, (1, 2), ())
 
 
 def test_a_large_cluster_loses_its_spare_nodes():

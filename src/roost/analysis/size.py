@@ -1,6 +1,7 @@
 """Poses the question of the cheapest nodes, and tries the losses that they are to survive."""
 
-from collections.abc import Callable, Collection, Sequence
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from math import inf
 
@@ -15,8 +16,12 @@ from roost.engine.search.size.buying import Loss
 from roost.inputs.assembly import unknown_topologies
 from roost.inputs.check_options import topologies_to_lose
 from roost.model import (
+    CPU,
+    MEMORY,
+    UNLIMITED,
     InputError,
     NodeInfo,
+    On,
     Origin,
     Problem,
     Rule,
@@ -25,11 +30,15 @@ from roost.model import (
     Strategy,
     WorkloadInfo,
     holds,
+    keys,
 )
 from roost.model.findings import MATCHES_NOTHING
+from roost.model.predicates import tests_in
 from roost.model.sizing import NodeType, SizeRequest, SizeResult
 from roost.model.volumes import at_home, held_to_data
 from roost.model.wording import some_of
+
+_MOST_SEARCHES = 4  # More might not fit in the time that `check` has.
 
 
 def posed(
@@ -73,6 +82,8 @@ def posed(
         for each in unknown_topologies(problem.workloads, nodes)
     ]
     warnings += _unpriced(request, types or ())
+    warnings += _boundless(problem, types or ())
+    warnings += _wanting_managers(problem, nodes)
     models = {
         zone: [shop.in_zone(each.node, zone) for each in kinds] for zone in filter(None, zones)
     }
@@ -91,6 +102,31 @@ def _unpriced(request: SizeRequest, types: Sequence[NodeType]) -> list[RuleReaso
     )
     origin = nodes[0].origin
     return [RuleReason(Origin(TYPE_LABEL.partition("labels.")[2], origin.file, origin.line), why)]
+
+
+def _boundless(problem: Problem, types: Sequence[NodeType]) -> Iterator[RuleReason]:
+    """As in a cluster file, an amount that is not stated has no limit."""
+    requested = {each.resource for w in problem.workloads for each in w.requests if each.amount}
+    for resource, key in ((CPU, "cpus"), (MEMORY, "memory")):
+        nodes = [t.node for t in types if t.node.capacity.get(resource, 0) >= UNLIMITED]
+        if nodes and resource in requested:
+            names = some_of([each.name for each in nodes])
+            why = f"It is not stated for {names}, so one such node holds any amount."
+            yield RuleReason(nodes[0].origin.saying(key), why)
+
+
+def _wanting_managers(problem: Problem, nodes: Sequence[NodeInfo]) -> list[RuleReason]:
+    if any(node.attributes.get(keys.NODE_ROLE) == "manager" for node in nodes):
+        return []
+    why = "New nodes are workers. To buy managers, list a type with `role` set to `manager`."
+    return [
+        RuleReason(rule.origin, why)
+        for workload in problem.workloads
+        for rule in workload.rules
+        if isinstance(rule, On) and rule.weight is None
+        if {test.key for test in tests_in(rule.predicate)} == {keys.NODE_ROLE}
+        if not holds(rule.predicate, {keys.NODE_ROLE: "worker"})
+    ][:1]
 
 
 class _CountingZones:
@@ -124,10 +160,10 @@ def sized(
     return engine.size(problem, request, losses, time_limit=time_limit, on_verify=on_verify)
 
 
-def _losses(request: SizeRequest, end: Problem, excused: Collection[str]) -> list[Loss]:
-    """By `check`'s quick pass, so that `check` finds none that this doesn't."""
-    if not request.survive:
-        return []
+def _losses(
+    request: SizeRequest, end: Problem, excused: Collection[str], deadline: float
+) -> Iterator[Loss]:
+    """By `check`'s own means, so that `check` finds none that this doesn't."""
     workloads = [
         at_home(
             replace(
@@ -141,9 +177,16 @@ def _losses(request: SizeRequest, end: Problem, excused: Collection[str]) -> lis
         if not w.terminating
     ]
     cluster = FailingCluster(Problem(end.nodes, tuple(held_to_data(end.nodes, workloads))))
-    found: list[Loss] = []
+    doubtful: list[Loss] = []
     for topology in request.survive:
         for nodes in (each.tolist() for each in cluster.table.domains(topology).members):
-            if harms := cluster.recover(nodes, Strategy.SPREAD, CheckDeadline(inf)).harms:
-                found.append((topology, nodes, {name: h.stranded for name, h in harms.items()}))
-    return found
+            quick = cluster.recover(nodes, Strategy.SPREAD, CheckDeadline(inf))
+            loss: Loss = topology, nodes, {name: h.stranded for name, h in quick.harms.items()}
+            if quick.is_doubtful and len(doubtful) < _MOST_SEARCHES and deadline:
+                doubtful.append(loss)
+            elif quick.harms:
+                yield loss
+    for loss in doubtful:
+        seconds = min(deadline - time.monotonic(), 1)
+        if seconds <= 0 or cluster.search(loss[1], Strategy.SPREAD, seconds).harms:
+            yield loss

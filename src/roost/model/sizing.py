@@ -68,6 +68,10 @@ class SizeResult(Struct, frozen=True, kw_only=True):
     """No answer that places as much costs less."""
     at_risk: tuple[str, ...] = ()
     """The workloads that no nodes on offer would let survive a loss."""
+    unfit: tuple[str, ...] = ()
+    """Where replicas are left out, the per-node workloads for which some types have no room."""
+    sold_out: tuple[str, ...] = ()
+    """Where replicas are left out, the types of which a limit allows no more."""
     is_easy: bool = False
     """Whether a plan finds places for all on these nodes by itself."""
     timed_out: bool = False

@@ -59,6 +59,12 @@ def size_summary(found: SizeResult, *, is_priced: bool) -> Summary:
     if found.at_risk:
         names = some_of(found.at_risk, 5)
         remarks.append(f"No nodes on offer would let {names} survive that loss.")
+    if found.unfit:
+        remarks.append(f"A type with no room for {some_of(found.unfit, 5)} is not bought.")
+    if found.sold_out:
+        remarks.append(f"A `max` or a pool's limit allows no more of {some_of(found.sold_out, 5)}.")
+    if not found.moved.nodes and not left_out:
+        remarks.append("No replica needs a node. What runs on every node calls for none.")
     if found.timed_out:
         remarks.append("The search ran out of time; a higher time limit may find a cheaper answer.")
     tone: Tone = "bad" if left_out or found.at_risk else "warn" if unmet else "good"
@@ -73,7 +79,11 @@ def size_summary(found: SizeResult, *, is_priced: bool) -> Summary:
             each for each in (_quote(found, is_priced), _removals(found, is_priced)) if each.rows
         ],
         steps=[
-            StepList("Moves, once the new nodes have joined", "How", step_rows(found.start, moves))
+            StepList(
+                "Moves" + ", once the new nodes have joined" * bool(new),
+                "How",
+                step_rows(found.start, moves),
+            )
         ]
         * bool(moves),
     )

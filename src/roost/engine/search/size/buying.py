@@ -1,7 +1,7 @@
 """Adds nodes until all the replicas are placed, and would be again after a loss."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,12 +13,17 @@ from roost.engine.search.greedy import GreedyPass, batches
 from roost.engine.search.size.market import Market, with_per_node_work
 from roost.engine.search.size.needs import cheapest_mix, needs_of
 from roost.engine.search.size.packing import Layout, Packed, Packer, Site, offers_in
-from roost.model import NODE, NodeState, Problem, Strategy, TopologyKey
+from roost.model import NODE, NodeState, Problem, Step, Strategy, TopologyKey
 
 Loss = tuple[TopologyKey, Sequence[int], Mapping[str, int]]
 """A domain's nodes, and how many replicas of each workload its loss would strand."""
-Losses = Callable[[Problem, Collection[str]], list[Loss]]
-"""Of a cluster in which all runs. The workloads with these names may be stranded."""
+Losses = Callable[[Problem, Collection[str], float], Iterable[Loss]]
+"""Of a cluster in which all runs. The workloads with these names may be stranded.
+
+Until that deadline, a loss that a quick pass leaves in doubt is searched.
+"""
+
+_MULTIPLES = (1, 2, 4)
 
 
 class Buyer:
@@ -31,17 +36,27 @@ class Buyer:
         )
         self.at_risk: set[str] = set()
 
-    def losses(self, layout: Layout) -> list[Loss]:
-        return self._losses(self._packer.as_running(layout), self.at_risk)
+    def losses(self, layout: Layout, deadline: float = 0) -> Iterable[Loss]:
+        """With the nodes in the order of an answer, since ties in a recovery go by that."""
+        problem = self._packer.as_running(dict(sorted(layout.items())))
+        return self._losses(problem, self.at_risk, deadline)
 
-    def from_mix(self, sites: Sequence[Site], headroom: float) -> Packed:
-        """Begins with those nodes, and the cheapest mix of others that has room for the rest."""
-        packer, market = self._packer, self._market
-        offers = offers_in(sites)
-        wanted = 1 + headroom - market.shares[:, offers].sum(axis=1)
+    def mix(
+        self, sites: Sequence[Site], headroom: float, spare: float = 0, *, is_wary: bool = True
+    ) -> list[int]:
+        """Those nodes, and the cheapest others that have room for the rest, and a `spare` share.
+
+        A wary mix shuns nodes that seem too small to pack well.
+        """
+        market, offers = self._market, offers_in(sites)
+        wanted = 1 + spare + headroom - market.shares[:, offers].sum(axis=1)
         wanted[market.shares.max(axis=1, initial=0) > 0.04] -= headroom  # Rounding leaves enough.
-        for offer in _rounded(market, market.shares, wanted, offers):
+        for offer in _rounded(market, market.shares, wanted, offers, is_wary=is_wary):
             offers.append(market.present_like(offer, offers))
+        return offers
+
+    def from_mix(self, offers: Sequence[int]) -> Packed:
+        packer = self._packer
         sites = packer.new_sites(offers)
         return self.grown(packer.pack(sites, packer.start, self._effort) or self.as_it_is())
 
@@ -73,44 +88,65 @@ class Buyer:
 
     def surviving(self, layout: Layout) -> Layout:
         """With spare nodes for each loss. Those whom no node would help are then `at_risk`."""
-        packer = self._packer
-        while losses := self.losses(layout):
-            topology, lost, stranded = max(losses, key=lambda loss: sum(loss[2].values()))
-            problem, sites = packer.as_running(layout), list(layout)
-            key, value = topology.key, problem.nodes[lost[0]].attributes.get(topology.key)
-            nodes = (
-                replace(n, state=NodeState.DOWN) if at in lost else n
-                for at, n in enumerate(problem.nodes)
-            )
-            elsewhere = np.array(
-                [topology == NODE or n.attributes.get(key) != value for n in self._market.samples],
-                np.bool_,
-            )
-            for offers in self._for_those_lacking(
-                replace(problem, nodes=tuple(nodes)), offers_in(sites), elsewhere
-            ):
-                more = packer.pack([*sites, *packer.new_sites(offers)], layout, self._effort)
-                if (
-                    more
-                    and not more.short
-                    and _stranded(self.losses(more.layout), lost) < sum(stranded.values())
-                ):
-                    layout = more.layout
+        layout = dict(sorted(layout.items()))
+        losses = list(self.losses(layout))
+        while losses:
+            worst = topology, lost, stranded = max(losses, key=lambda loss: sum(loss[2].values()))
+            site = list(layout)[lost[0]]
+            for more in self._for_loss(layout, worst):
+                after, node = list(self.losses(more)), list(more).index(site)
+                left = (sum(n.values()) for t, nodes, n in after if t == topology and node in nodes)
+                if sum(left) < sum(stranded.values()):
+                    layout, losses = more, after
                     break
             else:
                 self.at_risk.update(stranded)
+                losses = list(self.losses(layout))
         return layout
 
+    def _for_loss(self, layout: Layout, loss: Loss) -> Iterator[Layout]:
+        """The cheapest first. Other replicas may take the new room, and then it takes more."""
+        packer, market, (topology, lost, _) = self._packer, self._market, loss
+        problem, bought = packer.as_running(layout), offers_in(layout)
+        value = problem.nodes[lost[0]].attributes.get(topology.key)
+        nodes = (
+            replace(n, state=NodeState.DOWN) if at in lost else n
+            for at, n in enumerate(problem.nodes)
+        )
+        elsewhere = np.array(
+            [topology == NODE or n.attributes.get(topology.key) != value for n in market.samples],
+            np.bool_,
+        )
+        ways = self._for_those_lacking(
+            replace(problem, nodes=tuple(nodes)), bought, elsewhere, loss[2]
+        )
+        for offers in (way * times for times in _MULTIPLES for way in ways):
+            if market.is_within_limits([*bought, *offers]):
+                more = packer.pack([*layout, *packer.new_sites(offers)], layout, self._effort)
+                if more and not more.short:
+                    yield dict(sorted(more.layout.items()))
+
     def _for_those_lacking(
-        self, problem: Problem, bought: Sequence[int], among: Bools | None = None
+        self,
+        problem: Problem,
+        bought: Sequence[int],
+        among: Bools | None = None,
+        stranded: Collection[str] = (),
     ) -> list[list[int]]:
-        """Ways to grow: the cheapest, and then large nodes, for replicas that must be together."""
+        """Ways to grow: the cheapest, and then large nodes, for replicas that must be together.
+
+        The `stranded` get new room even if this pass finds them some, which a loss's did not.
+        """
         market, first = self._market, len(problem.nodes)
         state = with_per_node_work(replace(problem, nodes=(*problem.nodes, *market.samples)))
         samples = np.arange(first, state.table.size)
-        GreedyPass(state, Strategy.SPREAD, closed=samples).run(
-            [b for b in batches(state) if not b.entries[0].per_node]
-        )
+        order = [b for b in batches(state) if not b.entries[0].per_node]
+        steps = GreedyPass(state, Strategy.SPREAD, closed=samples).run(order)
+        if not any(lacking(e) for name in stranded for e in state.by_name[name]):
+            last = {
+                s.workload: s for s in steps if state.entries[s.workload].workload.name in stranded
+            }
+            state.apply([Step(index, each.nodes[-1:]) for index, each in last.items()], -1)
         is_for_sale = np.zeros(state.table.size, np.bool_)
         is_for_sale[first:] = market.within_limits(bought)[market.present :] & (
             True if among is None else among
@@ -131,7 +167,11 @@ class Buyer:
             market.offers[n].zone: n
             for n in usable[np.argsort(market.sizes[usable], kind="stable")].tolist()
         }
-        ways += [[offer] for offer in largest.values()] if any(map(waits_its_turn, counts)) else []
+        ways += (
+            [[offer] for offer in largest.values()]
+            if stranded or any(map(waits_its_turn, counts))
+            else []
+        )
         return list(filter(None, ways))
 
 
@@ -143,7 +183,9 @@ def _stranded(losses: Sequence[Loss], lost: Sequence[int]) -> int:
     return sum(sum(counts.values()) for _, nodes, counts in losses if lost[0] in nodes)
 
 
-def _rounded(market: Market, shares: Floats, wanted: Floats, bought: Sequence[int]) -> list[int]:
+def _rounded(
+    market: Market, shares: Floats, wanted: Floats, bought: Sequence[int], *, is_wary: bool = True
+) -> list[int]:
     """Whole nodes: those of the cheapest mix, and then whichever covers most for its price."""
     allowed, chosen = market.within_limits(bought), list[int]()
     can_be_had = shares[:, allowed].any(axis=1)
@@ -151,7 +193,7 @@ def _rounded(market: Market, shares: Floats, wanted: Floats, bought: Sequence[in
     # Large nodes pack better. Of those that cost the same, it takes those that soft rules favour.
     prices = (
         (market.prices + 1e-3)
-        * (1 + market.waste)
+        * (1 + market.waste * is_wary)
         * (1 + 1e-7 * market.soft_costs / (market.soft_costs.max(initial=0) or 1))
     )
     twins: dict[Hashable, list[int]] = defaultdict(list)

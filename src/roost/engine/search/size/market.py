@@ -1,7 +1,7 @@
 """The nodes that may be kept or bought, by number, and what they could hold."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from math import ceil, gcd
 
 import numpy as np
@@ -11,9 +11,9 @@ from roost.engine.arrays import Bools, Floats
 from roost.engine.demand import lacking, wanted_nodes
 from roost.engine.rules import node_costs, soft_rules
 from roost.engine.search.greedy import GreedyPass, batches
-from roost.engine.search.size.needs import cheapest_mix, needs_of
+from roost.engine.search.size.needs import Survival, cheapest_mix, needs_of
 from roost.engine.state.compiled import State
-from roost.model import NODE, Mode, NodeInfo, On, Problem, Spread, Strategy, keys
+from roost.model import NODE, Mode, NodeInfo, On, Problem, Spread, Strategy, TopologyKey, keys
 from roost.model.sizing import Offer, SizeRequest
 
 _MOST_LOST_DOMAINS = 8
@@ -44,28 +44,37 @@ def samples_of(offers: Iterable[Offer]) -> list[NodeInfo]:
     return found
 
 
-def worth_buying(problem: Problem, offers: Sequence[Offer]) -> list[Offer]:
-    """Without those that a DaemonSet doesn't fit, or that another beats at no higher price."""
+def worth_buying(
+    problem: Problem, offers: Sequence[Offer], survive: Sequence[TopologyKey]
+) -> tuple[list[Offer], set[str]]:
+    """Without those that another beats at no higher price, or that some DaemonSets don't fit.
+
+    It names those DaemonSets.
+    """
     state = with_per_node_work(Problem(tuple(samples_of(offers)), problem.workloads))
-    is_whole = np.ones(len(offers), np.bool_)
+    is_whole, unfit = np.ones(len(offers), np.bool_), set()
     for entries in state.by_name.values():
         for entry in (each for each in entries if each.per_node):
-            is_whole &= ~wanted_nodes(state, entry)
+            if (wanted := wanted_nodes(state, entry)).any():
+                is_whole &= ~wanted
+                unfit.add(entry.workload.name)
     free = state.capacity.matrices([entry.workload for entry in state.entries])[0]
     alike: dict[Hashable, list[int]] = defaultdict(list)
     order = np.lexsort([*-free.T, [offer.price for offer in offers]]).tolist()
-    traits, kept = _traits(state), []
+    traits, kept = _traits(state, survive), []
     for number in (each for each in order if is_whole[each]):
         rivals = alike[traits[number].tobytes(), offers[number].zone]
         if not (free[rivals] >= free[number]).all(axis=1).any():
             kept.append(number)
             rivals += [] if offers[number].uses else [number]  # One with a limit may run out.
-    return [offers[number] for number in sorted(kept)]
+    return [offers[number] for number in sorted(kept)], unfit
 
 
-def _traits(state: State) -> Floats:
-    """By node, all that rules can tell of it but its size."""
-    table, columns = state.table, dict[int, object]()
+def _traits(state: State, survive: Sequence[TopologyKey]) -> Floats:
+    """By node, all that rules and losses can tell of it but its size."""
+    table = state.table
+    lost = [table.domains(each).of for each in survive if each.key not in keys.NODE_IDENTITIES]
+    columns: dict[int, object] = {id(each): each for each in lost}
     for entry in state.entries:
         workload = entry.workload
         found: list[object] = [state.open_to(workload)]
@@ -86,13 +95,25 @@ class Market:
     """`offers` has the present nodes and then those for sale. The problem's replicas lack nodes."""
 
     def __init__(
-        self, problem: Problem, request: SizeRequest, kept: Iterable[int], held: Sequence[int]
+        self,
+        problem: Problem,
+        request: SizeRequest,
+        kept: Iterable[int],
+        held: Sequence[Mapping[int, int]],
     ) -> None:
-        self._held = held
-        """By present node, the moves that it would take to empty it."""
+        """`held` has the replicas that may move, by present node and workload."""
+        self._held = [sum(each.values()) for each in held]
+        self._running: dict[int, dict[int, int]] = defaultdict(dict)
+        for node, counts in enumerate(held):
+            for index, count in counts.items():
+                self._running[index][node] = count
         self.present, self.kept = len(request.present), frozenset(kept)
         """Those of the present nodes that must stay."""
-        for_sale = worth_buying(problem, request.offers) if request.offers else []
+        for_sale, self.unfit = (
+            worth_buying(problem, request.offers, request.survive)
+            if request.offers
+            else ([], set())
+        )
         self.offers = [*request.present, *for_sale]
         self.samples = samples_of(for_sale)
         self.prices: Floats = np.array([offer.price for offer in self.offers], np.float64)
@@ -105,14 +126,18 @@ class Market:
         self._survive = request.survive
         self.measure(problem)
 
-    def measure(self, problem: Problem) -> None:
+    def measure(self, problem: Problem, at_risk: Collection[str] = ()) -> None:
         state = with_per_node_work(replace(problem, nodes=(*problem.nodes, *self.samples)))
         counts = {e: lacking(e) for e in state.entries if not e.per_node and lacking(e)}
         divisions = (state.table.domains(each) for each in self._survive if each != NODE)
-        survivors = [
-            ~mask for d in divisions if 1 < d.count <= _MOST_LOST_DOMAINS for mask in d.masks
-        ]
-        self.shares, self.usable, self.waste = needs_of(state, counts, survivors=survivors)
+        few = [each for each in divisions if 1 < each.count <= _MOST_LOST_DOMAINS]
+        lasting = {
+            e
+            for e in counts
+            if self._survive and e.workload.given and e.workload.name not in at_risk
+        }
+        survival = Survival(lasting, few, NODE in self._survive)
+        self.shares, self.usable, self.waste = needs_of(state, counts, {}, survival, self._running)
         self.sizes: Floats = state.capacity.size
         self.soft_costs: Floats = sum(
             (node_costs(state, soft_rules(state, e)) * n for e, n in counts.items()),
@@ -122,6 +147,14 @@ class Market:
 
     def price_of(self, offers: Iterable[int]) -> int:
         return sum(self.offers[each].price for each in offers)
+
+    def shape_of(self, offers: Iterable[int]) -> Hashable:
+        """It is the same for sets that differ only in which zone has which new nodes."""
+        by_zone = defaultdict(list)
+        for number in offers:
+            offer = self.offers[number]
+            by_zone[offer.zone].append((number if number < self.present else -1, offer.type))
+        return tuple(sorted(tuple(sorted(each)) for each in by_zone.values()))
 
     def within_limits(self, offers: Sequence[int]) -> Bools:
         """Which may be bought beside these."""
@@ -146,7 +179,10 @@ class Market:
 
     def may_do(self, offers: Sequence[int]) -> bool:
         has_room = (self.shares[:, offers].sum(axis=1) >= 1 - 1e-9).all()
-        return bool(has_room and (self.uses[:, offers].sum(axis=1) <= self.limits).all())
+        return bool(has_room) and self.is_within_limits(offers)
+
+    def is_within_limits(self, offers: Sequence[int]) -> bool:
+        return bool((self.uses[:, offers].sum(axis=1) <= self.limits).all())
 
     def _find_bound(self) -> None:
         kept = sorted(self.kept)

@@ -1,6 +1,6 @@
 """What nodes must have to hold some replicas, and the cheapest fractions that have it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -9,7 +9,9 @@ import numpy as np
 from roost.engine.arrays import Bools, Floats, Ints
 from roost.engine.rules import changing_checks
 from roost.engine.state.compiled import State
+from roost.engine.state.nodes import Domains
 from roost.engine.state.workloads import CompiledWorkload
+from roost.model import Spread
 
 _MOST_POOLS, _MOST_COUNTS = 10, 8
 _MOST_PIVOTS = 500
@@ -29,23 +31,40 @@ class Coverage(NamedTuple):
     """A guess at the share of each node that stays empty, since replicas come whole."""
 
 
+class Survival(NamedTuple):
+    """After each loss, the nodes that are left must hold these workloads."""
+
+    entries: Collection[CompiledWorkload] = ()
+    divisions: Sequence[Domains] = ()
+    """Any one domain of each may be lost."""
+    of_any_node: bool = False
+
+
+_NO_LOSS = Survival()
+
+
 def needs_of(
     state: State,
     counts: Mapping[CompiledWorkload, int],
     within: Mapping[CompiledWorkload, Bools] = {},
-    survivors: Sequence[Bools] = (),
+    survival: Survival = _NO_LOSS,
+    running: Mapping[int, Mapping[int, int]] = {},
 ) -> Coverage:
-    """A workload may be held `within` some nodes. Each set of `survivors` must hold the given ones.
+    """A workload may be held `within` some nodes. One that no node would take is left aside.
 
-    One that no node would take is left aside.
+    By workload and node, replicas may stay where they are `running`, though no more would get in.
     """
-    rooms = _Rooms(state, counts, within)
+    rooms = _Rooms(state, counts, within, running, survival.entries)
     if not rooms.entries:
         nothing = np.zeros(state.table.size)
         return Coverage(np.zeros((0, len(nothing))), nothing > 0, nothing)
     free, needs = state.capacity.matrices([entry.workload for entry in rooms.entries])
     demand: Floats = np.array([[counts[entry]] for entry in rooms.entries], np.float64) * needs
-    is_given = np.array([entry.workload.given for entry in rooms.entries])
+    taken = np.zeros_like(free)
+    for entry, need in zip(rooms.entries, needs, strict=True):
+        for node, count in running.get(entry.index, {}).items():
+            taken[node] += count * need
+    free = np.maximum(free, taken)
     masks, mask_of = np.array(rooms.masks), np.array(rooms.mask_of)
     usable: Bools = masks.sum(axis=0) > 0
     weights = np.bincount(mask_of, (demand / np.maximum(demand.sum(axis=0), 1)).sum(axis=1))
@@ -53,21 +72,60 @@ def needs_of(
     pools = [
         (pool, ((masks & ~pool).sum(axis=1) == 0)[mask_of]) for pool in (usable, *masks[scarcest])
     ]
-    pools += [(usable & nodes, is_given) for nodes in survivors]
-    rows = [
-        np.maximum(has, 0) * pool / wanted
-        for pool, members in pools
-        for has, wanted in zip(free.T, demand[members].sum(axis=0), strict=True)
-        if wanted
-    ]
-    rows += _in_proportion(np.maximum(free, 0) * usable[:, None], demand)
-    shares = np.minimum(np.array([*rows, *rooms.scarcest()]), 1)
+
+    def rows_of(members: Bools) -> list[Floats]:
+        return [
+            has * pool / wanted
+            for pool, held in pools
+            for has, wanted in zip(free.T, demand[held & members].sum(axis=0), strict=True)
+            if wanted
+        ]
+
+    everyone = np.ones(len(demand), np.bool_)
+    lasts = np.array([entry in survival.entries for entry in rooms.entries])
+    lasting = np.minimum([*rows_of(lasts), *rooms.lasting.rows()], 1)
+    rows = [*_in_proportion(free * usable[:, None], demand)]
+    if not lasts.all():  # Else those below say as much, and more.
+        rows += [*rows_of(everyone), *rooms.all.rows()]
+    for domains in survival.divisions:
+        rows += [row * ~lost for lost in domains.masks for row in lasting]
+        in_each = {
+            entry: least
+            for entry, mask in zip(rooms.entries, mask_of, strict=True)
+            if entry in survival.entries and entry.index not in running
+            if (least := _least_in_each(state, entry, masks[mask], domains)) > 0
+        }
+        even = needs_of(state, in_each, within).shares
+        rows += [row * domain for domain in domains.masks for row in even]
+    if survival.of_any_node:
+        # If the shares add up to 1 without the greatest, then so do these with it.
+        rows += [row / (1 + row) for row in lasting]
+    else:
+        rows += list(lasting)
+    shares = np.minimum(np.array(rows), 1)
     # Most of the demand is that of the large replicas.
     usual = (demand * needs).sum(axis=0) / np.maximum(demand.sum(axis=0), 1)
     waste = (usual / np.maximum(free, np.maximum(usual / 2, 1))).max(
         axis=1, initial=0
     ) ** 2 / _SNUGNESS
     return Coverage(np.unique(shares[shares.any(axis=1)], axis=0), usable, waste)
+
+
+def _least_in_each(state: State, entry: CompiledWorkload, nodes: Bools, domains: Domains) -> int:
+    """The replicas that a hard spread puts in each of the domains, once another is lost."""
+    table, workload, left = state.table, entry.workload, domains.count - 1
+    skews = [
+        rule.max_skew
+        for rule in workload.rules
+        if isinstance(rule, Spread) and rule.weight is None and rule.min_domains >= domains.count
+        if np.array_equal(table.domains(rule.topology).of, domains.of)
+        if not (nodes & ~table.mask(rule.among)).any()
+        if any(g.selector == rule.selector and [*g.members] == [entry] for g in entry.groups)
+    ]
+    # With so few, a domain may have none to begin with, and then need not be counted.
+    if not skews or entry.placed.total or workload.replicas <= left * min(skews):
+        return 0
+    return -(((left - 1) * min(skews) - workload.replicas) // left)
 
 
 def _in_proportion(free: Ints, demand: Floats) -> Iterator[Floats]:
@@ -96,30 +154,43 @@ class _Rooms:
         state: State,
         counts: Mapping[CompiledWorkload, int],
         within: Mapping[CompiledWorkload, Bools],
+        running: Mapping[int, Mapping[int, int]],
+        lasting: Collection[CompiledWorkload],
     ) -> None:
         self.entries: list[CompiledWorkload] = []
         self.masks: list[Bools] = []
         self.mask_of: list[int] = []
-        self._shares: dict[bytes, Floats] = {}
+        self.all, self.lasting = _Scarcest(), _Scarcest()
         numbers: dict[bytes, int] = {}
         for entry, count in counts.items():
             room = within.get(entry, state.open_to(entry.workload)) * np.int64(count)
             for check in changing_checks(state, entry):
                 if check.weight is None and not check.is_order_dependent:
                     check.limit(room)
+            for node, held in running.get(entry.index, {}).items():
+                room[node] = max(room[node], held)
             if (mask := room > 0).any():
                 if (number := numbers.setdefault(mask.tobytes(), len(numbers))) == len(self.masks):
                     self.masks.append(mask)
                 self.entries.append(entry)
                 self.mask_of.append(number)
-                self._note(room / count)
+                self.all.note(room / count)
+                if entry in lasting:
+                    self.lasting.note(room / count)
 
-    def _note(self, shares: Floats) -> None:
+
+class _Scarcest:
+    """Of the rows that count one workload's replicas, the few that ask the most."""
+
+    def __init__(self) -> None:
+        self._shares: dict[bytes, Floats] = {}
+
+    def note(self, shares: Floats) -> None:
         self._shares[shares.tobytes()] = shares
         if len(self._shares) > 8 * _MOST_COUNTS:
-            self._shares = {each.tobytes(): each for each in self.scarcest()}
+            self._shares = {each.tobytes(): each for each in self.rows()}
 
-    def scarcest(self) -> list[Floats]:
+    def rows(self) -> list[Floats]:
         return sorted(self._shares.values(), key=np.mean)[:_MOST_COUNTS]
 
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from roost.engine.demand import lacking, unplaced, waits_its_turn, wanted_nodes
-from roost.engine.rules import order_dependent_checks
+from roost.engine.rules import admitting, order_dependent_checks
 from roost.engine.score import Scorer
 from roost.engine.search.draft import Draft, admit_in_turns, may_have_no_order
 from roost.engine.search.greedy import GreedyPass, batches
 from roost.engine.search.local import LocalSearch
-from roost.engine.search.size.market import Market
+from roost.engine.search.size.market import Market, with_per_node_work
 from roost.engine.state.compiled import State
 from roost.model import Mode, NodeInfo, Preempts, Problem, Stay, Step, Strategy, WorkloadInfo, keys
 from roost.model.drain import Disruptions
@@ -59,9 +59,7 @@ class Packer:
             kept |= {index[name] for name in homes if name in index}
             workloads.append(_plain(workload, is_loose=is_loose))
         self.problem = Problem(problem.nodes, tuple(workloads))
-        self.market = Market(
-            self.problem, request, kept, [sum(each.values()) for each in self.start.values()]
-        )
+        self.market = Market(self.problem, request, kept, list(self.start.values()))
         self.replicas = sum(w.replicas for w in workloads if w.mode is Mode.REPLICATED)
         self._nodes: dict[Site, NodeInfo] = {(at, 0): n for at, n in enumerate(problem.nodes)}
         self._old_misses = 0 if self.is_afresh else _order_misses(State(problem))
@@ -74,6 +72,18 @@ class Packer:
     def staying(self, site: Site, layout: Layout) -> int:
         """How many of the replicas that run on the node need no move."""
         return (Counter(self.start.get(site, {})) & Counter(layout[site])).total()
+
+    def misfits(self) -> set[int]:
+        """The present nodes with a replica that could not be put there afresh."""
+        state, found = with_per_node_work(self.problem), set()
+        state.apply(steps := steps_in(self.start))
+        for step in steps:
+            for node in set(step.nodes):
+                with state.trial():
+                    state.apply([Step(step.workload, [node])], -1)
+                    if not admitting(state, state.entries[step.workload])[node]:
+                        found.add(node)
+        return found
 
     def new_sites(self, offers: Iterable[int]) -> list[Site]:
         sites = []

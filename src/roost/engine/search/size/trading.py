@@ -15,7 +15,7 @@ from roost.engine.search.size.packing import Layout, Packer, Site, offers_in
 _TRIES_BY_PATIENCE, _MOST_LOOKED_AT = 2.5, 3000
 _MOST_SOLD, _MOST_BOUGHT, _MOST_PAIRED = 120, 400, 36
 
-_NEAR_ENOUGH = 1.001
+_NEAR_ENOUGH, _TRIMS_BY_PATIENCE = 1.001, 3
 
 _Trade = tuple[tuple[int, ...], tuple[int, ...]]
 """The offers of the nodes that go, and of those that come."""
@@ -60,6 +60,41 @@ class Trader:
                 # Aim a third of the way from what failed to what works.
                 margin = slack + max(trades.slack - slack, 0) / 3
                 failures += 1
+
+    def trimmed(self, layout: Layout) -> Iterator[Layout]:
+        """Drops or shrinks one node at a time. Room for a loss is too subtle for bolder trades."""
+        failures = 0
+        failed: list[tuple[Site, list[int]]] = []
+        while failures < _TRIMS_BY_PATIENCE * self._patience and self._has_time(layout):
+            if (trim := next(self._trims(layout, failed), None)) is None:
+                return
+            if found := self._try(layout, trim[:1], trim[1]):
+                yield (layout := found)
+            else:
+                failed.append(trim)
+                failures += 1
+
+    def _trims(
+        self, layout: Layout, failed: Sequence[tuple[Site, list[int]]]
+    ) -> Iterator[tuple[Site, list[int]]]:
+        """First for the kinds of node that have failed least, each for the cheapest that may do."""
+        market, slack = self._market, self._slack(layout)
+        failures = Counter(site[0] for site, _ in failed)
+        for site in sorted(self._for_sale(layout), key=lambda each: failures[each[0]]):
+            offer, rest = site[0], offers_in(each for each in layout if each != site)
+            lack = market.shares[:, offer] - slack - 1e-9
+            tried = [bought for each, bought in failed if each == site]
+            if not tried and (lack <= 0).all():
+                yield site, []
+            is_worthy = market.within_limits(rest) & (market.prices < market.prices[offer])
+            is_worthy &= (market.shares >= lack[:, None]).all(axis=0)
+            is_worthy &= [each.zone == market.offers[offer].zone for each in market.offers]
+            for other in (
+                each for bought in tried for each in bought
+            ):  # Nor would a lesser one do.
+                is_worthy &= (market.shares > market.shares[:, other, None]).any(axis=0)
+            if is_worthy.any():
+                yield site, [int(np.where(is_worthy, market.prices, np.inf).argmin())]
 
     def _has_time(self, layout: Layout) -> bool:
         if self._market.price_of(offers_in(layout)) <= self._market.bound * _NEAR_ENOUGH:
