@@ -20,7 +20,7 @@ _TINY = 1e-9
 _SNUGNESS = 2
 
 
-class Coverage(NamedTuple):
+class NodeShares(NamedTuple):
     """Each row is a condition: the nodes' shares in it must add up to 1."""
 
     shares: Floats
@@ -49,7 +49,7 @@ def needs_of(
     within: Mapping[CompiledWorkload, Bools] = {},
     survival: Survival = _NO_LOSS,
     running: Mapping[int, Mapping[int, int]] = {},
-) -> Coverage:
+) -> NodeShares:
     """A workload may be held `within` some nodes. One that no node would take is left aside.
 
     By workload and node, replicas may stay where they are `running`, though no more would get in.
@@ -57,7 +57,7 @@ def needs_of(
     rooms = _Rooms(state, counts, within, running, survival.entries)
     if not rooms.entries:
         nothing = np.zeros(state.table.size)
-        return Coverage(np.zeros((0, len(nothing))), nothing > 0, nothing)
+        return NodeShares(np.zeros((0, len(nothing))), nothing > 0, nothing)
     free, needs = state.capacity.matrices([entry.workload for entry in rooms.entries])
     demand: Floats = np.array([[counts[entry]] for entry in rooms.entries], np.float64) * needs
     taken = np.zeros_like(free)
@@ -108,7 +108,7 @@ def needs_of(
     waste = (usual / np.maximum(free, np.maximum(usual / 2, 1))).max(
         axis=1, initial=0
     ) ** 2 / _SNUGNESS
-    return Coverage(np.unique(shares[shares.any(axis=1)], axis=0), usable, waste)
+    return NodeShares(np.unique(shares[shares.any(axis=1)], axis=0), usable, waste)
 
 
 def _least_in_each(state: State, entry: CompiledWorkload, nodes: Bools, domains: Domains) -> int:
