@@ -7,7 +7,7 @@ import pytest
 
 import roost as api
 from roost.model.results import NodesUsed
-from roost.report.nodes_used import nodes_used_in_words
+from roost.report.plan import nodes_used_in_words
 
 PLAN = "plan -f app.yml --cluster cluster.yml"
 APP = """
@@ -29,7 +29,7 @@ def test_a_node_with_only_a_global_service_is_not_in_use(roost):
         "2 nodes are in use, and no plan uses fewer.",
     ]
     assert roost(f"{PLAN} --strategy pack").stdout.splitlines()[:2] == lines
-    assert " ".join(lines) in roost(f"{PLAN} --strategy pack -o html").stdout
+    assert all(line in roost(f"{PLAN} --strategy pack -o html").stdout for line in lines)
     document = json.loads(roost(f"{PLAN} --strategy pack -o json").stdout)
     assert (document["nodes_used"], document["nodes_bound"]) == (2, 2)
 

@@ -71,7 +71,7 @@ def test_ignoring_it_passes_but_does_not_say_that_all_is_well(roost, clock):
     assert result.exit_code == 0
     assert result.stdout.splitlines()[-1].startswith("Time ran out")
     assert answer(roost, line)["timed_out"]
-    assert "No findings before time ran out" in roost(f"{line} -o html").stdout
+    assert result.stdout.splitlines()[-1] in roost(f"{line} -o html").stdout
 
 
 def test_rollouts_that_were_not_reached_are_an_error(roost, clock):

@@ -11,6 +11,7 @@ NOT_RUN = {
     r"python3? -m (benchmarks|tests)": "Takes minutes",
     r"(pip|pipx|uv tool) install ": "tests/install does that",
     r"docker (buildx )?build |roost-stack\.yml": "tests/clients/docker/check_image.py does",
+    r"roost drain .*--apply": "Would take the lab's nodes out; each back end's test_drain.py does",
     r"completion (zsh|fish)": "Needs another shell",
 }
 
@@ -38,6 +39,8 @@ NAMES = {
     r"gpu-1|(?<=roost\.held )NODE": "jetson-nano",
     r"compose\.prod\.yml": "prod.yml",
     r"manifests/": "k8s/",
+    r"(?<= )types\.csv": "examples/sizing/types.csv",
+    r"--selector pool=web": "--selector kubernetes.io/os=linux",
     r"dump\.json": "nodes.json",
     r"snapshot\.json": "nodes.json --cluster k8s/web.yaml",
     r"helm template (shop )?\./chart": "cat k8s/web.yaml",

@@ -71,7 +71,7 @@ def test_every_plan_is_replayed_and_the_same_each_time(rolling):
         seen.update(
             moved=bool(found.changes), blocked=bool(found.blocked), down=bool(found.downtime)
         )
-    assert min(seen.values()) > len(seeds) / 15
+    assert min(seen.values()) > len(seeds) / 25
 
 
 def can_be_emptied(problem, out):

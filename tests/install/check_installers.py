@@ -64,4 +64,9 @@ def test_it_installs_and_plans_with_no_extras(installer, source, tools, tmp_path
     workloads = json.loads(run(*plan, "json", **outside))["workloads"]
     assert {each["name"]: each["nodes"] for each in workloads}["detector"] == {"jetson-nano": 1}
     assert "<script" in run(*plan, "html", **outside)
+    shop, stack = ROOT / "examples/sizing", ROOT / "examples/maintenance"
+    size = "size", "-f", shop / "app.yaml", "--types", shop / "types.csv", "--zones", "a,b,c"
+    assert run(programs / "roost", *size, **outside).startswith("3 nodes, for 0.24.")
+    drain = "drain", "a", "-f", stack, "--cluster", stack / "cluster.yml"
+    assert "no downtime" in run(programs / "roost", *drain, **outside)
     assert "nodes" in json.loads(run(programs / "roost", "schema", "cluster"))["properties"]

@@ -56,6 +56,13 @@ def test_it_plans_with_no_extras(unpacked):
     assert "jetson-nano" in done.stdout
 
 
+def test_it_drains_and_sizes_with_no_extras(unpacked):
+    stack = ROOT / "examples" / "maintenance"
+    files = "-f", stack, "--cluster", stack / "cluster.yml"
+    assert "no downtime" in roost_in(unpacked, "drain", "a", *files).stdout
+    assert "Remove 1" in roost_in(unpacked, "size", *files).stdout
+
+
 def test_a_missing_extra_names_a_command_that_installs_it(unpacked):
     listen, engine = (f"unix://{unpacked.parent / name}" for name in ("gateway", "engine"))
     ledger = f"postgresql:///roost?host={unpacked.parent}"

@@ -21,6 +21,8 @@ from roost.model import (
     equals,
 )
 from roost.report.html import explain_page, pages, plan_page, rebalance_page
+from roost.report.plan import plan_summary
+from roost.report.rebalance import rebalance_summary
 
 ONE_CPU = (Request(CPU, NANO),)
 
@@ -34,8 +36,19 @@ def data_of(html):
     return json.loads(re.search(r'type="application/json">(.*?)</script>', html)[1])
 
 
+def page_of_plan(problem, **options):
+    plan = engine.plan(problem)
+    summary = plan_summary(problem, plan, plan.outcomes)
+    return plan_page(problem, plan, summary, engine.explain, **options)
+
+
+def page_of_moves(problem, found):
+    summary = rebalance_summary(problem, found, found.outcomes)
+    return rebalance_page(problem, found, summary, engine.explain)
+
+
 def planned(problem, **options):
-    return data_of(plan_page(problem, engine.plan(problem), engine.explain, **options))
+    return data_of(page_of_plan(problem, **options))
 
 
 def cpu_loads(data):
@@ -53,7 +66,7 @@ def test_load_counts_what_is_terminating_but_not_what_is_lost():
     assert [(each["nodes"], each["lost"]) for each in data["workloads"]] == [([0, 2], [1, 1])]
     alone = data_of(explain_page(problem, None, engine.explain, ["web"]))
     assert cpu_loads(alone) == [50, 0]
-    assert alone["headline"] == "As it stands: 1 replica on 2 nodes."
+    assert alone["headline"] == "web: admitted on 1 of 2 nodes"
 
 
 def test_a_replica_that_moves_twice_loads_only_its_last_node():
@@ -61,7 +74,7 @@ def test_a_replica_that_moves_twice_loads_only_its_last_node():
     problem = Problem((node("a"), node("b"), node("c")), (web,))
     changes = (Change(0, 0, 1), Change(0, 1, 2))
     found = RebalanceResult(outcomes=engine.plan(problem).outcomes, changes=changes)
-    assert cpu_loads(data_of(rebalance_page(problem, found, engine.explain))) == [0, 0, 25]
+    assert cpu_loads(data_of(page_of_moves(problem, found))) == [0, 0, 25]
 
 
 def test_nodes_group_by_zone_and_by_the_topologies_that_rules_use():
@@ -88,5 +101,5 @@ def test_verdicts_are_bounded_with_trouble_first_unless_all_are_asked_for(monkey
 def test_a_file_name_that_is_not_utf_8_can_be_written():
     rule = On(equals("node.name", "x"), origin=Origin("on x", "caf\udce9.yml", 3))
     problem = Problem((node("a"),), (WorkloadInfo(name="web", rules=(rule,)),))
-    html = plan_page(problem, engine.plan(problem), engine.explain).encode().decode()
-    assert data_of(html)["workloads"][0]["conflict"][0]["place"] == r"caf\udce9.yml:3"
+    html = page_of_plan(problem).encode().decode()
+    assert data_of(html)["notices"][1]["notices"][0]["reasons"][0]["place"] == r"caf\udce9.yml:3"

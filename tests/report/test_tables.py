@@ -12,10 +12,11 @@ from roost.model import (
     WorkloadInfo,
 )
 from roost.report.changes import outcomes_to_show
-from roost.report.explain_table import write_explanation
+from roost.report.explain import write_explanation
 from roost.report.page import Page, width_of
-from roost.report.plan_table import write_plan
+from roost.report.plan import plan_summary
 from roost.report.reasons import write_warnings
+from roost.report.summary_table import write_summary
 
 RULE = Origin("node.labels.disk == ssd", "compose.yml", 7)
 
@@ -30,7 +31,7 @@ def table(outcomes, page=None, problem=None, **fields):
     names = {name: None for each in outcomes for name in each.nodes}
     problem = problem or Problem(tuple(NodeInfo(name, {}) for name in names), ())
     plan, page = PlanResult(outcomes=tuple(outcomes), **fields), page or Page()
-    write_plan(page, problem, plan, outcomes_to_show(problem, plan))
+    write_summary(page, problem, plan_summary(problem, plan, outcomes_to_show(problem, plan)))
     return page.take()
 
 
@@ -75,7 +76,7 @@ def test_other_workloads_show_only_when_something_happens_to_them():
     ]
     text = table(outcomes, problem=problem)
     assert "idle" not in text
-    assert "Down: b.\nNot shown: 1 other workload" in text
+    assert "Down: b.\nNot counted: 1 other workload" in text
     assert "web: stop on a x2\n  moved: lost on b; start on a\n" in text
 
 

@@ -124,7 +124,7 @@ def test_every_example_fits():
 
 def test_the_readers_know_no_other_keys():
     assert set(schema_called("cluster")["$defs"]["node"]["properties"]) == set(
-        cluster_file._NODE_KEYS
+        cluster_file.NODE_KEYS
     )
     verbs = schema_called("x-roost")["$defs"]["mapping"]["dependentSchemas"]
     allowed = {verb: tuple(part["propertyNames"]["enum"][1:]) for verb, part in verbs.items()}

@@ -50,8 +50,9 @@ def command(
     from roost.cli.planning import Planning
     from roost.cli.terminal import page_for, write_bytes, write_page
     from roost.inputs.check_options import findings_to_ignore, topologies_to_lose
-    from roost.report.findings import findings_json, write_findings
+    from roost.report.findings import check_summary, findings_json
     from roost.report.sarif import findings_sarif
+    from roost.report.summary_table import write_findings
 
     planning = Planning(inputs)
     problem = planning.read(to_check=True)
@@ -61,6 +62,7 @@ def command(
     ignored = findings_to_ignore(ignore, problem, "--ignore")
     plan, report = planning.check(problem, topologies, ignored)
     plan, findings = replace(plan, timed_out=report.timed_out), report.findings
+    summary = check_summary(rest, plan, findings, is_whole=report.is_whole)
     if inputs.output == "json":
         write_bytes([findings_json(rest, plan, findings)])
     elif inputs.output == "sarif":
@@ -69,17 +71,15 @@ def command(
         from roost.engine import explain
         from roost.report.html import findings_page
 
-        html = findings_page(
-            rest, plan, findings, explain, complete=inputs.complete, is_whole=report.is_whole
-        )
+        html = findings_page(rest, plan, summary, explain, complete=inputs.complete)
         write_bytes([html.encode()])
     else:
         page = page_for(sys.stdout, complete=inputs.complete)
-        write_findings(page, rest, plan, findings, is_whole=report.is_whole)
+        write_findings(page, summary)
         write_page(page)
     if any(each.severity in ("error", fail_on) for each in findings):
         if inputs.output != "table":  # Or a CI log would show a failure with no reason.
             page = page_for(sys.stderr, complete=inputs.complete)
-            write_findings(page, rest, plan, findings, is_whole=report.is_whole)
+            write_findings(page, summary)
             sys.stderr.write(page.take())
         raise click.exceptions.Exit(ExitCode.LEFT_OUT)

@@ -181,12 +181,13 @@ def _show(proposal: "Proposal", shared: "SharedState", *, with_plan: bool) -> No
     from roost.backends.swarm.deploy.warnings import data_notes, deploy_warnings
     from roost.cli.terminal import page_for, warn_of, write_page
     from roost.report.changes import outcomes_to_show
-    from roost.report.plan_table import write_plan
+    from roost.report.plan import plan_summary
+    from roost.report.summary_table import write_summary
 
     problem, plan = proposal.problem, proposal.plan
     if with_plan:
         page = page_for(sys.stdout, complete=True)
-        write_plan(page, problem, plan, outcomes_to_show(problem, plan))
+        write_summary(page, problem, plan_summary(problem, plan, outcomes_to_show(problem, plan)))
         for note in data_notes(proposal):
             page.say(note)
         write_page(page)

@@ -75,7 +75,7 @@ def command(
 
     \b
     Examples:
-      roost drain pi -f compose.yml --cluster cluster.yml
+      roost drain jetson-nano -f compose.yml --cluster cluster.yml
       roost drain 'old-*' --kube-context prod --apply
       roost drain --selector pool=web --rolling --at-once 3 --cluster snapshot.json -o html
       roost drain --selector node.role=worker --rolling --apply --exec './reboot "$ROOST_NODE"'

@@ -39,7 +39,7 @@ def command(inputs: Inputs, workloads: tuple[str, ...], alone: bool) -> None:
     from roost.cli.terminal import page_for, write_bytes, write_page
     from roost.report.as_json import explain_json
     from roost.report.changes import trouble_rank
-    from roost.report.explain_table import write_explanation
+    from roost.report.explain import write_explanation
 
     planning = Planning(inputs, "now" if alone else "applied")
     loaded = planning.load()
@@ -57,6 +57,8 @@ def command(inputs: Inputs, workloads: tuple[str, ...], alone: bool) -> None:
         warnings=(*problem.warnings, *subjects.warnings),
         notes=(*problem.notes, *subjects.notes),
     )
+    if outcomes and not asked and inputs.output != "json":
+        names.sort(key=lambda name: trouble_rank(outcomes[name]))
     timed_out = plan is not None and plan.timed_out
     if inputs.output == "json":
         write_bytes(explain_json(problem, explain(problem, plan, names), timed_out=timed_out))
@@ -67,12 +69,10 @@ def command(inputs: Inputs, workloads: tuple[str, ...], alone: bool) -> None:
             raise click.UsageError("One page can't show both Pending pods and workloads.")
         problem = replace(problem, workloads=subjects.with_pods.workloads)
         write_bytes(
-            [explain_page(problem, plan, explain, asked, complete=inputs.complete).encode()]
+            [explain_page(problem, plan, explain, names, complete=inputs.complete).encode()]
         )
     else:
         page = page_for(sys.stdout, complete=inputs.complete)
-        if outcomes and not asked:
-            names.sort(key=lambda name: trouble_rank(outcomes[name]))
         shown = len(names) if asked else page.limit(len(names), MOST_WORKLOADS)
         verdicts = explain(problem, plan, names[:shown])
         write_explanation(page, verdicts, names[shown:], problem.notes, timed_out=timed_out)

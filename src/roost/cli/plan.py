@@ -32,7 +32,8 @@ def command(inputs: Inputs, order: bool) -> None:
     from roost.model import NOWHERE
     from roost.report.as_json import plan_json
     from roost.report.changes import outcomes_to_show
-    from roost.report.plan_table import write_order, write_plan
+    from roost.report.plan import plan_summary, write_order
+    from roost.report.summary_table import write_summary
 
     if order and inputs.output == "html":
         raise click.UsageError("The page has no order of admission; use -o table or -o json.")
@@ -48,10 +49,11 @@ def command(inputs: Inputs, order: bool) -> None:
         from roost.engine import explain
         from roost.report.html import plan_page
 
-        write_bytes([plan_page(problem, plan, explain, complete=inputs.complete).encode()])
+        summary = plan_summary(problem, plan, outcomes)
+        write_bytes([plan_page(problem, plan, summary, explain, complete=inputs.complete).encode()])
     else:
         page = page_for(sys.stdout, complete=inputs.complete)
-        write_plan(page, problem, plan, outcomes)
+        write_summary(page, problem, plan_summary(problem, plan, outcomes))
         if order:
             write_order(page, problem, plan)
         write_page(page)

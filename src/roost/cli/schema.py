@@ -16,7 +16,7 @@ def command(name: str) -> None:
     NAME is one of:
       cluster     the cluster file
       x-roost     the rules in a Compose file
-      plan, explain, check, rebalance, status
+      plan, explain, check, rebalance, drain, size, status
                   what each prints with -o json
       snapshot-swarm, snapshot-gateway, snapshot-kubernetes
                   what `roost snapshot` prints

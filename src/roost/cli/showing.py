@@ -3,8 +3,6 @@
 import sys
 from collections.abc import Mapping, Sequence
 
-from msgspec.structs import replace
-
 from roost.cli.inputs import Inputs
 from roost.cli.terminal import page_for, warn_of, write_bytes, write_page
 from roost.model import Outcome, Problem, RebalanceResult
@@ -12,9 +10,10 @@ from roost.model.drain import DrainRequest, DrainResult
 from roost.model.sizing import SizeResult
 from roost.report.as_json import rebalance_json
 from roost.report.changes import outcomes_to_show
-from roost.report.drain import drain_json, write_drain
-from roost.report.rebalance_table import write_rebalancing
-from roost.report.size import cluster_entries, outcomes_of, size_json, write_size
+from roost.report.drain import drain_json, drain_summary
+from roost.report.rebalance import rebalance_summary
+from roost.report.size import cluster_entries, outcomes_of, size_json, size_summary
+from roost.report.summary_table import write_summary
 
 
 def show_moves(
@@ -26,17 +25,18 @@ def show_moves(
     *,
     every_change: bool = False,
 ) -> None:
+    summary = rebalance_summary(problem, found, outcomes)
     if inputs.output == "json":
         write_bytes(rebalance_json(problem, found, outcomes, seconds))
     elif inputs.output == "html":
         from roost.engine import explain
         from roost.report.html import rebalance_page
 
-        write_bytes([rebalance_page(problem, found, explain, complete=inputs.complete).encode()])
+        html = rebalance_page(problem, found, summary, explain, complete=inputs.complete)
+        write_bytes([html.encode()])
     else:
         page = page_for(sys.stdout, complete=inputs.complete)
-        shown = replace(found, outcomes=tuple(outcomes))
-        write_rebalancing(page, problem, shown, every_change=every_change)
+        write_summary(page, problem, summary, every_step=every_change)
         write_page(page)
 
 
@@ -62,7 +62,7 @@ def show_drain(
         write_bytes([drain_page(problem, request, found).encode()])
     else:
         page = page_for(sys.stdout, complete=inputs.complete)
-        write_drain(page, problem, request, found, every_step=every_step)
+        write_summary(page, problem, drain_summary(problem, request, found), every_step=every_step)
         write_page(page)
 
 
@@ -88,5 +88,5 @@ def show_size(
         write_bytes([size_page(found, is_priced=is_priced).encode()])
     else:
         page = page_for(sys.stdout, complete=inputs.complete)
-        write_size(page, found, is_priced=is_priced)
+        write_summary(page, found.start, size_summary(found, is_priced=is_priced))
         write_page(page)

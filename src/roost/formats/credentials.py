@@ -1,5 +1,6 @@
-"""Which labels may be credentials, and which of them rules need all the same."""
+"""What may be a credential, in a label or in another program's words, and what rules need."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -16,6 +17,35 @@ _SECRET_VALUE = re.compile(
     re.IGNORECASE,
 )
 _SWITCHES = {"", "true", "false", "yes", "no", "on", "off", "0", "1"}
+_VALUE = r"""(?:"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|[^\s"']+)"""
+_QUOTED_SECRETS = re.compile(
+    # What leads up to a secret is the one group that takes part in a match.
+    r"(-----BEGIN [A-Z ]*KEY-----)[\s\S]*"
+    r"""|("[A-Z_][A-Z0-9_]{0,99}=)(?:[^"\\\n]|\\.)+"""
+    rf"|(\b[A-Z_][A-Z0-9_]{{0,99}}=)(?!=){_VALUE}"
+    r"|(invalid environment variable:? ).+"
+    rf"""|((?i:passw\w{{0,4}}|passphrase|secret|token|(?:api|access|secret)_?key)"""
+    rf"""(?:=(?!=)|["']: ?)){_VALUE}"""
+    r"|(://)[^/\s:@]{0,200}:[^/\s]{1,999}(?=@)"
+    r"|((?i:\bbearer |authorization: basic ))[\w.+/=~-]{12,}"
+    r"|(\beyJ)[\w-]{8,}\.[\w.-]+"
+)
+_SHORTEST_SECRET = 4
+
+
+def masked(said: str, variables: Iterable[tuple[str, str]] = ()) -> str:
+    """With `${NAME}` for a variable's value, and `***` for any other likely secret."""
+    names = {
+        spelling: name
+        for name, value in variables
+        if len(value) >= _SHORTEST_SECRET and value.lower() not in _SWITCHES
+        for spelling in (value, json.dumps(value, ensure_ascii=False)[1:-1])
+        if spelling in said
+    }
+    if names:
+        values = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+        said = re.sub(values, lambda found: f"${{{names[found[0]]}}}", said)
+    return _QUOTED_SECRETS.sub(lambda found: f"{found[found.lastindex or 0]}***", said)
 
 
 def looks_like_credential(name: str, value: str) -> bool:

@@ -3,35 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 
-from roost.model import Outcome, Problem, RuleReason, Verdict
+from roost.model import NOWHERE, Problem, RuleReason, Verdict
 from roost.model.wording import printable
-from roost.report.changes import trouble_rank
+from roost.report.page import timed_out_in_words
 from roost.report.reasons import counted_names
-from roost.report.summary import Summary
+from roost.report.summary import Summary, in_full
 
 MOST_ROWS = 200
 MOST_NAMES = 50
-
-
-def outcomes_html(outcomes: Sequence[Outcome]) -> str:
-    outcomes = sorted(outcomes, key=trouble_rank)
-    rows = [
-        (each.name, f"{sum(each.nodes.values()):,}/{each.wanted:,}", _names(each.nodes))
-        for each in outcomes
-    ]
-    troubles = [
-        (each.name, trouble, *_cells(reason))
-        for each in outcomes
-        for trouble, reasons in (
-            ("left out", each.conflict),
-            ("broken", each.broken),
-            ("unmet", each.unmet),
-        )
-        for reason in reasons
-    ]
-    return _table(("Workload", "Placed", "Nodes"), rows) + _table(
-        ("Workload", "Trouble", "Rule", "Written at", "Why"), troubles
-    )
 
 
 def summary_html(problem: Problem, summary: Summary) -> str:
@@ -39,9 +18,13 @@ def summary_html(problem: Problem, summary: Summary) -> str:
         return "-" if index is None else problem.nodes[index].name
 
     def titled(title: str, table: str) -> str:
-        return (f"<p><b>{escape(printable(title))}</b></p>" if title and table else "") + table
+        return (f"<h4>{escape(printable(title))}</h4>" if title and table else "") + table
 
-    parts = [f"<p>{escape(printable(each))}</p>" for each in (summary.headline, *summary.remarks)]
+    lines = [summary.headline, *map(in_full, summary.remarks)]
+    lines += [timed_out_in_words(summary.cut_short_of, "time_limit")] * bool(summary.cut_short_of)
+    parts = [f"<p>{escape(printable(each))}</p>" for each in lines]
+    workloads = [(*row[:4], _names(row.nodes)) for row in summary.workloads]
+    parts.append(_table(("Workload", "Placed", "Change", "Status", "Nodes"), workloads))
     parts += [titled(grid.title, _table(grid.headings, grid.rows)) for grid in summary.grids]
     for title, column, steps in summary.steps[:MOST_ROWS]:
         rows = [
@@ -50,13 +33,13 @@ def summary_html(problem: Problem, summary: Summary) -> str:
             for _ in range(s.times)
         ]
         parts.append(titled(title, _table(("Workload", "From", "To", column), rows)))
-    for title, _, notices in summary.notices:
+    for title, _, notices, _ in summary.notices:
         cells = [
-            (n.workload, node(n.node), *_cells(r), "; ".join(n.fixes))
+            (n.workload, node(n.node), in_full(n.words), *_cells(r), "; ".join(n.fixes))
             for n in notices
-            for r in n.reasons
+            for r in n.reasons or [RuleReason(NOWHERE, "")]
         ]
-        headings = ("Workload", "Node", "Rule", "Written at", "Why", "Fixes")
+        headings = ("Workload", "Node", "What", "Rule", "Written at", "Why", "Fixes")
         parts.append(titled(title, _table(headings, cells)))
     return "".join(parts)
 

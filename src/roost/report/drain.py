@@ -9,10 +9,7 @@ from roost.model.drain import DrainRequest, DrainResult, Hindrance, Wave
 from roost.model.findings import NOT_CHECKED
 from roost.model.wording import count_of, some_of
 from roost.report.as_json import answer_json, reasons_json
-from roost.report.page import Page
-from roost.report.reasons import write_notes
 from roost.report.summary import Notice, NoticeList, StepList, Summary, Tone, step_rows
-from roost.report.summary_table import write_summary
 
 SCHEMA = "roost.drain/1"
 
@@ -24,8 +21,6 @@ def how_of(move: Change) -> str:
 def drain_summary(problem: Problem, request: DrainRequest, found: DrainResult) -> Summary:
     headline, tone = _verdict(request, found)
     remarks = []
-    if found.timed_out:
-        remarks.append("The search ran out of time; a higher time limit may find a way.")
     if left_out := sum(
         each.wanted - sum(each.before.values()) for each in found.outcomes if each.unplaced
     ):
@@ -38,6 +33,8 @@ def drain_summary(problem: Problem, request: DrainRequest, found: DrainResult) -
         headline=headline,
         tone=tone,
         remarks=remarks,
+        cut_short_of="a way" * found.timed_out,
+        notes=problem.notes,
         steps=[_steps(problem, number, wave) for number, wave in enumerate(found.waves, 1)],
         notices=[
             NoticeList("Blocked", "bad", [_notice(problem, each) for each in found.blocked]),
@@ -84,20 +81,6 @@ def _notice(problem: Problem, hindrance: Hindrance) -> Notice:
 
 def workload_of(problem: Problem, hindrance: Hindrance) -> str | None:
     return None if hindrance.workload is None else problem.workloads[hindrance.workload].name
-
-
-def write_drain(
-    page: Page,
-    problem: Problem,
-    request: DrainRequest,
-    found: DrainResult,
-    *,
-    every_step: bool = False,
-) -> None:
-    write_summary(page, problem, drain_summary(problem, request, found), every_step=every_step)
-    write_notes(page, problem.notes)
-    page.gap()
-    page.say_if_shortened()
 
 
 def drain_json(

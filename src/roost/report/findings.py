@@ -10,11 +10,9 @@ from roost.model.findings import NOT_CHECKED, CheckResult
 from roost.model.wording import count_of
 from roost.report.as_json import reasons_json
 from roost.report.changes import notes_of
-from roost.report.page import Page, Style
-from roost.report.reasons import write_notes, write_rule
+from roost.report.summary import FindingRow, Summary
 
 CHECK_SCHEMA = "roost.check/1"
-MOST_FINDINGS = 50
 
 
 def findings_json(problem: Problem, plan: PlanResult, findings: Sequence[CheckResult]) -> bytes:
@@ -38,41 +36,28 @@ def findings_json(problem: Problem, plan: PlanResult, findings: Sequence[CheckRe
     return json.dumps(document, indent=1).encode() + b"\n"
 
 
-def write_findings(
-    page: Page,
-    problem: Problem,
-    plan: PlanResult,
-    findings: Sequence[CheckResult],
-    *,
-    is_whole: bool = True,
-) -> None:
-    shown = page.limit(len(findings), MOST_FINDINGS)
-    for finding in findings[:shown]:
-        title = f"{finding.severity}: {finding.code}"
-        style = Style.BAD if finding.severity == "error" else Style.DOUBTFUL
-        page.heading(f"{title}: {finding.workload}" if finding.workload else title, style)
-        write_rule(page, finding.origin, 2)
-        for sentence in sentences(finding):
-            page.say(sentence, 2)
-    write_notes(page, notes_of(replace(problem, notes=()), plan))
-    page.gap()
+def check_summary(
+    problem: Problem, plan: PlanResult, findings: Sequence[CheckResult], *, is_whole: bool = True
+) -> Summary:
     errors = sum(each.severity == "error" for each in findings)
     counts = f"{count_of(errors, 'error')} and {count_of(len(findings) - errors, 'warning')}"
     checked = count_of(sum(each.given for each in plan.outcomes), "workload")
-    summary = f"Checked {checked}: {counts if findings else 'nothing found'}."
+    headline = f"Checked {checked}: {counts if findings else 'nothing found'}."
     if not is_whole:
         so_far = counts if findings else "no findings"
-        summary = f"Time ran out with {checked} checked only in part: {so_far} so far."
+        headline = f"Time ran out with {checked} checked only in part: {so_far} so far."
     if skipped := sum(each.code == NOT_CHECKED for each in findings):
-        summary += f" {skipped:,} not checked."
-    if not is_whole:  # It is the last line, which is all that some readers see.
-        page.say_if_shortened()
-        page.say(summary, style=Style.BAD)
-        return
-    page.say(summary, style=Style.BOLD)
-    if plan.timed_out:
-        page.say(page.timed_out("more places"))
-    page.say_if_shortened()
+        headline += f" {skipped:,} not checked."
+    return Summary(
+        headline=headline,
+        tone="bad" if errors or not is_whole else "warn" if findings else "good",
+        cut_short_of="more places" * (plan.timed_out and is_whole),
+        findings=[
+            FindingRow(each.severity, each.code, each.workload, each.origin, sentences(each))
+            for each in findings
+        ],
+        notes=notes_of(replace(problem, notes=()), plan),
+    )
 
 
 def sentences(finding: CheckResult) -> tuple[str, str]:

@@ -40,6 +40,10 @@ def wrap(words: Sequence[str], width: int) -> list[str]:
     return lines
 
 
+def timed_out_in_words(gain: str, limit: str = "--time-limit") -> str:
+    return f"The search ran out of time; a higher {limit} may find {gain}."
+
+
 class Page:
     """With `complete`, nothing is summarised. Without `has_flags`, the reader is in Python."""
 
@@ -97,7 +101,7 @@ class Page:
 
     def timed_out(self, gain: str) -> str:
         limit = "--time-limit" if self.has_flags else "time_limit"
-        return f"The search ran out of time; a higher {limit} may find {gain}."
+        return timed_out_in_words(gain, limit)
 
     def take(self) -> str:
         """The text so far, after which the page is empty."""

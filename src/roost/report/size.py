@@ -13,10 +13,8 @@ from roost.model.wording import count_of, some_of
 from roost.report.as_json import answer_json
 from roost.report.changes import trouble_rank
 from roost.report.drain import how_of
-from roost.report.page import Page
-from roost.report.plan_table import write_troubles
+from roost.report.plan import trouble_notices
 from roost.report.summary import Grid, StepList, Summary, Tone, step_rows
-from roost.report.summary_table import write_summary
 
 SCHEMA = "roost.size/1"
 _FULL = 0.6
@@ -65,8 +63,6 @@ def size_summary(found: SizeResult, *, is_priced: bool) -> Summary:
         remarks.append(f"A `max` or a pool's limit allows no more of {some_of(found.sold_out, 5)}.")
     if not found.moved.nodes and not left_out:
         remarks.append("No replica needs a node. What runs on every node calls for none.")
-    if found.timed_out:
-        remarks.append("The search ran out of time; a higher time limit may find a cheaper answer.")
     tone: Tone = "bad" if left_out or found.at_risk else "warn" if unmet else "good"
     moves = [
         replace(m, why=how_of(m) + ", with the one above" * m.with_previous) for m in found.moves
@@ -75,6 +71,9 @@ def size_summary(found: SizeResult, *, is_priced: bool) -> Summary:
         headline=" ".join(parts),
         tone=tone,
         remarks=remarks,
+        cut_short_of="a cheaper answer" * found.timed_out,
+        notices=trouble_notices(sorted(outcomes, key=trouble_rank), "Still broken"),
+        notes=found.moved.notes,
         grids=[
             each for each in (_quote(found, is_priced), _removals(found, is_priced)) if each.rows
         ],
@@ -140,12 +139,6 @@ def _tightest(nodes: Sequence[NodeInfo], booked: Mapping[str, Counter[str]]) -> 
     resource = max(shares, key=shares.__getitem__, default=CPU)
     words = f"{resource} {shares.get(resource, 0):.0%} full"
     return words if shares.get(resource, 0) >= _FULL else f"rules or headroom ({words})"
-
-
-def write_size(page: Page, found: SizeResult, *, is_priced: bool) -> None:
-    write_summary(page, found.start, size_summary(found, is_priced=is_priced))
-    outcomes = sorted(found.plan.outcomes, key=trouble_rank)
-    write_troubles(page, found.moved, outcomes, "Still broken", can_explain=False)
 
 
 def size_json(

@@ -169,6 +169,13 @@ def test_a_plugin_may_give_a_certificate(login, plugin, identity):
         ({"command": "./absent", "installHint": "Ask Bob for it"}, "Ask Bob for it"),
         ({"args": ["-Sc", "print('hunter2')"]}, "did not print an ExecCredential"),
         ({"args": ["-Sc", "print('hunter2'); raise SystemExit(4)"]}, "exit code 4"),
+        (
+            {
+                "args": ["-Sc", "import os; raise SystemExit('bad ' + os.environ['API_KEY'])"],
+                "env": [{"name": "API_KEY", "value": "hunter2"}],
+            },
+            "bad ${API_KEY}",
+        ),
         ({"interactiveMode": "Always"}, "needs a terminal"),
         ({}, "not one line"),
     ],

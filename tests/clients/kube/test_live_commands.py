@@ -117,6 +117,7 @@ def test_nothing_that_placement_reads_is_cut(roost, reader, lab):
     items = [
         item | {"kind": kind}
         for kind in known_kinds()
+        if kind != "NodePool"  # The lab has no Karpenter.
         for item in lab.api.request("GET", collection_path(kind))["items"]
     ]
     Path("dump.json").write_text(json.dumps({"kind": "List", "items": items}))

@@ -14,8 +14,9 @@ from roost.inputs.names import nodes_called, nodes_labelled
 from roost.model.drain import DrainRequest, DrainResult, Hindrance
 from roost.report import as_html
 from roost.report.changes import outcomes_to_show
-from roost.report.drain import drain_json, drain_summary, how_of, workload_of, write_drain
+from roost.report.drain import drain_json, drain_summary, how_of, workload_of
 from roost.report.page import Page
+from roost.report.summary_table import write_summary
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,8 @@ class Drain(ApiResult):
         )
 
     def _write(self, page: Page) -> None:
-        write_drain(page, self._posed.problem, self._request, self._found)
+        problem = self._posed.problem
+        write_summary(page, problem, drain_summary(problem, self._request, self._found))
 
     def _html(self) -> str:
         problem = self._posed.problem

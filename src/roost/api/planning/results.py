@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
-from msgspec.structs import replace
-
 from roost import model
 from roost.api import checks
 from roost.api.planning.cluster import Cluster, cluster_in
@@ -17,11 +15,13 @@ from roost.api.verbs import Placeable
 from roost.inputs.names import WorkloadNames
 from roost.report import as_html, as_json
 from roost.report.changes import outcomes_to_show
-from roost.report.explain_table import write_explanation
+from roost.report.explain import write_explanation
 from roost.report.page import Page
-from roost.report.plan_table import write_plan
+from roost.report.plan import plan_summary
 from roost.report.reasons import write_warnings
-from roost.report.rebalance_table import rebalance_summary, write_rebalancing
+from roost.report.rebalance import rebalance_summary
+from roost.report.summary import Summary
+from roost.report.summary_table import write_summary
 
 _Answer = TypeVar("_Answer", model.PlanResult, model.RebalanceResult)
 
@@ -180,10 +180,14 @@ class Plan(ApiPlacement[model.PlanResult]):
         return as_json.plan_json(self._posed.problem, self._answer, self._shown, self._seconds)
 
     def _write(self, page: Page) -> None:
-        write_plan(page, self._posed.problem, self._answer, self._shown)
+        write_summary(page, self._posed.problem, self._summary)
 
     def _html(self) -> str:
-        return as_html.outcomes_html(self._shown)
+        return as_html.summary_html(self._posed.problem, self._summary)
+
+    @property
+    def _summary(self) -> Summary:
+        return plan_summary(self._posed.problem, self._answer, self._shown)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -199,13 +203,14 @@ class Rebalancing(ApiPlacement[model.RebalanceResult]):
         return as_json.rebalance_json(self._posed.problem, self._answer, self._shown, self._seconds)
 
     def _write(self, page: Page) -> None:
-        shown = replace(self._answer, outcomes=tuple(self._shown))
-        write_rebalancing(page, self._posed.problem, shown)
+        write_summary(page, self._posed.problem, self._summary)
 
     def _html(self) -> str:
-        problem = self._posed.problem
-        summary = as_html.summary_html(problem, rebalance_summary(problem, self._answer))
-        return summary + as_html.outcomes_html(self._shown)
+        return as_html.summary_html(self._posed.problem, self._summary)
+
+    @property
+    def _summary(self) -> Summary:
+        return rebalance_summary(self._posed.problem, self._answer, self._shown)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

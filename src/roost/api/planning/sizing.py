@@ -24,8 +24,8 @@ from roost.report.size import (
     outcomes_of,
     size_json,
     size_summary,
-    write_size,
 )
+from roost.report.summary_table import write_summary
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class Sizing(ApiResult):
         return size_json(self._found, outcomes_of(self._found), self._seconds)
 
     def _write(self, page: Page) -> None:
-        write_size(page, self._found, is_priced=self._is_priced)
+        write_summary(page, self._found.start, size_summary(self._found, is_priced=self._is_priced))
 
     def _html(self) -> str:
         return as_html.summary_html(

@@ -4,6 +4,7 @@ import re
 
 from roost.clients.docker.endpoint import Endpoint
 from roost.clients.http.caller import Answer
+from roost.formats.credentials import masked
 
 _RPC_PREFIX = re.compile(r"rpc error: code = \w+ desc = ")
 _LEADERLESS = re.compile(
@@ -44,7 +45,7 @@ class DockerError(Exception):
 
 
 def refusal(endpoint: Endpoint, answer: Answer) -> DockerError:
-    message = _RPC_PREFIX.sub("", answer.complaint())
+    message = masked(_RPC_PREFIX.sub("", answer.complaint()))
     if "not a swarm manager" in message and "Worker nodes" in message:
         message = f"{endpoint} is a worker. Point roost at one of the Swarm's managers with -H."
     elif "not a swarm manager" in message and answer.header(b"roost-gateway"):

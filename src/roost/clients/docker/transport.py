@@ -12,6 +12,7 @@ from typing import Self
 from roost.clients.docker.endpoint import Address, Endpoint, Tls
 from roost.clients.http.streams import SocketStream, Stream, dial
 from roost.clients.http.tls import TlsStream
+from roost.formats.credentials import masked
 
 # Ctrl-C reaches every process of the terminal, and roost still needs ssh to undo its steering.
 _DEAF_TO_INTERRUPTS = ("/bin/sh", "-c", 'trap "" INT; exec "$@"', "sh")
@@ -93,7 +94,7 @@ class SshStream:
     async def _failure(self) -> ConnectionError:
         await asyncio.wait([self._listener], timeout=_SECONDS_TO_EXIT)
         last_lines = self._complaint.decode(errors="replace").strip().splitlines()[-2:]
-        return ConnectionError(" ".join(last_lines) or "ssh ended and did not say why")
+        return ConnectionError(masked(" ".join(last_lines)) or "ssh ended and did not say why")
 
 
 async def connect(endpoint: Endpoint) -> Stream:

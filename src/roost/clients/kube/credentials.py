@@ -6,6 +6,7 @@ import math
 import os
 import re
 import ssl
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -23,9 +24,11 @@ from roost.clients.http.streams import Stream, dial
 from roost.clients.http.tls import TlsStream
 from roost.clients.kube.proxies import port_of, tunnel
 from roost.clients.kube.settings import Plugin, ServerSettings, User, fits_a_header, read_file
+from roost.formats.credentials import looks_like_credential, masked
 from roost.runtime import time_limit
 
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\s\w+/=]+-----END CERTIFICATE-----")
+_TOKEN = re.compile(r'"token"\s*:\s*"([^"]+)"')
 # Long enough to log in with a browser.
 _MOST_SECONDS = 300
 _SECONDS_BETWEEN_READS = 60
@@ -46,7 +49,10 @@ class _ExecCredential(Struct, rename="camel"):
 
 
 async def run_plugin(plugin: Plugin, cluster: ServerSettings) -> Issued:
-    """Raises an `OSError` that never quotes its output. Its standard error is the user's."""
+    """Raises an `OSError` that never quotes its output.
+
+    On a terminal it may have to talk to the user. Elsewhere its standard error ends up in a log.
+    """
     name = f"the credential plugin `{plugin.command}`"
     interactive = plugin.interactive_mode != "Never" and os.isatty(0)
     if plugin.interactive_mode == "Always" and not interactive:
@@ -58,6 +64,7 @@ async def run_plugin(plugin: Plugin, cluster: ServerSettings) -> Issued:
             *plugin.arguments,
             stdin=None if interactive else DEVNULL,
             stdout=PIPE,
+            stderr=None if os.isatty(2) else PIPE,
             env=environ,
         )
     except OSError as error:
@@ -66,13 +73,17 @@ async def run_plugin(plugin: Plugin, cluster: ServerSettings) -> Issued:
         ) from None
     try:
         async with time_limit(_MOST_SECONDS):
-            output, _ = await process.communicate()
+            output, said = await process.communicate()
     except TimeoutError:
         raise OSError(f"{name} did not finish in {_MOST_SECONDS} seconds") from None
     finally:
         if process.returncode is None:
             with suppress(ProcessLookupError):
                 process.kill()
+    if said:
+        secrets = [each for each in plugin.environ.items() if looks_like_credential(*each)]
+        secrets += [("TOKEN", each) for each in _TOKEN.findall(output.decode(errors="replace"))]
+        sys.stderr.write(masked(said.decode(errors="replace"), secrets))
     if process.returncode:
         raise OSError(f"{name} failed with exit code {process.returncode}")
     try:

@@ -126,6 +126,11 @@ def _worst(state: State, entry: CompiledWorkload, check: Check) -> str:
     return f"on {state.table.names[node]}, {check.wording()(node)}"
 
 
+def nodes_that_miss(state: State, entry: CompiledWorkload, check: Check) -> tuple[str, ...]:
+    nodes = np.sort(entry.placed.nodes())
+    return tuple(state.table.names[node] for node in nodes[check.relief(nodes) > 0].tolist())
+
+
 def broken(
     state: State, entry: CompiledWorkload, why_stays: WhyStays | None = None
 ) -> list[RuleReason]:
@@ -135,8 +140,10 @@ def broken(
         misses = check.misses() if check.own and check.weight is None else 0
         if misses:
             replicas = min(misses, entry.placed.total)
-            why = _worst(state, entry, check)
+            why, nodes = _worst(state, entry, check), nodes_that_miss(state, entry, check)
+            if others := [name for name in nodes if not why.startswith(f"on {name},")]:
+                why += f"; also on {some_of(others)}"
             if why_stays:
                 why += f"; it stays because {why_stays(entry)}"
-            reasons.append(RuleReason(check.origin, why, replicas))
+            reasons.append(RuleReason(check.origin, why, replicas, nodes=nodes))
     return reasons

@@ -76,7 +76,9 @@ def _outcome(
             if misses:
                 cost += misses * (soft_rule.weight or 0)
                 why = reasons.why_unmet(state, entry, soft_rule, why_stays)
-                unmet.append(RuleReason(soft_rule.origin, why, min(misses, entry.placed.total)))
+                replicas = min(misses, entry.placed.total)
+                nodes = reasons.nodes_that_miss(state, entry, soft_rule)
+                unmet.append(RuleReason(soft_rule.origin, why, replicas, nodes=nodes))
     first, placed = entries[0], placed_by_name(state, entries)
     return Outcome(
         name=first.workload.name,
@@ -104,7 +106,10 @@ def merged(found: Iterable[RuleReason], parts: int) -> tuple[RuleReason, ...]:
         key = (reason.origin.text, reason.origin.place)
         earlier = by_rule.setdefault(key, reason)
         if earlier is not reason and earlier.replicas and reason.replicas:
-            by_rule[key] = replace(earlier, replicas=earlier.replicas + reason.replicas)
+            nodes = tuple(dict.fromkeys((*earlier.nodes, *reason.nodes)))
+            by_rule[key] = replace(
+                earlier, replicas=earlier.replicas + reason.replicas, nodes=nodes
+            )
     return tuple(by_rule.values())
 
 

@@ -7,7 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from msgspec import Struct, field
+from msgspec.structs import force_setattr
 
+from roost.formats.credentials import masked
 from roost.model import Origin
 
 
@@ -282,6 +284,10 @@ class TaskStatus(_Object, frozen=True):
     err: str = ""
     container_status: ContainerStatus | None = None
     port_status: Ports | None = None
+
+    def __post_init__(self) -> None:
+        if self.err:  # An engine quotes a variable or an option that it can't use.
+            force_setattr(self, "err", masked(self.err))
 
 
 class Network(_Object, frozen=True):

@@ -52,6 +52,7 @@ function collect(map, key, item) {
 }
 
 data.nodes.forEach((node, index) => Object.assign(node, { index, held: [] }));
+const nodeNamed = new Map(data.nodes.map((each) => [each.name, each]));
 const workloadNamed = new Map(data.workloads.map((each) => [each.name, each]));
 // Hues go by name, not by trouble, so that two plans of the same files look alike.
 [...workloadNamed.keys()].sort().forEach((name, rank) => {
@@ -62,7 +63,11 @@ for (const verdict of data.verdicts) workloadNamed.get(verdict.name).verdict = v
 let stepNumber = 1;
 for (const list of data.steps) {
   list.rows = list.rows.map(([name, source, target, words, times]) => {
-    if (source !== null && target !== null) workloadNamed.get(name).moved = true;
+    if (source !== null && target !== null) {
+      const workload = workloadNamed.get(name);
+      workload.moves ??= new Map();
+      for (const [at, sign] of [[source, -1], [target, 1]]) workload.moves.set(at, (workload.moves.get(at) ?? 0) + sign * times);
+    }
     stepNumber += times;
     return { name, source, target, words, times, first: stepNumber - times };
   });
@@ -75,14 +80,14 @@ for (const workload of data.workloads) {
   const after = new Map(pairs(workload.nodes));
   const before = workload.before ? new Map(pairs(workload.before)) : after;
   const lost = new Map(pairs(workload.lost));
+  const [broken, unmet] = [new Set(workload.brokenOn), new Set(workload.unmetOn)];
   // Every replica of a new workload is new, which is not worth a mark.
   const ran = before.size + lost.size > 0;
-  workload.placed = 0;
   for (const index of new Set([...after.keys(), ...before.keys(), ...lost.keys()])) {
     const count = after.get(index) ?? 0;
     const change = ran ? count - (before.get(index) ?? 0) - (lost.get(index) ?? 0) : 0;
-    data.nodes[index].held.push({ workload, count, change, lost: lost.has(index) });
-    workload.placed += count;
+    const [isBroken, isUnmet] = [broken.has(index), unmet.has(index)];
+    data.nodes[index].held.push({ workload, count, change, lost: lost.has(index), isBroken, isUnmet });
   }
 }
 

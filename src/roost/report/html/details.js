@@ -4,7 +4,6 @@ function reason({ rule, place, why }) {
 }
 
 const quoted = (words) => words.split(/`([^`]+)`/).map((part, at) => at % 2 ? el("code", part) : part);
-const fix = (words) => el("p.fix", el("b", "Try: "), quoted(words));
 const nodeLink = (node) => button("link", () => openNode(node), el("bdi", node.name));
 
 function workloadLink(name) {
@@ -16,17 +15,10 @@ function panel(tone, title, items, draw) {
   return items.length > 0 && el(`section.panel.${tone}`, el("h2", title), some(items, 4, draw));
 }
 
-function leftOut(workload) {
-  const proof = workload.proven ? "no plan places more" : "a better plan may exist";
+function finding({ severity, code, workload, origin, sentences }) {
   return el("div.item",
-    el("p", workloadLink(workload.name), ` ${number(workload.unplaced)} of ${countOf(workload.wanted, "replica")}; ${proof}`),
-    some(workload.conflict, 6, reason), workload.fixes.map(fix));
-}
-
-function finding(each) {
-  return el("div.item",
-    el("p", el(each.severity === "error" ? "span.badge.bad" : "span.badge.warn", each.code), " ", workloadLink(each.workload)),
-    reason(each), each.fix && fix(each.fix));
+    el("p", el(severity === "error" ? "span.badge.bad" : "span.badge.warn", code), " ", workload && workloadLink(workload)),
+    reason(origin), sentences.map((each, at) => el(at ? "p.fix" : "p", quoted(each))));
 }
 
 function step({ name, source, target, words, times, first }) {
@@ -39,16 +31,17 @@ function step({ name, source, target, words, times, first }) {
 }
 
 function stepList({ title, rows }, concerns) {
-  const shown = rows.filter((each) => concerns(each.name, each.source, each.target));
+  const shown = rows.filter((each) => concerns(each.name, [each.source, each.target], [each.words]));
   const isWanted = shown.length > 0 || (rows.length === 0 && !view.selected && matches(title));
   return isWanted && el("section.panel.change.steps", el("h2", title || "Steps"), some(shown, 12, step));
 }
 
-function notice({ workload, node, reasons, fixes }) {
+function notice({ workload, node, words, reasons, beforeFixes, fixes }) {
   const where = node !== null && nodeLink(data.nodes[node]);
   return el("div.item",
-    el("p", workload && workloadLink(workload), workload && where && " on ", where),
-    some(reasons, 6, reason), fixes.map(fix));
+    el("p", workload && workloadLink(workload), workload && where && " on ", where, workload && words && ": ", quoted(words)),
+    some(reasons, 6, reason),
+    fixes.length > 0 && [el("p.fix", beforeFixes), el("ul", fixes.map((each) => el("li", quoted(each))))]);
 }
 
 function grid({ title, headings, rows }) {
@@ -57,20 +50,22 @@ function grid({ title, headings, rows }) {
     el("table", el("thead", line("th")(headings)), el("tbody", rows.map(line("td")))));
 }
 
-function troubles(workloads, concerns) {
-  const rules = (tone, title, field) => panel(tone, title, workloads.filter((each) => each[field].length),
-    (each) => el("div.item", el("p", workloadLink(each.name)), some(each[field], 6, reason)));
-  const findings = (severity) => data.findings.filter((each) => each.severity === severity && concerns(each.workload));
+// Each item is offered to `concerns` with its workload, its nodes and all its words.
+function troubles(concerns) {
+  const textsOf = (reasons) => reasons.flatMap((each) => [each.rule, each.why, ...each.nodes]);
+  const notices = ({ title, tone, notices }) =>
+    panel(tone, title, notices.filter((each) => concerns(each.workload, [each.node], [each.words, ...each.fixes, ...textsOf(each.reasons)])), notice);
+  const isBad = (each) => each.tone === "bad";
+  const findings = (severity) => data.findings.filter((each) =>
+    each.severity === severity && concerns(each.workload, [], [each.code, each.origin.rule, ...each.sentences]));
   return el("div.panels",
     !view.selected && data.grids.map(grid),
-    data.notices.map(({ title, tone, notices }) =>
-      panel(tone, title, notices.filter((each) => concerns(each.workload, each.node)), notice)),
+    data.notices.filter(isBad).map(notices),
+    some(present(data.steps.map((each) => stepList(each, concerns))), 12, (each) => each),
     panel("bad", "Errors", findings("error"), finding),
     panel("warn", "Warnings", findings("warning"), finding),
-    panel("bad", "Left out", workloads.filter((each) => each.unplaced), leftOut),
-    rules("bad", "Broken hard rules", "broken"),
-    rules("warn", "Unmet wishes", "unmet"),
-    some(present(data.steps.map((each) => stepList(each, concerns))), 12, (each) => each));
+    data.notices.filter((each) => !isBad(each)).map(notices),
+    view.selected && data.whenSelected.map(notices));
 }
 
 function explanation(workload) {
@@ -90,36 +85,40 @@ function explanation(workload) {
     const nodes = countOf(new Set(cases.map((each) => each.node)).size, "node");
     const refuses = cases[0].answer === "refuses";
     return el("div.item",
-      el(refuses ? "b.bad" : "b.warn", refuses ? `Refused on ${nodes} by` : `On ${nodes}, against the wish`),
+      el(refuses ? "b.bad" : "b.warn", refuses ? `Refused on ${nodes} by` : `Admitted on ${nodes} against the wish`),
       reason(source),
       some([...alike], 3, ([why, them]) => el("p.wording", some(them, 4, nodeLink), el("span", why))));
   };
   return [
     el("p.tally", Object.entries(counts).map(([answer, count]) =>
       count > 0 && el(`span.answer.${answer}`, el("b", `${ANSWERS[answer]}: ${countOf(count, "node")}`)))),
-    workload.unplaced > 0 && el("p.faint", "These answers are for a replica that is left out, once the rest are placed."),
+    workload.verdict.remarks.map((each) => el("p", each)),
+    workload.status === "left out" && el("p.faint", "These answers are for a replica that is left out, once the rest are placed."),
     el("div.rules", some([...rules].sort((a, b) => b[1].length - a[1].length), 6, rule)),
   ];
 }
 
-const isSought = (name, ...nodes) => matches(name) || nodes.some((at) => at !== null && isMatch(data.nodes[at]));
+// A zone's name also finds what is said of its nodes.
+function isSought(name, nodes, texts) {
+  if (matches(name) || texts.some(matches) || nodes.some((at) => at !== null && isMatch(data.nodes[at]))) return true;
+  return texts.some((text) => text.split(/[\s,;:()`]+|\.$/).some((word) => nodeNamed.has(word) && isMatch(nodeNamed.get(word))));
+}
 
-function drawDetails(workloads) {
+function drawDetails() {
   const workload = view.selected;
-  if (!workload) return fill(byId("details"), troubles(workloads, isSought));
-  const summary = `${workload.kind}, ${number(workload.placed)} of ${countOf(workload.wanted, "replica")} placed`;
+  if (!workload) return fill(byId("details"), troubles(isSought));
+  const facts = present([workload.kind, workload.verdict?.headline]).join(", ");
   const why = el("section.panel.why",
-    el("div.title", el("h2", nameOf(workload)), el("span.faint", summary), button("close", () => select(null), "Close")),
+    el("div.title", el("h2", nameOf(workload)), el("span.faint", facts), button("close", () => select(null), "Close")),
     explanation(workload));
   why.tabIndex = -1;
-  fill(byId("details"), why, troubles([workload], (name) => name === workload.name));
+  fill(byId("details"), why, troubles((name) => name === workload.name));
 }
 
 function drawRemarks() {
   const judged = data.verdicts.length;
   const notes = [
     data.remarks,
-    data.timedOut && "The search ran out of time; a higher --time-limit may find a better answer.",
     judged > 0 && judged < data.workloads.length
       && `Node-by-node verdicts are here for ${number(judged)} of ${countOf(data.workloads.length, "workload")}, `
       + "those with trouble first. Add --all for every one, or name one to roost explain.",
@@ -127,5 +126,5 @@ function drawRemarks() {
   byId("details").before(...present(notes).map((note) => el("p.notice", note)));
   fill(byId("remarks"), el("div.panels",
     panel("warn", "Warnings about the input", data.warnings, (each) => el("div.item", reason(each))),
-    panel("plain", "Notes", data.notes, (note) => el("p.item", note))));
+    panel("plain", "Notes", data.notes, (note) => el("p.item", quoted(note)))));
 }

@@ -1,16 +1,16 @@
 // The list of workloads, the search box and the keyboard.
 const rows = new Map();
+const isNarrow = matchMedia("(max-width: 760px)");
 
 function row(workload) {
   const badge = (tone, word) => el(`span.badge.${tone}`, word);
   const element = button("row", () => select(view.selected === workload ? null : workload, element),
     nameOf(workload),
-    workload.unplaced ? badge("bad", "left out")
-      : workload.broken.length ? badge("bad", "broken")
+    workload.tone === "bad" ? badge("bad", workload.status)
       : workload.severity ? badge(workload.severity === "error" ? "bad" : "warn", workload.severity)
-      : workload.unmet.length ? badge("warn", "unmet")
-      : workload.moved && badge("change", "moves"),
-    el("span.faint.count", `${number(workload.placed)}/${number(workload.wanted)}`));
+      : workload.tone ? badge(workload.tone, workload.status)
+      : workload.moves && badge("change", "moves"),
+    el("span.faint.count", workload.change !== "none" && el("span.delta", workload.change), workload.placed));
   element.setAttribute("aria-pressed", view.selected === workload);
   rows.set(workload, element);
   return element;
@@ -51,12 +51,12 @@ function followArrow(event) {
 function draw({ withList }) {
   const found = data.workloads.filter((each) => matches(each.name));
   const nodes = drawNodes(found);
-  drawDetails(found);
+  drawDetails();
   makeOneStop(byId("nodes"));
   byId("matches").textContent = view.query && `${countOf(found.length, "workload")}, ${countOf(nodes, "node")}`;
   if (!withList) return;
   rows.clear();
-  fill(byId("workloads"), some(found, 100, row), found.length === 0 && el("p.faint", "No workload matches."));
+  fill(byId("workloads"), some(found, isNarrow.matches ? 6 : 100, row), found.length === 0 && el("p.faint", "No workload matches."));
   makeOneStop(byId("workloads"));
 }
 
@@ -64,17 +64,36 @@ function draw({ withList }) {
 function select(workload, focus) {
   const previous = view.selected;
   view.selected = workload;
+  if (workload !== previous) history.pushState(null, "", address());
   byId("node").close();
   for (const [each, element] of rows) element.setAttribute("aria-pressed", each === workload);
   draw({ withList: false });
   (focus ?? document.querySelector(".why") ?? rows.get(previous) ?? byId("search")).focus();
-  if (workload) window.scrollTo(0, 0);
+  if (workload && isNarrow.matches) document.querySelector(".why").scrollIntoView();
+  else if (workload) window.scrollTo(0, 0);
 }
 
 function search(text) {
   byId("search").value = text;
   view.query = text.trim().toLowerCase();
   draw({ withList: true });
+}
+
+// The selection and the search are kept in the address, for a reload, Back and a shared link.
+const address = () => `#${new URLSearchParams({ workload: view.selected?.name ?? "", search: byId("search").value })}`;
+
+function followAddress() {
+  const saved = new URLSearchParams(location.hash.slice(1));
+  view.selected = workloadNamed.get(saved.get("workload") ?? data.selected) ?? null;
+  byId("node").close();
+  search(saved.get("search") ?? "");
+}
+
+// An exact name wins over one that only contains the text, and else a workload over a node.
+function openFirstMatch() {
+  const first = (test) => data.workloads.find(test) ?? data.nodes.find(test);
+  const found = first((each) => each.name.toLowerCase() === view.query) ?? first((each) => matches(each.name)) ?? data.nodes.find(isMatch);
+  if (found) (found.held ? openNode : select)(found);
 }
 
 document.title = `roost ${data.command}: ${data.headline}`;
@@ -88,6 +107,14 @@ byId("grouping").addEventListener("change", (event) => {
   draw({ withList: false });
 });
 byId("search").addEventListener("input", (event) => search(event.target.value));
+byId("search").addEventListener("input", () => history.replaceState(null, "", address()));
+byId("search").addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || !view.query) return;
+  event.preventDefault();  // Or the key would also press the button that gets the focus.
+  openFirstMatch();
+});
+window.addEventListener("popstate", followAddress);
+isNarrow.addEventListener("change", () => draw({ withList: true }));
 byId("node").addEventListener("click", (event) => {
   if (event.target === byId("node")) byId("node").close();
 });
@@ -100,10 +127,10 @@ document.addEventListener("keydown", (event) => {
   if (event.key === "/") {
     event.preventDefault();
     byId("search").focus();
+    byId("search").select();
   } else if (event.key === "Escape" && view.selected) {
     select(null);
   }
 });
-view.selected = workloadNamed.get(data.selected) ?? null;
 drawRemarks();
-draw({ withList: true });
+followAddress();

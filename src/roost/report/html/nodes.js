@@ -8,9 +8,6 @@ const ANSWERS = {
 };
 const STATES = { pause: "paused", drain: "drained", down: "down" };
 
-const isUnmet = ({ workload, count }, node) =>
-  count > 0 && workload.unmet.length > 0 && judgement(workload, node)?.answer === "reluctant";
-
 function meter([title, percent, words], inFull) {
   const bar = el(percent >= 90 ? "span.bar.full" : "span.bar");
   bar.style.setProperty("--load", `${Math.min(percent ?? 0, 100)}%`);
@@ -22,14 +19,16 @@ function meter([title, percent, words], inFull) {
 
 function chip(held, node) {
   const { workload, count, change, lost } = held;
-  const leaves = lost ? "lost" : workload.moved ? "moves out" : "stops";
-  const arrives = workload.moved ? "moves in" : "new";
+  const moved = workload.moves?.get(node.index) ?? 0;
+  const signed = (n, arrives, leaves) => n !== 0 && el("b.change", n > 0 ? `+${n} ${arrives}` : `\u2212${-n} ${leaves}`);
   const element = button("chip", () => select(workload),
     count > 0 && el("span.squares", Array.from({ length: Math.min(count, MOST_SQUARES) }, () => el("i"))),
     el("bdi", workload.name),
     count > 1 && el("span", `\u00d7${number(count)}`),
-    change !== 0 && el("b.change", change > 0 ? `+${change} ${arrives}` : `\u2212${-change} ${leaves}`),
-    isUnmet(held, node) && el("b.warn", "! wish"));
+    signed(moved, "moves in", "moves out"),
+    signed(change - moved, "new", lost ? "lost" : "stops"),
+    held.isBroken && el("b.bad", "\u2715 rule"),
+    held.isUnmet && el("b.warn", "! wish"));
   element.classList.toggle("gone", count === 0);
   element.classList.toggle("aside", view.selected !== null && view.selected !== workload);
   return coloured(element, workload);
@@ -47,8 +46,8 @@ function nodeBody(node, inFull) {
   ];
 }
 
-const prominence = ({ workload, change }) =>
-  4 * (workload === view.selected) + 2 * (view.query !== "" && matches(workload.name)) + (change !== 0);
+const prominence = ({ workload, change, isBroken, isUnmet }) =>
+  4 * (workload === view.selected) + 2 * (view.query !== "" && matches(workload.name)) + (change !== 0 || isBroken || isUnmet);
 const markOf = (node) => data.marks?.[node.index] || STATES[node.state];
 const stateOf = (node) => markOf(node) && el(markOf(node) === "new" ? "span.badge.change" : "span.badge.bad", markOf(node));
 
@@ -73,7 +72,8 @@ function tile(node) {
   const holds = view.selected && held.some((each) => each.count > 0);
   const marks = [
     holds && "holds",
-    held.some((each) => isUnmet(each, node)) && "unmet",
+    held.some((each) => each.isUnmet) && "unmet",
+    held.some((each) => each.isBroken) && "broken",
     (markOf(node) === "new" || held.some((each) => each.change !== 0)) && "changed",
   ];
   const element = button(present(["tile", node.state, answer, marks]).join("."), () => openNode(node));
@@ -90,7 +90,7 @@ function legend(asCards) {
   const keys = view.selected?.verdict
     ? [key("takes", "takes it"), key("reluctant", "against a wish"), key("refuses", "refuses it")]
     : [key("sample", "CPU and memory"), key("down", "not ready")];
-  return [keys, view.selected && key("holds", "runs it"), key("unmet", "unmet wish"), key("changed", "changes"),
+  return [keys, view.selected && key("holds", "runs it"), key("unmet", "unmet wish"), key("broken", "broken rule"), key("changed", "changes"),
     el("span", `Pick a node, or search down to ${MOST_CARDS}, to see replicas.`)];
 }
 

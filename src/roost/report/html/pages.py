@@ -26,22 +26,22 @@ from roost.model import (
     Verdict,
 )
 from roost.model.drain import DrainRequest, DrainResult
-from roost.model.findings import CheckResult
 from roost.model.sizing import SizeResult
-from roost.model.wording import count_of, printable
-from roost.report.changes import notes_of
+from roost.model.wording import count_of, printable, some_of
 from roost.report.drain import drain_summary
+from roost.report.explain import verdict_summary
 from roost.report.html.cluster import groupings, nodes_data
-from roost.report.nodes_used import nodes_used_in_words, placed_in_words
-from roost.report.rebalance_table import rebalance_summary
+from roost.report.page import timed_out_in_words
+from roost.report.plan import trouble_notices, workload_row
 from roost.report.size import outcomes_of, size_summary
-from roost.report.summary import Summary, Tone
+from roost.report.summary import NoticeList, Summary, Words
 
 _SCRIPTS = ("data.js", "nodes.js", "details.js", "main.js")
 # With no `<`, nothing in the data can end its element or open a comment.
 _ESCAPES = str.maketrans({"<": "\\u003c", ">": "\\u003e", "&": "\\u0026"})
 _BEYOND_ASCII = re.compile("[^\0-~]")
 SCHEMA = "roost.page/1"
+_MOST_HEADLINES, _MOST_NAMES = 8, 200
 MOST_JUDGEMENTS = 500_000
 """Workloads times nodes. It bounds both the page's size and the time to make it."""
 
@@ -99,8 +99,11 @@ def _encode(
     runs: list[int] = []
     for case, alike in groupby(map(case_of, nodes)):
         runs += case, len(list(alike))
+    summary = verdict_summary(verdict)
     return {
         "name": verdict.name,
+        "headline": summary.headline.removeprefix(f"{verdict.name}: "),
+        "remarks": [_in_brief(each) for each in summary.remarks],
         "rules": [(origin.text, origin.place) for _, origin in rules.values()],
         "cases": list(cases),
         "runs": runs,
@@ -108,9 +111,14 @@ def _encode(
 
 
 def plan_page(
-    problem: Problem, plan: PlanResult, explain: Explain, *, complete: bool = False
+    problem: Problem,
+    plan: PlanResult,
+    summary: Summary,
+    explain: Explain,
+    *,
+    complete: bool = False,
 ) -> str:
-    return document(_data("plan", problem, plan, explain, complete=complete))
+    return document(_data("plan", problem, plan, summary, explain, complete=complete))
 
 
 def explain_page(
@@ -122,26 +130,41 @@ def explain_page(
     complete: bool = False,
 ) -> str:
     """Opens on the first workload asked about. With no plan, shows the cluster as it stands."""
-    data = _data("explain", problem, plan, explain, asked=asked, complete=complete)
+    each = [verdict_summary(verdict) for verdict in explain(problem, plan, asked[:_MOST_HEADLINES])]
+    rest = [f"{count_of(len(asked) - len(each), 'more workload')} can be picked from the list."]
+    summary = Summary(
+        headline=each[0].headline if each else "There is no workload to explain.",
+        tone=each[0].tone if each else "",
+        remarks=[other.headline for other in each[1:]] + rest * (len(asked) > len(each)),
+        cut_short_of="a better plan" * bool(plan and plan.timed_out),
+        notes=problem.notes,
+    )
+    data = _data("explain", problem, plan, summary, explain, asked=asked, complete=complete)
     return document({**data, "selected": asked[0] if asked else None})
 
 
 def rebalance_page(
-    problem: Problem, found: RebalanceResult, explain: Explain, *, complete: bool = False
+    problem: Problem,
+    found: RebalanceResult,
+    summary: Summary,
+    explain: Explain,
+    *,
+    complete: bool = False,
 ) -> str:
-    end = _net_effect(found.changes, found.outcomes, found.timed_out)
-    data = _data("rebalance", problem, end, explain, complete=complete)
-    return document(data | _summary(rebalance_summary(problem, found)))
+    end = _net_effect(found.changes, found.outcomes)
+    return document(_data("rebalance", problem, end, summary, explain, complete=complete))
 
 
 def drain_page(problem: Problem, request: DrainRequest, found: DrainResult) -> str:
-    end = _net_effect(found.changes, found.outcomes, timed_out=False)
+    end, summary = (
+        _net_effect(found.changes, found.outcomes),
+        drain_summary(problem, request, found),
+    )
     if not request.rolling and not found.blocked:
         out = set(request.nodes)
         nodes = (replace(n, state=NodeState.DRAIN) if n.name in out else n for n in problem.nodes)
         problem = replace(problem, nodes=tuple(nodes))
-    data = _data("drain", problem, end, None, complete=False)
-    return document(data | _summary(drain_summary(problem, request, found)))
+    return document(_data("drain", problem, end, summary))
 
 
 def size_page(found: SizeResult, *, is_priced: bool) -> str:
@@ -152,82 +175,43 @@ def size_page(found: SizeResult, *, is_priced: bool) -> str:
         for step in found.plan.additions
         for node in step.nodes
     )
-    end = _net_effect([*found.moves, *added], tuple(outcomes_of(found)), timed_out=False)
+    end = _net_effect([*found.moves, *added], tuple(outcomes_of(found)))
     nodes = (
         replace(n, state=NodeState.DRAIN) if at in found.remove else n
         for at, n in enumerate(start.nodes)
     )
-    data = _data("size", replace(start, nodes=tuple(nodes)), end, None, complete=False)
+    summary = size_summary(found, is_priced=is_priced)
+    data = _data("size", replace(start, nodes=tuple(nodes)), end, summary)
     data["marks"] = [
         "to remove" if at in found.remove else "new" if at >= found.present else ""
         for at in range(len(start.nodes))
     ]
-    return document(data | _summary(size_summary(found, is_priced=is_priced)))
-
-
-def _summary(summary: Summary) -> dict[str, object]:
-    return {
-        "headline": summary.headline,
-        "tone": summary.tone,
-        "remarks": summary.remarks,
-        "grids": [grid._asdict() for grid in summary.grids],
-        "steps": [each._asdict() for each in summary.steps],
-        "notices": [
-            {
-                "title": title,
-                "tone": tone or "plain",
-                "notices": [
-                    each._asdict() | {"reasons": list(map(_reason, each.reasons))}
-                    for each in notices
-                ],
-            }
-            for title, tone, notices in summary.notices
-        ],
-    }
+    return document(data)
 
 
 def findings_page(
     problem: Problem,
     plan: PlanResult,
-    findings: Sequence[CheckResult],
+    summary: Summary,
     explain: Explain | None = None,
     *,
     complete: bool = False,
-    is_whole: bool = True,
 ) -> str:
-    findings = sorted(findings, key=lambda each: each.severity != "error")
-    flagged = {each.workload for each in findings}
-    data = _data("check", problem, plan, explain, flagged=flagged, complete=complete)
-    counts = Counter(each.severity for each in findings)
-    summary = " and ".join(count_of(count, severity) for severity, count in counts.items())
-    summary = (summary or "No findings") + ("" if is_whole else " before time ran out")
-    data["headline"] = f"{summary}. {placed_in_words(problem, plan.outcomes, plan.nodes_used)}"
-    data["tone"] = "bad" if counts["error"] else "warn" if findings or not is_whole else "good"
-    data["findings"] = [
-        {
-            **_reason(RuleReason(each.origin, each.why)),
-            "code": each.code,
-            "severity": each.severity,
-            "workload": each.workload,
-            "fix": each.fix,
-        }
-        for each in findings
-    ]
-    return document(data)
+    return document(_data("check", problem, plan, summary, explain, complete=complete))
 
 
 def _data(
     command: str,
     problem: Problem,
     plan: PlanResult | None,
-    explain: Explain | None,
+    summary: Summary,
+    explain: Explain | None = None,
     *,
-    complete: bool,
+    complete: bool = False,
     asked: Sequence[str] = (),
-    flagged: Iterable[str] = (),
 ) -> dict[str, object]:
     end = _as_it_stands(problem) if plan is None else plan
-    named, suspect = set(asked), set(flagged)
+    named, suspect = set(asked), {each.workload for each in summary.findings}
 
     def urgency(each: Outcome) -> list[bool]:
         troubles = (each.unplaced, each.broken, each.name in suspect, each.unmet)
@@ -235,70 +219,103 @@ def _data(
         return [not sign for sign in signs]
 
     outcomes = sorted(end.outcomes, key=urgency)
-    most = max(MOST_JUDGEMENTS // max(len(problem.nodes), 1), len(named))
-    names = [each.name for each in (outcomes if complete else outcomes[:most])]
-    headline, tone = _verdict(problem, end)
-    if plan is None:
-        running = count_of(sum(sum(each.nodes.values()) for each in outcomes), "replica")
-        headline, tone = f"As it stands: {running} on {count_of(len(problem.nodes), 'node')}.", ""
+    most = MOST_JUDGEMENTS // max(len(problem.nodes), 1)
+    judged = outcomes if complete else outcomes[: max(most, min(len(named), _MOST_HEADLINES))]
+    names = list(dict.fromkeys([*asked[:1], *(each.name for each in judged)]))
     index = {node.name: at for at, node in enumerate(problem.nodes)}
     lost = _running(problem, live=False)
+    told = {
+        each.workload for notices in summary.notices for each in notices.notices if each.reasons
+    }
+    untold = trouble_notices([each for each in outcomes if each.name not in told], "Broken")
     return {
         "schema": SCHEMA,
         "command": command,
         "nodes": nodes_data(problem, end),
         "groupings": groupings(problem),
-        "workloads": [_workload(each, lost[each.name], index) for each in outcomes],
+        "workloads": [_workload(each, lost[each.name], index, plan) for each in outcomes],
         **verdicts_data(problem.nodes, explain(problem, plan, names) if explain else ()),
         "warnings": [_reason(each) for each in problem.warnings],
-        "notes": notes_of(problem, plan),
-        "timedOut": end.timed_out,
-        **_summary(Summary(headline=headline, tone=tone)),
-        "findings": (),
+        **_summary(summary),
+        "whenSelected": list(map(_notices, untold)),
     }
 
 
-def _verdict(problem: Problem, plan: PlanResult) -> tuple[str, Tone]:
-    outcomes, used = plan.outcomes, plan.nodes_used
-    troubles = []
-    if unplaced := sum(each.unplaced for each in outcomes):
-        troubles.append(f"{unplaced:,} left out.")
-    if broken := sum(len(each.broken) for each in outcomes):
-        troubles.append(f"{count_of(broken, 'hard rule')} broken.")
-    if unmet := sum(len(each.unmet) for each in outcomes):
-        troubles.append(f"{unmet:,} {'wish' if unmet == 1 else 'wishes'} unmet.")
-    headline = (
-        f"{placed_in_words(problem, outcomes, used)} {' '.join(troubles) or 'Every rule is met.'}"
+def _summary(summary: Summary) -> dict[str, object]:
+    cut_short = [timed_out_in_words(summary.cut_short_of)] * bool(summary.cut_short_of)
+    return {
+        "headline": summary.headline,
+        "tone": summary.tone,
+        "remarks": [*map(_in_brief, summary.remarks), *cut_short],
+        "grids": [grid._asdict() for grid in summary.grids],
+        "steps": [each._asdict() for each in summary.steps],
+        "notices": list(map(_notices, summary.notices)),
+        "findings": [
+            each._asdict() | {"origin": _reason(RuleReason(each.origin, ""))}
+            for each in summary.findings
+        ],
+        "notes": summary.notes,
+    }
+
+
+def _notices(notices: NoticeList) -> dict[str, object]:
+    return {
+        "title": notices.title,
+        "tone": notices.tone or "plain",
+        "notices": [
+            each._asdict()
+            | {
+                "reasons": list(map(_reason, each.reasons)),
+                "words": _in_brief(each.words),
+                "beforeFixes": notices.before_fixes(each),
+            }
+            for each in notices.notices
+        ],
+    }
+
+
+def _in_brief(words: Words) -> str:
+    """The nodes' own cards have the rest of a very long list."""
+    parts = [words] if isinstance(words, str) else words
+    return "".join(
+        each
+        if isinstance(each, str)
+        else ", ".join(each.names)
+        if len(each.names) <= _MOST_NAMES
+        else some_of(each.names, each.few)
+        for each in parts
     )
-    if used:
-        headline += f" {nodes_used_in_words(used)}"
-    return headline, "bad" if unplaced or broken else "warn" if unmet else "good"
 
 
 def _workload(
-    outcome: Outcome, lost: Mapping[str, int], index: Mapping[str, int]
+    outcome: Outcome, lost: Mapping[str, int], index: Mapping[str, int], plan: PlanResult | None
 ) -> dict[str, object]:
     def pairs(counts: Mapping[str, int]) -> list[int]:
         return [n for node, count in counts.items() if node in index for n in (index[node], count)]
 
+    def missing(reasons: Iterable[RuleReason]) -> list[int]:
+        return sorted({index[node] for each in reasons for node in each.nodes if node in index})
+
+    row = workload_row(outcome, lost)
     return {
         "name": outcome.name,
         "kind": outcome.kind,
-        "wanted": outcome.wanted,
-        "unplaced": outcome.unplaced,
-        "proven": outcome.proven,
+        # With no plan, nothing has said how many it wants.
+        "placed": row.placed if plan else f"{outcome.wanted:,} running",
+        "change": row.change,
+        "status": row.status,
+        "tone": row.tone,
         "nodes": pairs(outcome.nodes),
         "before": None if outcome.before == outcome.nodes else pairs(outcome.before),
         "lost": pairs(lost),
-        "conflict": [_reason(each) for each in outcome.conflict],
-        "broken": [_reason(each) for each in outcome.broken],
-        "unmet": [_reason(each) for each in outcome.unmet],
-        "fixes": outcome.fixes,
+        "brokenOn": missing(outcome.broken),
+        "unmetOn": missing(outcome.unmet),
     }
 
 
 def _reason(reason: RuleReason) -> dict[str, object]:
-    return {"rule": reason.origin.text, "place": reason.origin.place, "why": reason.why}
+    origin = reason.origin
+    return {"rule": origin.text, "place": origin.place, "why": reason.why, "nodes": reason.nodes}
 
 
 def _running(problem: Problem, *, live: bool) -> defaultdict[str, Counter[str]]:
@@ -329,9 +346,7 @@ def _as_it_stands(problem: Problem) -> PlanResult:
     return PlanResult(outcomes=tuple(outcomes))
 
 
-def _net_effect(
-    changes: Iterable[Change], outcomes: tuple[Outcome, ...], timed_out: bool
-) -> PlanResult:
+def _net_effect(changes: Iterable[Change], outcomes: tuple[Outcome, ...]) -> PlanResult:
     """The same end state as a plan. A replica may move twice, so the changes are summed."""
     net: Counter[tuple[int, int]] = Counter()
     for change in changes:
@@ -342,5 +357,4 @@ def _net_effect(
         outcomes=outcomes,
         removals=tuple(Step(each, [node] * count) for (each, node), count in (-net).items()),
         additions=tuple(Step(each, [node] * count) for (each, node), count in (+net).items()),
-        timed_out=timed_out,
     )

@@ -1,11 +1,12 @@
 """The real `docker stack deploy`, which sees to networks, secrets, configs and credentials."""
 
 import asyncio
+import json
 import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import IO
 
@@ -15,6 +16,7 @@ from roost.backends.swarm.deploy.specs import Extras
 from roost.backends.swarm.deploy.stack import EMPTY_VARIABLE, Stack
 from roost.clients.docker import DockerClient
 from roost.clients.docker.errors import is_leaderless
+from roost.formats.credentials import masked
 
 # Advice on a flag that roost has taken over.
 _NOISE = ("Since --detach=false was not specified", "In a future release, --detach=false")
@@ -113,7 +115,23 @@ class DockerCli(Struct, frozen=True, kw_only=True):
             finally:
                 await _end(process)
             said = (line for line in _text(errors).splitlines() if not line.startswith(_NOISE))
-            return ending.result(), " ".join(filter(None, said))
+            return ending.result(), masked(" ".join(filter(None, said)), self._variables(file))
+
+    def _variables(self, file: bytes) -> Iterator[tuple[str, str]]:
+        """The services' own, and those of the user that went into the file."""
+        text = file.decode(errors="replace")
+        for service in json.loads(text).get("services", {}).values():
+            given = service.get("environment") if isinstance(service, dict) else None
+            listed = given if isinstance(given, list) else ()
+            pairs = (
+                given.items()
+                if isinstance(given, dict)
+                else (str(e).partition("=")[::2] for e in listed)
+            )
+            yield from ((name, str(value).replace("$$", "$")) for name, value in pairs)
+        for name, value in self.environ.items():
+            if json.dumps(value, ensure_ascii=False)[1:-1].replace("$", "$$") in text:
+                yield name, value
 
 
 async def _specs(client: DockerClient, stack: Stack) -> dict[str, object]:

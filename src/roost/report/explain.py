@@ -6,6 +6,8 @@ from roost.model import Origin, RuleReason, Verdict
 from roost.model.wording import count_of
 from roost.report.page import Page, Style
 from roost.report.reasons import counted_names, name_list, write_notes, write_rule
+from roost.report.summary import Names, Summary, Words
+from roost.report.summary_table import shortened
 
 MOST_NAMES = 24
 MOST_WORDINGS = 15
@@ -33,16 +35,27 @@ def write_explanation(
     page.say_if_shortened()
 
 
-def _write_verdict(page: Page, verdict: Verdict) -> None:
+def verdict_summary(verdict: Verdict) -> Summary:
     admitted = len(verdict.admitted)
     nodes = count_of(admitted + len(verdict.refused), "node")
-    page.heading(f"{verdict.name}: admitted on {admitted:,} of {nodes}")
+    remarks: list[Words] = []
     if verdict.placed:
-        where = name_list(page, counted_names(verdict.placed), MOST_NAMES)
-        page.say(f"Placed on: {where}", 2, hang=2)
+        remarks.append(("Placed on: ", Names(counted_names(verdict.placed), MOST_NAMES)))
     if verdict.unplaced:
-        page.say(f"Left out: {count_of(verdict.unplaced, 'replica')}", 2, Style.BAD)
-    if admitted:
+        remarks.append(f"Left out: {count_of(verdict.unplaced, 'replica')}")
+    return Summary(
+        headline=f"{verdict.name}: admitted on {admitted:,} of {nodes}",
+        tone="bad" if verdict.unplaced or not admitted else "good",
+        remarks=remarks,
+    )
+
+
+def _write_verdict(page: Page, verdict: Verdict) -> None:
+    summary = verdict_summary(verdict)
+    page.heading(summary.headline)
+    for remark in summary.remarks:
+        page.say(shortened(page, remark), 2, hang=2)
+    if verdict.admitted:
         page.say(f"Admitted: {name_list(page, verdict.admitted, MOST_NAMES)}", 2, hang=2)
     _write_rules(page, verdict.refused, "Refused on {} by", Style.BAD)
     _write_rules(page, verdict.drawbacks, "Admitted on {} against the wish", Style.DOUBTFUL)
