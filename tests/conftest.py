@@ -27,6 +27,8 @@ FEW_LONG_TESTS = (
     "test_on_kubelets.py",
     "test_edits_on_kubernetes.py",
 )
+SECONDS_BY_FOLDER = {"swarm": 30, "arm": 60, "docs": 15}
+"""What a lab test roughly takes."""
 DEFAULT_NODES = ("pi", "jetson-nano", "nuc")
 
 
@@ -136,9 +138,12 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     for item in items:
         if LAB_FIXTURES.intersection(getattr(item, "fixturenames", ())):
             item.add_marker(pytest.mark.lab)
-    sizes = Counter(item.path for item in items)
-    # Long files start first, or one would run on alone at the end. Mostly those have many tests.
-    items.sort(key=lambda item: (item.path.name not in FEW_LONG_TESTS, -sizes[item.path]))
+    seconds = Counter()
+    for item in items:
+        is_lab = item.get_closest_marker("lab")
+        seconds[item.path] += SECONDS_BY_FOLDER.get(item.path.parent.name, 4) if is_lab else 0.2
+    # Long files start first, or one would run on alone at the end.
+    items.sort(key=lambda item: (item.path.name not in FEW_LONG_TESTS, -seconds[item.path]))
 
 
 def _refuse_skip_in_ci(report: pytest.TestReport | pytest.CollectReport):

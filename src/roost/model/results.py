@@ -131,7 +131,7 @@ class RebalanceResult(Struct, frozen=True, kw_only=True):
     nodes_used: NodesUsed | None = None
 
 
-class EngineAnswer(Protocol):
+class HasOutcomes(Protocol):
     @property
     def outcomes(self) -> Sequence[Outcome]: ...
 

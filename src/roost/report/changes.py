@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 
 from roost.model import Outcome, PlanResult, Problem, RebalanceResult
-from roost.model.results import EngineAnswer
+from roost.model.results import HasOutcomes
 from roost.model.wording import count_of, some_of
 
 
@@ -20,7 +20,7 @@ def lost_replicas(problem: Problem) -> dict[str, Counter[str]]:
 
 
 def outcomes_to_show(
-    problem: Problem, plan: EngineAnswer, also: Collection[str] = ()
+    problem: Problem, plan: HasOutcomes, also: Collection[str] = ()
 ) -> list[Outcome]:
     """The workloads that the user asked about, and others only where something happens to them."""
     lost = lost_replicas(problem)

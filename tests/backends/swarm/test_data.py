@@ -341,5 +341,8 @@ def test_a_lone_stray_is_stopped_though_it_is_paused_and_its_node_is_away(swarm)
     wait_for(lambda: runs_version(swarm, 2))
     Controller(swarm)
     wait_for(lambda: not swarm.running("s_db"), "the stray to stop")
+    wanted = [t for t in swarm.api("/tasks") if t["DesiredState"] in ("ready", "running")]
+    assert len(wanted) == 1
     set_availability(swarm, "active", "a")
     settles(swarm, "s_db", {"a": 1})
+    wait_for(lambda: swarm.api("/services/s_db")["Spec"]["UpdateConfig"]["Order"] == "start-first")

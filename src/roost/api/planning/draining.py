@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from roost.analysis.drain import managers_of
 from roost.api import checks
 from roost.api.planning.arguments import CheckedQuestion, Workloads
 from roost.api.planning.cluster import Cluster
@@ -133,6 +132,8 @@ def drain(
     question = CheckedQuestion(
         workloads, cluster, strategy, namespace, time_limit, at=at, may_be_empty=True
     )
+    from roost.analysis.drain import managers_of
+
     posed = question.posed
     known = posed.problem.nodes
     request = DrainRequest(

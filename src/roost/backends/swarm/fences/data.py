@@ -150,8 +150,11 @@ def eviction_marks(view: View, strays: Mapping[str, set[str]]) -> Iterator[Mark]
     for key, nodes in strays.items():
         service = view.services[key]
         restarting = service.spec.task_template.restart_policy
-        volumes = held_volumes(view.workloads[key])
-        is_next = replicas_of(service) < 2 and not (volumes and volumes.may_share)
+        updating = service.spec.update_config
+        starts_first = updating and updating.order == "start-first"
+        is_next = replicas_of(service) < 2 and not (
+            held_volumes(view.workloads[key]) and starts_first
+        )
         if is_next or (restarting and restarting.condition == "none"):
             continue
         name = service.spec.name

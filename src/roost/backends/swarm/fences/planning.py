@@ -15,7 +15,7 @@ from roost.backends.swarm.fences.data import (
     home_marks,
     node_writes,
 )
-from roost.backends.swarm.fences.strays import find_strays, without_strays
+from roost.backends.swarm.fences.strays import find_strays, is_wholly_astray, without_strays
 from roost.backends.swarm.fences.writes import FenceWrite, Fencing, NodeWrite
 from roost.backends.swarm.hazards import casualties
 from roost.backends.swarm.view import (
@@ -203,7 +203,9 @@ class _Context:
                 strays = tuple(sorted(self.strays.get(name, ())))
                 is_urgent = bool(strays) or self._needs_another_limit(name)
                 fence = self._renewed(name)
-                services.append(FenceWrite(name, self.names[name], fence, strays, is_urgent))
+                is_astray = bool(strays) and is_wholly_astray(self.view, name, strays)
+                write = FenceWrite(name, self.names[name], fence, strays, is_urgent, is_astray)
+                services.append(write)
         return Fencing(
             tuple(nodes), tuple(services), tuple(obstacles), allocation.waiting, allocation.refused
         )

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from msgspec.structs import replace
 
 from roost.backends.swarm.fences.survey import constraints_of, has_allow_constraint, labelled_homes
-from roost.backends.swarm.view import View, is_damaged, is_steered
+from roost.backends.swarm.view import View, held_volumes, is_damaged, is_steered
 from roost.engine.verify import Replay
 from roost.formats.docker_json import Service, Task
 from roost.formats.docker_json.overlays import FENCE_LABEL, UnreadableOverlay, overlay_in
@@ -75,6 +75,12 @@ def _is_beside_a_rival(view: View, name: str, node: NodeInfo) -> bool:
         for owner, picked in ((workload, other), (other, workload))
         for rule in owner.rules
     )
+
+
+def is_wholly_astray(view: View, name: str, strays: Collection[str]) -> bool:
+    """Whether it has data, and every task of it runs away from that."""
+    nodes = {node.name for _, node in _placed(view, view.services[name])}
+    return bool(held_volumes(view.workloads[name])) and nodes <= set(strays)
 
 
 def without_strays(problem: Problem, strays: dict[str, set[str]]) -> Problem:

@@ -49,15 +49,24 @@ class FenceWrite(Struct, frozen=True):
     """Nodes that it is to be taken off."""
     is_urgent: bool = False
     """Whether it is made even in the middle of a user's rollout."""
+    stops_first: bool = False
+    """Whether the strays are all that runs, and must not serve until they are replaced."""
 
     def edited(self, spec: Spec) -> Spec:
         if self.fence is None:
             return without_overlay(spec, FENCE_LABEL)
         constraints, fields = self.fence.constraints, self.fence.fields
         updating = spec.get("UpdateConfig") or {}
+        changes = {}
         if self.is_urgent and updating.get("FailureAction") == "rollback":
             # After this write Swarm would go back only to the spec before it, so roost rolls back.
-            fields = {**fields, "UpdateConfig": {**updating, "FailureAction": "pause"}}
+            changes["FailureAction"] = "pause"
+        if self.strays and updating.get("Order") == "start-first":
+            # A stray that is evicted during its own update is replaced twice. Only a later write
+            # makes Swarm drop one of the two, and taking this field off is that write.
+            changes["Order"] = "stop-first" if self.stops_first else "start-first"
+        if changes:
+            fields = {**fields, "UpdateConfig": updating | changes}
         why = RECALL if self.strays else ""
         return with_overlay(spec, FENCE_LABEL, constraints=constraints, fields=fields, why=why)
 
