@@ -27,6 +27,7 @@ from roost.model import (
     keys,
 )
 from roost.model.drain import DrainRequest, Wave, with_closed
+from roost.model.node import CORDON
 from tests.engine.naive import Naive, without
 from tests.engine.problems import ZONE, random_problem
 from tests.engine.test_properties import carried_out
@@ -64,7 +65,7 @@ def test_every_plan_is_replayed_and_the_same_each_time(rolling):
         problem, out = running_problem(seed, nodes=9, workloads=6, replicas=5)
         names = tuple(each.name for each in problem.nodes) if rolling else out
         request = DrainRequest(
-            nodes=names, rolling=rolling, at_once=1 + seed % 3, allow_downtime=seed % 4 == 0
+            nodes=names, rolling=rolling, at_once=1 + seed % 3, allow_downtime=seed % 2 == 0
         )
         found = drain(problem, request, time_limit=600)
         assert seed % 10 or found == drain(problem, request, time_limit=600)
@@ -237,6 +238,21 @@ def test_local_data_waits_only_where_it_would_not_start_elsewhere():
 
     assert "would start on b" in whys(answer().blocked)[0]
     assert answer(on("a")).waves == (Wave((0,), (), (Change(0, 0, None),)),)
+
+
+@pytest.mark.parametrize(
+    ("other", "out"),
+    [
+        ({"state": NodeState.DRAIN}, "a"),
+        ({"state": NodeState.DOWN}, "a"),
+        ({"state": NodeState.PAUSE, "taints": (CORDON,)}, "a"),
+        ({}, "ab"),
+    ],
+)
+def test_local_data_would_also_be_left_for_a_node_that_comes_back_first(other, out):
+    work = [service("db", "a", move=MovePolicy.NEVER, stay=Stay.LOCAL_DATA)]
+    _, found = drained(["a", node("b", **other)], work, out, allow_downtime=True)
+    assert "would start on b when that is open" in whys(found.blocked)[0]
 
 
 @pytest.mark.parametrize("stay", [Stay.UNOWNED, Stay.MARKED, Stay.SCRATCH_DATA])

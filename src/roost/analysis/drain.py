@@ -58,7 +58,7 @@ def carried_out(problem: Problem, plan: PlanResult) -> Problem:
 
 def managers_of(problem: Problem) -> frozenset[str]:
     """A Swarm's. Kubernetes doesn't say where its store runs."""
-    if not all(each.moves_with_peers for each in problem.workloads):
+    if not all(each.moves_with_peers or each.terminating for each in problem.workloads):
         return frozenset()
     managers = [n for n in problem.nodes if n.attributes.get(keys.NODE_ROLE) == "manager"]
     return frozenset(n.name for n in managers if keys.NODE_FEATURES not in n.attributes)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from msgspec.structs import replace
+import numpy as np
 
 from roost.engine.explanations import reasons
 from roost.engine.rules import admitted, admitting, own_rules
@@ -12,6 +12,7 @@ from roost.engine.search.drain.mover import Mover, Resident
 from roost.engine.state.workloads import CompiledWorkload
 from roost.model import Budget, Change, Origin, RuleReason, Stay, WorkloadInfo
 from roost.model.drain import Hindrance
+from roost.model.node import HARD_EFFECTS, Toleration
 from roost.model.results import in_steps
 from roost.model.wording import count_of, some_of
 
@@ -29,6 +30,10 @@ _FATES = {
     Stay.SHARED_DISK: "stops, and starts again where there is room",
 }
 _WAITS = "stops, and waits for its node"
+_PASSING = tuple(
+    Toleration(f"node.kubernetes.io/{name}")
+    for name in ("unschedulable", "unreachable", "not-ready", "disk-pressure", "memory-pressure")
+)
 
 
 class Hindrances:
@@ -62,7 +67,7 @@ class Hindrances:
             if not self._allowed.may_stop(index) and not budgets:
                 pass
             elif stay in (Stay.LOCAL_DATA, Stay.PINNED) and (
-                node_elsewhere := self._elsewhere(entry)
+                node_elsewhere := self._elsewhere(entry, node)
             ):
                 why += f", and once stopped it would start on {node_elsewhere}"
             elif budgets and (
@@ -104,15 +109,23 @@ class Hindrances:
         parts = [found[0].why, *(f"{each.why}, against `{each.origin.text}`" for each in found[1:])]
         return found[0].origin, f"no other node takes it ({'; '.join(parts)}){ending}", proven
 
-    def _elsewhere(self, entry: CompiledWorkload) -> str:
-        """A node that might take it, now or once there is room."""
-        state = self._state
-        nodes = state.open_to(replace(entry.workload, ignores_pause=True)) & ~self._mover.closed
+    def _elsewhere(self, entry: CompiledWorkload, home: int) -> str:
+        """A node that might take it: now, once there is room, or once that node is back."""
+        state, workload = self._state, entry.workload
+        nodes = np.ones(state.table.size, np.bool_)
+        nodes[home] = False
+        tolerated = state.table.tolerated((*workload.tolerations, *_PASSING), HARD_EFFECTS)
+        if tolerated is not None:
+            nodes &= tolerated
+        for predicate in workload.node_requirements:
+            nodes &= state.table.mask(predicate)
         rules = own_rules(state, entry)
         own = (c for c in rules if not c.is_order_dependent and c.group in entry.groups)
         # Others may leave, but its own replicas stay as it does.
         nodes = admitted((c for c in own if c.group and len(c.group.members) == 1), nodes)
-        return state.table.names[nodes.argmax()] if nodes.any() else ""
+        if (now := nodes & self._mover.open_to(entry)).any():
+            return state.table.names[now.argmax()]
+        return f"{state.table.names[nodes.argmax()]} when that is open" if nodes.any() else ""
 
 
 def _origin_of(workload: WorkloadInfo) -> Origin:
