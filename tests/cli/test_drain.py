@@ -7,6 +7,8 @@ import pytest
 from jsonschema import validate
 
 import roost as api
+from roost.analysis.drain import managers_of
+from roost.model import NodeInfo, Problem, WorkloadInfo, keys
 from roost.schemas import schema_called
 
 STACK = "-f examples/maintenance --cluster examples/maintenance/cluster.yml"
@@ -120,6 +122,16 @@ def test_replicas_that_have_no_node_to_begin_with_are_not_passed(roost):
     assert (done.exit_code, "leaves aside 1 replica" in done.stdout) == (1, True)
 
 
+def test_a_node_that_is_down_or_blocked_is_not_passed_off_as_empty(roost):
+    assert "Down already, and so not checked" in roost(f"drain b --down b {STACK}").stdout
+    assert "Wave 1: b, which is blocked" in roost(f"drain b {STACK}").stdout
+
+
+def test_a_task_that_is_stopping_does_not_hide_the_managers():
+    manager = NodeInfo("m", {keys.NODE_ROLE: "manager"})
+    assert managers_of(Problem((manager,), (WorkloadInfo(name="x", terminating=True),))) == {"m"}
+
+
 def test_plain_engines_say_what_would_stop(roost):
     answer = answer_to(roost, f"a {STACK} --as engines --allow-downtime")
     assert answer["waves"][0]["moves"] == []
@@ -142,6 +154,7 @@ def test_an_empty_cluster_can_be_drained_and_down_takes_globs(roost):
         ("z*", "no node is called `z*`"),
         ("--selector node.role=boss", "The values are manager and worker"),
         ("--selector pool", "is not KEY=VALUE"),
+        ("--selector pool=x --selector pool=y", "no node has both"),
         ("a --exec true", "needs --rolling and --apply"),
         ("a --apply", "takes no -f or --cluster"),
     ],

@@ -19,7 +19,13 @@ def _parse_selector(
     for key, sign, value in tests:
         if not key or not sign or key.endswith("!"):
             raise click.BadParameter(f"{key + sign + value!r} is not KEY=VALUE, as in pool=old.")
-    return {key.strip(): value.removeprefix("=").strip() for key, _, value in tests}
+    labels: dict[str, str] = {}
+    for key, value in ((k.strip(), v.removeprefix("=").strip()) for k, _, v in tests):
+        if labels.setdefault(key, value) != value:
+            raise click.BadParameter(
+                f"no node has both {key}={labels[key]} and {key}={value}, and all must match."
+            )
+    return labels
 
 
 @click.command("drain")

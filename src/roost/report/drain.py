@@ -1,10 +1,10 @@
 """What there is to tell of a drain."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 
 from msgspec.structs import replace
 
-from roost.model import Change, Outcome, Problem
+from roost.model import Change, NodeState, Outcome, Problem
 from roost.model.drain import DrainRequest, DrainResult, Hindrance, Wave
 from roost.model.findings import NOT_CHECKED
 from roost.model.wording import count_of, some_of
@@ -27,6 +27,13 @@ def drain_summary(problem: Problem, request: DrainRequest, found: DrainResult) -
         remarks.append(
             f"It leaves aside {count_of(left_out, 'replica')} with no node as things are."
         )
+    asked = set(request.nodes)
+    if down := [n.name for n in problem.nodes if n.state is NodeState.DOWN and n.name in asked]:
+        remarks.append(
+            f"Down already, and so not checked for local data: {some_of(down, 8)}."
+            + " Each must come back before the next wave." * request.rolling
+        )
+    stuck = {each.node for each in found.blocked}
     if any(each.code == NOT_CHECKED for each in problem.warnings):
         remarks.append("Some of the input was not checked; the warnings say what.")
     return Summary(
@@ -35,7 +42,7 @@ def drain_summary(problem: Problem, request: DrainRequest, found: DrainResult) -
         remarks=remarks,
         cut_short_of="a way" * found.timed_out,
         notes=problem.notes,
-        steps=[_steps(problem, number, wave) for number, wave in enumerate(found.waves, 1)],
+        steps=[_steps(problem, at, wave, stuck) for at, wave in enumerate(found.waves, 1)],
         notices=[
             NoticeList("Blocked", "bad", [_notice(problem, each) for each in found.blocked]),
             NoticeList("Downtime", "warn", [_notice(problem, each) for each in found.downtime]),
@@ -59,7 +66,7 @@ def _verdict(request: DrainRequest, found: DrainResult) -> tuple[str, Tone]:
     return f"{start}, with {moves} and no downtime.", "good"
 
 
-def _steps(problem: Problem, number: int, wave: Wave) -> StepList:
+def _steps(problem: Problem, number: int, wave: Wave, stuck: Set[int]) -> StepList:
     def worded(move: Change) -> Change:
         words = how_of(move) + ", with the one above" * move.with_previous
         is_aside = move.source not in wave.nodes
@@ -67,9 +74,11 @@ def _steps(problem: Problem, number: int, wave: Wave) -> StepList:
 
     stops = (replace(stop, why="stops with the node") for stop in wave.stops)
     names = some_of([problem.nodes[node].name for node in wave.nodes], 8)
-    title = f"Wave {number:,}: {names}" + ", with nothing to move" * (
-        not wave.moves and not wave.stops
-    )
+    title = f"Wave {number:,}: {names}"
+    if not stuck.isdisjoint(wave.nodes):
+        title += ", which is blocked"
+    elif not wave.moves and not wave.stops:
+        title += ", with nothing to move"
     return StepList(title, "How", step_rows(problem, [*map(worded, wave.moves), *stops]))
 
 
