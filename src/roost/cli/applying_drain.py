@@ -10,7 +10,13 @@ import click
 from roost import engine
 from roost.analysis.drain import with_fixes
 from roost.backends.draining.cluster import DrainStopped, Orchestrator
-from roost.backends.draining.runner import DrainRunner, DrainSettings, what_remains
+from roost.backends.draining.runner import (
+    DrainRunner,
+    DrainSettings,
+    closing_mark,
+    delays,
+    what_remains,
+)
 from roost.cli.exits import ExitCode, Failure
 from roost.cli.inputs import Inputs
 from roost.cli.showing import show_drain
@@ -70,6 +76,14 @@ def apply_drain(
     connection = _Connection(inputs, settings.timeout, yes=yes)
     sight = connection.run(lambda cluster: cluster.look())
     whole = request_for(sight.problem)
+    if sight.unfinished:  # Its extra replica might block the plan, and so stay for good.
+        insist_on_yes(
+            f"A move of {some_of(sight.unfinished)} is unfinished. Wait for it, or take it back?",
+            yes=yes,
+        )
+        connection.run(lambda cluster: cluster.recover())
+        remark(f"Cleared up after the move of {some_of(sight.unfinished)}.")
+        sight = connection.run(lambda cluster: cluster.look())
     problem, request = what_remains(sight, whole, settings.run)
     found = engine.drain(problem, request, settings.strategy, time_limit=settings.time_limit)
     found = with_fixes(problem, request, found, settings.strategy, settings.time_limit)
@@ -77,9 +91,17 @@ def apply_drain(
     if done := [name for name in whole.nodes if name not in request.nodes]:
         remark(f"An earlier run of this command has done {some_of(done, 8)}.")
     show_drain(inputs, problem, request, found, {}, every_step=True)
+    closed = [name for name in sight.marks if closing_mark(sight, name)]
+    if closed := [name for name in closed if found.blocked or name not in whole.nodes]:
+        remark(
+            f"A rolling drain has closed {some_of(closed, 8)}, and has not finished. "
+            "If it has stopped, `roost drain NODE --rolling --apply` opens a node again."
+        )
     if found.blocked:
         remark("Nothing was changed.")
         raise click.exceptions.Exit(ExitCode.LEFT_OUT)
+    for why in dict.fromkeys(delays(sight, found.changes)):
+        remark(f"It will have to wait for {why}.")
     nodes = count_of(len(request.nodes), "node")
     insist_on_yes(f"Drain {nodes} in {connection.name}?", yes=yes)
 

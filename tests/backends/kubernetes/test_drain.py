@@ -151,6 +151,31 @@ def test_a_replacement_that_is_never_ready_is_withdrawn(cluster):
     assert "pod-template-hash" in cluster.pods("lone")[0]["metadata"]["labels"]
 
 
+def test_a_second_run_evicts_no_second_pod_while_the_first_is_missing(cluster):
+    deploy_on_a(cluster, "set", 3, kind="StatefulSet", cpu="100m")
+    cluster.starts_pods = False
+    for why in ("which was evicted, is not ready", "not all its pods are ready"):
+        _, said = finish(start(cluster, "a", "--timeout", "1"), code=3)
+        assert (why in " ".join(said.split()), ready(cluster, "set")) == (True, 2)
+
+
+def test_a_pod_that_is_given_back_while_its_budget_refuses_is_not_evicted(cluster):
+    deploy_on_a(cluster, "lone")
+    (old,), cluster.starts_pods = cluster.pods("lone"), False
+    process = start(cluster, "a")
+    wait_for(lambda: cluster.nodes("lone").keys() - {"a", None})
+    cluster.protect("strict", "lone", minAvailable=2)
+    cluster.starts_pods = True
+    wait_for(lambda: ready(cluster, "lone") == 2)
+    with sampled(lambda: ready(cluster, "lone")) as counts:
+        finish(start(cluster, "a"), code=1)  # It gives the pod back, and the budget blocks it.
+        wait_for(lambda: cluster.uids() == {old["metadata"]["uid"]})
+        cluster.api.delete_all("PodDisruptionBudget", "policy/v1", "default")
+        _, said = finish(process)
+    assert (min(counts), cluster.nodes("lone")["a"]) == (1, 0)
+    assert "someone else has given" in said
+
+
 def test_the_death_of_a_replacements_node_leads_to_another(cluster):
     deploy_on_a(cluster, "lone")
     cluster.starts_pods = False

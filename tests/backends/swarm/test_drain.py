@@ -30,7 +30,7 @@ from tests.labs import wait_for
 
 NODES = ("m", "a", "b", "c")
 APPLY = ("drain", "--apply", "--yes")
-WRITES = range(2, 13, int(os.environ.get("ROOST_KILL_EVERY", "11")))
+WRITES = range(2, 13, int(every)) if (every := os.environ.get("ROOST_KILL_EVERY")) else [3]
 
 
 def settings(swarm):
@@ -111,9 +111,11 @@ def test_a_targets_death_and_an_interruption_cost_no_task(swarm):
 
 @pytest.mark.parametrize("write", WRITES)
 def test_it_goes_on_after_being_killed(swarm, write):
-    create_on(swarm, "web", None, {"a": 2})
+    """There is no room to spare, so a killed move's extra task would block the next plan."""
+    create_on(swarm, "web", None, {"a": 2, "c": 2}, "--replicas-max-per-node", "2")
     create(swarm, "agent", None, "--mode", "global")
     settles(swarm, "agent", dict.fromkeys(NODES, 1))
+    set_availability(swarm, "pause", "m")
     with (
         sampled(lambda: swarm.running("web").total()) as running,
         closing(Tripwire(swarm, write, lambda: doomed.kill())) as wire,
@@ -121,10 +123,19 @@ def test_it_goes_on_after_being_killed(swarm, write):
         doomed = swarm.spawn_roost(*APPLY, "a", "--rolling", "-H", wire.url)
         assert doomed.wait(60) == -signal.SIGKILL, doomed.output()
         swarm.roost(*APPLY, "a", "--rolling")
-    assert min(running) == 2
-    assert (swarm.running("web").total(), swarm.running("web")["a"]) == (2, 0)
-    assert (settings(swarm), steering_in(swarm)) == ({}, [])
+    assert min(running) == 4
+    assert swarm.running("web") == {"b": 2, "c": 2}
+    assert (settings(swarm), steering_in(swarm)) == ({"m": ("pause", False)}, [])
     settles(swarm, "agent", dict.fromkeys(NODES, 1))
+
+
+def test_a_service_that_is_not_at_rest_is_waited_for_by_name(swarm):
+    deploy_on_a(swarm, api=service(extra=healthy_on("a")))
+    swarm.docker("service", "scale", "--detach", "s_api=2")
+    stopped = swarm.roost(*APPLY, "a", "--timeout", "1", check=False)
+    assert (stopped.returncode, swarm.running("s_api")) == (3, {"a": 1})
+    said = " ".join(stopped.stderr.split())
+    assert "will have to wait for s/api on a: not all its tasks are running" in said
 
 
 def test_the_only_manager_is_blocked(swarm):

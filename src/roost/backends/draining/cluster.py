@@ -1,7 +1,7 @@
 """What a drain needs of an orchestrator, and the mark by which a rolling one goes on."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from roost.model import Change, NodeState, Problem
@@ -24,7 +24,7 @@ class Setback(Exception):
 
 class NodeMark(NamedTuple):
     run: str
-    """The same for the same command."""
+    """Of the process that has closed it. Once it is done, the same for the same command."""
     is_done: bool
     was: NodeState
     """Before roost closed it, and so once it is back."""
@@ -48,6 +48,10 @@ class Sight(NamedTuple):
     marks: Mapping[str, NodeMark | None]
     short: frozenset[str]
     """The workloads with replicas that are missing or not ready."""
+    why_not_now: Callable[[Change], str]
+    """What a move must wait for, such as a rollout, or "" if nothing."""
+    unfinished: Sequence[str] = ()
+    """The workloads with a move that `recover` would wait for, or take back."""
 
 
 class Orchestrator(Protocol):

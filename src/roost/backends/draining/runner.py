@@ -2,9 +2,10 @@
 
 import asyncio
 import os
+import secrets
 import sys
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from math import inf
 
@@ -37,14 +38,21 @@ class DrainSettings(Struct, frozen=True, kw_only=True):
     command: str | None
 
 
+def closing_mark(sight: Sight, name: str) -> NodeMark | None:
+    """That of a rolling drain which has closed the node, unless someone has opened it since."""
+    mark = sight.marks.get(name)
+    is_closed = mark and not mark.is_done and sight.settings[name] is not NodeState.READY
+    return mark if is_closed else None
+
+
 def what_remains(sight: Sight, request: DrainRequest, run: str) -> tuple[Problem, DrainRequest]:
     """Without the nodes that this command has done. Those that it has closed will come back."""
     names = [name for name in request.nodes if name in sight.settings]
     marks = {name: mark for name in names if request.rolling and (mark := sight.marks[name])}
-    latest = max((mark.at for mark in marks.values() if mark.run == run), default=0)
-    is_recent = time.time() - latest < _SECONDS_THAT_MARKS_LAST
-    done = {name for name, mark in marks.items() if mark.is_done and mark.run == run and is_recent}
-    begun = tuple(name for name, mark in marks.items() if not mark.is_done)
+    done = {name: mark.at for name, mark in marks.items() if mark.is_done and mark.run == run}
+    if time.time() - max(done.values(), default=0) > _SECONDS_THAT_MARKS_LAST:
+        done = {}
+    begun = tuple(name for name in marks if closing_mark(sight, name))
     nodes = (
         replace(
             node, state=marks[node.name].was, taints=tuple(t for t in node.taints if t != CORDON)
@@ -72,11 +80,15 @@ class DrainRunner:
         self._cluster, self._request, self._settings, self._say = cluster, request, settings, say
         self._barred: set[tuple[str, str]] = set()
         self._emptied: set[str] = set()
+        self._token = secrets.token_hex(6)
+        self._closed: set[str] = set()
+        """The nodes that it has marked with the token."""
         self.moves = 0
 
     async def run(self) -> None:
         """Raises `DrainStopped`, and then leaves closed the nodes that it was at work on."""
         await self._cluster.recover()
+        await self._forget_what_is_too_old()
         while names := await self._close_next():
             stopped = await self._empty(names)
             self._emptied.update(names)
@@ -86,8 +98,24 @@ class DrainRunner:
                 await self._await_whole(stopped)
         sight = await self._cluster.look()
         for name in self._request.nodes if self._request.rolling else ():
-            if sight.marks.get(name):
+            if sight.marks.get(name) and not closing_mark(sight, name):  # Another drain's.
                 await self._cluster.set_node(name, None, None)
+
+    async def _forget_what_is_too_old(self) -> None:
+        """Or the next node that is done would make those marks count again."""
+        if not self._request.rolling:
+            return
+        sight = await self._cluster.look()
+        for name in what_remains(sight, self._request, self._settings.run)[1].nodes:
+            if (mark := sight.marks[name]) and mark.is_done and mark.run == self._settings.run:
+                await self._cluster.set_node(name, None, None)
+
+    def _insist_on_having(self, sight: Sight, name: str) -> None:
+        """Of two drains, the later has the node. Or one might open it as the other reboots it."""
+        mark = sight.marks.get(name)
+        is_open = sight.settings.get(name, NodeState.READY) is NodeState.READY
+        if name in self._closed and (mark.run != self._token if mark else not is_open):
+            raise DrainStopped(f"another drain has taken over {name}")
 
     async def _plan(self, names: Sequence[str] = ()) -> tuple[Sight, Wave | None]:
         """The next wave, or that of these nodes. What blocks it may pass, so it waits."""
@@ -95,6 +123,8 @@ class DrainRunner:
         deadline = time.monotonic() + settings.timeout
         while True:
             sight = await self._cluster.look()
+            for name in names:
+                self._insist_on_having(sight, name)
             problem, request = what_remains(sight, self._request, settings.run)
             if request.rolling:
                 left = tuple(name for name in request.nodes if name not in self._emptied)
@@ -108,13 +138,14 @@ class DrainRunner:
                 time_limit=settings.time_limit,
                 most_waves=1,
             )
-            if not found.blocked:
-                return sight, self._wave_for(names, problem, found.waves)
-            first = found.blocked[0]
-            whose = (
-                "" if first.workload is None else f"{problem.workloads[first.workload].name} on "
-            )
-            why = f"{whose}{problem.nodes[first.node].name}: {first.reason.why}"
+            if found.blocked:
+                first = found.blocked[0]
+                why = f"{_label(problem, first.workload, first.node)}: {first.reason.why}"
+            else:
+                wave = self._wave_for(names, problem, found.waves)
+                step = next(iter(in_steps(wave.moves)), ()) if wave and names else ()
+                if not (why := next(delays(sight, step), "")):
+                    return sight, wave
             if time.monotonic() > deadline:
                 raise DrainStopped(f"after {settings.timeout:g} s it is still blocked by {why}")
             if why != said:
@@ -158,7 +189,7 @@ class DrainRunner:
         if wave is None:
             return []
         names = [sight.problem.nodes[node].name for node in wave.nodes]
-        is_begun = any((mark := sight.marks[name]) and not mark.is_done for name in names)
+        is_begun = any(closing_mark(sight, name) for name in names)
         if request.rolling and not is_begun:  # Or a cluster of three might have two members down.
             await self._await_whole(self._with_others(sight, wave.stops))
         count = len(self._emptied.union(names))
@@ -179,15 +210,17 @@ class DrainRunner:
         return {n for n in names if sum(w.replicas for w in workloads if w.name == n) > 1}
 
     async def _close(self, sight: Sight, names: Sequence[str]) -> bool:
-        """Says whether any was open."""
+        """Says whether it changed any. One that stays out loses the mark that would open it."""
         is_changed = False
         for name in names if self._request.rolling else self._request.nodes:
-            setting, mark = sight.settings.get(name), sight.marks.get(name)
-            is_marked = not self._request.rolling or (mark and not mark.is_done)
+            setting, earlier = sight.settings.get(name), closing_mark(sight, name)
+            is_marked = name in self._closed if self._request.rolling else not earlier
             if setting is NodeState.READY or (setting and not is_marked):
+                mark = None
                 if self._request.rolling:
-                    was = mark.was if mark and not mark.is_done else setting
-                    mark = NodeMark(self._settings.run, False, was, int(time.time()))
+                    was = earlier.was if earlier else setting
+                    mark = NodeMark(self._token, False, was, int(time.time()))
+                    self._closed.add(name)
                 await self._cluster.set_node(
                     name, NodeState.PAUSE if setting is NodeState.READY else None, mark
                 )
@@ -196,11 +229,12 @@ class DrainRunner:
 
     async def _empty(self, names: Sequence[str]) -> set[str]:
         """Returns the workloads that were whole, and now wait for the nodes."""
-        fewest, tries, why = inf, 0, "replicas keep coming back to it"
+        fewest, tries, why = (inf, inf), 0, "replicas keep coming back to it"
         while tries < _MOST_TRIES_WITH_NO_GAIN:
             sight, wave = await self._plan(names)
             assert wave is not None
-            left = sum(move.source in wave.nodes for move in wave.moves)
+            # A move that makes room is a gain too.
+            left = sum(move.source in wave.nodes for move in wave.moves), len(wave.moves)
             fewest, tries = min(fewest, left), 0 if left < fewest else tries + 1
             try:
                 if await self._close(sight, names):
@@ -209,15 +243,16 @@ class DrainRunner:
                     await self._cluster.empty(names, wave.stops)
                     stopped = (sight.problem.workloads[stop.workload] for stop in wave.stops)
                     return {each.name for each in stopped if not each.is_job} - sight.short
-                await self._make(sight.problem, wave.moves)
+                await self._make(sight, wave.moves)
             except Setback as setback:
                 self._barred |= {setback.blamed} if setback.blamed else set()
                 self._say(f"Planning again, since {(why := str(setback))}.")
         raise DrainStopped(f"{some_of(names)} could not be emptied: {why}")
 
-    async def _make(self, problem: Problem, moves: Sequence[Change]) -> None:
+    async def _make(self, sight: Sight, moves: Sequence[Change]) -> None:
+        problem = sight.problem
         for number, step in enumerate(in_steps(moves)):
-            if number and any(move.stops_first for move in step):
+            if number and (any(move.stops_first for move in step) or any(delays(sight, step))):
                 return  # A replica is stopped only on the strength of a fresh look.
             is_as_planned = True
             for move, node in zip(step, await self._cluster.move(step), strict=True):
@@ -227,6 +262,8 @@ class DrainRunner:
                     problem.workloads[move.workload].name,
                     problem.nodes[move.source].name,
                 )
+                if not node and name not in sight.short:  # Its owner may fail to make another.
+                    await self._await_whole([name])
                 self._say(f"Moved a replica of {name} from {source}{f' to {node}' * bool(node)}.")
                 self.moves += 1
                 is_as_planned &= node == problem.nodes[move.target].name
@@ -234,18 +271,42 @@ class DrainRunner:
                 return
 
     async def _bring_back(self, names: Sequence[str]) -> None:
+        """Nodes that earlier runs left closed can make a wave larger than was asked for."""
+        size = self._request.at_once
+        for some in (names[at : at + size] for at in range(0, len(names), size)):
+            sight = await self._cluster.look()
+            for name in some:
+                self._insist_on_having(sight, name)
+                if name not in sight.settings:
+                    self._say(f"{name} has left the cluster.")
+            await self._side_by_side([name for name in some if name in sight.settings])
+
+    async def _side_by_side(self, names: Sequence[str]) -> None:
         """One node's failure doesn't cut short the work on another."""
         ends = await asyncio.gather(*map(self._maintain, names), return_exceptions=True)
+        failures = [end for end in ends if isinstance(end, BaseException)]
         for name, end in zip(names, ends, strict=True):
-            if isinstance(end, BaseException):
-                continue
-            mark = (await self._cluster.look()).marks.get(name)
-            if end and mark:
-                done = mark._replace(run=self._settings.run, is_done=True, at=int(time.time()))
-                await self._cluster.set_node(name, mark.was, done)
-            self._say(f"{name} is back." if end else f"{name} has left the cluster.")
-        if failure := next((end for end in ends if isinstance(end, BaseException)), None):
-            raise failure
+            try:
+                if end is True:
+                    await self._open(name)
+                elif end is False:
+                    self._say(f"{name} has left the cluster.")
+            except DrainStopped as why:
+                failures.append(why)
+        if failures:
+            raise failures[0]
+
+    async def _open(self, name: str) -> None:
+        sight = await self._cluster.look()
+        self._insist_on_having(sight, name)
+        mark = sight.marks.get(name)  # A node that has joined anew has none.
+        was = mark.was if mark else NodeState.READY
+        if name in sight.settings:
+            done = NodeMark(self._settings.run, True, was, int(time.time()))
+            await self._cluster.set_node(name, was, done)
+        self._say(
+            f"{name} is back{', and closed as it was before' * (was is not NodeState.READY)}."
+        )
 
     async def _maintain(self, name: str) -> bool:
         if (command := self._settings.command) is not None:
@@ -284,6 +345,18 @@ class DrainRunner:
                 self._say(f"Waiting for all the replicas of {some_of(short)} to be ready.")
             is_said = True
             await pause.wait()
+
+
+def delays(sight: Sight, moves: Iterable[Change]) -> Iterator[str]:
+    for move in moves:
+        if why := sight.why_not_now(move):
+            assert move.source is not None
+            yield f"{_label(sight.problem, move.workload, move.source)}: {why}"
+
+
+def _label(problem: Problem, workload: int | None, node: int) -> str:
+    whose = "" if workload is None else f"{problem.workloads[workload].name} on "
+    return whose + problem.nodes[node].name
 
 
 async def _run_for(node: str, command: str) -> int:

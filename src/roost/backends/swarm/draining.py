@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -13,12 +14,13 @@ from roost.backends.swarm.errors import TROUBLES, Outdated, Unsafe
 from roost.backends.swarm.hazards import unmet_constraint
 from roost.backends.swarm.lease import Lease
 from roost.backends.swarm.moves.applying import Applier
-from roost.backends.swarm.moves.planned import Ending
+from roost.backends.swarm.moves.planned import Ending, is_at_rest
+from roost.backends.swarm.recovery import awaits_its_rollout
 from roost.backends.swarm.shared_state import read_shared_state
-from roost.backends.swarm.view import View, counts_by_node, replicas_of
+from roost.backends.swarm.view import View, counts_by_node, is_damaged, is_steered, replicas_of
 from roost.backends.swarm.writer import Writer
 from roost.clients.docker import DockerClient
-from roost.formats.docker_json import SwarmNode
+from roost.formats.docker_json import Service, SwarmNode
 from roost.formats.docker_json.tasks import holds_resources
 from roost.formats.node_labels import DRAIN_LABEL, HELD_LABEL
 from roost.model import Change, MovePolicy, NodeState, Stay, WorkloadInfo
@@ -52,15 +54,14 @@ class DrainedSwarm:
         return Sight(
             replace(view.problem, workloads=tuple(workloads)),
             {name: _setting_of(node) for name, node in nodes.items()},
-            {
-                n: read_mark((node.spec.labels or {}).get(DRAIN_LABEL, ""))
-                for n, node in nodes.items()
-            },
+            {n: _mark_of(node) for n, node in nodes.items()},
             frozenset(
                 name
                 for name, service in view.services.items()
                 if view.running_on(service).total() + view.finished(service) < replicas_of(service)
             ),
+            partial(_why_not_now, view),
+            [name for name, service in view.services.items() if _is_in_mid_move(service)],
         )
 
     async def set_node(self, name: str, state: NodeState | None, mark: NodeMark | None) -> None:
@@ -70,6 +71,8 @@ class DrainedSwarm:
             if (node_id := view.node_ids.get(name)) is None:
                 return
             now = view.nodes[node_id].spec.availability
+            if state is NodeState.DRAIN and now != "drain":
+                _insist_on_a_quorum(view, [name])  # Under the lease, two drains can't both pass.
             wanted = next((text for text, each in _SETTINGS.items() if each is state), now)
             labels = {DRAIN_LABEL: mark and str(mark), **({HELD_LABEL: None} if state else {})}
             # Swarm holds only an active node's tasks to their constraints.
@@ -96,7 +99,7 @@ class DrainedSwarm:
         sight = await self.look()
         for name in sorted(waiting & self._view.services.keys()):
             self._insist_that_it_stays(name, names)
-        self._insist_on_a_quorum(names)
+        _insist_on_a_quorum(self._view, names)
         for name in names:
             await self.set_node(name, NodeState.DRAIN, sight.marks.get(name))
         deadline = time.monotonic() + self._timeout
@@ -116,16 +119,6 @@ class DrainedSwarm:
             if is_other and not unmet_constraint(service, node.attributes):
                 raise Setback(f"nothing keeps Swarm from starting {name} on {node.name}")
 
-    def _insist_on_a_quorum(self, leaving: Sequence[str]) -> None:
-        """A manager can be up as a node, and yet be out of the others' reach."""
-        view = self._view
-        managers = {view.node_name(n.id): n for n in view.nodes.values() if n.manager_status}
-        staying = sum(name not in leaving and _is_up(node) for name, node in managers.items())
-        if any(_is_up(managers[n]) for n in leaving if n in managers) and 2 * staying <= len(
-            managers
-        ):
-            raise DrainStopped("too few of the other managers are reachable to keep the quorum")
-
     async def await_return(self, name: str) -> bool:
         """It may be the manager that roost talks to, so failures are waited out."""
         node_id, since = self._view.node_ids[name], None
@@ -143,6 +136,41 @@ class DrainedSwarm:
                 if since and time.monotonic() - since > seconds:
                     return True
             await asyncio.sleep(_LOOK_EVERY)
+
+
+def _insist_on_a_quorum(view: View, leaving: Sequence[str]) -> None:
+    """A manager can be up as a node, and yet be out of reach, or be about to be rebooted."""
+    managers = {view.node_name(n.id): n for n in view.nodes.values() if n.manager_status}
+    up = {name for name, node in managers.items() if _is_up(node)}
+    if up.isdisjoint(leaving):
+        return
+    if 2 * len(staying := up.difference(leaving)) <= len(managers):
+        raise DrainStopped("too few of the other managers are reachable to keep the quorum")
+    away = sorted(name for name in staying if _is_under_maintenance(managers[name]))
+    if 2 * (len(staying) - len(away)) <= len(managers):
+        raise DrainStopped(f"the quorum needs {some_of(away)}, whose drain has yet to finish")
+
+
+def _mark_of(node: SwarmNode) -> NodeMark | None:
+    return read_mark((node.spec.labels or {}).get(DRAIN_LABEL, ""))
+
+
+def _is_under_maintenance(node: SwarmNode) -> bool:
+    mark = _mark_of(node)
+    return mark is not None and not mark.is_done and node.spec.availability == "drain"
+
+
+def _is_in_mid_move(service: Service) -> bool:
+    return is_steered(service) and not is_damaged(service) and not awaits_its_rollout(service)
+
+
+def _why_not_now(view: View, move: Change) -> str:
+    service = view.services[view.problem.workloads[move.workload].name]
+    if service.has_paused_update:
+        return "its update is paused, and must be finished or rolled back"
+    if is_steered(service) or is_at_rest(view, service):  # A move waits for another by itself.
+        return ""
+    return "it is being updated" if service.is_updating else "not all its tasks are running"
 
 
 def _left_alone(workload: WorkloadInfo) -> WorkloadInfo:

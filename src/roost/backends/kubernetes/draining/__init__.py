@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 import msgspec
 from msgspec.structs import replace
@@ -17,7 +18,7 @@ from roost.backends.kubernetes.draining.replacing import (
     read_object,
 )
 from roost.backends.kubernetes.rebalancer.evicting import PodMove, Stopped
-from roost.backends.kubernetes.rebalancer.obstacles import is_ready
+from roost.backends.kubernetes.rebalancer.obstacles import is_ready, maker_of
 from roost.backends.kubernetes.rebalancer.snapshot import Snapshot, read_snapshot
 from roost.clients.http.errors import Unreachable
 from roost.clients.kube import KubeClient, KubeError, list_all, object_path
@@ -48,13 +49,13 @@ class DrainedKubernetes:
         problem, dead = snapshot.problem, dead_nodes(snapshot.problem.nodes)
         self._taken.clear()
         nodes = (replace(n, state=NodeState.DOWN) if n.name in dead else n for n in problem.nodes)
-        families = zip(problem.workloads, snapshot.pods, strict=True)
+        short = _short_in(snapshot)
         return Sight(
             replace(problem, nodes=tuple(nodes)),
             {node.name: node.state for node in problem.nodes},
             {n.metadata.name: read_mark(n.metadata.annotations.drain) for n in snapshot.nodes},
-            frozenset(w.name for w, pods in families if not all(map(is_ready, pods)))
-            | snapshot.lacking,
+            short,
+            partial(_why_not_now, snapshot, short),
         )
 
     async def set_node(self, name: str, state: NodeState | None, mark: NodeMark | None) -> None:
@@ -88,7 +89,7 @@ class DrainedKubernetes:
     def _pod_of(self, change: Change) -> PodObject:
         assert change.source is not None
         node = self._snapshot.problem.nodes[change.source].name
-        for pod in self._snapshot.pods[change.workload]:
+        for pod in sorted(self._snapshot.pods[change.workload], key=is_ready):
             if pod.spec.node_name == node and pod.metadata.uid not in self._taken:
                 self._taken.add(pod.metadata.uid)
                 return pod
@@ -144,3 +145,26 @@ class DrainedKubernetes:
                 if isinstance(error, KubeError) and error.status < 500:
                     raise
             await pause.wait()
+
+
+def _short_in(snapshot: Snapshot) -> frozenset[str]:
+    """A pod on a dead node is terminating for good, though its owner may have replaced it."""
+    return snapshot.lacking.union(
+        workload.name
+        for workload, pods in zip(snapshot.problem.workloads, snapshot.pods, strict=True)
+        if not (workload.terminating and maker_of(pods[0]) in snapshot.controllers)
+        and not all(map(is_ready, pods))
+    )
+
+
+def _why_not_now(snapshot: Snapshot, short: frozenset[str], move: Change) -> str:
+    """With no budget, only this keeps a second run from evicting a second pod too soon."""
+    assert move.source is not None
+    problem = snapshot.problem
+    workload, node = problem.workloads[move.workload], problem.nodes[move.source].name
+    if not move.stops_first or workload.name not in short:
+        return ""
+    there = (pod for pod in snapshot.pods[move.workload] if pod.spec.node_name == node)
+    if not all(map(is_ready, there)) or any(each.covers(workload) for each in problem.budgets):
+        return ""
+    return "not all its pods are ready, and no disruption budget says how many it can spare"

@@ -1,7 +1,7 @@
 """Has a pod replaced on whichever node its scheduler picks."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 import msgspec
@@ -11,6 +11,7 @@ from roost.backends.kubernetes.rebalancer.detaching import detach, give_back
 from roost.backends.kubernetes.rebalancer.evicting import siblings_of
 from roost.backends.kubernetes.rebalancer.obstacles import is_ready
 from roost.clients.kube import KubeClient, KubeError, evict, object_path
+from roost.formats.kubernetes.controllers import REVISION_LEFT_LABEL
 from roost.formats.kubernetes.objects import PodObject
 from roost.runtime import Backoff
 
@@ -81,15 +82,20 @@ class PodReplacement:
     async def finish(self) -> None:
         if not self._is_detached:
             return
-        now = await self._as_it_is()
-        if now is not None and now.metadata.controller is not None:
-            raise Setback(f"someone else has given {name_of(now)} back to its ReplicaSet")
-        await evict_within_budgets(self._client, self._pod, self._timeout)
+        await evict_within_budgets(self._client, self._pod, self._timeout, self._detached_version)
         self._is_detached = False
+
+    async def _detached_version(self) -> str:
+        """Once it is given back, as by a second drain, its ReplicaSet drops the replacement."""
+        if (now := await self._as_it_is()) is None:
+            return ""
+        if now.metadata.controller is not None or REVISION_LEFT_LABEL not in now.metadata.labels:
+            raise Setback(f"someone else has given {name_of(now)} back to its ReplicaSet")
+        return now.metadata.resource_version
 
     async def withdraw(self) -> None:
         now = await self._as_it_is() if self._is_detached else None
-        if now is not None and now.metadata.controller is None:
+        if now is not None and REVISION_LEFT_LABEL in now.metadata.labels:
             await give_back(self._client, now)
 
     async def _as_it_is(self) -> PodObject | None:
@@ -98,18 +104,28 @@ class PodReplacement:
         return None if found is None else msgspec.convert(found, PodObject)
 
 
-async def evict_within_budgets(client: KubeClient, pod: PodObject, timeout: float) -> None:
+async def evict_within_budgets(
+    client: KubeClient,
+    pod: PodObject,
+    timeout: float,
+    version_of: Callable[[], Awaitable[str]] | None = None,
+) -> None:
+    """`version_of` is asked before each try, and only that version of the pod is evicted."""
+    names = pod.metadata.namespace, pod.metadata.name, pod.metadata.uid
     deadline, pause = time.monotonic() + min(timeout, _SECONDS_FOR_CONTROLLERS), Backoff(0.1, 1)
     while True:
+        version = await version_of() if version_of else ""
         try:
-            await evict(client, pod.metadata.namespace, pod.metadata.name, pod.metadata.uid)
+            await evict(client, *names, version=version)
         except KubeError as error:
             if error.status in (401, 403):
                 raise
-            if error.status == 429 and time.monotonic() < deadline:
+            may_pass = error.status == 429 or (error.status == 409 and version)
+            if may_pass and time.monotonic() < deadline:
                 await pause.wait()
                 continue
-            if error.status not in (404, 409):  # It is gone, or a namesake has taken its place.
+            # Otherwise it is gone, or a namesake has taken its place.
+            if may_pass or error.status not in (404, 409):
                 said = error.message.rstrip(".")
                 raise Setback(f"Kubernetes refused to evict {name_of(pod)}: {said}") from error
         return
