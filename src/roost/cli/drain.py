@@ -82,8 +82,8 @@ def command(
     \b
     Examples:
       roost drain jetson-nano -f compose.yml --cluster cluster.yml
-      roost drain 'old-*' --kube-context prod --apply
-      roost drain --selector pool=web --rolling --at-once 3 --cluster snapshot.json -o html
+      roost drain 'west-*' --kube-context prod --apply
+      roost drain '*' --rolling --at-once 3 --cluster snapshot.json -o html
       roost drain --selector node.role=worker --rolling --apply --exec './reboot "$ROOST_NODE"'
     """
     from roost.model.drain import DrainRequest
