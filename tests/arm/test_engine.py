@@ -16,12 +16,16 @@ pytestmark = [pytest.mark.lab, pytest.mark.usefixtures("arm_programs")]
 
 SEEDS = int(os.environ.get("ROOST_ARM_SEEDS", "8"))
 ENGINE_TESTS = ("tests/engine", "tests/analysis", "tests/backends/swarm/test_allocate.py")
-# Each needs more random problems than there is time to emulate. The comparisons cover their code.
+# Each needs more problems, or larger, than there is time to emulate. The comparisons cover their code.
 TOO_LONG = (
     "test_a_conflict_keeps_the_replica_out_and_needs_each_of_its_rules",
     "test_every_plan_is_replayed_and_the_same_each_time",
     "test_from_any_cluster_the_steps_are_verified_and_cost_no_more_than_before",
     "test_the_bound_on_nodes_is_never_above_a_placement_of_the_same_replicas",
+    "test_daemons_limits_and_peers_all_count",
+    "test_room_for_a_loss_is_bought_though_smaller_replicas_take_the_first_of_it",
+    "test_without_the_solver_more_is_still_placed",
+    "test_every_soft_rule_is_met_in_a_nearly_full_cluster",
     "test_fixes_are_repeatable_and_change_only_the_advice",
     "test_each_fix_places_the_replicas_at_no_cost_to_others",
     "test_memory_does_not_grow_with_churn",

@@ -106,7 +106,8 @@ def test_what_stock_docker_passes_over_is_all_told_in_one_run(check, run):
         c=sized(1, preferences=[{"spread": "node.hostname"}]),
         d=sized(1, constraints=["node.platform.arch == amd64"]),
     )
-    found = {each["workload"]: each for each in check(text) if each["severity"] == "warning"}
+    found = {each["workload"]: each for each in check(text) if each["code"] != "unplaceable"}
+    assert [name for name in "abcd" if found[name]["severity"] == "error"] == ["a"]
     for name, code, spelling in (
         ("a", "no-effect", "deploy.placement.max_replicas_per_node"),
         ("b", "no-effect", "com.docker.swarm.constraints"),
@@ -392,3 +393,20 @@ def test_a_spread_that_counts_the_lost_zone_gets_a_fix_that_works(check):
         replicas=4, topologySpreadConstraints=[spread | {"nodeTaintsPolicy": "Honor"}]
     )
     assert check(mended, ZONES, "--survive zone") == []
+
+
+@pytest.mark.parametrize(("zones", "exit_code"), [("xy", 1), ("xyz", 0)])
+def test_a_start_first_update_needs_a_spare_zone_where_each_holds_one(roost, zones, exit_code):
+    Path("zones.yml").write_text(json.dumps({"nodes": [{"name": z, "zone": z} for z in zones]}))
+    web = {"image": "x", "deploy": {"replicas": 2, "update_config": {"order": "start-first"}}}
+    web["x-roost"] = [{"separate": "web", "topology": "node.labels.zone"}]
+    Path("web.yml").write_text(json.dumps({"services": {"web": web}}))
+    done = roost("check -f web.yml --cluster zones.yml")
+    assert (done.exit_code, "rollout-deadlock" in done.stdout) == (exit_code, bool(exit_code))
+
+
+def test_a_key_that_docker_refuses_fails_the_check(roost):
+    Path("one.yml").write_text("nodes: [{name: a}]")
+    Path("web.yml").write_text("services: {web: {image: x, deploy: {replica: 2}}}")
+    done = roost("check -f web.yml --cluster one.yml")
+    assert (done.exit_code, "error: no-effect" in done.stdout) == (1, True)

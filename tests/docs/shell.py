@@ -26,6 +26,8 @@ _BASH = ("bash", "-e", "-o", "pipefail", "-c")
 def agrees(shown, printed):
     """`...` on a line of its own may stand for no line at all."""
     shown, printed = (re.sub(r"(?m) +$", "", text).strip("\n") for text in (shown, printed))
+    # doctest would take a full stop before `...` for the start of it.
+    shown, printed = (re.sub(r"(?m)(?<!\.)\.$", ";", text) for text in (shown, printed))
     shown = re.sub(r"\n*^\.\.\.$\n*", "...", shown, flags=re.M)
     return doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS)
 

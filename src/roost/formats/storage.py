@@ -21,6 +21,13 @@ from roost.model import (
 )
 
 _NETWORK_FILESYSTEMS = ("nfs", "cifs", "smb", "ceph", "glusterfs", "lustre")
+_NODE_PLUGINS = re.compile(r"local|zfs|lvm|btrfs|loopback|bindfs|overlay", re.IGNORECASE)
+_SHARED_PLUGINS = re.compile(
+    r"nfs|cifs|smb|ceph|rbd|gluster|lustre|moose|seaweed|juicefs|sshfs|s3|rclone|shared|netshare"
+    r"|rexray|ebs|efs|gce|azure|cloudstor|cinder|dobs|hetzner|linode|vsphere|netapp|trident"
+    r"|pxd|portworx|linstor|linbit|storageos|flocker|nimble|pure",
+    re.IGNORECASE,
+)
 # Devices, sockets, and the files by which every host describes itself.
 _NOT_DATA = re.compile(
     r"(?!.*/\.\./|/run/(media|desktop|mount)/)(/(dev|proc|sys|run|var/run|lib/modules|usr/lib/modules|tmp/\.X11-unix"
@@ -35,6 +42,8 @@ class Storage(Enum):
     NONE = "none"
     LOCAL = "local"
     SHARED = "shared"
+    UNKNOWN = "unknown"
+    """A plugin's, which may be either. Like a bind, it is not moved, but it does fail over."""
 
 
 class Mounted(NamedTuple):
@@ -49,9 +58,10 @@ def storage_kind(kind: str, source: str, read_only: bool, driver: str, filesyste
         return Storage.NONE if read_only or _NOT_DATA.fullmatch(source) else Storage.LOCAL
     if kind != "volume":
         return Storage.SHARED if kind == "cluster" else Storage.NONE
-    # Plugins such as local-persist keep their data on the node too.
     if not (driver or "local").startswith("local"):
-        return Storage.SHARED
+        if _NODE_PLUGINS.search(driver):
+            return Storage.LOCAL
+        return Storage.SHARED if _SHARED_PLUGINS.search(driver) else Storage.UNKNOWN
     if filesystem.lower().startswith(_NETWORK_FILESYSTEMS):
         return Storage.SHARED
     return Storage.NONE if filesystem.lower() == "tmpfs" else Storage.LOCAL
@@ -63,7 +73,7 @@ def default_move(
     """How a replica moves unless told, and the mount whose data a move would leave behind."""
     shared = False
     for storage, origin, _ in mounts:
-        if storage is Storage.LOCAL:
+        if storage in (Storage.LOCAL, Storage.UNKNOWN):
             return MovePolicy.NEVER, origin
         shared |= storage is Storage.SHARED
     return (

@@ -71,6 +71,8 @@ class RuleReason(Struct, frozen=True):
     """For a warning that `check` reports as a finding, its code."""
     workload: str | None = None
     """Whose warning it is, where the reader says; "" for one about a whole file."""
+    is_fatal: bool = False
+    """Whether the orchestrator would refuse the file, which only `check` reads on from."""
     nodes: tuple[str, ...] = ()
     """For a rule that is broken or unmet, the nodes of the replicas that miss it."""
 

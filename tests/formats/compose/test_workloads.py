@@ -142,13 +142,16 @@ def test_a_volume_driver_must_be_on_nodes_that_list_their_plugins(read_web):
         ("volumes: ['/d:/d:ro', '/var/run/docker.sock:/s']", MovePolicy.START_FIRST, False),
         ("volumes: [{type: tmpfs, target: /t}]", MovePolicy.START_FIRST, False),
         ("volumes: ['nfs:/d']", MovePolicy.STOP_FIRST, False),
+        ("volumes: ['zfs:/d']", MovePolicy.NEVER, True),
+        ("volumes: ['odd:/d']", MovePolicy.NEVER, True),
         ("volumes: [{type: volume, source: ebs, target: /d}]", MovePolicy.STOP_FIRST, False),
         ("deploy: {update_config: {order: stop-first}}", MovePolicy.STOP_FIRST, False),
         ("volumes: ['plain:/d']\nx-roost: [move: stop-first]", MovePolicy.STOP_FIRST, True),
     ],
 )
 def test_how_a_replica_may_move(read_web, text, move, has_local_data):
-    volumes = "volumes: {plain: , nfs: {driver_opts: {type: nfs4}}, ebs: {driver: ebs}}"
+    volumes = "volumes: {plain: , nfs: {driver_opts: {type: nfs4}}, ebs: {driver: ebs}, "
+    volumes += "zfs: {driver: zfs}, odd: {driver: acme/odd}}"
     web = read_web(text, volumes).workloads[0]
     assert (web.move, web.local_data is not None) == (move, has_local_data)
 

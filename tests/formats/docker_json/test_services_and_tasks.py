@@ -126,7 +126,8 @@ def test_plugins_bind_only_nodes_that_list_theirs():
         ({"Type": "bind", "Source": "/srv"}, MovePolicy.NEVER),
         ({"Type": "volume", "Source": "data"}, MovePolicy.NEVER),
         (volume("local", type="nfs4"), MovePolicy.STOP_FIRST),
-        (volume("rex"), MovePolicy.STOP_FIRST),
+        (volume("rexray/ebs"), MovePolicy.STOP_FIRST),
+        (volume("unheard-of"), MovePolicy.NEVER),
     ],
 )
 def test_mounts_decide_how_a_replica_moves(mount, move):

@@ -40,7 +40,14 @@ def reported_findings(problem: Problem) -> dict[int, CheckResult]:
             )
             fix = advice[1] if advice else otherwise
             name = owner.name if owner else ""
-            found[index] = CheckResult(warning.code, "warning", name, origin, warning.why, fix)
+            found[index] = CheckResult(
+                warning.code,
+                "error" if warning.is_fatal else "warning",
+                name,
+                origin,
+                warning.why,
+                fix,
+            )
     return found
 
 

@@ -60,7 +60,8 @@ def shown(listed: dict[str, Any]) -> dict[str, Any]:
 
 
 def storage_of(driver: str, options: Mapping[str, str] | None) -> Storage:
-    return storage_kind("volume", "", False, driver, (options or {}).get("type", ""))
+    kind = storage_kind("volume", "", False, driver, (options or {}).get("type", ""))
+    return Storage.LOCAL if kind is Storage.UNKNOWN else kind  # Waiting loses nothing.
 
 
 def names_on(engine: Engine) -> list[str]:

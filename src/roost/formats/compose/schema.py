@@ -161,7 +161,7 @@ def _check_keys(item: Item, path: str, lenient: bool) -> Iterator[RuleReason]:
             except InputError as error:
                 if not lenient:
                     raise
-                yield RuleReason(error.origin, error.problem, code=NO_EFFECT)
+                yield RuleReason(error.origin, error.problem, code=NO_EFFECT, is_fatal=True)
         elif inner in _KNOWN:
             yield from _check_keys(child, inner, lenient)
 

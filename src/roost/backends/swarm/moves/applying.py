@@ -82,7 +82,7 @@ class Applier:
             view, given = await self._look()
             patient = patient and time.monotonic() < deadline
             leftovers = find_leftovers(view, given.claimed, patient=patient)
-            if leftovers.steered or leftovers.held_nodes:
+            if leftovers:
                 async with self._lease.held(
                     self._waiting, _SECONDS_TO_GET_READY if patient else _SECONDS_WHEN_INTERRUPTED
                 ):

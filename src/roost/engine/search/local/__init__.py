@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from itertools import chain
 from random import Random
 
@@ -23,7 +22,7 @@ _MOST_NODES, _MOST_REPLICAS, _MOST_PAIRS = 1600, 9000, 1_500_000
 _MOST_LEFT_OUT, _MOST_LEFT_OUT_ALIKE = 400, 32
 _MOST_PATIENCE = 60_000
 _PATIENCE_IN_A_PART = 2500
-_MOST_IDLE_WINDOWS, _PERSISTENCE = 2, 6
+_MOST_IDLE_WINDOWS, _PERSISTENCE = 2, 24
 
 
 class LocalSearch:
@@ -77,20 +76,21 @@ class LocalSearch:
         return self._repeat(in_a_window, until_idle=True)
 
     def meet_soft_rules(self) -> bool:
-        """The last misses are the hardest. So where it has gained, it tries again for longer."""
+        """The last misses are the hardest, so a first gain earns more patience."""
+        has_gained = False
 
-        def in_a_window(persistence: int) -> bool | None:
+        def in_a_window() -> bool | None:
+            nonlocal has_gained
             nodes = self._around_misses()
             if (first := next(nodes, None)) is None:
                 return None
             repair, patience = self._window(chain([first], nodes, self._by_luck()))
-            goals.meet_misses(repair, SOFT, self._dice, patience * persistence // 6)
-            return self._book(repair.window)
+            patience *= _PERSISTENCE if has_gained else 1
+            goals.meet_misses(repair, SOFT, self._dice, patience // 6)
+            has_gained |= (gain := self._book(repair.window))
+            return gain
 
-        has_gained = self._repeat(partial(in_a_window, 1))
-        if has_gained and not self._is_whole:
-            self._repeat(partial(in_a_window, _PERSISTENCE))
-        return has_gained
+        return self._repeat(in_a_window)
 
     def unstack(self, nodes: Collection[int]) -> bool:
         """Spreads again what the search has put together on these nodes."""
