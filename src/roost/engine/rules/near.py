@@ -35,6 +35,8 @@ class NearCheck(CountingCheck[Near]):
 
     def _met(self, own: int, nodes: Indexes | slice = slice(None)) -> Bools:
         """Where the rule holds, not counting `own` picked replicas on the node itself."""
+        if not self.group.tally.total and not (self.rule.may_start and self.picks_self):
+            return np.zeros(self.state.table.size, np.bool_)[nodes]
         peers = [self.group.tally.per_domain(domains) for domains in self.divisions]
         starts = self.rule.may_start and self.picks_self and all(p.sum() <= own for p in peers)
         met = np.ones(self.state.table.size, np.bool_)[nodes]
