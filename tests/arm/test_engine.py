@@ -16,7 +16,7 @@ pytestmark = [pytest.mark.lab, pytest.mark.usefixtures("arm_programs")]
 
 SEEDS = int(os.environ.get("ROOST_ARM_SEEDS", "8"))
 ENGINE_TESTS = ("tests/engine", "tests/analysis", "tests/backends/swarm/test_allocate.py")
-# Each needs more problems, or larger, than there is time to emulate. The comparisons cover their code.
+# Each needs more problems, or larger, than there is time to emulate.
 TOO_LONG = (
     "test_a_conflict_keeps_the_replica_out_and_needs_each_of_its_rules",
     "test_every_plan_is_replayed_and_the_same_each_time",

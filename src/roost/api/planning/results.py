@@ -167,6 +167,16 @@ class ApiPlacement(ApiResult, Generic[_Answer]):
         names = self._posed.names.values() if workload is None else [self._name(workload)]
         return [self._outcomes[name] for name in names]
 
+    @property
+    @abstractmethod
+    def _summary(self) -> Summary: ...
+
+    def _write(self, page: Page) -> None:
+        write_summary(page, self._posed.problem, self._summary)
+
+    def _html(self) -> str:
+        return as_html.summary_html(self._posed.problem, self._summary)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Plan(ApiPlacement[model.PlanResult]):
@@ -178,12 +188,6 @@ class Plan(ApiPlacement[model.PlanResult]):
 
     def _json(self) -> Iterable[bytes]:
         return as_json.plan_json(self._posed.problem, self._answer, self._shown, self._seconds)
-
-    def _write(self, page: Page) -> None:
-        write_summary(page, self._posed.problem, self._summary)
-
-    def _html(self) -> str:
-        return as_html.summary_html(self._posed.problem, self._summary)
 
     @property
     def _summary(self) -> Summary:
@@ -201,12 +205,6 @@ class Rebalancing(ApiPlacement[model.RebalanceResult]):
 
     def _json(self) -> Iterable[bytes]:
         return as_json.rebalance_json(self._posed.problem, self._answer, self._shown, self._seconds)
-
-    def _write(self, page: Page) -> None:
-        write_summary(page, self._posed.problem, self._summary)
-
-    def _html(self) -> str:
-        return as_html.summary_html(self._posed.problem, self._summary)
 
     @property
     def _summary(self) -> Summary:
