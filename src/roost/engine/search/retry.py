@@ -16,9 +16,10 @@ _SHRINKING = 12
 
 
 def try_other_orders(best: BestPlan) -> None:
-    """Lets those who fell short go first. If some still don't fit, packs, then drops soft rules."""
+    """Lets those who fell short go first. Failing that, it swaps strategy, then drops soft rules."""
     own, order, troubled = best.strategy, best.order, None
-    tactics = [(own, True), (Strategy.PACK, True), (own, False), (Strategy.PACK, False)]
+    other = Strategy.SPREAD if own is Strategy.PACK else Strategy.PACK
+    tactics = [(own, True), (other, True), (own, False), (Strategy.PACK, False)]
     tried = {(tuple(order), tactics[0])}
     for number in range(min(_MOST_PASSES, max(1, _BATCHES_IN_ALL_PASSES // (len(order) or 1)))):
         crowded = best.unproven()
