@@ -40,7 +40,7 @@ NAMES = {
     r"compose\.prod\.yml": "prod.yml",
     r"manifests/": "k8s/",
     r"(?<= )types\.csv": "examples/sizing/types.csv",
-    r"--selector pool=web": "--selector kubernetes.io/os=linux",
+    r"--selector pool=web": "--selector topology.kubernetes.io/zone=west",
     r"dump\.json": "nodes.json",
     r"snapshot\.json": "nodes.json --cluster k8s/web.yaml",
     r"helm template (shop )?\./chart": "cat k8s/web.yaml",
@@ -65,7 +65,7 @@ PRESUMED = {
     r"roost plan .* -H unix:///run/roost/docker\.sock": (
         "roost gateway --listen unix:///run/roost/docker.sock --engine ssh://me@a &"
     ),
-    r"x2x4q|-n shop --apply": "kubectl apply -f pod.yaml",
+    r"x2x4q|-n shop --apply|roost size --kube-context": "kubectl apply -f pod.yaml",
 }
 
 

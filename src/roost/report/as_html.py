@@ -33,7 +33,7 @@ def summary_html(problem: Problem, summary: Summary) -> str:
             for _ in range(s.times)
         ]
         parts.append(titled(title, _table(("Workload", "From", "To", column), rows)))
-    for title, _, notices, _ in summary.notices:
+    for title, _, notices, *_ in summary.notices:
         cells = [
             (n.workload, node(n.node), in_full(n.words), *_cells(r), "; ".join(n.fixes))
             for n in notices

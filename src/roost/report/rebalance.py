@@ -53,4 +53,4 @@ def _staying(problem: Problem, outcomes: Sequence[Outcome]) -> NoticeList:
         else Notice("", None, (), words=(Names(each, 5), f": {why}"))
         for why, each in names.items()
     ]
-    return NoticeList("Staying in place", "", notices)
+    return NoticeList("Staying in place", "", notices, few=40)

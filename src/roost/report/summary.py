@@ -82,6 +82,8 @@ class NoticeList(NamedTuple):
     notices: Sequence[Notice]
     effect: str = "do"
     """What a fix would do."""
+    few: int = 8
+    """How many a terminal shows, unless it is asked for all."""
 
     def before_fixes(self, notice: Notice) -> str:
         return f"{'This' if len(notice.fixes) == 1 else 'Any one of these'} would {self.effect}:"

@@ -10,7 +10,6 @@ from roost.report.summary import NoticeList, StepList, Summary, Words
 from roost.report.workloads_table import write_workloads
 
 MOST_ROWS = 40
-MOST_NOTICES = 8
 MOST_REASONS = 6
 MOST_FINDINGS = 50
 _STYLES = {"good": Style.GOOD, "warn": Style.DOUBTFUL, "bad": Style.BAD, "": Style.BOLD}
@@ -114,7 +113,7 @@ def _write_notices(page: Page, problem: Problem, notices: NoticeList) -> None:
     if not notices.notices:
         return
     page.heading(notices.title, _STYLES[notices.tone])
-    shown = page.limit(len(notices.notices), MOST_NOTICES)
+    shown = page.limit(len(notices.notices), notices.few)
     for notice in notices.notices[:shown]:
         workload, node, reasons, fixes, words = notice
         subject = " on ".join(

@@ -136,6 +136,8 @@ def test_a_hung_engine_keeps_its_containers_listed_and_its_events_resume(gateway
     follower = Spawned(command, tmp_path / "events", env=gateway.environ())
     engine = pid_of_engine(gateway.lab, "e3")
     assert engine > 1
+    # One that was never started is looked up only after a while, unless it is changed.
+    gateway.docker("update", "--restart=no", "ee")
     try:
         wait_for(lambda: "e e3" in follower.output(), "the past events")
         os.kill(engine, signal.SIGSTOP)
