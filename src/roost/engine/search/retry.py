@@ -16,7 +16,7 @@ _SHRINKING = 12
 
 
 def try_other_orders(best: BestPlan) -> None:
-    """Lets those who fell short go first. Failing that, it swaps strategy, then drops soft rules."""
+    """Lets those who fell short go first. Failing that, swaps strategy, then drops soft rules."""
     own, order, troubled = best.strategy, best.order, None
     other = Strategy.SPREAD if own is Strategy.PACK else Strategy.PACK
     tactics = [(own, True), (other, True), (own, False), (Strategy.PACK, False)]
