@@ -82,7 +82,7 @@ def check_round_trip(rule, text):
         writer.add_on(rule)
     except Unwritable:
         return
-    if len(str(writer.entries)) > MAX_CHARACTERS:
+    if len(str((writer.entries, writer.placement))) > MAX_CHARACTERS:
         return  # One of Classic's rules is written with its key several times.
     for constraint in writer.placement.get("constraints", ()):
         again.add_constraint(constraint, HERE)

@@ -204,6 +204,12 @@ def test_the_rest_of_swarms_api_is_relayed_or_refused(swarm, gateway):
     ):
         done = create(gateway, "bad", flag, check=False)
         assert (done.returncode, named in done.stderr) == (1, True), done.stderr
+    vast = {
+        "Labels": {"roost.rules": "[separate: api]"},
+        "Mode": {"Replicated": {"Replicas": 2**70}},
+    }
+    status, answer = gateway.request("POST", "/services/create", {"TaskTemplate": {}, **vast})
+    assert (status, "at most 10,000 replicas" in answer["message"]) == (400, True)
     assert gateway.request("POST", "/services/create", {"TaskTemplate": []})[0] == 400
     absent = {"TaskTemplate": {"ContainerSpec": {"Image": IMAGE}}}
     assert gateway.request("POST", "/services/absent/update?version=1", absent)[0] == 404

@@ -25,6 +25,7 @@ from roost.model import InputError
 
 _STALE = json_reply({"message": "rpc error: code = Unknown desc = update out of sequence"}, 500)
 _ATTEMPTS = 5
+_MOST_REPLICAS = 10_000  # Other requests wait while a service is planned.
 _FIRST_API_WITH_LIMITS = (1, 40)
 _BOUNDED = (
     "Labels",
@@ -92,6 +93,9 @@ class ServiceWrite:
             return None
         elif key != workload_name(msgspec.convert(found, Service)):
             raise ApiError(400, f"{name} has rules, and so can't change its stack; make it anew")
+        counted = (submission.spec.get("Mode") or {}).get("Replicated") or {}
+        if (counted.get("Replicas") or 0) > _MOST_REPLICAS:
+            raise ApiError(400, f"roost places at most {_MOST_REPLICAS:,} replicas of a service")
         try:
             shared = await read_shared_state(self._client)
         except Unsafe as error:
