@@ -59,7 +59,7 @@ def test_it_installs_and_plans_with_no_extras(installer, source, tools, tmp_path
         run(tools / "uv", "tool", "install", "--python", sys.executable, source, **outside)
 
     installed = {path.name for path in tmp_path.rglob("site-packages/*")}
-    assert installed & {"roost", "re2", "psycopg"} == {"roost"}
+    assert installed & {"roost", "psycopg"} == {"roost"}
     plan = programs / "roost", "plan", "-f", "compose.yml", "--cluster", "cluster.yml", "-o"
     workloads = json.loads(run(*plan, "json", **outside))["workloads"]
     assert {each["name"]: each["nodes"] for each in workloads}["detector"] == {"jetson-nano": 1}

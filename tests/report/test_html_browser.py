@@ -309,7 +309,7 @@ def test_every_replica_that_misses_a_rule_is_named_and_marked(show):
     expect(page.locator(".chip b.bad")).to_have_count(3)
     page = show(answer(f"plan {case('unmet-and-left-out')}", "html"))
     expect(page.locator(".panel.bad")).to_contain_text("4 of 5 replicas fit")
-    expect(page.locator(".panel.warn")).to_contain_text("unmet for 2 of 4 replicas")
+    expect(page.locator(".panel.warn")).to_contain_text("2 of 4 replicas")
     expect(page.locator(".card", has_text="! wish")).to_contain_text("pi</script>")
 
 

@@ -131,7 +131,7 @@ def _left_out(outcome: Outcome) -> Notice:
 def _unmet(outcome: Outcome) -> Iterator[Notice]:
     for replicas, reasons in groupby(outcome.unmet, key=lambda each: each.replicas):
         placed = count_of(sum(outcome.nodes.values()), "replica")
-        words = "" if replicas is None else f"unmet for {replicas:,} of {placed}"
+        words = "" if replicas is None else f"{replicas:,} of {placed}"
         yield Notice(outcome.name, None, list(reasons), words=words)
 
 
