@@ -300,6 +300,10 @@ def test_in_a_rollout_a_replica_that_waits_takes_no_other_ones_place(swarm):
     wait_for(lambda: is_pending(swarm))
     with sampled(lambda: swarm.containers("a").count("s_db")) as writers:
         deploy(swarm, db=db("node.hostname !=~ m", version=2, **pair))
+        for version in (1, 2):
+            wait_for(lambda: is_pending(swarm))
+            swarm.roost("rollback", "s_db")
+            assert runs_version(swarm, version)
     assert max(writers) == 1
     set_availability(swarm, "active", "b")
     settles(swarm, "s_db", {"a": 1, "b": 1})

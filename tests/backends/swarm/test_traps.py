@@ -13,6 +13,7 @@ from tests.backends.swarm.live import (
     tasks_of,
     wait_until_released,
 )
+from tests.backends.swarm.stacks import set_availability
 from tests.labs import wait_for
 from tests.labs.docker import IMAGE
 
@@ -82,12 +83,15 @@ def test_a_job_is_never_written(swarm):
 
 def test_a_paused_rollout_is_not_resumed(swarm):
     create_on(swarm, "api", [*PREFERS_JETSON, "node.hostname != n*"], {"pi": 3})
+    # So the bad task keeps failing on nuc, against the hard rule. Calling it back is a write too.
+    set_availability(swarm, "pause", "pi", "jetson-nano")
     swarm.docker("service", "update", "-d", "--no-resolve-image", "--image", "lab/missing", "api")
     wait_for(lambda: swarm.api("/services/api").get("UpdateStatus", {}).get("State") == "paused")
     before, healthy = swarm.api("/services/api")["Version"], swarm.task_ids("api")
-    Controller(swarm).looks_again()
+    Controller(swarm).looks_again(8)
     assert swarm.api("/services/api")["Version"] == before
 
+    set_availability(swarm, "active", "pi", "jetson-nano")
     swarm.roost("rollback", "api")
     assert spec_of(swarm, "api")["TaskTemplate"]["ContainerSpec"]["Image"].startswith(IMAGE)
     assert healthy <= swarm.task_ids("api")

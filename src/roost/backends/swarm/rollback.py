@@ -21,6 +21,7 @@ from roost.backends.swarm.lease import Lease
 from roost.backends.swarm.moves.planned import DEFAULT_TIMEOUT
 from roost.backends.swarm.recovery import find_leftovers, tidy
 from roost.backends.swarm.shared_state import EVERYTHING, change_shared_state, read_shared_state
+from roost.backends.swarm.steering import Steering, release
 from roost.backends.swarm.view import View, counts_by_node, is_damaged, is_steered
 from roost.backends.swarm.writer import PullAuth, Writer
 from roost.clients.docker import DockerClient, DockerError
@@ -82,9 +83,15 @@ async def roll_back(
                 fence = replace(fence, constraints=(*fence.constraints, deny_constraint(own)))
             # Its rollout may have gone on to the next container meanwhile.
             await let_writers_stop(writer, workloads, say, DEFAULT_TIMEOUT)
-            await way.write(writer, fence)
+            steering = _without_waiting_replicas(await writer.look(), way)
+            await way.write(writer, fence, steering)
         if way.earlier.local_data:
-            await _see_through(writer, name)
+            is_over = await _see_through(writer, name)
+            if steering and is_over:
+                async with lease.held(waiting):
+                    await release(writer, service.id)
+            elif steering:
+                say(f"{own} keeps a lower count until its rollback is over.")
     finally:
         if closed:
             async with lease.held(waiting):
@@ -200,7 +207,9 @@ class _WayBack:
         self.is_simple = self.earlier.rules == current.rules and not has_data
         """Whether the fence that it has will do."""
 
-    async def write(self, writer: Writer, fence: Fence | None) -> None:
+    async def write(
+        self, writer: Writer, fence: Fence | None, steering: Steering | None = None
+    ) -> None:
         def rolled_back(spec: Spec) -> Spec:
             if authored(spec) not in (authored(self.found["Spec"]), authored(self.previous)):
                 raise Outdated(f"{self.was.spec.name} was changed meanwhile")
@@ -208,10 +217,11 @@ class _WayBack:
             self.previous["TaskTemplate"]["ForceUpdate"] = spec["TaskTemplate"].get(
                 "ForceUpdate", 0
             )
-            if fence is None:
-                return self.previous
-            constraints, fields = fence.constraints, fence.fields
-            return with_overlay(self.previous, FENCE_LABEL, constraints=constraints, fields=fields)
+            spec = self.previous
+            if fence is not None:
+                constraints, fields = fence.constraints, fence.fields
+                spec = with_overlay(spec, FENCE_LABEL, constraints=constraints, fields=fields)
+            return steering.laid_over(spec) if steering else spec
 
         await writer.change_service(self.was.id, rolled_back, during_update=True, pull=self._pull)
 
@@ -274,7 +284,18 @@ def _away_from_binds(view: View, way: _WayBack) -> set[str]:
     return view.node_ids.keys() - usable if usable and len(usable) == len(holders) else set()
 
 
-async def _see_through(writer: Writer, name: str) -> None:
+def _without_waiting_replicas(view: View, way: _WayBack) -> Steering | None:
+    """In a rollout, a replica that waits would take the place of one that is still stopping."""
+    volumes = way.earlier.volumes
+    if not volumes or volumes.may_share or way.earlier.mode is not Mode.REPLICATED:
+        return None
+    placed = counts_by_node(view.tasks_of(way.was)).total()
+    is_short = 0 < placed < way.earlier.replicas
+    return Steering(why="adding tasks", fields={"Replicas": placed}) if is_short else None
+
+
+async def _see_through(writer: Writer, name: str) -> bool:
+    """Says whether the rollout ended in time."""
     started = time.monotonic()
     while (waited := time.monotonic() - started) < DEFAULT_TIMEOUT:
         service = (await writer.look()).services.get(name)
@@ -283,8 +304,9 @@ async def _see_through(writer: Writer, name: str) -> None:
         # Swarm takes a moment to begin a rollout, and begins none if no task differs.
         has_begun = service is None or service.update_status or waited > _SECONDS_TO_BEGIN
         if has_begun and not (service and service.is_updating):
-            return
+            return True
         await asyncio.sleep(0.2)
+    return False
 
 
 async def _claimed(writer: Writer) -> set[str]:

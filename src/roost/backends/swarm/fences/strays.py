@@ -12,11 +12,13 @@ from roost.backends.swarm.view import View, held_volumes, is_damaged, is_steered
 from roost.engine.verify import Replay
 from roost.formats.docker_json import Service, Task
 from roost.formats.docker_json.overlays import FENCE_LABEL, UnreadableOverlay, overlay_in
-from roost.formats.docker_json.tasks import holds_resources, is_running, is_wanted
+from roost.formats.docker_json.tasks import holds_resources, is_running, is_wanted, reported_at
 from roost.formats.node_labels import ALLOW_PREFIX, allow_constraint, is_deny_constraint
 from roost.formats.rules.swarm import parse_stock_constraint
 from roost.model import Apart, Mode, MovePolicy, Near, NodeInfo, Problem, WorkloadInfo, holds
 from roost.model.volumes import suits_but_for_data
+
+_SECONDS_TO_BE_STEADY = 10
 
 
 def find_strays(view: View, names: Collection[str], paused: Collection[str]) -> dict[str, set[str]]:
@@ -110,12 +112,23 @@ def _without_data(view: View, service: Service, workload: WorkloadInfo) -> set[s
 
 
 def _against_its_rules(view: View, service: Service, workload: WorkloadInfo) -> Iterator[str]:
+    if _is_failing_release(view, service):
+        return
     wiped = [each for text in wiped_fence(view, service) if (each := parse_stock_constraint(text))]
     for task, node in _placed(view, service) if wiped else ():
         is_urgent = workload.move is MovePolicy.NEVER or service.is_updating or not is_running(task)
         was_closed = not all(holds(each.predicate, node.attributes) for each in wiped)
         if is_urgent and was_closed and _breaks_a_rule(view, workload, node):
             yield node.name
+
+
+def _is_failing_release(view: View, service: Service) -> bool:
+    """Whether a recall would resume a paused update, and so trade a healthy task for a bad one."""
+    return service.has_paused_update and not all(
+        is_running(task) and view.now - reported_at(task) > _SECONDS_TO_BE_STEADY
+        for task in view.tasks_of(service)
+        if is_wanted(task)
+    )
 
 
 def wiped_fence(view: View, service: Service) -> list[str]:
