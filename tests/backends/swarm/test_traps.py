@@ -13,7 +13,7 @@ from tests.backends.swarm.live import (
     tasks_of,
     wait_until_released,
 )
-from tests.backends.swarm.stacks import set_availability
+from tests.backends.swarm.stacks import set_availability, update_state
 from tests.labs import wait_for
 from tests.labs.docker import IMAGE
 
@@ -83,20 +83,31 @@ def test_a_job_is_never_written(swarm):
 
 def test_a_paused_rollout_is_not_resumed(swarm):
     create_on(swarm, "api", [*PREFERS_JETSON, "node.hostname != n*"], {"pi": 3})
-    # So the bad task keeps failing on nuc, against the hard rule. Calling it back is a write too.
-    set_availability(swarm, "pause", "pi", "jetson-nano")
     swarm.docker("service", "update", "-d", "--no-resolve-image", "--image", "lab/missing", "api")
     wait_for(lambda: swarm.api("/services/api").get("UpdateStatus", {}).get("State") == "paused")
     before, healthy = swarm.api("/services/api")["Version"], swarm.task_ids("api")
-    Controller(swarm).looks_again(8)
+    Controller(swarm).looks_again()
     assert swarm.api("/services/api")["Version"] == before
 
-    set_availability(swarm, "active", "pi", "jetson-nano")
     swarm.roost("rollback", "api")
     assert spec_of(swarm, "api")["TaskTemplate"]["ContainerSpec"]["Image"].startswith(IMAGE)
     assert healthy <= swarm.task_ids("api")
     settles(swarm, "api", {"jetson-nano": 3})
     wait_until_released(swarm)
+
+
+def test_a_failing_release_is_not_resumed_to_call_its_task_back(swarm):
+    create_on(swarm, "api", ["node.hostname != n*"], {"pi": 3})
+    swarm.docker("node", "update", "--label-add=roost.allow.api=yes", "pi")
+    set_availability(swarm, "pause", "pi", "jetson-nano")
+    failing = ("--args=false", "--restart-delay=1h")
+    swarm.docker("service", "update", "-d", "--no-resolve-image", *failing, "api")
+    wait_for(lambda: update_state(swarm, "api") == "paused")
+    wait_for(lambda: "ready" in {task["Status"]["State"] for task in tasks_of(swarm, "api")})
+    set_availability(swarm, "active", "pi", "jetson-nano")
+    before = swarm.api("/services/api")["Version"]
+    Controller(swarm).looks_again(8)
+    assert swarm.api("/services/api")["Version"] == before
 
 
 def test_a_node_is_not_written_while_a_finished_job_overbooks_it(swarm):
