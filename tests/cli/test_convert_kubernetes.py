@@ -246,3 +246,23 @@ def test_a_conversion_admits_the_same_nodes_unless_it_warned(roost):
         narrowed += sum(0 < len(names) < len(nodes) for names in before.values())
     assert compared >= 40
     assert narrowed >= compared
+
+
+def test_a_service_that_starts_first_loses_no_replica_in_a_rollout():
+    deploy = "{update_config: {order: start-first}, placement: {max_replicas_per_node: 1}}"
+    (manifest,), _ = convert(f"services:\n  a: {{image: x, deploy: {deploy}}}\n")
+    assert manifest["spec"]["strategy"]["rollingUpdate"] == {"maxSurge": 1, "maxUnavailable": 0}
+
+
+@pytest.mark.parametrize(
+    ("volumes", "update"),
+    [([], {"order": "start-first"}), ([{"name": "v", "hostPath": {"path": "/srv"}}], None)],
+)
+def test_a_deployments_only_replica_starts_first_on_a_swarm_too(roost, volumes, update):
+    pod = {"containers": [{"name": "a", "image": "x"}], "volumes": volumes}
+    template = {"metadata": {"labels": {"app": "a"}}, "spec": pod}
+    spec = {"selector": {"matchLabels": {"app": "a"}}, "template": template}
+    manifest = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "a"}}
+    done = roost("convert -f - --to compose", json.dumps(manifest | {"spec": spec}))
+    service = yaml.safe_load(done.stdout)["services"]["a"]
+    assert service.get("deploy", {}).get("update_config") == update

@@ -12,10 +12,9 @@ from roost.clients.docker import Endpoint
 @with_docker
 @click.argument("service", required=False)
 def pause_command(endpoint: Endpoint, service: str | None) -> None:
-    """Stop the controller from touching a service, or any service, until `roost resume`.
+    """Stop the controller from moving a service, or any service, until `roost resume`.
 
-    A move under way is called off. Hard rules still hold, but services that must be together no
-    longer fail over.
+    A move under way is called off. Hard rules still hold, and services still fail over.
 
     \b
     Example:

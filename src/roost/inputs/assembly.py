@@ -28,6 +28,7 @@ from roost.model import (
 )
 from roost.model.admission import Supply
 from roost.model.findings import MATCHES_NOTHING
+from roost.model.volumes import with_volumes_made
 
 _OUTAGES = ("node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready")
 _PREFIXES = (keys.NODE_LABEL, keys.ENGINE_LABEL)
@@ -91,7 +92,7 @@ def assemble(
         warnings += withheld_labels(files.docker_dumps, workloads)
     return Problem(
         tuple(nodes.values()),
-        tuple(workloads),
+        with_volumes_made(nodes.values(), workloads, only_lost=True),
         tuple(warnings),
         notes,
         kubernetes.budgets,

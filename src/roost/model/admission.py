@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from roost.model.origin import Origin
 from roost.model.predicates import Predicate
+from roost.model.rules import TopologyKey
 
 
 class Refusal(Struct, frozen=True):
@@ -52,6 +53,14 @@ class Quorum(Struct, frozen=True, cache_hash=True):
     name: str
     size: int
     origin: Origin
+
+
+class NewVolume(Struct, frozen=True):
+    """One that is yet to be made or bound, and will then tie its replica to where it first ran."""
+
+    origin: Origin
+    reach: TopologyKey | None
+    """The domain from which it can be used. `None` if that is not known."""
 
 
 class SingleNodeVolume(Struct, frozen=True):

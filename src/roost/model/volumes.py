@@ -1,7 +1,7 @@
 """The rules that keep a service on the nodes that have its local volumes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -11,7 +11,7 @@ from roost.model.node import NodeInfo
 from roost.model.predicates import OneOf, equals
 from roost.model.rules import Apart, Near, On, Rule
 from roost.model.wording import some_of
-from roost.model.workload import Volumes, WorkloadInfo
+from roost.model.workload import Mode, Volumes, WorkloadInfo
 
 _WORDS = "local volume "
 _HEAVIEST = 100
@@ -59,6 +59,39 @@ def at_home(workload: WorkloadInfo) -> WorkloadInfo:
     homes = frozenset({*(volumes.homes or ()), *workload.running})
     serves = max(volumes.serves, sum(workload.running.values()))
     return replace(workload, volumes=replace(volumes, homes=homes, serves=serves))
+
+
+def with_volumes_made(
+    nodes: Iterable[NodeInfo], workloads: Sequence[WorkloadInfo], *, only_lost: bool = False
+) -> tuple[WorkloadInfo, ...]:
+    """Ties each replica that has run to the node or zone in which its new volume then is."""
+    if not any(each.new_volumes and each.running for each in workloads):
+        return tuple(workloads)
+    by_name = {node.name: node for node in nodes if not (only_lost and node.state.is_live)}
+    return tuple(part for each in workloads for part in _by_volume(each, by_name))
+
+
+def _by_volume(workload: WorkloadInfo, nodes: Mapping[str, NodeInfo]) -> Iterator[WorkloadInfo]:
+    ties = [(each.origin, each.reach.key) for each in workload.new_volumes if each.reach]
+    parts: dict[tuple[On, ...], Counter[str]] = defaultdict(Counter)
+    for name in workload.running if ties and workload.mode is Mode.REPLICATED else ():
+        place = nodes[name].attributes if name in nodes else {}
+        if rules := tuple(
+            On(equals(key, str(place[key])), origin=origin, why=f"its volume is in {place[key]}")
+            for origin, key in ties
+            if key in place
+        ):
+            parts[rules][name] = workload.running[name]
+    running, wanted = Counter(workload.running), workload.replicas
+    for rules, tied in parts.items():
+        count = min(tied.total(), wanted)
+        running, wanted = running - tied, wanted - count
+        held = (*workload.rules, *rules)
+        yield replace(workload, rules=held, running=dict(tied), replicas=count)
+    if not parts:
+        yield workload
+    elif wanted or running:
+        yield replace(workload, running=dict(running), replicas=wanted)
 
 
 def _written(workload: WorkloadInfo) -> Iterator[Rule]:

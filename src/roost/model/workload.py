@@ -5,7 +5,7 @@ from enum import Enum
 
 from msgspec import Struct
 
-from roost.model.admission import Autoscaling, Charge, Quorum, Refusal, SingleNodeVolume
+from roost.model.admission import Autoscaling, Charge, NewVolume, Quorum, Refusal, SingleNodeVolume
 from roost.model.keys import NAMESPACE
 from roost.model.node import NodeInfo, NodePool, Toleration
 from roost.model.origin import NOWHERE, Origin, RuleReason
@@ -188,6 +188,7 @@ class WorkloadInfo(Struct, frozen=True, kw_only=True):
     charges: tuple[Charge, ...] = ()
     autoscaling: Autoscaling | None = None
     single_node_volumes: tuple[SingleNodeVolume, ...] = ()
+    new_volumes: tuple[NewVolume, ...] = ()
     ingress_ports: tuple[Port, ...] = ()
     """Those that it takes on every node of a Swarm."""
     busy_minutes: int = 0

@@ -102,6 +102,15 @@ def test_a_soft_constraint_holds_through_updates_and_yields_when_its_node_is_dow
     wait_for(lambda: len(swarm.api("/configs")) == 1, "the removed service's saved spec to go")
 
 
+def test_no_task_is_removed_for_an_update_that_docker_refuses(swarm, gateway):
+    create(gateway, "web", f"--constraint={ON_JETSON}", "--replicas=4", "--replicas-max-per-node=2")
+    create(gateway, "rival", "--publish=8080:80")
+    before = swarm.task_ids("web")
+    refused = update(gateway, "web", "-d", "--replicas=2", "--publish-add=8080:80", check=False)
+    assert "already in use" in refused.stderr
+    assert swarm.task_ids("web") == before
+
+
 def test_service_create_scale_update_and_rollback_follow_the_plan(swarm, gateway):
     wishes = ["node.hostname ==~ nuc", ON_JETSON]
     flags = [f"--constraint={each}" for each in (wishes[0], "node.platform.os==linux", wishes[1])]

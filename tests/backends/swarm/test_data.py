@@ -200,6 +200,7 @@ def test_a_node_that_was_only_cut_off_gets_no_second_writer(swarm):
     with swarm.frozen("a"):
         wait_for_state(swarm, "a", "down")
         assert "deny=s_db" in controller.says("label")
+        assert "a stays closed to s_db" in swarm.roost("unpin").stdout
     with sampled(lambda: swarm.containers("a").count("s_db")) as writers:
         wait_for(lambda: swarm.task_ids("s_db") - first, "its new task")
     assert max(writers) == 1

@@ -26,7 +26,8 @@ from roost.model import (
     TopologyKey,
     keys,
 )
-from roost.model.findings import DOMAIN_LOSS, SINGLE_DOMAIN, CheckResult
+from roost.model.findings import DOMAIN_LOSS, NOT_CHECKED, SINGLE_DOMAIN, CheckResult
+from roost.model.volumes import with_volumes_made
 from roost.model.wording import count_of, some_of
 
 _SECONDS_FOR_ONE_SEARCH = 2.0  # Or an even share of what is left, if that is more.
@@ -62,7 +63,9 @@ class Losses:
         strategy: Strategy,
         deadline: CheckDeadline,
     ) -> None:
-        self._after = settled(problem, plan, keep_wanting=False)
+        after = settled(problem, plan, keep_wanting=False)
+        workloads = with_volumes_made(after.nodes, after.workloads)
+        self._after = Problem(after.nodes, workloads, pools=after.pools)
         self._cluster, self._autoscaler = FailingCluster(self._after), autoscaler_of(problem)
         self._strategy, self._deadline = strategy, deadline
         self._harmful: dict[TopologyKey, list[_Loss]] = {topology: [] for topology in survive}
@@ -98,6 +101,11 @@ class Losses:
         self._deadline.timed_out |= any(loss.recovery.is_doubtful for loss in doubtful)
 
     def findings(self) -> Iterator[CheckResult]:
+        for workload in (each for each in self._after.workloads if each.given):
+            for volume in (each for each in workload.new_volumes if each.reach is None):
+                why = "the input doesn't say whether its volume could follow it after a loss"
+                fix = "add the claim and its StorageClass to the files, or check against a snapshot"
+                yield CheckResult(NOT_CHECKED, "warning", workload.name, volume.origin, why, fix)
         for topology, losses in self._harmful.items():
             worst = self._worst_of(losses)
             new_nodes = self._new_nodes(topology, worst) if self._autoscaler else {}

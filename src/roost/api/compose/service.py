@@ -158,16 +158,26 @@ class ServiceWriter:
         return list(ports.values())
 
     def _update(self) -> Json | None:
-        """Where nothing is said, Swarm stops one replica at a time, which can never jam."""
+        """Where nothing is said, Swarm stops one replica at a time, which can never jam.
+
+        A manifest's only replica had no gap in a rollout, and is given none, unless it has data.
+        """
         strategy = self._controls.get("strategy") or self._controls.get("updateStrategy") or {}
         if strategy.get("type") == "Recreate":
             self._doubt("a Swarm replaces all replicas at once, but may start one before all stop")
             return {"parallelism": 0, "order": "stop-first"}
         if strategy.get("type") == "OnDelete":
             self._doubt("a Swarm replaces replicas as soon as the service changes")
-        if not (limits := strategy.get("rollingUpdate")):
-            return None
         is_deployment = self._workload.kind == "Deployment"
+        if not (limits := strategy.get("rollingUpdate")):
+            volumes = self._pod["spec"].get("volumes") or ()
+            has_data = any(
+                "persistentVolumeClaim" in each or "hostPath" in each for each in volumes
+            )
+            is_lone = is_deployment and self._meant.replicas == 1 and not has_data
+            return (
+                {"order": "start-first"} if is_lone and isinstance(self._workload, Loaded) else None
+            )
         surge = math.ceil(self._count(limits.get("maxSurge", "25%" if is_deployment else 0)))
         missing = int(self._count(limits.get("maxUnavailable", "25%" if is_deployment else 1)))
         if missing or not surge:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from roost.backends.swarm.errors import Unsafe
+from roost.backends.swarm.fences.data import occupied_homes
 from roost.backends.swarm.lost_rules import with_ruled
 from roost.backends.swarm.scaling import unwind
 from roost.backends.swarm.shared_state import (
@@ -71,8 +72,13 @@ async def unpin(client: DockerClient, word: str | None) -> list[str]:
             done.append(f"Unpinned {service.spec.name}.{resumed}")
     view = await writer.look()
     own = {view.services[name].spec.name for name in chosen if name in view.services}
+    occupied = occupied_homes(view)
     for name, nodes in view.labelled(DENY_PREFIX).items():
         for node in sorted(nodes) if word is None or name in own else ():
+            if node in occupied.get(name, ()):
+                why = "an old container may still have its volume there"
+                done.append(f"{node} stays closed to {name}, since {why}.")
+                continue
             await writer.change_node(
                 view, view.node_ids[node], {deny_label(name): None}, exact=False
             )

@@ -8,6 +8,7 @@ from roost.api import checks
 from roost.api.container import GPU, Options, template_of
 from roost.api.kubernetes.pod_spec import Json
 from roost.api.nodes import Effect, Node
+from roost.api.updates import Rolling
 from roost.api.workloads import OWN_LABEL, DaemonSet, Job, Workload, Written
 from roost.convert.to_kubernetes.rules import dns_name
 from roost.formats.compose import Item
@@ -52,9 +53,10 @@ def bare_workload(
         warn(origin, "stopping a replica before its replacement starts is left out")
 
     workload: Written
-    if service.mode is model.Mode.REPLICATED:
-        kind = Job if service.is_job else Workload
-        workload = kind(name, replicas=service.replicas, **options)
+    if service.mode is model.Mode.REPLICATED and service.is_job:
+        workload = Job(name, replicas=service.replicas, **options)
+    elif service.mode is model.Mode.REPLICATED:
+        workload = Workload(name, replicas=service.replicas, update=_update(service), **options)
     elif service.is_job:
         raise cannot(item.at("deploy", "mode").origin.saying("global-job"), "no kind does that")
     else:
@@ -66,6 +68,14 @@ def bare_workload(
         else:
             workload.tolerate(Node.tainted(each.key, each.value, effect=effect))
     return workload
+
+
+def _update(service: model.WorkloadInfo) -> Rolling | None:
+    """A service that starts first must not come to lose a replica in each rollout."""
+    surge = service.rollout and service.rollout.pace.surge
+    if not surge or not surge.amount:
+        return None
+    return Rolling(max_surge=f"{surge.amount}%" if surge.is_percent else surge.amount)
 
 
 def complete(template: Json, service: model.WorkloadInfo, item: Item) -> None:

@@ -193,6 +193,7 @@ class PodReader:
             refusal=refusal or volumes.refusal,
             charges=charges,
             single_node_volumes=disks,
+            new_volumes=tuple(volumes.new.values()),
             # Kubernetes moves a pod by evicting it, and only then makes another.
             move=MovePolicy.NEVER if stays else MovePolicy.STOP_FIRST,
             why_stays=stays,

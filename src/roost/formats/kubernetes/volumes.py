@@ -13,6 +13,7 @@ from roost.formats.kubernetes.selectors import Worded, read_label_selector, read
 from roost.model import (
     ALWAYS,
     NEVER,
+    NODE,
     Apart,
     Attributes,
     Exists,
@@ -30,7 +31,7 @@ from roost.model import (
     holds,
     keys,
 )
-from roost.model.admission import Refusal, SingleNodeVolume
+from roost.model.admission import NewVolume, Refusal, SingleNodeVolume
 from roost.model.findings import MISSING_CLASS
 from roost.model.predicates import tests_in
 
@@ -41,6 +42,8 @@ _WHOLE_CLUSTER = TopologyKey("cluster", pooled=True)
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 _LOCAL_DRIVER = re.compile(r"no-provisioner|local|hostpath|lvm|zfs")
 _FILE_DRIVER = re.compile(r"nfs|efs|smb|cephfs|file|fsx|lustre|gcsfuse|s3")
+_ZONAL_DRIVER = re.compile(r"\bebs\.|pd\.csi|disk\.csi\.azure|cinder|diskplugin|hetzner|scaleway")
+_ZONE = TopologyKey(keys.NODE_LABEL + "topology.kubernetes.io/zone")
 _ZONE_LABELS = {
     "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
     "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
@@ -80,6 +83,8 @@ class VolumeReader:
         """What each volume is, by its name in the pod, if its data stays on the node."""
         self.single_node: list[SingleNodeVolume] = []
         self.static: list[StaticClaim] = []
+        self.new: dict[str, NewVolume] = {}
+        """By the claim's name."""
         self.to_be_made: list[Claim] = []
         self.only_written: list[Claim] = []
         """Claims that are in the files, and not yet in the cluster."""
@@ -106,6 +111,7 @@ class VolumeReader:
                 name = f"{pod.metadata.name or 'POD'}-{volume.name}"
                 template = volume.ephemeral.volume_claim_template
                 self._claim(volume.name, name, template, place.at("volumes", index))
+                self.new.pop(name, None)  # It goes with its pod.
             elif volume.empty_dir is not None:
                 if volume.empty_dir.medium == "":
                     self.local[volume.name] = "emptyDir"
@@ -245,6 +251,8 @@ class VolumeReader:
         if storage is None and not volumes and class_name != "":
             self._lack_class(name, class_name, place)
             return
+        if reach := _reach_once_made(storage if provisions else None, choices):
+            self.new[name] = NewVolume(place.origin(f"claim {name}"), reach)
         if not choices:
             if catalogue.live_volumes or catalogue.is_complete:
                 self._block(name, f"no free volume of class {class_name} fits the claim", place)
@@ -313,6 +321,7 @@ class VolumeReader:
     def _warn(self, name: str, why: str, place: Place) -> None:
         why += ", so any node is taken to reach its storage"
         self._warnings.append(place.warning(f"claim {name}", why))
+        self.new[name] = NewVolume(place.origin(f"claim {name}"), None)
 
 
 def pool_of(catalogue: Catalogue, class_name: str) -> list[tuple[int, Predicate]]:
@@ -350,6 +359,19 @@ def _reach(placed: Placed[Volume], *, zones: bool) -> Worded:
             choices.append(all_of(missing, OneOf(keys.NODE_LABEL + successor, values)))
         parts.append((any_of(*choices), f"{label}={written}"))
     return all_of(*[test for test, _ in parts]), ",".join([text for _, text in parts])
+
+
+def _reach_once_made(storage: StorageClass | None, choices: Sequence[Worded]) -> TopologyKey | None:
+    """By the class that provisions it, or else by the free volumes. `None` for any node."""
+    if storage is None:
+        tested = {test.key for predicate, _ in choices for test in tests_in(predicate)}
+        is_local = any(key.endswith(("hostname", "node")) for key in tested)
+        return NODE if is_local else TopologyKey(min(tested)) if tested else None
+    driver, given = driver_of_provisioner(storage.provisioner), storage.parameters
+    if _LOCAL_DRIVER.search(driver):
+        return NODE
+    is_regional = "regional" in given.replication_type or "ZRS" in given.sku_name + given.skuname
+    return _ZONE if _ZONAL_DRIVER.search(driver) and not is_regional else None
 
 
 def _allowed_topologies(storage: StorageClass) -> Worded:

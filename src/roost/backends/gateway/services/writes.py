@@ -74,8 +74,20 @@ class ServiceWrite:
             if found is None or not self._deploys.is_current(found, version):
                 return _STALE
             checked = found
+            if refusal := await self._refusal_before_scaling_down(found, submission.spec):
+                return refusal
             job = await self._begin(submission, found, lambda spec: self._replace(checked, spec))
         return await job.answer() if job else await self._ask(submission.spec, found)
+
+    async def _refusal_before_scaling_down(self, found: dict[str, Any], spec: Spec) -> Reply | None:
+        """Surplus tasks go before the spec is written, and must not go for one that is refused.
+
+        Docker has no dry run, but it checks all else before it sees that a version is stale.
+        """
+        if _count(spec) >= _count(found["Spec"]) or self._request.query.get("rollback"):
+            return None
+        reply = await self._ask(spec, {**found, "Version": {"Index": 0}})
+        return None if b"update out of sequence" in reply.body else reply
 
     async def _begin(
         self, submission: Submission, found: dict[str, Any] | None, send: Send
@@ -93,8 +105,7 @@ class ServiceWrite:
             return None
         elif key != workload_name(msgspec.convert(found, Service)):
             raise ApiError(400, f"{name} has rules, and so can't change its stack; make it anew")
-        counted = (submission.spec.get("Mode") or {}).get("Replicated") or {}
-        if (counted.get("Replicas") or 0) > _MOST_REPLICAS:
+        if _count(submission.spec) > _MOST_REPLICAS:
             raise ApiError(400, f"roost places at most {_MOST_REPLICAS:,} replicas of a service")
         try:
             shared = await read_shared_state(self._client)
@@ -206,6 +217,10 @@ def _has_placement(spec: Spec) -> bool:
 def _mode(spec: Spec) -> str:
     others = ("Global", "ReplicatedJob", "GlobalJob")
     return next((mode for mode in others if mode in spec.get("Mode", ())), "Replicated")
+
+
+def _count(spec: Spec) -> int:
+    return int(((spec.get("Mode") or {}).get("Replicated") or {}).get("Replicas") or 0)
 
 
 def _uncounted(spec: Spec) -> str:

@@ -117,9 +117,13 @@ class Buyer:
             [topology == NODE or n.attributes.get(topology.key) != value for n in market.samples],
             np.bool_,
         )
-        ways = self._for_those_lacking(
-            replace(problem, nodes=tuple(nodes)), bought, elsewhere, loss[2]
-        )
+        after = replace(problem, nodes=tuple(nodes))
+        ways = self._for_those_lacking(after, bought, elsewhere, loss[2])
+        if topology == NODE and any(w.new_volumes for w in problem.workloads if w.name in loss[2]):
+            # A replica can't leave the zone of the volume that it has made.
+            zone = market.offers[bought[lost[0]]].zone
+            beside = np.array([each.zone == zone for each in market.offers[market.present :]])
+            ways += self._for_those_lacking(after, bought, beside, loss[2])
         for offers in (way * times for times in _MULTIPLES for way in ways):
             if market.is_within_limits([*bought, *offers]):
                 more = packer.pack([*layout, *packer.new_sites(offers)], layout, self._effort)

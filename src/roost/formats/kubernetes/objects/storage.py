@@ -3,6 +3,8 @@
 # msgspec copies an empty default for each instance.
 # ruff: noqa: RUF012
 
+from msgspec import field
+
 from roost.formats.kubernetes.objects.common import (
     LabelSelector,
     Named,
@@ -120,8 +122,17 @@ class TopologyTerm(Part, frozen=True):
     match_label_expressions: tuple[Requirement, ...] = ()
 
 
+class ClassParameters(Part, frozen=True):
+    """Those by which a cloud's disk is kept in several zones."""
+
+    replication_type: str = field(default="", name="replication-type")
+    sku_name: str = ""
+    skuname: str = ""
+
+
 class StorageClass(Object, frozen=True):
     provisioner: str = ""
+    parameters: ClassParameters = ClassParameters()
     volume_binding_mode: str = "Immediate"
     allowed_topologies: tuple[TopologyTerm, ...] = ()
 

@@ -1,0 +1,83 @@
+"""A claim that is yet to be made ties its replica to where it first runs, as a bound one does."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import roost as api
+
+ZONE = "topology.kubernetes.io/zone"
+NODES = [{"name": f"{zone}{n}", "cpus": 4, "labels": {ZONE: zone}} for zone in "ab" for n in (1, 2)]
+CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+
+
+def write(provisioner, *, replicas=1, cpu=1, is_ephemeral=False, **parameters):
+    claim = {"metadata": {"name": "data"}, "spec": {**CLAIM, "storageClassName": "disks"}}
+    pod = {"containers": [{"name": "db", "image": "x", "resources": {"requests": {"cpu": cpu}}}]}
+    if is_ephemeral:
+        pod["volumes"] = [{"name": "v", "ephemeral": {"volumeClaimTemplate": claim}}]
+    spec = {
+        "replicas": replicas,
+        "selector": {"matchLabels": {"app": "db"}},
+        "template": {"metadata": {"labels": {"app": "db"}}, "spec": pod},
+        "volumeClaimTemplates": [] if is_ephemeral else [claim],
+    }
+    db = {"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "db"}, "spec": spec}
+    storage = {
+        "apiVersion": "storage.k8s.io/v1",
+        "kind": "StorageClass",
+        "metadata": {"name": "disks"},
+        "provisioner": provisioner,
+        "parameters": parameters,
+        "volumeBindingMode": "WaitForFirstConsumer",
+    }
+    items = [db, storage] if provisioner else [db]
+    Path("db.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
+    Path("nodes.json").write_text(json.dumps({"nodes": NODES}))
+
+
+def codes(roost, survive, cluster="nodes.json"):
+    done = roost(f"check -f db.json --cluster {cluster} --survive {survive} -o json")
+    return {each["code"] for each in json.loads(done.stdout)["findings"]}
+
+
+@pytest.mark.parametrize(
+    ("provisioner", "options", "lost"),
+    [
+        ("rancher.io/local-path", {}, {"node", "zone"}),
+        ("openebs.io/local", {}, {"node", "zone"}),
+        ("ebs.csi.aws.com", {}, {"zone"}),
+        ("kubernetes.io/gce-pd", {}, {"zone"}),
+        ("ebs.csi.aws.com", {"is_ephemeral": True}, set()),
+        ("pd.csi.storage.gke.io", {"replication-type": "regional-pd"}, set()),
+        ("disk.csi.azure.com", {"skuName": "Premium_ZRS"}, set()),
+        ("rbd.csi.ceph.com", {}, set()),
+    ],
+)
+def test_a_loss_strands_what_its_volume_holds(roost, provisioner, options, lost):
+    write(provisioner, **options)
+    for domain in ("node", "zone"):
+        assert codes(roost, domain) == ({"domain-loss"} if domain in lost else set())
+
+
+def test_a_volume_of_no_known_class_is_not_passed(roost):
+    write(None)
+    assert codes(roost, "zone") == {"not-checked"}
+
+
+def test_a_loss_in_python_leaves_the_volume_behind_too(roost):
+    write("ebs.csi.aws.com", replicas=2)
+    files = api.Manifests.load("db.json")
+    today = api.plan(files, api.Cluster.load("nodes.json")).cluster
+    assert api.plan(files, today.without("a1")).is_complete
+    assert api.plan(files, today.without(api.Topology.ZONE, "a")).unplaced() == 1
+
+
+def test_the_spare_node_of_a_quote_stands_in_the_zone_of_the_volume(roost):
+    write("ebs.csi.aws.com", replicas=2, cpu=3)
+    Path("types.csv").write_text("name,price,cpus,memory\nsmall,1,4,8Gi\n")
+    done = roost("size -f db.json --types types.csv --zones a,b,c --survive node -o cluster")
+    assert done.exit_code == 0, done.output
+    Path("quote.yml").write_text(done.stdout)
+    assert "domain-loss" not in codes(roost, "node", "quote.yml")
