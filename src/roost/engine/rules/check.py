@@ -56,6 +56,8 @@ class Tracker(ABC):
     """Whether a change to other domains is too large to follow."""
     breaks_ties = False
     """Whether its cost only ranks nodes that are otherwise as cheap."""
+    fills_emptiest = False
+    """Whether it sends each replica to a domain that has the fewest."""
 
     @abstractmethod
     def costs(self) -> Floats | None:
@@ -73,9 +75,13 @@ class Tracker(ABC):
         """Whether one replica in each of these would cost just what `costs` says."""
         return True
 
-    def is_free_in_turns(self, domains: Collection[int]) -> bool:
-        """Whether replicas that go to these by turns, in any order within a turn, cost nothing."""
+    def is_ended_by(self, domain: int) -> bool:
+        """Whether a replica there is sure to be the last of its round."""
         return False
+
+    def levels(self, domains: Collection[int]) -> list[int] | None:
+        """Its count in each, if a replica in the emptiest of them always costs nothing."""
+        return None
 
 
 class Check(ABC):

@@ -352,9 +352,9 @@ class _Threshold(Tracker):
         free = self.counts.item(domain) < self.free_below and domain != self.domains.count
         return 0.0 if free else self.price
 
-    def is_free_in_turns(self, domains: Collection[int]) -> bool:
+    def levels(self, domains: Collection[int]) -> list[int] | None:
         counted = self.counted.nonzero()[0]
-        return counted.tolist() == list(domains) and len(set(self.counts[counted].tolist())) == 1
+        return self.counts[counted].tolist() if counted.tolist() == list(domains) else None
 
 
 class SkewLimit(_Threshold):
@@ -369,9 +369,10 @@ class SkewLimit(_Threshold):
         self._at_least = -1
         if not anchored:
             self._find_least()
+        self.fills_emptiest = max_skew == 1
 
-    def is_free_in_turns(self, domains: Collection[int]) -> bool:
-        return self._at_least > 0 and super().is_free_in_turns(domains)
+    def levels(self, domains: Collection[int]) -> list[int] | None:
+        return super().levels(domains) if self._at_least > 0 else None
 
     def _find_least(self) -> None:
         counts = self.counts[self.counted]
@@ -443,7 +444,7 @@ class Evening(_Threshold):
 class Levelling(Tracker):
     """A nested spread: of nodes that cost the same, those in the emptiest domain come first."""
 
-    breaks_ties = True
+    breaks_ties = fills_emptiest = True
 
     def __init__(self, domains: Domains, counts: Ints) -> None:
         self.domains = domains
@@ -456,6 +457,9 @@ class Levelling(Tracker):
     def cost(self, domain: int) -> float:
         count: float = self._counts.item(domain)
         return count
+
+    def levels(self, domains: Collection[int]) -> list[int]:
+        return [int(self._counts.item(domain)) for domain in domains]
 
     def add(self, domain: int) -> bool:
         self._counts[domain] += 1

@@ -37,6 +37,10 @@ class LookAheadCost(Reward):
         self._unserved[self._region[domain]] -= self._room[domain]
         return bool(self._unserved[self._region[domain]] <= 0)
 
+    def is_ended_by(self, domain: int) -> bool:
+        is_enough = self._room[domain] >= self._unserved[self._region[domain]]
+        return bool(self.cost(domain) and is_enough)
+
     @property
     def lacks_room(self) -> bool:
         return bool(self._unserved.max() > 0)

@@ -6,7 +6,7 @@ visited once for the whole round and not once for each replica.
 
 from collections.abc import Sequence
 from heapq import heapify, heappop, heappush, heapreplace
-from itertools import chain
+from itertools import count
 
 import numpy as np
 
@@ -58,10 +58,8 @@ class Round:
         for look_ahead in look_ahead_costs:
             self._follow(look_ahead)
         has_siblings = not entry.per_node and (pending > 1 or entry.namesakes.total)
-        self._zones: Levelling | None = None
         if self.counts_own and has_siblings and (zones := state.zones_of(entry.workload)):
-            self._zones = Levelling(zones, entry.namesakes.per_domain(zones))
-            self._follow(self._zones)
+            self._follow(Levelling(zones, entry.namesakes.per_domain(zones)))
         self.cost = self._opening_cost()
         self.own: Numbers | None = None
         if self.counts_own and entry.namesakes.total:
@@ -102,7 +100,9 @@ class Round:
 
     def choose(self) -> list[int]:
         if self.by_domain and self._pending > 1:
-            return self._one_each_by_zone() or self._walk(self._shortlists())
+            return (
+                self._first_is_last() or self._one_each_by_zone() or self._walk(self._shortlists())
+            )
         if self.by_domain:
             return self._only_one()
         shortlist = best(self._allowed.nonzero()[0], self._keys, self._pending)
@@ -124,28 +124,40 @@ class Round:
         nodes: list[int] = best((self._allowed & (cost < CLOSED)).nonzero()[0], keys, 1).tolist()
         return nodes
 
+    def _first_is_last(self) -> list[int] | None:
+        """Spares the shortlists where the best node ends the round."""
+        ending = [each for each in (*self.by_domain, *self.by_node) if each.ends_round]
+        for node in self._only_one() if ending else ():
+            if any(each.is_ended_by(each.domains.of.item(node)) for each in ending):
+                for each in ending:
+                    each.add(each.domains.of.item(node))
+                return [node]
+        return None
+
     def _one_each_by_zone(self) -> list[int] | None:
         """The nodes that the walk would give, where each zone has enough equally good ones."""
-        zones, cheapest = self._zones, self._allowed
-        if zones is None or self.own is not None or zones.domains.count > _FEW_CELLS:
+        *others, last = self.by_domain
+        zones, cheapest = last.domains, self._allowed
+        if not (last.fills_emptiest and self.counts_own) or zones.count > _FEW_CELLS:
+            return None
+        if any(other.domains is not zones for other in others):
             return None
         if self.cost is not None:
             cheapest = cheapest & (self.cost == self.cost.min(where=cheapest, initial=CLOSED))
-        by_zone = zones.domains.split(cheapest)
-        if not by_zone:
+        by_zone = zones.split(cheapest)
+        levels = last.levels(by_zone)
+        if not levels or any(other.levels(by_zone) != levels for other in others):
             return None
-        for other in self.by_domain[:-1]:
-            if other.domains is not zones.domains or not other.is_free_in_turns(by_zone):
+        top = _level_to_hold(levels, self._pending)
+        turns: list[tuple[int, float, int]] = []
+        for nodes, level in zip(by_zone.values(), levels, strict=True):
+            unused = nodes if self.own is None else nodes[self.own[nodes] == 0]
+            if len(unused) < top - level:
                 return None
-        turns, kept, last = -(-self._pending // len(by_zone)), [], []
-        for nodes in by_zone.values():
-            if len(nodes) < turns:
-                return None
-            kept.append(least := lowest(nodes, self.fill, turns).tolist())
-            last.append((self.fill.item(node := least.pop()), node))
-        # In each turn every zone gets one. Only in the last may some zones get none.
-        chosen = [*chain(*zip(*kept, strict=True)), *[node for _, node in sorted(last)]]
-        del chosen[self._pending :]
+            if level < top:
+                least = lowest(unused, self.fill, top - level)
+                turns += zip(count(level), self.fill[least].tolist(), least.tolist())
+        chosen = [node for _, _, node in sorted(turns)[: self._pending]]
         if self._settled is None and not self.by_node:
             return chosen
         return chosen if self._are_independent(np.array(chosen, np.intp)) else None
@@ -209,10 +221,22 @@ class Round:
                 heapreplace(queue, (cell.rank(), number))
             else:
                 heappop(queue)
-            while changed and closed:
-                number = closed.pop()
-                heappush(queue, (cells[number].rank(), number))
+            if changed:  # Any cell may be cheaper now than the queue has it.
+                queue = [(cells[n].rank(), n) for n in (*closed, *(n for _, n in queue))]
+                heapify(queue)
+                closed.clear()
         return chosen
+
+
+def _level_to_hold(levels: Sequence[int], more: int) -> int:
+    """The least count to which the emptier domains must be filled, to take so many more."""
+    total = more
+    for filled, level in enumerate(rising := sorted(levels), 1):
+        total += level
+        top = -(-total // filled)
+        if filled == len(rising) or top <= rising[filled]:
+            break
+    return top
 
 
 class _Cell:

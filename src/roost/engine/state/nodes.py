@@ -106,6 +106,11 @@ class NodeTable:
     def domains(self, *topologies: TopologyKey) -> Domains:
         """Nodes share a domain when they do in every one of the topologies."""
         found = self._domains.get(topologies)
+        if found is None and any(each.pooled for each in topologies):
+            # Where no node lacks the label there is no pool, and one set of counts serves both.
+            plain = self.domains(*(TopologyKey(each.key) for each in topologies))
+            if plain.within.all():
+                found = self._domains[topologies] = plain
         if found is None:
             columns = [self._column(topology) for topology in topologies]
             joined = [None if None in row else row for row in zip(*columns, strict=True)]
