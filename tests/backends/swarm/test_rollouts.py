@@ -8,8 +8,10 @@ import pytest
 
 from tests.backends.swarm.live import Controller, Tripwire, spec_of, steering_in, tasks_of
 from tests.backends.swarm.stacks import (
+    containers_of,
     deploy,
     healthy_on,
+    make_healthy,
     service,
     set_availability,
     spawn_deploy,
@@ -212,3 +214,17 @@ def test_status_names_a_service_whose_rules_a_stock_deploy_has_dropped(swarm):
     stock_deploy(swarm, web=ruled)
     swarm.roost("resume", "s_web")
     assert swarm.roost("status").returncode == 0
+
+
+def test_a_deploy_in_mid_rollout_lets_the_new_task_become_healthy(swarm):
+    options = {"update": {"order": "start-first"}, "constraints": ["node.hostname == a"]}
+    deploy(swarm, web=service(extra=healthy_on("a"), **options))
+    first, later = swarm.task_ids("s_web"), {"version": 2, "extra": healthy_on(), **options}
+    stock_deploy(swarm, web=service(**later))
+    wait_for(lambda: len(containers_of(swarm, "s_web", "a")) == 2)
+    process = spawn_deploy(swarm, web=service(labels={"team": "a"}, **later))
+    wait_for(lambda: "Waiting for the rollout" in process.output() or not swarm.task_ids("s_web"))
+    assert swarm.task_ids("s_web") == first
+    make_healthy(swarm, "s_web", "a")
+    assert process.wait(60) == 0
+    assert versions_running(swarm, "s_web") == [2]

@@ -78,3 +78,10 @@ def test_a_move_must_heed_a_crash_that_it_can_know_of(crashed_at, is_costly):
     victim = api(2, "nas", 0, crashed_at)
     lives = [api(1, "pi", 0, 100), victim, api(3, "nas"), api(4, "nuc", 80)]
     assert len(found(History(lives, crashed={victim.id}))) == is_costly
+
+
+@pytest.mark.parametrize(("scale_downs", "costly"), [([], 2), ([Span(99, 100)], 1)])
+def test_a_stock_deploy_that_lowers_the_count_accounts_for_one_task(scale_downs, costly):
+    lives = [api(1, "pi", 0, 100), api(2, "pi", 0, 101), api(3, "nas")]
+    history = History(lives, stock_deploys=[Span(99, 100)], scale_downs=scale_downs)
+    assert len(found(history)) == costly

@@ -11,13 +11,14 @@ from itertools import chain
 
 from roost.backends.swarm.errors import Outdated, Unsafe
 from roost.backends.swarm.fences.data import occupied_homes
-from roost.backends.swarm.view import View, held_volumes
+from roost.backends.swarm.view import View, held_volumes, is_steered
 from roost.backends.swarm.writer import Writer
 from roost.formats.docker_json.tasks import epoch_seconds, is_running, is_wanted, reported_at
 from roost.formats.node_labels import YES, deny_label
 from roost.model import WorkloadInfo
 
 _SECONDS_TO_LAND = 10
+_SECONDS_TO_START = 30
 
 
 async def deny_nodes(writer: Writer, closed: Mapping[str, Collection[str]]) -> list[str]:
@@ -77,6 +78,42 @@ async def let_writers_stop(
             told.add(name)
             say(f"Waiting for an old container of {name}, which still has its volume.")
         await asyncio.sleep(0.2)
+
+
+async def let_replacements_start(
+    writer: Writer, names: Collection[str], say: Callable[[str], None]
+) -> None:
+    """Before a write to these services, by the names that a `View` has.
+
+    A write restarts Swarm's updater, which then stops the old task of a start-first rollout without
+    waiting for the new one. The wait is short, since the write may be meant to end that rollout.
+    """
+    deadline, told = time.monotonic() + _SECONDS_TO_START, set()
+    while time.monotonic() < deadline:
+        view = await writer.look()
+        if (name := next((each for each in names if _is_replacing(view, each)), None)) is None:
+            return
+        if name not in told:
+            told.add(name)
+            say(f"Waiting for the rollout of {name}, which is starting a new task.")
+        await asyncio.sleep(0.2)
+
+
+def _is_replacing(view: View, name: str) -> bool:
+    service = view.services.get(name)
+    pace = service and service.spec.update_config
+    if not (service and pace and pace.order == "start-first") or is_steered(service):
+        return False
+    wanted = list(filter(is_wanted, view.tasks_of(service)))
+    serving = {task.slot for task in wanted if is_running(task)}
+    return service.update_state == "updating" and (
+        _is_about_to_stop(view, name)
+        or any(
+            task.slot in serving and view.now - reported_at(task) < _SECONDS_TO_START
+            for task in wanted
+            if not is_running(task)
+        )
+    )
 
 
 def _is_about_to_stop(view: View, name: str) -> bool:

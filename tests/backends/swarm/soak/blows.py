@@ -10,6 +10,7 @@ from tests.backends.swarm.soak.actions import comes_true
 from tests.backends.swarm.soak.history import Span
 from tests.backends.swarm.soak.stack import (
     BAD,
+    FIXED_REPLICAS,
     MOST_REPLICAS,
     NODES,
     PAIRS_HOME,
@@ -53,9 +54,16 @@ def stock_redeploy(op, dice):
     _revise(op, dice.choice(sorted(VOLUMES)), dice.choice(sorted(RULES)))
     span, text = Span(), op.stack.text(is_stock=True)
     op.history.stock_deploys.append(span)
+    was_raised = _is_raised(spec_of(op.swarm, "s_api"))
     op.write("stack", "deploy", "--resolve-image=never", "-c", "-", "s", input=text)
     span.close()
+    if was_raised or _is_raised(op.swarm.api("/services/s_api").get("PreviousSpec")):
+        op.history.scale_downs.append(span)
     return True
+
+
+def _is_raised(spec):
+    return bool(spec) and spec["Mode"]["Replicated"]["Replicas"] > FIXED_REPLICAS["api"]
 
 
 def bad_release_that_rolls_back(op, dice):

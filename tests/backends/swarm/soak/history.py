@@ -72,6 +72,8 @@ class History:
     unplugged: dict[str, list[Span]] = field(default_factory=_by_node)
     drained: dict[str, list[Span]] = field(default_factory=_by_node)
     stock_deploys: list[Span] = field(default_factory=list)
+    scale_downs: list[Span] = field(default_factory=list)
+    """The stock deploys that found the count of `api` raised, and wrote the file's over it."""
     controllers: list[Span] = field(default_factory=list)
     stalls: list[Span] = field(default_factory=list)
     """When no controller could write: in an election, or while a dead process has the lease."""

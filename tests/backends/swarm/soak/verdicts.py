@@ -115,6 +115,12 @@ def _blow_that_stopped(history, life):
     is_surplus = len(staying - {life.slot}) >= _WANTED
     if is_surplus and any(e.start <= moment < e.end + _LAG for e in history.stock_deploys):
         return "a stock deploy"
+    # The same, where the added task has no container. It removes one task, and no more.
+    for each in history.scale_downs:
+        during = Span(each.start, each.end + _LAG)
+        ended = (e for e in history.of("api") if during.covers(min(e.signalled_at, e.end)))
+        if min(ended, key=lambda e: e.health.end, default=None) is life:
+            return "a stock deploy"
     # One that it dismissed while starting is signalled only once it has passed its health check.
     starting = Span(life.start, life.healthy_at)
     if moment < life.healthy_at + _LAG and any(map(starting.meets, history.stock_deploys)):
