@@ -53,6 +53,7 @@ def codes(roost, survive, cluster="nodes.json"):
         ("pd.csi.storage.gke.io", {"replication-type": "regional-pd"}, set()),
         ("disk.csi.azure.com", {"skuName": "Premium_ZRS"}, set()),
         ("rbd.csi.ceph.com", {}, set()),
+        ("fsx.openzfs.csi.aws.com", {}, set()),
     ],
 )
 def test_a_loss_strands_what_its_volume_holds(roost, provisioner, options, lost):
@@ -81,3 +82,62 @@ def test_the_spare_node_of_a_quote_stands_in_the_zone_of_the_volume(roost):
     assert done.exit_code == 0, done.output
     Path("quote.yml").write_text(done.stdout)
     assert "domain-loss" not in codes(roost, "node", "quote.yml")
+
+
+def run_on(*names):
+    nodes = [{**node, "running": {"db": int(node["name"] in names)}} for node in NODES]
+    Path("nodes.json").write_text(json.dumps({"nodes": nodes}))
+
+
+@pytest.mark.parametrize("lost", ["a1", "b1"])
+def test_scaling_down_stops_no_live_replica_for_a_lost_one(roost, lost):
+    write("rancher.io/local-path")
+    run_on("a1", "b1")
+    done = roost(f"plan -f db.json --cluster nodes.json --down {lost}")
+    assert done.exit_code == 0, done.output
+    assert "stop on" not in done.stdout
+
+
+@pytest.mark.parametrize("provisioner", ["rancher.io/local-path", "ebs.csi.aws.com"])
+def test_a_rebalancing_moves_no_replica_out_of_its_volumes_reach(roost, provisioner):
+    write(provisioner, replicas=2)
+    run_on("a1", "b1")
+    done = roost("rebalance -f db.json --cluster nodes.json --strategy pack")
+    assert done.stdout.startswith("No moves."), done.output
+
+
+def test_a_drain_moves_a_replica_only_within_its_volumes_reach(roost):
+    write("rancher.io/local-path", replicas=2)
+    run_on("a1", "b1")
+    assert roost("drain a1 -f db.json --cluster nodes.json").exit_code == 1
+    write("ebs.csi.aws.com", replicas=2)
+    run_on("a1", "b1")
+    assert roost("drain a1 -f db.json --cluster nodes.json").exit_code == 0
+    assert roost("drain a1 -f db.json --cluster nodes.json --down a2").exit_code == 1
+
+
+def test_a_shared_claim_holds_the_replicas_that_are_yet_to_start(roost):
+    write("ebs.csi.aws.com", replicas=2)
+    files = json.loads(Path("db.json").read_text())
+    db = files["items"][0]
+    db["kind"], (claim,) = "Deployment", db["spec"].pop("volumeClaimTemplates")
+    volume = {"name": "v", "persistentVolumeClaim": {"claimName": "data"}}
+    db["spec"]["template"]["spec"]["volumes"] = [volume]
+    files["items"].append({"apiVersion": "v1", "kind": "PersistentVolumeClaim", **claim})
+    Path("db.json").write_text(json.dumps(files))
+    run_on("a1")
+    done = roost("plan -f db.json --cluster nodes.json --down a1 --down a2")
+    assert done.stdout.startswith("Placed 0 of 2"), done.output
+
+
+@pytest.mark.parametrize("lost", [(), ("a1",)])
+def test_a_tie_to_a_volume_is_no_edit(roost, lost):
+    write("ebs.csi.aws.com", replicas=2)
+    files = api.Manifests.load("db.json")
+    cluster = api.plan(files, api.Cluster.load("nodes.json")).cluster
+    for name in lost:
+        cluster = cluster.without(name)
+    for _ in range(3):
+        plan = api.plan(files, cluster)
+        assert "edit" not in str(plan)
+        cluster = plan.cluster

@@ -92,7 +92,7 @@ def assemble(
         warnings += withheld_labels(files.docker_dumps, workloads)
     return Problem(
         tuple(nodes.values()),
-        with_volumes_made(nodes.values(), workloads, only_lost=True),
+        with_volumes_made(nodes.values(), workloads),
         tuple(warnings),
         notes,
         kubernetes.budgets,

@@ -61,6 +61,8 @@ class NewVolume(Struct, frozen=True):
     origin: Origin
     reach: TopologyKey | None
     """The domain from which it can be used. `None` if that is not known."""
+    is_shared: bool = False
+    """Whether the workload's replicas all have this one, and not one each."""
 
 
 class SingleNodeVolume(Struct, frozen=True):

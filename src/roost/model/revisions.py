@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from roost.model import keys
 from roost.model.predicates import equals, swapped
 from roost.model.rules import Rule
-from roost.model.volumes import one_node_rule
+from roost.model.volumes import is_tie, one_node_rule
 from roost.model.workload import WorkloadInfo
 
 
@@ -30,7 +30,7 @@ def differs(new: WorkloadInfo, old: WorkloadInfo, generated: Collection[str]) ->
         if key not in generated:
             return True
         rules = relabelled(rules, key, str(value), str(before))
-    added = set(map(one_node_rule, old.single_node_volumes))
+    added = {*map(one_node_rule, old.single_node_volumes), *filter(is_tie, old.rules)}
     return (
         (set(new.requests), set(new.ports)) != (set(old.requests), set(old.ports))
         or set(rules) - added != set(old.rules) - added

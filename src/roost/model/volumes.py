@@ -14,12 +14,18 @@ from roost.model.wording import some_of
 from roost.model.workload import Mode, Volumes, WorkloadInfo
 
 _WORDS = "local volume "
+_TIE = "its volume is in "
 _HEAVIEST = 100
 
 
 def is_data_rule(rule: Rule) -> bool:
     """Whether `held_to_data` made it."""
     return rule.origin.text.startswith(_WORDS)
+
+
+def is_tie(rule: Rule) -> bool:
+    """Whether `with_volumes_made` made it."""
+    return isinstance(rule, On) and (rule.why or "").startswith(_TIE)
 
 
 def one_node_rule(volume: SingleNodeVolume) -> Near:
@@ -62,36 +68,55 @@ def at_home(workload: WorkloadInfo) -> WorkloadInfo:
 
 
 def with_volumes_made(
-    nodes: Iterable[NodeInfo], workloads: Sequence[WorkloadInfo], *, only_lost: bool = False
+    nodes: Iterable[NodeInfo], workloads: Sequence[WorkloadInfo]
 ) -> tuple[WorkloadInfo, ...]:
     """Ties each replica that has run to the node or zone in which its new volume then is."""
     if not any(each.new_volumes and each.running for each in workloads):
         return tuple(workloads)
-    by_name = {node.name: node for node in nodes if not (only_lost and node.state.is_live)}
+    by_name = {node.name: node for node in nodes}
     return tuple(part for each in workloads for part in _by_volume(each, by_name))
 
 
 def _by_volume(workload: WorkloadInfo, nodes: Mapping[str, NodeInfo]) -> Iterator[WorkloadInfo]:
-    ties = [(each.origin, each.reach.key) for each in workload.new_volumes if each.reach]
+    if workload.mode is not Mode.REPLICATED or not workload.new_volumes:
+        yield workload
+        return
+    known = [nodes[name] for name in workload.running if name in nodes]
+    # A claim that they share holds them all, and those that are yet to start too.
+    shared = _ties(workload, known, are_shared=True)
+    workload = replace(workload, rules=(*workload.rules, *shared))
     parts: dict[tuple[On, ...], Counter[str]] = defaultdict(Counter)
-    for name in workload.running if ties and workload.mode is Mode.REPLICATED else ():
-        place = nodes[name].attributes if name in nodes else {}
-        if rules := tuple(
-            On(equals(key, str(place[key])), origin=origin, why=f"its volume is in {place[key]}")
-            for origin, key in ties
-            if key in place
-        ):
-            parts[rules][name] = workload.running[name]
-    running, wanted = Counter(workload.running), workload.replicas
-    for rules, tied in parts.items():
-        count = min(tied.total(), wanted)
-        running, wanted = running - tied, wanted - count
-        held = (*workload.rules, *rules)
-        yield replace(workload, rules=held, running=dict(tied), replicas=count)
+    for node in known:
+        if rules := _ties(workload, [node], are_shared=False):
+            parts[rules][node.name] = workload.running[node.name]
     if not parts:
         yield workload
-    elif wanted or running:
-        yield replace(workload, running=dict(running), replicas=wanted)
+        return
+    free = Counter(workload.running) - sum(parts.values(), Counter[str]())
+    # Nothing says which are surplus, so no live replica is stopped in favour of a lost one.
+    spare = max(sum(workload.running.values()) - workload.replicas, 0)
+    counts = {rules: tied.total() for rules, tied in parts.items()}
+    is_live = {rules: any(nodes[n].state.is_live for n in tied) for rules, tied in parts.items()}
+    for rules in sorted(parts, key=is_live.__getitem__):
+        dropped = min(spare, counts[rules])
+        counts[rules], spare = counts[rules] - dropped, spare - dropped
+    for rules, tied in parts.items():
+        held = (*workload.rules, *rules)
+        yield replace(workload, rules=held, running=dict(tied), replicas=counts[rules])
+    if (wanted := workload.replicas - sum(counts.values())) or free:
+        yield replace(workload, running=dict(free), replicas=wanted)
+
+
+def _ties(workload: WorkloadInfo, nodes: Sequence[NodeInfo], *, are_shared: bool) -> tuple[On, ...]:
+    """The rules that it lacks, for its volumes that were made on these nodes."""
+    rules = []
+    for volume in workload.new_volumes:
+        if volume.reach and volume.is_shared == are_shared:
+            key = volume.reach.key
+            if values := {str(node.attributes[key]) for node in nodes if key in node.attributes}:
+                why = _TIE + some_of(sorted(values))
+                rules.append(On(OneOf(key, frozenset(values)), origin=volume.origin, why=why))
+    return tuple(rule for rule in rules if rule not in workload.rules)
 
 
 def _written(workload: WorkloadInfo) -> Iterator[Rule]:

@@ -41,6 +41,7 @@ EXCLUSIVE_CLAIMS = "claims"
 _WHOLE_CLUSTER = TopologyKey("cluster", pooled=True)
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 _LOCAL_DRIVER = re.compile(r"no-provisioner|local|hostpath|lvm|zfs")
+_SERVED_DRIVER = re.compile(r"fsx|nfs|smb|iscsi|nvmeof")  # Though its name may have `zfs` too.
 _FILE_DRIVER = re.compile(r"nfs|efs|smb|cephfs|file|fsx|lustre|gcsfuse|s3")
 _ZONAL_DRIVER = re.compile(r"\bebs\.|pd\.csi|disk\.csi\.azure|cinder|diskplugin|hetzner|scaleway")
 _ZONE = TopologyKey(keys.NODE_LABEL + "topology.kubernetes.io/zone")
@@ -210,7 +211,7 @@ class VolumeReader:
         """Kubernetes enforces ReadWriteOnce only where a volume is attached, or is on one node."""
         catalogue, driver = self._catalogue, self.drivers.get(("claim", name))
         volume, _ = catalogue.volumes.get(claim.spec.volume_name, (None, None))
-        is_local = bool(_LOCAL_DRIVER.search(driver or ""))
+        is_local = _is_local(driver or "")
         if volume is not None:
             tests = tests_in(_reach(catalogue.volumes[claim.spec.volume_name], zones=False)[0])
             is_local = any(test.key.endswith(("hostname", "node")) for test in tests)
@@ -252,7 +253,7 @@ class VolumeReader:
             self._lack_class(name, class_name, place)
             return
         if reach := _reach_once_made(storage if provisions else None, choices):
-            self.new[name] = NewVolume(place.origin(f"claim {name}"), reach)
+            self.new[name] = NewVolume(place.origin(f"claim {name}"), reach, bool(shared_as))
         if not choices:
             if catalogue.live_volumes or catalogue.is_complete:
                 self._block(name, f"no free volume of class {class_name} fits the claim", place)
@@ -361,6 +362,10 @@ def _reach(placed: Placed[Volume], *, zones: bool) -> Worded:
     return all_of(*[test for test, _ in parts]), ",".join([text for _, text in parts])
 
 
+def _is_local(driver: str) -> bool:
+    return bool(_LOCAL_DRIVER.search(driver)) and not _SERVED_DRIVER.search(driver)
+
+
 def _reach_once_made(storage: StorageClass | None, choices: Sequence[Worded]) -> TopologyKey | None:
     """By the class that provisions it, or else by the free volumes. `None` for any node."""
     if storage is None:
@@ -368,7 +373,7 @@ def _reach_once_made(storage: StorageClass | None, choices: Sequence[Worded]) ->
         is_local = any(key.endswith(("hostname", "node")) for key in tested)
         return NODE if is_local else TopologyKey(min(tested)) if tested else None
     driver, given = driver_of_provisioner(storage.provisioner), storage.parameters
-    if _LOCAL_DRIVER.search(driver):
+    if _is_local(driver):
         return NODE
     is_regional = "regional" in given.replication_type or "ZRS" in given.sku_name + given.skuname
     return _ZONE if _ZONAL_DRIVER.search(driver) and not is_regional else None
