@@ -145,3 +145,16 @@ def test_python_gets_a_quote():
     assert (safe.is_complete, safe.remove, safe.moves, safe.present_price) == (True, (), (), 0.25)
     with pytest.raises(ValueError, match="below zero"):
         api.size([web], types=[{"name": "s", "price": -1}])
+
+
+@pytest.mark.parametrize("label", ["zone", "topology.kubernetes.io/zone"])
+@pytest.mark.parametrize("word", ["zone", "topology.kubernetes.io/zone"])
+def test_a_present_zone_is_lost_whichever_label_names_it(roost, label, word):
+    deploy = {"resources": {"reservations": {"cpus": "3"}}}
+    node = {"name": "old", "cpus": 4, "labels": {label: "a"}, "running": {"web": 1}}
+    Path("web.json").write_text(json.dumps({"services": {"web": {"image": "x", "deploy": deploy}}}))
+    Path("old.json").write_text(json.dumps({"nodes": [node]}))
+    Path("small.csv").write_text("name,price,cpus,memory\nsmall,1,4,8Gi\n")
+    flags = f"--types small.csv --zones a,b --survive {word} -o json"
+    done = roost(f"size -f web.json --cluster old.json {flags}")
+    assert sorted(each["zone"] for each in json.loads(done.stdout)["nodes"]) == ["a", "b"]

@@ -28,6 +28,7 @@ from roost.model import (
     RuleReason,
     Spread,
     Strategy,
+    TopologyKey,
     WorkloadInfo,
     holds,
     keys,
@@ -64,7 +65,7 @@ def posed(
     topologies = topologies_to_lose(survive, Problem(nodes, ()), "--survive")
     request = replace(
         shop.request(offers, types),
-        survive=tuple(topologies),
+        survive=tuple(dict.fromkeys(_as_labelled(each, problem.nodes) for each in topologies)),
         keep=keep,
         written_rules=tuple(each.rules for each in problem.workloads),
     )
@@ -89,6 +90,14 @@ def posed(
     }
     workloads = tuple(map(_CountingZones(models).of, without_surplus(problem)))
     return replace(problem, workloads=workloads, warnings=tuple(warnings)), request
+
+
+def _as_labelled(topology: TopologyKey, present: Sequence[NodeInfo]) -> TopologyKey:
+    """New nodes have both zone labels. A present one that lacked the label would never be lost."""
+    if topology.key not in ZONE_LABELS:
+        return topology
+    labels = (topology.key, *ZONE_LABELS)
+    return TopologyKey(max(labels, key=lambda key: sum(key in n.attributes for n in present)))
 
 
 def _unpriced(request: SizeRequest, types: Sequence[NodeType]) -> list[RuleReason]:
