@@ -62,6 +62,13 @@ def test_a_loss_strands_what_its_volume_holds(roost, provisioner, options, lost)
         assert codes(roost, domain) == ({"domain-loss"} if domain in lost else set())
 
 
+def test_the_fix_for_a_stranded_volume_is_other_storage(roost):
+    write("ebs.csi.aws.com")
+    done = roost("check -f db.json --cluster nodes.json --survive zone -o json")
+    (finding,) = json.loads(done.stdout)["findings"]
+    assert finding["fix"].startswith("give it storage that another zone can reach")
+
+
 def test_a_volume_of_no_known_class_is_not_passed(roost):
     write(None)
     assert codes(roost, "zone") == {"not-checked"}

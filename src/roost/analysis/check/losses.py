@@ -226,7 +226,13 @@ def _finding(
     )
     if worst.harm.pinned:
         why += f" It is pinned to that {noun}."
-        fix = f"allow it another {noun}; if the pin is meant, ignore {DOMAIN_LOSS}:{name}"
+        is_by_claim = any(each.origin.text.startswith("claim ") for each in conflict)
+        fix = (
+            f"give it storage that another {noun} can reach"
+            if is_by_claim
+            else f"allow it another {noun}"
+        )
+        fix += f"; if the pin is meant, ignore {DOMAIN_LOSS}:{name}"
     elif _needs_more_domains(cluster, name, topology, worst):
         fix = f"add a {noun}, or relax a rule named here"
     elif _counts_the_lost(cluster, name, worst):
