@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 _GO_FLAG = re.compile(r"(--detach|-d|--prune|--quiet|-q|--with-registry-auth)=(\w+)")
 _GO_BOOLEANS = {"1": True, "t": True, "true": True, "0": False, "f": False, "false": False}
+_PLANS_FLAGS = ("-f", "--file", "--stack")
+_AS_IN = "It is written as `docker stack deploy` is: roost deploy -c FILE STACK"
 
 
 class _DockerStyle(click.Command):
@@ -34,12 +36,18 @@ class _DockerStyle(click.Command):
                 plain.append(argument)
             elif _GO_BOOLEANS[flag[2].lower()]:
                 plain.append(flag[1])
-        return super().parse_args(ctx, plain)
+        try:
+            return super().parse_args(ctx, plain)
+        except click.NoSuchOption as error:
+            if error.option_name not in _PLANS_FLAGS:
+                raise
+            raise click.UsageError(f"`deploy` has no {error.option_name}. {_AS_IN}", ctx) from None
 
 
 def _check_name(_: click.Context, __: click.Parameter, name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]*", name):
-        raise click.BadParameter("a stack's name has letters, digits, `-` and `_`.")
+        hint = f" {name} is a file, which needs -c." if os.path.isfile(name) else ""
+        raise click.BadParameter(f"a stack's name has letters, digits, `-` and `_`.{hint}")
     return name
 
 
