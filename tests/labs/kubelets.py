@@ -14,11 +14,14 @@ IMAGE = "lab/busybox:1"
 
 
 class KubeletLab(KubeLab):
-    """Its pods run, and its Services answer on the nodes' networks."""
+    """Its pods run, and its Services answer on the nodes' networks.
 
-    def __init__(self, folder: Path, *names: str) -> None:
+    With `accounts`, pods can reach the API server as their service accounts.
+    """
+
+    def __init__(self, folder: Path, *names: str, accounts: bool = False) -> None:
         super().__init__(folder)
-        self.names = names
+        self.names, self.accounts = names, accounts
 
     def __enter__(self) -> Self:
         if os.geteuid():
@@ -28,7 +31,8 @@ class KubeletLab(KubeLab):
         require_commands("apt-get", "dpkg", "unshare", "nsenter")
         super().__enter__()
         try:
-            run(SCRIPT, "up", self.folder, *self.names)
+            accounts = f"KUBE_LAB_ACCOUNTS={'1' if self.accounts else ''}"
+            run("env", accounts, SCRIPT, "up", self.folder, *self.names)
         except BaseException:
             self.__exit__()
             raise
@@ -38,6 +42,15 @@ class KubeletLab(KubeLab):
         if (self.folder / "nodes" / ".names").exists():
             run(SCRIPT, "down", self.folder)
         super().__exit__()
+
+    def load(self, archive: Path) -> None:
+        """Gives every node the images that `docker save` wrote."""
+        run(SCRIPT, "load", self.folder, archive)
+
+    def logs(self, namespace: str, pod: str = "*") -> str:
+        """From the nodes' disks, since the API server can't reach a kubelet."""
+        files = self.folder.glob(f"nodes/*/var/log/pods/{namespace}_{pod}_*/*/*.log")
+        return "".join(file.read_text() for file in sorted(files))
 
     def start_on(self, node: str, *command: str) -> subprocess.Popen[str]:
         """On that node's network."""
