@@ -76,7 +76,7 @@ spec:
                   matchLabels: {app: roost-scheduler}
       containers:
         - name: scheduler
-          image: example/roost
+          image: registry.example/roost # A reserved name, under which no stranger can publish.
           args: [scheduler, --metrics=:9464]
           ports: [{name: metrics, containerPort: 9464}]
           resources:
