@@ -144,6 +144,7 @@ def test_the_command_reference_has_every_flag(name):
         ("check k8s/ 'a b.yml'", "roost check -f k8s/ -f 'a b.yml'"),
         ("plan -f - --cluster -", "standard input can be read once"),
         ("plan -f absent.yml --cluster c", "absent.yml: There is no such file."),
+        ("size --types examples/sizing/types.csv", "name a cluster with --kube-context, -H"),
         ("deploy -f compose.yml shop", "roost deploy -c FILE STACK"),
         ("deploy -c compose.yml --stack shop", "roost deploy -c FILE STACK"),
         ("deploy examples/drifted/compose.yml shop", "compose.yml is a file, which needs -c"),

@@ -56,7 +56,10 @@ def command(
     addresses = inputs.host, inputs.docker_context, inputs.kubeconfig, inputs.kube_context
     is_afresh = bool(types) and not inputs.clusters and not any(addresses)
     if is_afresh and not inputs.files:
-        raise click.UsageError("Give the work with -f, or name a cluster, as with --cluster FILE.")
+        raise click.UsageError(
+            "With --types, a cluster is read only if it is named. Give the work with -f, or name a "
+            "cluster with --kube-context, -H or --cluster."
+        )
     for_sale = read_types(each for path in types for each in read_sources(path)) if types else None
     planning = Planning(inputs, has_no_cluster=is_afresh)
     problem = planning.read(warns=False)
