@@ -100,6 +100,15 @@ def test_explain_lists_nodes_by_name_under_each_rule_with_amounts(roost):
     assert re.search(r"2\s+GiB.*1\s+GiB", memory, re.DOTALL)
 
 
+def test_a_service_is_known_by_dockers_name_for_it(roost):
+    files = "-f examples/pi-and-jetson --cluster examples/pi-and-jetson/cluster.yml -p my_home"
+    assert (
+        roost(f"explain my_home_detector {files}").stdout
+        == roost(f"explain detector {files}").stdout
+        != ""
+    )
+
+
 def test_explain_alone_places_nothing_first(roost):
     result = roost(f"explain cache --alone {SHOP} -o json")
     (cache,) = workloads(result).values()

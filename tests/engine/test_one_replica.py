@@ -206,7 +206,9 @@ def test_indexes_never_hide_a_match():
     for pattern in patterns:
         selector, matches = Regex(keys.CONTAINERS, pattern), re.compile(pattern).search
         count = sum(matches(name) is not None for name in names)
-        assert early.count(selector) == late.count(selector) == count, pattern
+        for state in (early, late):
+            state.flush()
+            assert state.selectors.group(selector).tally.total == count, pattern
         if count:
             with pytest.raises(VerificationError):
                 late.occupancy.verify(container("", Apart(selector, at_most=count - 1)), "n")

@@ -35,7 +35,12 @@ class WorkloadNames:
         """The workload's name in results. `where` is the flag or key that had the word."""
         if word in self._names:
             return word
-        matches = self._by_alias.get(word, set())
+        # Docker's own name for a stack's service is `STACK_SERVICE`.
+        matches = (
+            self._by_alias.get(word)
+            or self._names & set(_with_a_slash(word))
+            or {name for each in _with_a_slash(word) for name in self._by_alias.get(each, ())}
+        )
         # A file's `web` is meant sooner than some other namespace's.
         found = sorted(matches & self._given or matches)
         if len(found) == 1:
@@ -50,6 +55,10 @@ class WorkloadNames:
         if not hint and self._names:
             hint = f" The input has {some_of(sorted(self._given or self._names), 5)}."
         raise InputError(origin, f"{where}: no workload is called `{word}`.{hint}")
+
+
+def _with_a_slash(word: str) -> list[str]:
+    return [f"{word[:at]}/{word[at + 1 :]}" for at, each in enumerate(word[:256]) if each == "_"]
 
 
 def movable(

@@ -76,3 +76,15 @@ def test_bad_requests_are_refused(gateway):
         404,
         {"message": "network absent not found"},
     )
+
+
+def test_a_container_beside_only_some_of_its_peers_is_told_so(gateway):
+    gateway.docker("network", "create", "split")
+
+    def create(name, engine):
+        flags = ("--name", name, "--network=split", "-e", f"constraint:node=={engine}")
+        return gateway.run("docker", "create", *flags, IMAGE, "true").stderr
+
+    assert create("one", "e1") == ""
+    assert "away from the other services" in create("two", "e2")
+    assert "away from some containers" in create("three", "e1")

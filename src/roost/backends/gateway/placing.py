@@ -88,11 +88,13 @@ class Placer:
         for path in (each for each in self._paths if each in choice.missed_tie_breaks):
             self.warnings.append(f"roost: {self._facts.name} runs on {choice.node}, but {path.why}")
         for rule in company:
-            if rule in choice.missed_tie_breaks and inventory.compiled.count(rule.selector):
+            engines = inventory.compiled.nodes_with(rule.selector)
+            if engines - {choice.node}:
+                whom = "some containers" if choice.node in engines else "the other services"
                 self.warnings.append(
-                    f"roost: {self._facts.name} runs on {choice.node}, away from the other services"
-                    f" of the {rule.origin.text}, and can't reach them there. To span engines, join"
-                    " them into one Swarm"
+                    f"roost: {self._facts.name} runs on {choice.node}, away from {whom} of the"
+                    f" {rule.origin.text}, and can't reach them there. To span engines, join them"
+                    " into one Swarm"
                 )
         return choice.node
 

@@ -78,9 +78,9 @@ class LiveState(State, Generic[Key]):
         self.occupancy.nodes = after
         self.flush()
 
-    def count(self, selector: Predicate) -> int:
+    def nodes_with(self, selector: Predicate) -> set[str]:
         self.flush()
-        return self.selectors.group(selector).tally.total
+        return {self.table.names[node] for node in self.selectors.group(selector).tally.by_node}
 
     @contextmanager
     def wanting(self, counts: Mapping[Key, int]) -> Iterator[None]:
