@@ -22,6 +22,7 @@ LAB_FIXTURES = {
     "docker_lab",
 }
 FEW_LONG_TESTS = (
+    "arm/test_engine.py",
     "test_soak.py",
     "test_elections.py",
     "test_on_kubelets.py",
@@ -143,7 +144,9 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
         is_lab = item.get_closest_marker("lab")
         seconds[item.path] += SECONDS_BY_FOLDER.get(item.path.parent.name, 4) if is_lab else 0.2
     # Long files start first, or one would run on alone at the end.
-    items.sort(key=lambda item: (item.path.name not in FEW_LONG_TESTS, -seconds[item.path]))
+    items.sort(
+        key=lambda item: (not any(map(item.path.match, FEW_LONG_TESTS)), -seconds[item.path])
+    )
 
 
 def _refuse_skip_in_ci(report: pytest.TestReport | pytest.CollectReport):

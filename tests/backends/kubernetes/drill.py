@@ -91,4 +91,4 @@ def serving(lab, node):
         answers = [clients.enter_context(called(lab, each, node)) for each in made]
         yield counts
     for app, each in zip(DEPLOYMENTS, answers, strict=True):
-        counts.update("ok" if answer.startswith(app) else f"failed {app}" for answer in each)
+        counts.update("ok" if text.startswith(app) else f"failed {app}: {text}" for text in each)

@@ -159,7 +159,7 @@ def test_a_stock_rollout_does_not_stack_replicas_when_a_node_goes(swarm):
     controller.says("fence")
     set_availability(swarm, "drain", "a")
     wait_for(lambda: any("Err" in task["Status"] for task in tasks_of(swarm, "s_web")))
-    assert max(swarm.running("s_web").values()) == 1
+    settles(swarm, "s_web", {"m": 1, "b": 1})
 
 
 def test_data_is_found_again_after_the_stack_was_removed_and_move_lets_it_go(swarm):

@@ -14,7 +14,6 @@ from roost.model import InputError, Origin
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _OPERATOR = re.compile(r":?[-+?]")
-_BRACE = re.compile(r"[{}]")
 _MAX_DEPTH = 50
 _MAX_LENGTH = 4_000_000  # Each line of a .env file can double the one before.
 
@@ -71,11 +70,12 @@ class _Expander:
         return "".join(pieces) + template[start:]
 
     def _closing_brace(self, template: str, opening: int) -> int:
-        open_braces = 0
-        for brace in _BRACE.finditer(template, opening):
-            open_braces += 1 if brace[0] == "{" else -1
+        open_braces, start = 0, opening
+        while (closing := template.find("}", start)) >= 0:
+            open_braces += template.count("{", start, closing) - 1
             if open_braces == 0:
-                return brace.start()
+                return closing
+            start = closing + 1
         # A default may hold a lone `{`.
         if (last := template.rfind("}", opening)) < 0:
             raise InputError(self.origin, "`${` is never closed; write `$$` for a plain `$`")
