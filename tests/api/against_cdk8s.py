@@ -40,7 +40,7 @@ class Chart:
 
     def __init__(self, library):
         self.core, self._plus = library.core, library.plus
-        self.scope = self.core.Testing.chart()
+        self.scope = self.core.Chart(self.core.App(), "test")  # `Testing.chart` leaves a folder.
         self._names = {}
 
     def __getattr__(self, name):

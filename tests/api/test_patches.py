@@ -31,7 +31,7 @@ def with_kustomize(folder, base, patch):
 def with_cdk8s(folder, base, patch):
     import cdk8s
 
-    chart = cdk8s.Testing.chart()
+    chart = cdk8s.Chart(cdk8s.App(), "test")
     target = cdk8s.ApiObject(
         chart, "a", api_version=base["apiVersion"], kind=base["kind"], metadata=base["metadata"]
     )
