@@ -60,6 +60,14 @@ def lowest(candidates: Indexes, key: Numbers, count: int) -> Indexes:
     return chosen
 
 
+def with_least(among: Bools, key: Floats) -> Bools:
+    """Those of the mask that have its lowest key."""
+    found: Bools = among & (key == key[key.argmin()])
+    if not found[found.argmax()]:  # Seldom, which is well, since a minimum under a mask is slow.
+        found = among & (key == key.min(where=among, initial=np.inf))
+    return found
+
+
 def _nth_lowest(values: Numbers, nth: int) -> Any:
     values = values.copy()
     values.partition(nth - 1)

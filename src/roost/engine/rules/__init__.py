@@ -31,16 +31,22 @@ def fixed_checks(state: State, entry: CompiledWorkload) -> list[Check]:
     return checks
 
 
-def room_checks(state: State, entry: CompiledWorkload) -> list[Check]:
-    checks: list[Check] = [RequestCheck(state, entry, each) for each in entry.workload.requests]
+def room_checks(state: State, entry: CompiledWorkload, *, now: bool = False) -> list[Check]:
+    """`now` leaves out the requests for which every node has room at this moment."""
+    checks: list[Check] = []
+    for request in entry.workload.requests:
+        if not now or state.capacity.is_scarce(request):
+            checks.append(RequestCheck(state, entry, request))
     if entry.per_node:
         checks.append(OnePerNodeCheck(state, entry))
-    return checks + [PortCheck(state, entry, port) for port in entry.workload.ports]
+    for port in entry.workload.ports:
+        checks.append(PortCheck(state, entry, port))
+    return checks
 
 
-def changing_checks(state: State, entry: CompiledWorkload) -> list[Check]:
+def changing_checks(state: State, entry: CompiledWorkload, *, now: bool = False) -> list[Check]:
     """All but the fixed ones: its other rules, what it needs free, and others' rules on it."""
-    return own_rules(state, entry) + room_checks(state, entry) + others_rules(state, entry)
+    return own_rules(state, entry) + room_checks(state, entry, now=now) + others_rules(state, entry)
 
 
 def all_checks(state: State, entry: CompiledWorkload) -> list[Check]:

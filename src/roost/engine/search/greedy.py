@@ -113,7 +113,7 @@ class GreedyPass:
         kept: list[tuple[WorkloadInfo, dict[int, int]]] = []
         while pending:
             entry = entries[0]
-            checks = changing_checks(state, entry)
+            checks = changing_checks(state, entry, now=True)
             pulls = look_ahead_costs(state, entry, pending) if looks_ahead else []
             nodes = Round(
                 state,

@@ -10,10 +10,10 @@ from itertools import count
 
 import numpy as np
 
-from roost.engine.arrays import Bools, Floats, Indexes, Numbers, best, lowest
+from roost.engine.arrays import Bools, Floats, Indexes, Numbers, best, lowest, with_least
 from roost.engine.rules import Check
 from roost.engine.rules.check import CLOSED, Tracker
-from roost.engine.rules.spread import Levelling
+from roost.engine.rules.skew import Levelling
 from roost.engine.state.compiled import State
 from roost.engine.state.workloads import CompiledWorkload
 from roost.model import Strategy
@@ -143,7 +143,7 @@ class Round:
         if any(other.domains is not zones for other in others):
             return None
         if self.cost is not None:
-            cheapest = cheapest & (self.cost == self.cost.min(where=cheapest, initial=CLOSED))
+            cheapest = with_least(cheapest, self.cost)
         by_zone = zones.split(cheapest)
         levels = last.levels(by_zone)
         if not levels or any(other.levels(by_zone) != levels for other in others):

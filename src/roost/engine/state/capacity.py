@@ -60,14 +60,18 @@ class Capacity:
     def _total(self, resource: str) -> Ints:
         return np.array([node.capacity.get(resource, 0) for node in self._table.nodes], np.int64)
 
-    def short_of(self, request: Request) -> Bools | None:
-        """The nodes with too little free, or `None` if there is no such node."""
+    def is_scarce(self, request: Request) -> bool:
+        """Whether some node has too little free."""
         resource, amount = request.resource, request.amount
         if self._floors.get(resource, 0) >= amount:
-            return None
+            return False
         free = self.free(resource)
         floor = self._floors[resource] = free.item(free.argmin()) if len(free) else amount
-        return free < amount if floor < amount else None
+        return bool(floor < amount)
+
+    def short_of(self, request: Request) -> Bools | None:
+        """The nodes with too little free, or `None` if there is no such node."""
+        return self.free(request.resource) < request.amount if self.is_scarce(request) else None
 
     def overbooked(self, request: Request) -> Bools:
         return self.free(request.resource) < 0
