@@ -1,6 +1,7 @@
 """Where a piece of input came from, and the messages that point back there."""
 
 from collections.abc import Callable
+from typing import Self
 
 from msgspec import Struct
 
@@ -37,6 +38,11 @@ class Origin:
     def saying(self, text: str) -> "Origin":
         """The same place, with other words."""
         return Origin(text, self.file, self._line)
+
+    @classmethod
+    def at(cls, place: "Origin", text: str) -> Self:
+        """A subclass marks the rules that roost adds, since their words may change."""
+        return cls(text, place.file, place._line)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Origin)

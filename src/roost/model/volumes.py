@@ -8,24 +8,31 @@ from msgspec.structs import replace
 from roost.model import keys
 from roost.model.admission import SingleNodeVolume
 from roost.model.node import NodeInfo
+from roost.model.origin import Origin
 from roost.model.predicates import OneOf, equals
 from roost.model.rules import Apart, Near, On, Rule
 from roost.model.wording import some_of
 from roost.model.workload import Mode, Volumes, WorkloadInfo
 
-_WORDS = "local volume "
-_TIE = "its volume is in "
 _HEAVIEST = 100
+
+
+class _DataOrigin(Origin):
+    __slots__ = ()
+
+
+class _TieOrigin(Origin):
+    __slots__ = ()
 
 
 def is_data_rule(rule: Rule) -> bool:
     """Whether `held_to_data` made it."""
-    return rule.origin.text.startswith(_WORDS)
+    return isinstance(rule.origin, _DataOrigin)
 
 
 def is_tie(rule: Rule) -> bool:
     """Whether `with_volumes_made` made it."""
-    return isinstance(rule, On) and (rule.why or "").startswith(_TIE)
+    return isinstance(rule.origin, _TieOrigin)
 
 
 def one_node_rule(volume: SingleNodeVolume) -> Near:
@@ -114,8 +121,9 @@ def _ties(workload: WorkloadInfo, nodes: Sequence[NodeInfo], *, are_shared: bool
         if volume.reach and volume.is_shared == are_shared:
             key = volume.reach.key
             if values := {str(node.attributes[key]) for node in nodes if key in node.attributes}:
-                why = _TIE + some_of(sorted(values))
-                rules.append(On(OneOf(key, frozenset(values)), origin=volume.origin, why=why))
+                why = f"its volume is in {some_of(sorted(values))}"
+                origin = _TieOrigin.at(volume.origin, volume.origin.text)
+                rules.append(On(OneOf(key, frozenset(values)), origin=origin, why=why))
     return tuple(rule for rule in rules if rule not in workload.rules)
 
 
@@ -129,12 +137,12 @@ def _rules(
     workload = revisions[0]
     volumes = workload.volumes
     assert volumes is not None
-    origin = volumes.origin.saying(_WORDS + some_of(volumes.names))
+    origin = _DataOrigin.at(volumes.origin, f"local volume {some_of(volumes.names)}")
     if volumes.homes is None:
         for name in volumes.names:
             if (first := first_users.setdefault(name, workload)) is not workload:
                 same = equals(keys.WORKLOAD, str(first.attributes[keys.WORKLOAD]))
-                shared = origin.saying(f"{_WORDS}{name}, which {first.name} has too")
+                shared = _DataOrigin.at(origin, f"local volume {name}, which {first.name} has too")
                 yield Near(same, weight=_HEAVIEST, origin=shared)
         return
     running = sum((Counter(each.running) for each in revisions), Counter[str]())
@@ -158,9 +166,8 @@ def _rules(
     if limit and not volumes.may_share:
         limit = max([limit, *(running[node] for node in homes)])
         itself = equals(keys.WORKLOAD, str(workload.attributes[keys.WORKLOAD]))
-        yield Apart(
-            itself, at_most=limit - 1, origin=origin.saying(f"{origin.text}: {limit} a node")
-        )
+        origin = _DataOrigin.at(origin, f"{origin.text}: {limit} a node")
+        yield Apart(itself, at_most=limit - 1, origin=origin)
 
 
 def _why_not_elsewhere(volumes: Volumes) -> str:

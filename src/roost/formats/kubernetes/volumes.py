@@ -213,8 +213,8 @@ class VolumeReader:
         volume, _ = catalogue.volumes.get(claim.spec.volume_name, (None, None))
         is_local = _is_local(driver or "")
         if volume is not None:
-            tests = tests_in(_reach(catalogue.volumes[claim.spec.volume_name], zones=False)[0])
-            is_local = any(test.key.endswith(("hostname", "node")) for test in tests)
+            reach = _reach(catalogue.volumes[claim.spec.volume_name], zones=False)
+            is_local = _topology_of([reach]) == NODE
         known = catalogue.drivers.get(driver or "")
         is_attached = known.spec.attach_required if known else not _FILE_DRIVER.search(driver or "")
         if is_local or (is_attached and driver != ""):
@@ -369,14 +369,18 @@ def _is_local(driver: str) -> bool:
 def _reach_once_made(storage: StorageClass | None, choices: Sequence[Worded]) -> TopologyKey | None:
     """By the class that provisions it, or else by the free volumes. `None` for any node."""
     if storage is None:
-        tested = {test.key for predicate, _ in choices for test in tests_in(predicate)}
-        is_local = any(key.endswith(("hostname", "node")) for key in tested)
-        return NODE if is_local else TopologyKey(min(tested)) if tested else None
+        return _topology_of(choices)
     driver, given = driver_of_provisioner(storage.provisioner), storage.parameters
     if _is_local(driver):
         return NODE
     is_regional = "regional" in given.replication_type or "ZRS" in given.sku_name + given.skuname
     return _ZONE if _ZONAL_DRIVER.search(driver) and not is_regional else None
+
+
+def _topology_of(reaches: Sequence[Worded]) -> TopologyKey | None:
+    tested = {test.key for predicate, _ in reaches for test in tests_in(predicate)}
+    is_local = any(key.endswith(("hostname", "node")) for key in tested)
+    return NODE if is_local else TopologyKey(min(tested)) if tested else None
 
 
 def _allowed_topologies(storage: StorageClass) -> Worded:
