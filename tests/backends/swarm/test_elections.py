@@ -8,7 +8,15 @@ import pytest
 from roost.backends.swarm.errors import LeaseLost
 from roost.backends.swarm.lease import SECONDS, Lease
 from roost.clients.docker import DockerClient, find_endpoint
-from tests.backends.swarm.live import Controller, sampled, settles, steering_in, wait_until_released
+from tests.backends.swarm.live import (
+    Controller,
+    create_on,
+    sampled,
+    settles,
+    steering_in,
+    wait_for_state,
+    wait_until_released,
+)
 from tests.backends.swarm.stacks import (
     containers_of,
     deploy,
@@ -79,6 +87,18 @@ def test_the_leaders_death_costs_a_move_no_healthy_task_and_a_deploy_goes_on(swa
     for name in many:
         settles(swarm, f"t_{name}", {"a": 2})
     assert not controller.lines("move-failed")
+
+
+def test_no_move_counts_on_a_task_that_died_with_the_leader(swarm):
+    leader = swarm.lead_elsewhere()
+    create_on(swarm, "api", ["node.hostname ==~ a"], {leader: 1, "b": 1})
+    swarm.stop(leader)
+    swarm.wait_for_leader()
+    wait_for_state(swarm, leader, "unknown")
+    controller = Controller(swarm)
+    controller.says("move")
+    said = controller.process.output()
+    assert said.index(f"{leader} to report") < said.index("event=node-down") < said.index("=move ")
 
 
 def test_a_lost_quorum_is_named(swarm):

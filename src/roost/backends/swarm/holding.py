@@ -6,16 +6,16 @@ it rolls back to. Its fence tests the label all the time.
 
 import asyncio
 import time
-from collections.abc import Callable, Collection, Mapping
-from itertools import chain
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 from roost.backends.swarm.errors import Outdated, Unsafe
 from roost.backends.swarm.fences.data import occupied_homes
+from roost.backends.swarm.steering import Steering
 from roost.backends.swarm.view import View, held_volumes, is_steered
 from roost.backends.swarm.writer import Writer
 from roost.formats.docker_json.tasks import epoch_seconds, is_running, is_wanted, reported_at
 from roost.formats.node_labels import YES, deny_label
-from roost.model import WorkloadInfo
+from roost.model import Mode, WorkloadInfo
 
 _SECONDS_TO_LAND = 10
 _SECONDS_TO_START = 30
@@ -47,7 +47,7 @@ async def deny_nodes(writer: Writer, closed: Mapping[str, Collection[str]]) -> l
     return troubles
 
 
-async def let_writers_stop(
+async def wait_until_writable(
     writer: Writer,
     workloads: Mapping[str, WorkloadInfo],
     say: Callable[[str], None],
@@ -55,48 +55,47 @@ async def let_writers_stop(
     *,
     and_rollouts: bool = False,
 ) -> None:
-    """Before a write to these services, after which Swarm would not wait for their old containers.
+    """A write restarts Swarm's updater, which then waits for neither old nor new containers.
 
-    They go by the names that a `View` has. `and_rollouts` is for a write that takes some seconds
-    to land, in which a rollout might begin to stop the next.
+    The services go by the names that a `View` has. `and_rollouts` is for a write that takes some
+    seconds to land, in which a rollout might begin to stop the next. A start-first one is waited
+    for only briefly, since the write may be meant to end it.
     """
     single = {
         name: volumes.homes
         for name, workload in workloads.items()
         if (volumes := held_volumes(workload)) and volumes.homes and not volumes.may_share
     }
-    deadline, told = time.monotonic() + seconds, set()
-    while single:
+
+    def hindrances(view: View, waited: float) -> Iterator[str]:
+        for name, homes in single.items():
+            if _is_stopping(view, name, homes) or (and_rollouts and _is_about_to_stop(view, name)):
+                if waited > seconds:
+                    raise Unsafe(
+                        f"an old container of {name} still has its volume after {seconds:g} s"
+                    )
+                yield f"an old container of {name}, which still has its volume"
+        for name in workloads if and_rollouts and waited < _SECONDS_TO_START else ():
+            if _is_replacing(view, name):
+                yield f"the rollout of {name}, which is starting a new task"
+
+    started, told = time.monotonic(), set()
+    while single or and_rollouts:
         view = await writer.look()
-        stopping = (name for name, homes in single.items() if _is_stopping(view, name, homes))
-        rolling = (name for name in single if and_rollouts and _is_about_to_stop(view, name))
-        if (name := next(chain(stopping, rolling), None)) is None:
+        if (what := next(hindrances(view, time.monotonic() - started), None)) is None:
             return
-        if time.monotonic() > deadline:
-            raise Unsafe(f"an old container of {name} still has its volume after {seconds:g} s")
-        if name not in told:
-            told.add(name)
-            say(f"Waiting for an old container of {name}, which still has its volume.")
+        if what not in told:
+            told.add(what)
+            say(f"Waiting for {what}.")
         await asyncio.sleep(0.2)
 
 
-async def let_replacements_start(
-    writer: Writer, names: Collection[str], say: Callable[[str], None]
-) -> None:
-    """Before a write to these services, by the names that a `View` has.
-
-    A write restarts Swarm's updater, which then stops the old task of a start-first rollout without
-    waiting for the new one. The wait is short, since the write may be meant to end that rollout.
-    """
-    deadline, told = time.monotonic() + _SECONDS_TO_START, set()
-    while time.monotonic() < deadline:
-        view = await writer.look()
-        if (name := next((each for each in names if _is_replacing(view, each)), None)) is None:
-            return
-        if name not in told:
-            told.add(name)
-            say(f"Waiting for the rollout of {name}, which is starting a new task.")
-        await asyncio.sleep(0.2)
+def without_waiting_replicas(workload: WorkloadInfo, placed: int) -> Steering | None:
+    """In a rollout, a replica that waits would take the place of one that is still stopping."""
+    has_one_writer = workload.volumes and not workload.volumes.may_share
+    if has_one_writer and workload.mode is Mode.REPLICATED and 0 < placed < workload.replicas:
+        return Steering(why="adding tasks", fields={"Replicas": placed})
+    return None
 
 
 def _is_replacing(view: View, name: str) -> bool:

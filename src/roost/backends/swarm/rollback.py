@@ -16,7 +16,7 @@ from roost.backends.swarm.fences import apply_fences, carriers_in, plan_fences
 from roost.backends.swarm.fences.constraints import Fence, wanted_fences
 from roost.backends.swarm.fences.survey import present_fence
 from roost.backends.swarm.fences.writes import RECALL
-from roost.backends.swarm.holding import deny_nodes, let_writers_stop
+from roost.backends.swarm.holding import deny_nodes, wait_until_writable, without_waiting_replicas
 from roost.backends.swarm.lease import Lease
 from roost.backends.swarm.moves.planned import DEFAULT_TIMEOUT
 from roost.backends.swarm.recovery import find_leftovers, tidy
@@ -69,7 +69,7 @@ async def roll_back(
         await way.write(Writer(client, None), present_fence(service))
         return service.spec.name
     own, closed, workloads = service.spec.name, set[str](), {name: view.workloads[name]}
-    await let_writers_stop(writer, workloads, say, DEFAULT_TIMEOUT)
+    await wait_until_writable(writer, workloads, say, DEFAULT_TIMEOUT)
     try:
         async with lease.held(waiting):
             await lease.claim([own])
@@ -82,8 +82,9 @@ async def roll_back(
                 fence = fence or Fence()
                 fence = replace(fence, constraints=(*fence.constraints, deny_constraint(own)))
             # Its rollout may have gone on to the next container meanwhile.
-            await let_writers_stop(writer, workloads, say, DEFAULT_TIMEOUT)
-            steering = _without_waiting_replicas(await writer.look(), way)
+            await wait_until_writable(writer, workloads, say, DEFAULT_TIMEOUT)
+            placed = counts_by_node((await writer.look()).tasks_of(way.was)).total()
+            steering = without_waiting_replicas(way.earlier, placed)
             await way.write(writer, fence, steering)
         if way.earlier.local_data:
             is_over = await _see_through(writer, name)
@@ -282,16 +283,6 @@ def _away_from_binds(view: View, way: _WayBack) -> set[str]:
     holders = [view.model_nodes.get(each) for each in counts_by_node(view.tasks_of(way.was))]
     usable = {n.name for n in holders if n and n.state is NodeState.READY and earlier.suits(n)}
     return view.node_ids.keys() - usable if usable and len(usable) == len(holders) else set()
-
-
-def _without_waiting_replicas(view: View, way: _WayBack) -> Steering | None:
-    """In a rollout, a replica that waits would take the place of one that is still stopping."""
-    volumes = way.earlier.volumes
-    if not volumes or volumes.may_share or way.earlier.mode is not Mode.REPLICATED:
-        return None
-    placed = counts_by_node(view.tasks_of(way.was)).total()
-    is_short = 0 < placed < way.earlier.replicas
-    return Steering(why="adding tasks", fields={"Replicas": placed}) if is_short else None
 
 
 async def _see_through(writer: Writer, name: str) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from roost.backends.swarm.fences.data import occupied_homes
-from roost.backends.swarm.view import View, held_volumes, is_steered
+from roost.backends.swarm.view import View, counts_by_node, held_volumes, is_steered
 from roost.formats.docker_json import Service
 from roost.formats.docker_json.tasks import is_running, is_wanted
 from roost.formats.node_labels import DENY_PREFIX, data_label
@@ -35,9 +35,16 @@ def waits(
         elif (outcome.unmet or outcome.broken) and workload.move is not MovePolicy.NEVER:
             if outcome.name in paused:
                 found[outcome.name] = "`roost resume`, since roost is paused for it"
+            elif silent := _unheard_nodes(view, service):
+                found[outcome.name] = f"{some_of(silent)} to report, since its task may be gone"
             elif settling:
                 found[outcome.name] = f"{some_of(settling)} to be steady for --settle"
     return found
+
+
+def _unheard_nodes(view: View, service: Service) -> list[str]:
+    nodes = (view.nodes.get(each) for each in counts_by_node(view.tasks_of(service)))
+    return sorted(view.node_name(n.id) for n in nodes if n and n.status.state != "ready")
 
 
 def _for_tasks(

@@ -21,7 +21,7 @@ from roost.backends.swarm.deploy.watching import is_clearing
 from roost.backends.swarm.erased_tasks import note_before_write
 from roost.backends.swarm.errors import TROUBLES, LeaseLost, Outdated
 from roost.backends.swarm.fences import Fencing, apply_fences, plan_fences
-from roost.backends.swarm.holding import deny_nodes, let_replacements_start, let_writers_stop
+from roost.backends.swarm.holding import deny_nodes, wait_until_writable
 from roost.backends.swarm.lost_rules import with_ruled
 from roost.backends.swarm.moves.active import ActiveMove
 from roost.backends.swarm.moves.planned import Ending
@@ -81,8 +81,7 @@ class Deployment:
         """A sentence for each service that failed. `approve` sees the plan if it has changed."""
         patience, key = max(timeout, _SECONDS_TO_CLEAN_UP), self._proposal.stack.key
         workloads = {key(name): each for name, each in self._proposal.workloads.items()}
-        await let_replacements_start(self._writer, workloads, self._say)
-        await let_writers_stop(self._writer, workloads, self._say, patience, and_rollouts=True)
+        await wait_until_writable(self._writer, workloads, self._say, patience, and_rollouts=True)
         self._deadline = time.monotonic() + patience
         try:
             async with self._turn():

@@ -20,7 +20,7 @@ from roost.backends.swarm.fences import constraints_of, is_open
 from roost.backends.swarm.fences.constraints import Fence
 from roost.backends.swarm.fences.survey import labelled_homes, present_fence
 from roost.backends.swarm.fences.writes import FenceWrite
-from roost.backends.swarm.holding import deny_nodes
+from roost.backends.swarm.holding import deny_nodes, without_waiting_replicas
 from roost.backends.swarm.moves.planned import PlannedMove, is_at_rest
 from roost.backends.swarm.recovery import awaits_its_rollout
 from roost.backends.swarm.steering import Steering, only_on, release, steer
@@ -146,11 +146,9 @@ class ServiceDeployment:
         elif wanted > count and (service is None or (self._cares and not is_one_wave)):
             why = "adding tasks" if service else FIRST_PLACEMENT
             steering = Steering(why=why, fields={"Replicas": count})
-        if (volumes := held_volumes(self.workload)) and not (is_whole or volumes.may_share):
-            # In a rollout, a replica that waits would take the place of one that is still stopping.
+        if held_volumes(self.workload) and not is_whole:
             placed = self.placed(view).total()
-            waiting = Steering(why="adding tasks", fields={"Replicas": placed})
-            steering = waiting if 0 < placed < wanted else steering
+            steering = without_waiting_replicas(self.workload, placed) or steering
         is_growing = self._cares and wanted > count and steering is None
         is_free = service and wanted and not held_volumes(self.workload)
         if is_free and is_whole and (self._minds or is_growing):

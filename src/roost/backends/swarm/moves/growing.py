@@ -21,6 +21,7 @@ from roost.backends.swarm.moves.planned import (
     check_arrival,
     check_spec,
     check_targets,
+    is_serving,
 )
 from roost.backends.swarm.steering import Steering, release, steer
 from roost.backends.swarm.view import View, counts_by_node, replicas_of
@@ -82,7 +83,8 @@ class Growth:
         for source, leaving in Counter(move.source for move in self.moves).items():
             if counts_by_node(tasks)[self._view.node_ids[source]] < leaving:
                 raise Ended(Ending.DROPPED, f"the task on {source} has stopped by itself")
-        return len(arrivals) == len(self.moves) and all(map(is_running, filter(is_wanted, tasks)))
+        wanted = filter(is_wanted, tasks)
+        return len(arrivals) == len(self.moves) and all(is_serving(each, nodes) for each in wanted)
 
     async def finish(self) -> None:
         steering = self._steering

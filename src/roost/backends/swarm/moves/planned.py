@@ -1,6 +1,6 @@
 """A move to be made, how one can end, and what may come in between."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from enum import Enum
 from typing import Any
 
@@ -12,7 +12,7 @@ from roost.backends.swarm.view import View
 from roost.backends.swarm.writer import Writer
 from roost.formats.docker_json import Service, SwarmNode, Task
 from roost.formats.docker_json.overlays import STEERING_LABEL, UnreadableOverlay, essence
-from roost.formats.docker_json.tasks import is_wanted
+from roost.formats.docker_json.tasks import is_running, is_wanted
 from roost.model import MovePolicy
 
 DEFAULT_TIMEOUT = 300.0
@@ -72,8 +72,14 @@ def is_at_rest(view: View, service: Service) -> bool:
         replicated is not None
         and not service.is_updating
         and len(wanted) == len({task.slot for task in wanted}) == (replicated.replicas or 0)
-        and all(task.status.state == "running" for task in wanted)
+        and all(is_serving(task, view.nodes) for task in wanted)
     )
+
+
+def is_serving(task: Task, nodes: Mapping[str, SwarmNode]) -> bool:
+    """After an election, a dead node is only `unknown` for some time, and its tasks `running`."""
+    node = nodes.get(task.node_id)
+    return is_running(task) and node is not None and node.status.state == "ready"
 
 
 def check_arrival(task: Task, move: PlannedMove) -> None:
