@@ -39,9 +39,15 @@ def test_only_the_moment_after_a_stock_deploy_may_be_without_data(seconds, given
     assert found(history) == ([] if is_excused else ["without its data"])
 
 
-def test_nothing_excuses_a_second_writer():
-    lives = [life("db", "nas", 0, 12), life("db", "nas", 11, 20), life("db", "nas", 20)]
-    assert found(History(lives, stock_deploys=[Span(10, 11)])) == ["two writers"]
+@pytest.mark.parametrize("is_unheld", [False, True])
+@pytest.mark.parametrize("stock_deploys", [[], [Span(10, 11)]])
+def test_a_second_writer_is_excused_only_where_a_stock_deploy_took_the_hold_off(
+    is_unheld, stock_deploys
+):
+    second = life("db", "nas", 11, 20, is_unheld=is_unheld)
+    history = History([life("db", "nas", 0, 12), second, life("db", "nas", 20)])
+    history.stock_deploys += stock_deploys
+    assert found(history) == ([] if is_unheld and stock_deploys else ["two writers"])
 
 
 def test_hard_rules():
@@ -80,8 +86,8 @@ def test_a_move_must_heed_a_crash_that_it_can_know_of(crashed_at, is_costly):
     assert len(found(History(lives, crashed={victim.id}))) == is_costly
 
 
-@pytest.mark.parametrize(("scale_downs", "costly"), [([], 2), ([Span(99, 100)], 1)])
-def test_a_stock_deploy_that_lowers_the_count_accounts_for_one_task(scale_downs, costly):
-    lives = [api(1, "pi", 0, 100), api(2, "pi", 0, 101), api(3, "nas")]
-    history = History(lives, stock_deploys=[Span(99, 100)], scale_downs=scale_downs)
+@pytest.mark.parametrize(("surplus", "costly"), [(set(), 2), ({"first"}, 1)])
+def test_a_stock_deploy_accounts_only_for_the_task_that_its_count_removed(surplus, costly):
+    lives = [api(1, "pi", 0, 100, task="first"), api(2, "pi", 0, 101), api(3, "nas")]
+    history = History(lives, stock_deploys=[Span(99, 100)], surplus=surplus)
     assert len(found(history)) == costly

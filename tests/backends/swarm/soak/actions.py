@@ -54,7 +54,18 @@ class Operator:
                 return False
             return True
 
-        wait_for(has_landed, f"docker {command[0]} {command[1]}")
+        began = time.time()
+        if not comes_true(has_landed, 60):
+            self._restart_manager(began)
+            wait_for(has_landed, f"docker {command[0]} {command[1]}")
+
+    def _restart_manager(self, since):
+        """After an election a follower's copy of the Swarm can stop, and roost advises this."""
+        self.history.stalls.append(stall := Span(since))
+        self.history.blows.append((time.time(), "restart_stuck_manager"))
+        self.unplug(self.swarm.manager)
+        self.gather_managers()
+        stall.close()
 
     def open_nodes(self):
         return [node for node in NODES if node not in (*self.down, *self.drained)]

@@ -1,13 +1,13 @@
 """The kinds of trouble, and the order that they come in. A blow returns whether it landed."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import closing, suppress
 from random import Random
 
-from tests.backends.swarm.live import Tripwire, spec_of, wait_for_state
+from tests.backends.swarm.live import Tripwire, spec_of, tasks_of, wait_for_state
 from tests.backends.swarm.soak.actions import comes_true
-from tests.backends.swarm.soak.history import Span
+from tests.backends.swarm.soak.history import NEVER, Span
 from tests.backends.swarm.soak.stack import (
     BAD,
     FIXED_REPLICAS,
@@ -54,12 +54,22 @@ def stock_redeploy(op, dice):
     _revise(op, dice.choice(sorted(VOLUMES)), dice.choice(sorted(RULES)))
     span, text = Span(), op.stack.text(is_stock=True)
     op.history.stock_deploys.append(span)
-    was_raised = _is_raised(spec_of(op.swarm, "s_api"))
+    was_raised, before = _is_raised(spec_of(op.swarm, "s_api")), _api_slots(op)
     op.write("stack", "deploy", "--resolve-image=never", "-c", "-", "s", input=text)
     span.close()
     if was_raised or _is_raised(op.swarm.api("/services/s_api").get("PreviousSpec")):
-        op.history.scale_downs.append(span)
+        comes_true(lambda: len(_api_slots(op)) <= FIXED_REPLICAS["api"], 10)
+        after = _api_slots(op)
+        op.history.surplus.update(*(before[slot] for slot in before.keys() - after.keys()))
     return True
+
+
+def _api_slots(op):
+    slots = defaultdict(set)
+    for task in tasks_of(op.swarm, "s_api"):
+        if task["DesiredState"] in ("ready", "running"):
+            slots[task["Slot"]].add(task["ID"])
+    return slots
 
 
 def _is_raised(spec):
@@ -255,7 +265,15 @@ def _recovers(op, name, means):
         return container["Labels"][REVISION] != BAD
 
     if not comes_true(is_good, 60):
-        op.faults.append(f"{means} left {name} on its bad release")
-        op.say(" ", op.faults[-1])
+        is_hung = _has_missed_an_exit(op, name)
+        op.faults += [] if is_hung else [f"{means} left {name} on its bad release"]
+        op.say(f"  {name} is still on its bad release", "; an engine missed its exit" * is_hung)
         op.deploy("--force", "--detach", *_PATIENCE)
     return True
+
+
+def _has_missed_an_exit(op, name):
+    """Then the task is `starting` for ever, and Swarm sees no failure to roll back."""
+    ended = {life.task for life in op.history.of(name) if life.end < NEVER}
+    tasks = tasks_of(op.swarm, f"s_{name}")
+    return any(task["ID"] in ended and task["Status"]["State"] == "starting" for task in tasks)

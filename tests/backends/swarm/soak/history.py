@@ -39,11 +39,14 @@ class Life(Span):
     node: str
     service: str
     slot: int
+    task: str = ""
     revision: str
     healthy_at: float = NEVER
     signalled_at: float = NEVER
     has_data: bool | None = None
     """None if it has no volume, or started before the tokens were written."""
+    is_unheld: bool = False
+    """Whether it started beside an older one while its service had no fence of roost's."""
 
     @property
     def health(self):
@@ -72,8 +75,8 @@ class History:
     unplugged: dict[str, list[Span]] = field(default_factory=_by_node)
     drained: dict[str, list[Span]] = field(default_factory=_by_node)
     stock_deploys: list[Span] = field(default_factory=list)
-    scale_downs: list[Span] = field(default_factory=list)
-    """The stock deploys that found the count of `api` raised, and wrote the file's over it."""
+    surplus: set[str] = field(default_factory=set)
+    """The tasks that Swarm removed when a stock deploy wrote the file's count over a move's."""
     controllers: list[Span] = field(default_factory=list)
     stalls: list[Span] = field(default_factory=list)
     """When no controller could write: in an election, or while a dead process has the lease."""

@@ -36,9 +36,11 @@ def runs_without_data(history):
 
 
 def shared_volumes(history):
+    """A stock deploy takes the hold off. Until roost writes again, the rollout is stock Swarm's."""
     for service in VOLUMES:
-        for one, other, _ in _neighbours(history.of(service)):
-            yield f"two writers: {one}, and {other}"
+        for one, other, both in _neighbours(history.of(service)):
+            if not (other.is_unheld and _follows_stock_deploy(history, both)):
+                yield f"two writers: {one}, and {other}"
 
 
 def costly_moves(history):
@@ -64,6 +66,7 @@ def tally(history):
     seen["blows in mid-move"] = sum(is_moving(history, at) for at, _ in history.blows)
     seen["starts with data"] = sum(life.has_data is True for life in history.lives)
     seen["starts without data"] = sum(life.has_data is False for life in history.lives)
+    seen["second writers in a stock deploy"] = sum(life.is_unheld for life in history.lives)
     seen["bad containers"] = sum(life.revision == BAD for life in history.lives)
     nodes = [life.node for life in sorted(history.of("cache"), key=lambda life: life.start)]
     seen["homecomings of the pair"] = sum(a != b == PAIRS_HOME for a, b in pairwise(nodes))
@@ -110,17 +113,8 @@ def _blow_that_stopped(history, life):
     heirs = [each for each in others if each.slot == life.slot and lived.covers(each.start)]
     if heirs and max(heirs, key=lambda each: each.start).revision != life.revision:
         return "a rollout"
-    # It writes the file's count over a move's, and Swarm chooses which task is the surplus.
-    staying = {e.slot for e in others if e.start < moment + _LAG and e.health.end > moment}
-    is_surplus = len(staying - {life.slot}) >= _WANTED
-    if is_surplus and any(e.start <= moment < e.end + _LAG for e in history.stock_deploys):
+    if life.task in history.surplus:
         return "a stock deploy"
-    # The same, where the added task has no container. It removes one task, and no more.
-    for each in history.scale_downs:
-        during = Span(each.start, each.end + _LAG)
-        ended = (e for e in history.of("api") if during.covers(min(e.signalled_at, e.end)))
-        if min(ended, key=lambda e: e.health.end, default=None) is life:
-            return "a stock deploy"
     # One that it dismissed while starting is signalled only once it has passed its health check.
     starting = Span(life.start, life.healthy_at)
     if moment < life.healthy_at + _LAG and any(map(starting.meets, history.stock_deploys)):

@@ -10,6 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlencode
 
+from roost.formats.docker_json.overlays import FENCE_LABEL
+from tests.backends.swarm.live import spec_of
 from tests.backends.swarm.soak.history import NEVER, Life, Span
 from tests.backends.swarm.soak.stack import REVISION, VOLUMES
 from tests.labs import wait_for
@@ -95,10 +97,12 @@ class Witness:
             if about.get("state.new") == "down":
                 self._history.declared_down[about["name"]].append(moment)
         elif action == "start":
-            service, slot, _ = about["name"].removeprefix("s_").split(".")
-            life = self._lives[key] = Life(
-                moment, id=key, node=node, service=service, slot=int(slot), revision=about[REVISION]
-            )
+            service, slot, task = about["name"].removeprefix("s_").split(".")
+            names = {"id": key, "node": node, "service": service, "slot": int(slot), "task": task}
+            life = self._lives[key] = Life(moment, **names, revision=about[REVISION])
+            if service in VOLUMES:
+                older = (e for e in self._history.of(service) if e.node == node and e.end == NEVER)
+                life.is_unheld = any(older) and self._has_no_fence(service)
             self._history.lives.append(life)
             if service in VOLUMES and self._tokens:
                 life.has_data = self._has_data(life)
@@ -109,6 +113,11 @@ class Witness:
                 life.signalled_at = min(life.signalled_at, moment)
             elif action == "die":
                 life.end = min(life.end, moment)
+
+    def _has_no_fence(self, service):
+        with suppress(OSError, RuntimeError, http.client.HTTPException):
+            return FENCE_LABEL not in spec_of(self._swarm, f"s_{service}")["Labels"]
+        return False
 
     def _has_data(self, life):
         try:
