@@ -282,6 +282,17 @@ def test_a_rollback_and_a_new_service_wait_for_the_old_container(swarm):
     assert max(writers) == 1
 
 
+def test_stock_swarm_starts_a_second_writer_when_it_is_deployed_twice(swarm):
+    """With no roost at all, which is why the soak doesn't lay this at roost's door."""
+    slow = {"extra": DATA | {"stop_grace_period": "10s"}, "constraints": ["node.hostname == a"]}
+    stock_deploy(swarm, db=service(**slow))
+    settles(swarm, "s_db", {"a": 1})
+    stock_deploy(swarm, db=service(version=2, **slow))
+    wait_for(lambda: any(t["Status"]["State"] == "ready" for t in tasks_of(swarm, "s_db")))
+    stock_deploy(swarm, db=service(version=3, **slow))
+    wait_for(lambda: swarm.containers("a").count("s_db") == 2, "two writers", timeout=30)
+
+
 def test_a_deploy_lets_a_rollout_under_way_stop_its_last_old_container(swarm):
     pair = {"extra": {"stop_grace_period": "2s"}, "replicas": 2, "update": {"delay": "3s"}}
     deploy(swarm, db=db("node.hostname !=~ m", **pair))
