@@ -64,8 +64,8 @@ def all_fit(problem, counts, rules):
 
 
 def test_a_conflict_keeps_the_replica_out_and_needs_each_of_its_rules():
-    judged = 0
-    for seed in range(int(os.environ.get("ROOST_TEST_SEEDS", "250"))):
+    judged, seeds = 0, int(os.environ.get("ROOST_TEST_SEEDS", "250"))
+    for seed in range(seeds):
         problem = plain(seed)
         plan = with_fixes(problem, engine.plan(problem))
         for outcome in plan.outcomes:
@@ -77,7 +77,7 @@ def test_a_conflict_keeps_the_replica_out_and_needs_each_of_its_rules():
             for rule in rules:
                 assert all_fit(problem, counts, rules - {rule}), (seed, rules, rule)
             judged += 1
-    assert judged > 100
+    assert judged > 0.4 * seeds
 
 
 def test_each_fix_places_the_replicas_at_no_cost_to_others():

@@ -226,7 +226,7 @@ def refusal(problem, *changes):
 @each_strategy
 def test_tiny_problems_nearly_always_get_the_best_end_in_the_fewest_moves(strategy):
     improvable = optimal = 0
-    for seed in range(len(SEEDS) * 2):
+    for seed in range(max(len(SEEDS) * 2, 150)):  # A share says little of fewer.
         problem = unnested(scattered(seed, nodes=3, workloads=3, replicas=3))
         best, fewest = best_reachable(problem, strategy)
         changes = rebalance(problem, strategy).changes

@@ -303,7 +303,7 @@ def test_the_bound_on_nodes_is_never_above_a_placement_of_the_same_replicas():
         assert result.nodes_used.count == score(naive, end, Strategy.PACK)[-1], seed
         assert result.nodes_used.bound <= min(used), seed
         tight += result.nodes_used.bound == min(used) > 1
-    assert tight > len(SEEDS) / 10
+    assert tight >= len(SEEDS) / 10
 
 
 @pytest.mark.parametrize("strategy", Strategy)

@@ -151,9 +151,8 @@ def test_a_small_answer_has_the_price_of_brute_force_and_a_bound_that_is_not_abo
 
 def test_from_any_cluster_the_steps_are_verified_and_cost_no_more_than_before():
     seen = Counter()
-    for seed in SEEDS[::10]:
+    for seed in range(0, max(len(SEEDS), 120), 10):  # With fewer, none may need a move.
         print("seed", seed)
-
         problem = random_problem(seed, nodes=8, workloads=5, replicas=4)
         first = plan(problem, time_limit=0)
         found = sized(*posed(carried_out(problem, first), None, (), (), keep=seed % 50 == 0), 600)
