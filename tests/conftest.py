@@ -139,14 +139,17 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     for item in items:
         if LAB_FIXTURES.intersection(getattr(item, "fixturenames", ())):
             item.add_marker(pytest.mark.lab)
-    seconds = Counter()
+    seconds, with_lab = Counter(), set()
     for item in items:
-        is_lab = item.get_closest_marker("lab")
-        seconds[item.path] += SECONDS_BY_FOLDER.get(item.path.parent.name, 4) if is_lab else 0.2
-    # Long files start first, or one would run on alone at the end.
-    items.sort(
-        key=lambda item: (not any(map(item.path.match, FEW_LONG_TESTS)), -seconds[item.path])
-    )
+        folder = item.path.parent.name
+        if item.get_closest_marker("lab"):
+            with_lab.add(item.path)
+            seconds[item.path] += SECONDS_BY_FOLDER.get(folder, 4)
+        else:
+            seconds[item.path] += 1 if folder in ("engine", "analysis") else 0.2
+    longest = {path for path in seconds if any(map(path.match, FEW_LONG_TESTS))}
+    # Long files start first, or one would run on alone at the end. Any lab is slow to come up.
+    items.sort(key=lambda e: (e.path not in longest, e.path not in with_lab, -seconds[e.path]))
 
 
 def _refuse_skip_in_ci(report: pytest.TestReport | pytest.CollectReport):

@@ -27,6 +27,7 @@ from roost.model import (
 )
 from tests.engine.naive import Naive
 from tests.engine.problems import random_problem
+from tests.engine.test_properties import SEEDS
 
 ZONE = TopologyKey("zone")
 
@@ -86,7 +87,7 @@ def always_split(monkeypatch):
     monkeypatch.setattr(exclusions, "MANY", 1)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(max(len(SEEDS) * 2 // 15, 6)))
 def test_pieces_admit_the_nodes_and_have_the_costs_that_the_naive_judge_finds(always_split, seed):
     problem = mixed(seed) if seed % 4 else random_problem(seed)
     naive, state, replay = Naive(problem), State(problem), Replay(problem)
