@@ -67,22 +67,23 @@ async def wait_until_writable(
         if (volumes := held_volumes(workload)) and volumes.homes and not volumes.may_share
     }
 
-    def hindrances(view: View, waited: float) -> Iterator[str]:
+    started, told, held_since = time.monotonic(), set[str](), dict[str, float]()
+
+    def hindrances(view: View, now: float) -> Iterator[str]:
         for name, homes in single.items():
             if _is_stopping(view, name, homes) or (and_rollouts and _is_about_to_stop(view, name)):
-                if waited > seconds:
+                if now - held_since.setdefault(name, now) > seconds:
                     raise Unsafe(
                         f"an old container of {name} still has its volume after {seconds:g} s"
                     )
                 yield f"an old container of {name}, which still has its volume"
-        for name in workloads if and_rollouts and waited < _SECONDS_TO_START else ():
+        for name in workloads if and_rollouts and now - started < _SECONDS_TO_START else ():
             if _is_replacing(view, name):
                 yield f"the rollout of {name}, which is starting a new task"
 
-    started, told = time.monotonic(), set()
     while single or and_rollouts:
         view = await writer.look()
-        if (what := next(hindrances(view, time.monotonic() - started), None)) is None:
+        if (what := next(hindrances(view, time.monotonic()), None)) is None:
             return
         if what not in told:
             told.add(what)

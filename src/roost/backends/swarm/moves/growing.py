@@ -87,15 +87,18 @@ class Growth:
         return len(arrivals) == len(self.moves) and all(is_serving(each, nodes) for each in wanted)
 
     async def finish(self) -> None:
-        steering = self._steering
+        writer, steering = self._writer, self._steering
         for move in self.moves:
+            self._nodes = await check_targets(writer, self._view, self.moves)
+            self._outages = writer.client.outages
             victims = partial(self._leaving, self._view.node_ids[move.source])
-            steering = await scaling.remove_one(self._writer, self.service, steering, victims)
-        await release(self._writer, self.service.id)
+            steering = await scaling.remove_one(writer, self.service, steering, victims)
+        await release(writer, self.service.id)
 
     def _leaving(self, source_id: str, slots: scaling.Slots) -> Collection[int]:
-        """None can be spared while any replica is down."""
-        if not all(any(map(is_running, tasks)) for tasks in slots.values()):
+        """None can be spared while any replica is down, or may have died with a leader."""
+        are_up = (any(is_serving(task, self._nodes) for task in each) for each in slots.values())
+        if not all(are_up) or self._writer.client.outages != self._outages:
             return ()
         there = (slot for slot, tasks in slots.items() if source_id in {t.node_id for t in tasks})
         return set(there) - set(self._slots)
