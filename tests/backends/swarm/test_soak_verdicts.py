@@ -40,14 +40,20 @@ def test_only_the_moment_after_a_stock_deploy_may_be_without_data(seconds, given
 
 
 @pytest.mark.parametrize("is_unheld", [False, True])
-@pytest.mark.parametrize("stock_deploys", [[], [Span(10, 11)]])
-def test_a_second_writer_is_excused_only_where_a_stock_deploy_took_the_hold_off(
-    is_unheld, stock_deploys
-):
-    second = life("db", "nas", 11, 20, is_unheld=is_unheld)
-    history = History([life("db", "nas", 0, 12), second, life("db", "nas", 20)])
-    history.stock_deploys += stock_deploys
-    assert found(history) == ([] if is_unheld and stock_deploys else ["two writers"])
+@pytest.mark.parametrize(
+    ("given", "is_upset"),
+    [
+        ({"leader_changes": [100]}, False),
+        ({"stock_deploys": [Span(99)]}, False),
+        ({"stock_deploys": [Span(99), Span(100)]}, True),
+        ({"stock_deploys": [Span(99)], "leader_changes": [100]}, True),
+        ({"stock_deploys": [Span(10)], "leader_changes": [100]}, False),
+    ],
+)
+def test_only_an_upset_stock_rollout_excuses_a_second_writer(is_unheld, given, is_upset):
+    second = life("db", "nas", 101, 110, is_unheld=is_unheld)
+    history = History([life("db", "nas", 0, 102), second, life("db", "nas", 110)], **given)
+    assert found(history) == ([] if is_unheld and is_upset else ["two writers"])
 
 
 def test_hard_rules():

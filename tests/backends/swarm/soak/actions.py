@@ -61,6 +61,12 @@ class Operator:
 
     def _restart_manager(self, since):
         """After an election a follower's copy of the Swarm can stop, and roost advises this."""
+        running = (node for node in self.swarm.managers if node not in self.down)
+        newest = {
+            node: max(each["Version"]["Index"] for each in self.swarm.api("/configs", node=node))
+            for node in running
+        }
+        assert newest[self.swarm.manager] < max(newest.values()), "a write starved for no cause"
         self.history.stalls.append(stall := Span(since))
         self.history.blows.append((time.time(), "restart_stuck_manager"))
         self.unplug(self.swarm.manager)

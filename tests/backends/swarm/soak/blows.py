@@ -54,14 +54,22 @@ def stock_redeploy(op, dice):
     _revise(op, dice.choice(sorted(VOLUMES)), dice.choice(sorted(RULES)))
     span, text = Span(), op.stack.text(is_stock=True)
     op.history.stock_deploys.append(span)
-    was_raised, before = _is_raised(spec_of(op.swarm, "s_api")), _api_slots(op)
+    removals = _removals_by_roost(op)
+    added, before = _added(spec_of(op.swarm, "s_api")), _api_slots(op)
     op.write("stack", "deploy", "--resolve-image=never", "-c", "-", "s", input=text)
     span.close()
-    if was_raised or _is_raised(op.swarm.api("/services/s_api").get("PreviousSpec")):
+    replaced = _added(op.swarm.api("/services/s_api").get("PreviousSpec"))
+    if added or replaced:
         comes_true(lambda: len(_api_slots(op)) <= FIXED_REPLICAS["api"], 10)
-        after = _api_slots(op)
-        op.history.surplus.update(*(before[slot] for slot in before.keys() - after.keys()))
+        gone = before.keys() - _api_slots(op).keys()
+        if len(gone) <= max(added, replaced) and removals == _removals_by_roost(op):
+            op.history.surplus.update(*(before[slot] for slot in gone))
     return True
+
+
+def _removals_by_roost(op):
+    said = "".join(process.output() for process in op.processes)
+    return said.count("event=moved service=s_api ") + said.count("event=unpin service=s_api ")
 
 
 def _api_slots(op):
@@ -72,8 +80,8 @@ def _api_slots(op):
     return slots
 
 
-def _is_raised(spec):
-    return bool(spec) and spec["Mode"]["Replicated"]["Replicas"] > FIXED_REPLICAS["api"]
+def _added(spec):
+    return max(spec["Mode"]["Replicated"]["Replicas"] - FIXED_REPLICAS["api"], 0) if spec else 0
 
 
 def bad_release_that_rolls_back(op, dice):
@@ -143,6 +151,7 @@ def kill_leader(op, dice):
     if (leader := op.swarm.leader()) == op.swarm.manager:
         return False
     op.history.stalls.append(election := Span())
+    op.history.leader_changes.append(election.start)
     op.unplug(leader)
     op.swarm.wait_for_leader()
     election.close()
@@ -203,6 +212,7 @@ def play_round(op, dice, *, until=None):
 def _strike(op, blow, dice):
     if blow is kill_leader and op.gather_managers() == op.swarm.manager:
         op.kill_controller()  # Its manager is a worker for a moment.
+        op.history.leader_changes.append(time.time())
         op.swarm.lead_elsewhere()
         op.start_controller()
     # A move's most dangerous neighbours always find one under way, if one can be had.
@@ -265,7 +275,7 @@ def _recovers(op, name, means):
         return container["Labels"][REVISION] != BAD
 
     if not comes_true(is_good, 60):
-        is_hung = _has_missed_an_exit(op, name)
+        is_hung = means.startswith("failure_action") and _has_missed_an_exit(op, name)
         op.faults += [] if is_hung else [f"{means} left {name} on its bad release"]
         op.say(f"  {name} is still on its bad release", "; an engine missed its exit" * is_hung)
         op.deploy("--force", "--detach", *_PATIENCE)
@@ -274,6 +284,7 @@ def _recovers(op, name, means):
 
 def _has_missed_an_exit(op, name):
     """Then the task is `starting` for ever, and Swarm sees no failure to roll back."""
-    ended = {life.task for life in op.history.of(name) if life.end < NEVER}
-    tasks = tasks_of(op.swarm, f"s_{name}")
+    bad = (e for e in op.history.of(name) if e.revision == BAD and e.node not in op.down)
+    ended = {life.task for life in bad if life.end < NEVER}
+    tasks = (e for e in tasks_of(op.swarm, f"s_{name}") if e["DesiredState"] == "running")
     return any(task["ID"] in ended and task["Status"]["State"] == "starting" for task in tasks)

@@ -75,6 +75,7 @@ class History:
     unplugged: dict[str, list[Span]] = field(default_factory=_by_node)
     drained: dict[str, list[Span]] = field(default_factory=_by_node)
     stock_deploys: list[Span] = field(default_factory=list)
+    leader_changes: list[float] = field(default_factory=list)
     surplus: set[str] = field(default_factory=set)
     """The tasks that Swarm removed when a stock deploy wrote the file's count over a move's."""
     controllers: list[Span] = field(default_factory=list)

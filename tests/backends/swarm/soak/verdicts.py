@@ -39,8 +39,16 @@ def shared_volumes(history):
     """A stock deploy takes the hold off. Until roost writes again, the rollout is stock Swarm's."""
     for service in VOLUMES:
         for one, other, both in _neighbours(history.of(service)):
-            if not (other.is_unheld and _follows_stock_deploy(history, both)):
+            if not (other.is_unheld and _upsets_a_stock_rollout(history, both.start)):
                 yield f"two writers: {one}, and {other}"
+
+
+def _upsets_a_stock_rollout(history, moment):
+    """Whether a stock deploy came just before, and then a blow that restarts its rollout."""
+    deploys = [each.start for each in history.stock_deploys]
+    drains = (each.start for spans in history.drained.values() for each in spans)
+    upsets = [*deploys, *drains, *history.leader_changes]
+    return any(moment - MOMENT <= began < at <= moment for began in deploys for at in upsets)
 
 
 def costly_moves(history):
