@@ -137,18 +137,19 @@ class State:
 
     def open_to(self, workload: WorkloadInfo) -> Bools:
         """The nodes that their state, their taints and the hard On rules leave open."""
-        key = workload.node_requirements, workload.tolerations, workload.ignores_pause
-        mask: Bools | None = self._remembered.get(key)
-        if mask is None:
+
+        def compute() -> Bools:
             table = self.table
             mask = (table.live if workload.ignores_pause else table.ready).copy()
             tolerated = table.tolerated(workload.tolerations, HARD_EFFECTS)
             if tolerated is not None:
                 mask &= tolerated
-            for predicate in workload.node_requirements:
+            for predicate in predicates:
                 mask &= table.mask(predicate)
-            self._remembered[key] = mask
-        return mask
+            return mask
+
+        predicates = workload.node_requirements
+        return self.remember((predicates, workload.tolerations, workload.ignores_pause), compute)
 
     def zones_of(self, workload: WorkloadInfo) -> Domains | None:
         """The domains that `Strategy.SPREAD` evens it out over first, if there are several."""
