@@ -23,7 +23,7 @@ def sum_by(bins: Indexes, amounts: Numbers, size: int) -> Ints:
 def best(candidates: Indexes, keys: Sequence[Numbers], count: int) -> Indexes:
     """The `count` candidates with the lowest keys, best first. A tie goes to the lower index."""
     if len(keys) == 1 and 1 < count <= len(candidates):
-        return lowest(candidates, keys[0], count)
+        return _lowest(candidates, keys[0], count)
     sure: list[Indexes] = []
     wanted = count
     for key in keys:
@@ -50,11 +50,9 @@ def best(candidates: Indexes, keys: Sequence[Numbers], count: int) -> Indexes:
     return chosen[np.lexsort([key[chosen] for key in reversed(keys)])]
 
 
-def lowest(candidates: Indexes, key: Numbers, count: int) -> Indexes:
+def _lowest(candidates: Indexes, key: Numbers, count: int) -> Indexes:
     """`best` by one key, of at least `count` candidates."""
     values = key[candidates]
-    if count == 1:
-        return candidates[[values.argmin()]]
     kept = (values <= _nth_lowest(values, count)).nonzero()[0]
     chosen: Indexes = candidates[kept[values[kept].argsort(kind="stable")[:count]]]
     return chosen

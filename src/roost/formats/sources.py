@@ -20,7 +20,7 @@ MAX_FOLDER_DEPTH = 100
 STARTS_LIKE_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[{\["\]])')
 
 _HEAD_BYTES = 2**16
-_CHUNK_BYTES = 2**22
+_CHUNK_BYTES = 2**18
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
@@ -121,7 +121,7 @@ def _text_of(stream: BinaryIO, file: str, known_size: int = 0, errors: str = "st
             if not has_more or not (chunk := stream.read(_CHUNK_BYTES)):
                 # YAML tells encodings apart as JSON does. PowerShell writes UTF-16.
                 text = content.decode(json.detect_encoding(content), errors)
-                return text.replace("\r\n", "\n").replace("\r", "\n")
+                return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
             content += chunk
     except UnicodeDecodeError as error:
         line = error.object[: error.start].decode(error.encoding, "ignore").count("\n") + 1

@@ -12,7 +12,9 @@ from roost.report.changes import notes_of, why_each_stays
 PLAN_SCHEMA = "roost.plan/1"
 EXPLAIN_SCHEMA = "roost.explain/1"
 REBALANCE_SCHEMA = "roost.rebalance/1"
-_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=msgspec.to_builtins)
+_ENCODER = json.JSONEncoder(
+    ensure_ascii=False, check_circular=False, separators=(",", ":"), default=msgspec.to_builtins
+)
 _BEYOND_ASCII = re.compile("[^\0-~]")
 
 
@@ -68,7 +70,8 @@ def answer_json(
     """With the fields that every placement has."""
     rounded = {stage: round(time, 6) for stage, time in seconds.items()}
     ending = {**_remarks(problem), "timed_out": timed_out, "seconds": rounded}
-    return _document(schema, map(_outcome, outcomes), {**ending, **rest})
+    # In one piece, or under PYTHONUNBUFFERED, which most images set, each line is a system call.
+    yield b"".join(_document(schema, map(_outcome, outcomes), {**ending, **rest}))
 
 
 def explain_json(

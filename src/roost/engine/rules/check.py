@@ -83,6 +83,10 @@ class Tracker(ABC):
         """Its count in each, if a replica in the emptiest of them always costs nothing."""
         return None
 
+    def favours_only(self, domains: Collection[int]) -> bool:
+        """Whether these always cost the same, and no other domain ever costs less."""
+        return False
+
 
 class Check(ABC):
     origin: Origin

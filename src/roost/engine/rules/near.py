@@ -1,7 +1,7 @@
 """Near, from both sides: the workload that carries the rule, and the one that it waits for."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -147,6 +147,10 @@ class Reward(Tracker):
     def add(self, domain: int) -> bool:
         self._costs[domain] = 0.0
         return False
+
+    def favours_only(self, domains: Collection[int]) -> bool:
+        rewarded = self._costs.nonzero()[0].tolist()
+        return not self.ends_round and len(rewarded) == 1 and rewarded == list(domains)
 
 
 class AwaitedCheck(Check):

@@ -66,8 +66,7 @@ class GreedyPass:
             others = [batch for batch in level if not batch.entries[0].per_node]
             for batch in sequencer.order(others + everywhere):
                 self._release(batch)
-                self._place(batch)
-                if self._pending(batch) and (held_back or waits_its_turn(batch.entries[0])):
+                if self._place(batch) and (held_back or waits_its_turn(batch.entries[0])):
                     waiting.append(batch)
                 done += 1
                 if progress is not None:
@@ -105,7 +104,8 @@ class GreedyPass:
             return self._state.table.size - len(first.namesakes.by_node)
         return sum(map(lacking, batch.entries))
 
-    def _place(self, batch: Batch) -> None:
+    def _place(self, batch: Batch) -> int:
+        """Returns how many are still pending."""
         state = self._state
         pending = self._pending(batch)
         entries = [entry for entry in batch.entries if entry.per_node or lacking(entry)]
@@ -128,14 +128,13 @@ class GreedyPass:
                 closed=None if entry.per_node else self._closed,
             ).choose()
             if not nodes and not kept:
-                return
+                break
             if not nodes:  # Its own replicas come before those of its followers.
                 self._give_back(kept)
                 continue
             pending -= len(nodes)
             looks_ahead = any(look_ahead.lacks_room for look_ahead in pulls)
             if len(batch.entries) == 1:
-                nodes = list(map(state.table.numbers.__getitem__, nodes))
                 counts = dict.fromkeys(nodes, 1)
                 state.book(entries, [counts if len(counts) == len(nodes) else Counter(nodes)])
                 self.steps.append(Step(entry.index, nodes))
@@ -146,6 +145,7 @@ class GreedyPass:
             if pulls and pending and not looks_ahead and self._strategy is Strategy.PACK:
                 kept = keep_room(state, entry)
         self._give_back(kept)
+        return pending
 
     def _give_back(self, kept: list[tuple[WorkloadInfo, dict[int, int]]]) -> None:
         while kept:
@@ -232,6 +232,9 @@ class Sequencer:
     def order(self, level: Sequence[Batch]) -> Iterator[Batch]:
         """`level` holds the batches of one priority. Call it for the highest first."""
         for start in level:
+            if not start.entries[0].groups and not start.entries[0].peer_rules:
+                yield start
+                continue
             # A stack and not recursion, since a chain of rules may be thousands long.
             stack = [(start, False)]
             followers: list[Batch] = []

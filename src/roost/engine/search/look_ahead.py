@@ -105,7 +105,6 @@ def _look_ahead(
     if follower is leader and need == 1:
         return None
     domains = state.table.domains(*rule.divisions)
-    size = domains.count + 1
     anchored = peer_rule.group.tally.per_domain(domains) > 0
     checks = _checks_but_near(state, follower)
     room = _room(state, follower, checks, need)
@@ -114,8 +113,7 @@ def _look_ahead(
         beside = np.minimum(room, beside)
         room = np.where(anchored[:-1], room, beside)
     region, unserved = _regions(state, follower, domains, need)
-    by_domain = np.minimum(sum_by(domains.of, room, size), unserved[region])
-    by_domain[-1] = 0
+    by_domain = np.minimum(domains.sums(room), unserved[region])
     written = [check for check in checks if check.is_fixed and isinstance(check, RuleCheck)]
     regret = _regret(node_costs(state, written), domains, room) if written else None
     served = anchored if regret is None else anchored & (regret == 0)
@@ -128,7 +126,13 @@ def _look_ahead(
     worth = (
         gain * peer_rule.price if regret is None else gain * np.maximum(peer_rule.price - regret, 0)
     )
-    return LookAheadCost(domains, worth, by_domain, region, unserved) if worth.any() else None
+    if not worth.any():
+        return None
+    if len(unserved) == 1 and not domains.are_nodes and domains.within.all():
+        is_any_enough = by_domain[:-1].min() >= unserved[0] and worth[:-1].min() == worth.max()
+        if is_any_enough:  # Wherever the leader goes, all can follow.
+            return None
+    return LookAheadCost(domains, worth, by_domain, region, unserved)
 
 
 def _room(state: State, follower: CompiledWorkload, checks: list[Check], need: int) -> Ints:

@@ -6,11 +6,10 @@ visited once for the whole round and not once for each replica.
 
 from collections.abc import Sequence
 from heapq import heapify, heappop, heappush, heapreplace
-from itertools import count
 
 import numpy as np
 
-from roost.engine.arrays import Bools, Floats, Indexes, Numbers, best, lowest, with_least
+from roost.engine.arrays import Bools, Floats, Indexes, Numbers, best, with_least
 from roost.engine.rules import Check
 from roost.engine.rules.check import CLOSED, Tracker
 from roost.engine.rules.skew import Levelling
@@ -127,8 +126,9 @@ class Round:
     def _first_is_last(self) -> list[int] | None:
         """Spares the shortlists where the best node ends the round."""
         ending = [each for each in (*self.by_domain, *self.by_node) if each.ends_round]
-        for node in self._only_one() if ending else ():
-            if any(each.is_ended_by(each.domains.of.item(node)) for each in ending):
+        is_unsettled = self._settled is not None and not self._settled[self._settled.argmax()]
+        for node in self._only_one() if ending or is_unsettled else ():
+            if is_unsettled or any(e.is_ended_by(e.domains.of.item(node)) for e in ending):
                 for each in ending:
                     each.add(each.domains.of.item(node))
                 return [node]
@@ -146,18 +146,29 @@ class Round:
             cheapest = with_least(cheapest, self.cost)
         by_zone = zones.split(cheapest)
         levels = last.levels(by_zone)
-        if not levels or any(other.levels(by_zone) != levels for other in others):
+        if not levels:
             return None
-        top = _level_to_hold(levels, self._pending)
-        turns: list[tuple[int, float, int]] = []
-        for nodes, level in zip(by_zone.values(), levels, strict=True):
-            unused = nodes if self.own is None else nodes[self.own[nodes] == 0]
-            if len(unused) < top - level:
+        for other in others:
+            if not other.favours_only(by_zone) and other.levels(by_zone) != levels:
                 return None
-            if level < top:
-                least = lowest(unused, self.fill, top - level)
-                turns += zip(count(level), self.fill[least].tolist(), least.tolist())
-        chosen = [node for _, _, node in sorted(turns)[: self._pending]]
+        ranks, capacity = self.fill, self.state.capacity
+        if self.own is not None:
+            ranks = ranks.copy()
+            ranks[self.entry.namesakes.nodes()] = CLOSED
+        top = _level_to_hold(levels, self._pending)
+        turns: list[tuple[int, float]] = []
+        for nodes, level in zip(by_zone.values(), levels, strict=True):
+            if (share := top - level) > len(nodes):
+                return None
+            if share > 0:
+                theirs = ranks.take(nodes)
+                theirs.partition(share - 1)
+                least = sorted(theirs[:share].tolist())
+                if not capacity.names_its_node(least[-1]):
+                    return None
+                turns += enumerate(least, level)
+        turns.sort()
+        chosen = capacity.nodes_named([rank for _, rank in turns[: self._pending]])
         if self._settled is None and not self.by_node:
             return chosen
         return chosen if self._are_independent(np.array(chosen, np.intp)) else None

@@ -17,6 +17,7 @@ from roost.model import CPU, MEMORY, UNLIMITED, Mode, Port, Request, WorkloadInf
 # would all go to one node.
 _FULL = 2.0**32
 _PER_REPLICA = _FULL // 100
+_MOST_KEPT_LOADS = 2**19  # Sizes times nodes.
 
 
 def amount_in(requests: Sequence[Request], resource: str) -> int:
@@ -24,6 +25,10 @@ def amount_in(requests: Sequence[Request], resource: str) -> int:
         if request.resource == resource:
             return request.amount
     return 0
+
+
+def _size(workload: WorkloadInfo) -> tuple[int, int]:
+    return amount_in(workload.requests, CPU), amount_in(workload.requests, MEMORY)
 
 
 def _occupies(workload: WorkloadInfo) -> bool:
@@ -41,7 +46,9 @@ class Capacity:
         self.occupants: Ints = np.zeros(table.size, np.int64)
         """The replicas that keep each node in use. Per-node and terminating ones don't."""
         self._largest: dict[str, int] = {}
-        self._last_load: tuple[tuple[Request, ...], Floats] | None = None
+        self._loads: dict[tuple[int, int], Floats] = {}
+        """What `load_with` adds, by CPU and memory. Most workloads ask for one of a few sizes."""
+        self._span = 1 << table.size.bit_length()
         self._share: dict[str, Floats] = {}
         self.size: Floats = np.zeros(table.size)
         """Each node's CPU and memory, as shares of the most that any node has."""
@@ -159,11 +166,25 @@ class Capacity:
         return np.full_like(self.load[nodes], load) if isinstance(load, float) else np.floor(load)
 
     def load_with(self, workload: WorkloadInfo) -> Floats:
-        """Each node's load if it took one more replica."""
-        # Batches come in order of size, so the last one often asked for the same.
-        if self._last_load is None or self._last_load[0] != workload.requests:
-            self._last_load = workload.requests, self.load_of(workload)
-        return self.load + self._last_load[1]
+        """Each node's load if it took one more replica, with the node's number as the fraction.
+
+        So no two are equal, and a selection of the lowest needs no indexes beside it.
+        """
+        loads = self._loads.get(size := _size(workload))
+        if loads is None:
+            if len(self._loads) * self._table.size > _MOST_KEPT_LOADS:
+                self._loads.clear()
+            fractions = np.arange(self._table.size) / self._span
+            loads = self._loads[size] = self.load_of(workload) + fractions
+        return self.load + loads
+
+    def names_its_node(self, load: float) -> bool:
+        """Whether one of `load_with` is small enough that a float holds its whole fraction."""
+        return load * self._span < 2.0**53
+
+    def nodes_named(self, loads: Sequence[float]) -> list[int]:
+        numbers, span = self._table.numbers, self._span
+        return [numbers[int(load * span) % span] for load in loads]
 
     def book(self, workload: WorkloadInfo, changes: Mapping[int, int]) -> None:
         """Takes what the replicas need, or gives it back for negative counts."""
@@ -176,15 +197,14 @@ class Capacity:
             if sum(changes.values()) != most * len(changes):
                 counts = np.fromiter(changes.values(), np.int64, len(changes))
             for request in workload.requests:
-                self.free(request.resource)[nodes] -= counts * request.amount
+                np.subtract.at(self.free(request.resource), nodes, counts * request.amount)
                 if most > 0 and request.resource in self._floors:
                     self._floors[request.resource] -= most * request.amount
-            if self._last_load is not None and self._last_load[0] == workload.requests:
-                self.load[nodes] += self._last_load[1][nodes] * counts
-            else:
-                self.load[nodes] += self.load_of(workload, nodes) * counts
+            loads = self._loads.get(_size(workload))
+            each = self.load_of(workload, nodes) if loads is None else np.floor(loads.take(nodes))
+            np.add.at(self.load, nodes, each * counts)
             if _occupies(workload):
-                self.occupants[nodes] += counts
+                np.add.at(self.occupants, nodes, counts)
         for port in dict.fromkeys(workload.ports):
             by_address = self._ports.setdefault((port.number, port.protocol), {})
             by_address.setdefault(port.address, Tally(self._table.size)).add(changes)

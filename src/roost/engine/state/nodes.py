@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from roost.engine.arrays import Bools, Indexes
+from roost.engine.arrays import Bools, Indexes, Ints
 from roost.model import (
     AllOf,
     AnyOf,
@@ -48,6 +48,22 @@ class Domains:
             lists = enumerate((nodes & mask).nonzero()[0] for mask in self.masks)
             found = self._splits[key] = {number: each for number, each in lists if len(each)}
         return found
+
+    def sums(self, by_node: Ints) -> Ints:
+        """By domain. The last entry stands for no domain, and is 0."""
+        sums = np.zeros(self.count + 1, np.int64)
+        if self.are_nodes:
+            sums[:-1] = by_node
+        elif self.count:
+            order, starts = self._runs
+            sums[:-1] = np.add.reduceat(by_node.take(order), starts)
+        return sums
+
+    @cached_property
+    def _runs(self) -> tuple[Indexes, Indexes]:
+        """The nodes of one domain after another, and where each domain starts."""
+        sizes = np.bincount(self.of)[: self.count]
+        return np.concatenate(self.members), sizes.cumsum() - sizes
 
     @cached_property
     def members(self) -> list[Indexes]:

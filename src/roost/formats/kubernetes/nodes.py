@@ -1,6 +1,7 @@
 """A Node object as a node of the model."""
 
 from collections.abc import Sequence
+from sys import intern
 
 from msgspec.structs import replace
 
@@ -17,7 +18,9 @@ from roost.model import UNLIMITED, NodeInfo, NodeState, Taint, TaintEffect, Valu
 def read_node(node: NodeObject, place: Place = UNWRITTEN) -> NodeInfo:
     """`Ready` is not read: the scheduler sees only the taints that controllers make of it."""
     name, labels = node.metadata.name, node.metadata.labels
-    attributes: dict[str, Value] = {keys.NODE_LABEL + key: value for key, value in labels.items()}
+    attributes: dict[str, Value] = {
+        intern(keys.NODE_LABEL + key): value for key, value in labels.items()
+    }
     attributes[keys.NODE_NAME] = name
     attributes[keys.NODE_HOSTNAME] = labels.get("kubernetes.io/hostname", name)
     manages = (

@@ -1,6 +1,7 @@
 """A pod, or a pod template, as a workload of the model."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from sys import intern
 
 import msgspec
 from msgspec import Struct
@@ -132,7 +133,7 @@ class PodReader:
             keys.WORKLOAD: identity.name,
         }
         for key, value in labels.items():
-            attributes[keys.LABEL + key] = value
+            attributes[intern(keys.LABEL + key)] = value
 
         if spec.affinity and (strict or replicas > sum((running or {}).values())):
             spec = as_scheduler_reads(spec, here, warnings, strict)
