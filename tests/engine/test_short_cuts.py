@@ -1,0 +1,72 @@
+"""The first pass's short cuts choose what its walk, one replica at a time, would."""
+
+from collections import Counter
+from random import Random
+
+import pytest
+from msgspec.structs import replace
+
+from roost.engine import plan
+from roost.engine.search.select_nodes import Round
+from roost.model import Apart, Near, Problem, Spread
+from tests.engine.test_choices import ZONE, label, node, of, workload
+from tests.engine.test_properties import SEEDS as ALL_SEEDS
+
+SEEDS = ALL_SEEDS[::3]
+
+
+def zoned_problem(random):
+    nodes = [
+        node(
+            f"n{n}",
+            random.choice((20, 40, 80)),
+            zone=random.choice("abc"),
+            disk=random.choice("xy"),
+        )
+        for n in range(random.randint(6, 30))
+    ]
+    workloads = []
+    for name in map(str, range(6)):
+        weight, other = random.choice((None, 5)), str(random.randrange(6))
+        rules = [
+            label("disk", "x", weight),
+            Apart(of(name), weight=weight),
+            Spread(of(name), ZONE, random.randint(1, 2), weight=weight),
+            Near(of(name), (ZONE,), weight=weight),
+            Near(of(other), (ZONE,), weight=weight),
+        ]
+        chosen = random.sample(rules, random.randint(0, 2))
+        running = {each.name: 1 for each in random.sample(nodes, random.randint(0, 2))}
+        fields = {"size": random.randint(1, 4), "running": running, "spreads_over": ZONE}
+        workloads.append(workload(name, random.randint(2, 9), *chosen, **fields))
+    return Problem(tuple(nodes), tuple(workloads))
+
+
+def first_pass(problem):
+    steps = plan(problem, time_limit=0).additions
+    return [(step.workload, node) for step in steps for node in step.nodes]
+
+
+@pytest.mark.parametrize("name", ["_one_each_by_zone", "_first_is_last"])
+def test_a_short_cut_changes_no_choice(monkeypatch, name):
+    short_cut, taken = getattr(Round, name), Counter()
+
+    def counted(round_):
+        nodes = short_cut(round_)
+        taken[bool(nodes)] += 1
+        return nodes
+
+    for seed in SEEDS:
+        problem = zoned_problem(Random(seed))
+        monkeypatch.setattr(Round, name, counted)
+        quick = first_pass(problem)
+        monkeypatch.setattr(Round, name, lambda _: None)
+        assert quick == first_pass(problem), seed
+    assert taken[True] > len(SEEDS) / 2
+
+
+def test_nodes_are_told_apart_under_loads_too_large_for_their_fractions():
+    nodes = [node(f"n{n}", 1, zone="ab"[n % 2]) for n in range(8)]
+    hog = workload("hog", 8, size=2**24, running={each.name: 1 for each in nodes})
+    light = replace(workload("light", 8, spreads_over=ZONE), requests=())
+    assert sorted(first_pass(Problem(tuple(nodes), (hog, light)))) == [(1, n) for n in range(8)]
