@@ -360,3 +360,24 @@ def test_what_would_have_no_effect_is_refused():
     web.attract(roost.Node.labeled({"zone": "a", "topology.kubernetes.io/zone": "b"}))
     with pytest.warns(roost.Approximated, match="another rule tests"):
         roost.to_compose([web])
+
+
+def test_a_stranded_replicas_new_volume_is_remembered_by_the_next_plan():
+    (db,) = roost.to_kubernetes([StatefulSet("db", image="i", replicas=2)])
+    claim = {"metadata": {"name": "data"}, "spec": {"storageClassName": "disks"}}
+    db["spec"]["volumeClaimTemplates"] = [claim]
+    disks = {
+        "apiVersion": "storage.k8s.io/v1",
+        "kind": "StorageClass",
+        "metadata": {"name": "disks"},
+    }
+    disks |= {"provisioner": "ebs.csi.aws.com", "volumeBindingMode": "WaitForFirstConsumer"}
+    manifests = Manifests.of([db, disks])
+    today = roost.plan(manifests, ZONES)
+    first, _ = today.nodes("db")
+    later = roost.plan(manifests, today.cluster.without(Topology.ZONE, first[0]))
+    again = roost.plan(manifests, later.cluster)
+    assert (
+        later.unplaced() == again.unplaced() == roost.plan(manifests, again.cluster).unplaced() == 1
+    )
+    assert again.nodes("db") == later.nodes("db")
