@@ -12,7 +12,9 @@ from roost.model.admission import Supply
 from roost.model.node import NodePool
 
 if TYPE_CHECKING:
+    from roost.formats.docker_json.fleets import FleetSnapshot
     from roost.formats.kubernetes.pod_index import PodIndex
+    from roost.formats.storage import EngineMounts
 
 
 Horizon = Literal["now", "running", "applied"]
@@ -59,6 +61,9 @@ class Reading(Struct, kw_only=True):
     supplies: dict[str, list[Supply]] = {}
     """By resource."""
     pods: "PodIndex | None" = None
+    mounts: "dict[str, EngineMounts]" = {}
+    """By service, for those on plain engines."""
+    fleets: "list[FleetSnapshot]" = []
 
 
 @contextmanager

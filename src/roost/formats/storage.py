@@ -51,6 +51,16 @@ class Mounted(NamedTuple):
     origin: Origin
     volume: str = ""
     """Docker's name for it, if it is a named volume."""
+    path: str = ""
+    """Where it is on the host, if it is a bind of a Compose file."""
+
+
+class EngineMounts(NamedTuple):
+    """Those of a service on plain engines."""
+
+    mounts: list[Mounted]
+    may_leave: bool
+    """Whether its `move` lets it start without its data."""
 
 
 def storage_kind(kind: str, source: str, read_only: bool, driver: str, filesystem: str) -> Storage:
@@ -72,7 +82,7 @@ def default_move(
 ) -> tuple[MovePolicy, Origin | None]:
     """How a replica moves unless told, and the mount whose data a move would leave behind."""
     shared = False
-    for storage, origin, _ in mounts:
+    for storage, origin, *_ in mounts:
         if storage in (Storage.LOCAL, Storage.UNKNOWN):
             return MovePolicy.NEVER, origin
         shared |= storage is Storage.SHARED

@@ -83,6 +83,12 @@ def assemble(
     reconcile.apply_scale(workloads, scale, {workload.name for workload in kubernetes.workloads})
     reconcile.check_replicas_in_all(workloads, len(nodes))
     workloads = with_homes(nodes.values(), workloads)
+    if parts.docker.fleets:
+        from roost.inputs.engine_homes import EngineHomes
+
+        homes = EngineHomes(parts.docker.fleets, parts.services, nodes)
+        workloads = homes.held(workloads)
+        warnings += homes.doubts()
     warnings += unknown_topologies(workloads, nodes.values())
     if horizon == "applied":
         workloads = admitted(with_edits(workloads, nodes), nodes.values())

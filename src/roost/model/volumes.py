@@ -1,7 +1,7 @@
 """The rules that keep a service on the nodes that have its local volumes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -31,8 +31,13 @@ def is_data_rule(rule: Rule) -> bool:
 
 
 def is_tie(rule: Rule) -> bool:
-    """Whether `with_volumes_made` made it."""
+    """Whether `with_volumes_made` or `tie_to` made it."""
     return isinstance(rule.origin, _TieOrigin)
+
+
+def tie_to(nodes: Collection[str], mount: Origin) -> On:
+    why = f"the data is on {some_of(sorted(nodes))}"
+    return On(OneOf(keys.NODE_NAME, frozenset(nodes)), None, _TieOrigin.at(mount, mount.text), why)
 
 
 def one_node_rule(volume: SingleNodeVolume) -> Near:

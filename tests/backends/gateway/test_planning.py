@@ -5,6 +5,7 @@ import json
 from msgspec.structs import replace
 
 from roost.formats.docker_json.containers import facts_of_create, facts_of_inspect
+from tests.backends.gateway.projects import Project
 from tests.labs.docker import IMAGE
 from tests.labs.gateway import IDLE, LabGateway
 
@@ -91,3 +92,65 @@ def test_plan_explain_and_snapshot(engines, tmp_path):
     later = engines.roost("plan", "--cluster", tmp_path / "fleet.json", check=False)
     assert later.returncode == 2
     assert "fleet.json:1: This is `roost.fleet/9`" in later.stderr
+
+
+def test_a_plan_holds_each_container_to_its_data(engines, compose_binary, tmp_path):
+    gateway = LabGateway(engines)
+    compose = Project(gateway, compose_binary, tmp_path)
+    mounts = {
+        "named": "kept:/data",
+        "bound": "./own:/data",
+        "anonymous": "/data",
+        "cache": "spare:/c",
+    }
+
+    def write(*environment):
+        services = {n: {"volumes": [m], "environment": [*environment]} for n, m in mounts.items()}
+        services["cache"]["labels"] = {"roost.rules": "[move: stop-first]"}
+        compose.write(volumes=["kept", "spare"], **services)
+
+    def planned(*flags, files=("-f", compose.file, "-p", "ci")):
+        source = () if "--cluster" in flags else ("-H", gateway.url)
+        done = engines.roost("plan", *files, "-o", "json", *source, *flags, check=False)
+        answer = json.loads(done.stdout)
+        doubted = [each["rule"] for each in answer["warnings"] if "not known" in each["why"]]
+        nodes = {each["name"]: each["nodes"] for each in answer["workloads"]}
+        return {name.removeprefix("ci/"): [*on] for name, on in nodes.items()}, doubted
+
+    write("constraint:node==~e3")
+    compose("up", "-d")
+    write()
+    stranded = {"named": [], "bound": [], "anonymous": [], "cache": ["e1"]}
+    assert planned("--down", "e3", "--down", "e2") == (stranded, [])
+    assert planned("--down", "e3", "--down", "e2", files=()) == (stranded, [])
+    # A second replica shares the named volume, and has a bind of its own.
+    more = planned("--scale", "named=2", "--scale", "bound=2")[0]
+    assert (more["named"], len(more["bound"])) == (["e3"], 2)
+
+    compose("down")
+    gateway.create(Env=["constraint:node==e3"])  # So that e3 is nobody's first choice.
+    saved = engines.roost("snapshot", "-H", gateway.url).stdout
+    assert str(tmp_path) not in saved
+    (snapshot := tmp_path / "fleet.json").write_text(saved)
+    at_home, doubted = planned()
+    assert planned("--cluster", snapshot) == (at_home, doubted)
+    compose("up", "-d")
+    for name in ("named", "bound", "cache"):
+        assert at_home[name] == compose.engines_of(name) == ["e3"]
+    assert at_home["anonymous"] != ["e3"]
+
+    earlier = json.loads(saved)
+    del earlier["homes"], earlier["engines"][2]["volumes"]
+    snapshot.write_text(json.dumps(earlier))
+    assert sorted(planned("--cluster", snapshot)[1]) == [
+        "volumes: ./own:/data",
+        "volumes: kept:/data",
+    ]
+
+    compose("down")
+    engines.docker("volume", "create", "ci_kept", node="e1")
+    assert planned()[0]["named"] == ["e3"]
+    engines.docker("volume", "rm", "ci_kept", node="e3")
+    engines.docker("volume", "create", "ci_kept", node="e2")
+    assert planned()[0]["named"] == []
+    assert "e1 and e2 each have" in compose("up", "-d", "named", check=False).stderr

@@ -14,11 +14,11 @@ from roost.formats.docker_json.containers import (
     is_one_off,
     project_and_service,
     read_container,
+    slot_of,
 )
 
 REPLACES_LABEL = "roost.replaces"  # The IDs of the containers that it was rescheduled from.
-_COMPOSE = "com.docker.compose."
-NUMBER_LABEL = _COMPOSE + "container-number"
+NUMBER_LABEL = "com.docker.compose.container-number"
 
 Slot = tuple[str, str, str]
 
@@ -55,15 +55,6 @@ class KnownContainer(Struct, frozen=True, kw_only=True):
     @property
     def replaces(self) -> list[str]:
         return self.facts.labels.get(REPLACES_LABEL, "").split()
-
-
-def slot_of(facts: ContainerFacts) -> Slot | None:
-    """What Compose keeps the same when it replaces a container."""
-    project, service, number = (
-        facts.labels.get(_COMPOSE + key, "") for key in ("project", "service", "container-number")
-    )
-    is_replica = project and service and number and not is_one_off(facts)
-    return (project, service, number) if is_replica else None
 
 
 def owner_of(facts: ContainerFacts) -> str:

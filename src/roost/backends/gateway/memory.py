@@ -83,6 +83,11 @@ class Memories:
         await self.recall_volumes()
         return await self._ledger.homes(sources, owner)
 
+    async def recall_all_homes(self) -> list[tuple[str, str, str]]:
+        await self.save()
+        await self.recall_volumes()
+        return [each for each in await self._ledger.all_homes() if each[2] in self._fleet.engines]
+
     async def owe(self, container_id: str, action: DeferredAction | None) -> None:
         """For when its engine is back. `None` calls off what was owed."""
         async with self._turn, self._ledger.transaction() as transaction:

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from roost.backends.gateway.errors import ApiError, worded
 from roost.backends.gateway.fleet import Fleet
-from roost.backends.gateway.inventory import KnownContainer, slot_of
+from roost.backends.gateway.inventory import KnownContainer
 from roost.backends.gateway.reservations import NoPlace
 from roost.engine.search.one_replica import choose_node
-from roost.formats.docker_json.containers import NETWORKS, ContainerFacts, read_container
+from roost.formats.docker_json.containers import NETWORKS, ContainerFacts, read_container, slot_of
 from roost.model import (
     InputError,
     Near,

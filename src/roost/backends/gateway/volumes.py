@@ -116,6 +116,21 @@ def holders_of(fleet: Fleet, name: str) -> set[str]:
     return holders
 
 
+def local_names(fleet: Fleet) -> dict[str, tuple[str, ...]]:
+    """The named local volumes of each engine that has ever been seen."""
+    listed = [each for engine in fleet.engines.values() for each in engine.volumes]
+    shared = {
+        v["Name"] for v in listed if storage_of(v["Driver"], v.get("Options")) is not Storage.LOCAL
+    }
+    found = {}
+    for engine in set(fleet.engines.values()).difference(fleet.unseen()):
+        names = set(names_on(engine))
+        names.update(() if engine.is_up else fleet.remembered_volumes.get(engine.name, ()))
+        named = (n for n in names - shared if not (is_anonymous(n) or n.endswith(STAND_IN_SUFFIX)))
+        found[engine.name] = tuple(sorted(named))
+    return found
+
+
 def doubles(fleet: Fleet) -> set[str]:
     """The names of the local volumes that several engines have, each with its own data."""
     counts: Counter[str] = Counter()

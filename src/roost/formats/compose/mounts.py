@@ -1,5 +1,6 @@
 """What a service's volumes mean for moving it to another node."""
 
+import os
 import re
 from collections.abc import Iterator
 
@@ -52,14 +53,15 @@ def volume_driver(mount: Mount, service: Item, volumes: Item) -> Item:
     return declared if declared.text else service.at("volume_driver")
 
 
-def storage_of(service: Item, volumes: Item, project: str) -> Iterator[Mounted]:
+def storage_of(service: Item, volumes: Item, project: str, directory: str) -> Iterator[Mounted]:
     for mount in mounts_of(service):
         driver = volume_driver(mount, service, volumes).text
         filesystem = volumes.at(mount.source, "driver_opts", "type").text
         kind = storage_kind(mount.kind, mount.source, mount.read_only, driver, filesystem)
         is_named = mount.kind == "volume" and mount.source
         name = _docker_name(mount.source, volumes.at(mount.source), project) if is_named else ""
-        yield Mounted(kind, mount.origin, name)
+        path = os.path.join(directory, os.path.expanduser(mount.source))
+        yield Mounted(kind, mount.origin, name, os.path.abspath(path) * (mount.kind == "bind"))
 
 
 def _docker_name(key: str, declared: Item, project: str) -> str:

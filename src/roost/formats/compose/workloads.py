@@ -11,9 +11,9 @@ from roost.formats.compose.tree import Item
 from roost.formats.compose.values import Values
 from roost.formats.compose.written_rules import WrittenRules
 from roost.formats.rules import service_selector, workload_key
-from roost.formats.storage import Mounted, Storage, default_move, lasting_volumes
+from roost.formats.storage import EngineMounts, Mounted, Storage, default_move, lasting_volumes
 from roost.formats.swarm_updates import swarm_rollout
-from roost.model import Mode, Predicate, Rule, Stay, Value, Volumes, WorkloadInfo, keys
+from roost.model import Mode, MovePolicy, Predicate, Rule, Stay, Value, Volumes, WorkloadInfo, keys
 from roost.model.admission import SingleNodeVolume
 from roost.model.rollout import Rollout
 from roost.model.workload import MAX_REPLICAS
@@ -158,11 +158,16 @@ class ServiceReader:
         numbers = range(1, min(max(replicas, 1), _MOST_NAMED) + 1)
         return tuple(f"{stem}{number}" for stem in stems for number in numbers)
 
+    def engine_mounts(self) -> EngineMounts:
+        may_leave = self.written.rule_set.move not in (None, MovePolicy.NEVER)
+        return EngineMounts(self._mounts(), may_leave)
+
     def _mounts(self) -> list[Mounted]:
         project = self._project
         volumes = project.root.at("volumes")
         sources = _with_volume_sources(self._name, project.services)
-        return [each for source in sources for each in storage_of(source, volumes, project.name)]
+        found = (storage_of(each, volumes, project.name, project.directory) for each in sources)
+        return [mount for mounts in found for mount in mounts]
 
     def _engine_volumes(self, mounts: list[Mounted]) -> tuple[SingleNodeVolume, ...]:
         """On plain engines, all who mount a local volume go to the engine that has it."""

@@ -54,6 +54,7 @@ __all__ = [
     "is_one_off",
     "project_and_service",
     "read_container",
+    "slot_of",
 ]
 
 NETWORKS = "networks"  # Several values: its user-defined networks, by name.
@@ -88,6 +89,15 @@ def project_and_service(facts: ContainerFacts) -> tuple[str, str]:
         return stack, labels[SERVICE_LABEL].removeprefix(f"{stack}_" if stack else "")
     project, service = (labels.get(f"com.docker.compose.{k}") for k in ("project", "service"))
     return (project, service) if project and service else ("", facts.name)
+
+
+def slot_of(facts: ContainerFacts) -> tuple[str, str, str] | None:
+    """What Compose keeps the same when it replaces a container."""
+    project, service, number = (
+        facts.labels.get(_COMPOSES + key, "") for key in ("project", "service", "container-number")
+    )
+    is_replica = project and service and number and not is_one_off(facts)
+    return (project, service, number) if is_replica else None
 
 
 def read_container(facts: ContainerFacts, *, strict: bool = False) -> ContainerReading:

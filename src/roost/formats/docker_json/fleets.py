@@ -1,5 +1,6 @@
 """A gateway's engines and containers: as it tells them, and as a snapshot stores them."""
 
+import hashlib
 from collections.abc import Collection, Sequence
 
 import msgspec
@@ -32,6 +33,7 @@ from roost.model import (
     WorkloadInfo,
     keys,
 )
+from roost.model.volumes import tie_to
 
 SCHEMA = f"{snapshots.FLEET}1"
 
@@ -43,11 +45,15 @@ class FleetEngine(Struct, frozen=True, kw_only=True, omit_defaults=True):
     taints: tuple[tuple[str, str, TaintEffect], ...] = ()
     state: NodeState = NodeState.READY
     is_down: bool = False
+    volumes: tuple[str, ...] | None = None
+    """Its named local volumes, if they are known."""
 
 
-class FleetContainer(Struct, frozen=True):
+class FleetContainer(Struct, frozen=True, omit_defaults=True):
     engine: str
     facts: ContainerFacts
+    has_data: bool = False
+    """Whether it has an anonymous volume, or a bind that it writes data to."""
 
 
 class FleetSnapshot(Struct, frozen=True, kw_only=True):
@@ -59,6 +65,8 @@ class FleetSnapshot(Struct, frozen=True, kw_only=True):
     """The labels that were left out, by the keys that rules would test."""
     engines: list[FleetEngine]
     containers: list[FleetContainer]
+    homes: list[tuple[str, str, str]] | None = None
+    """The `digest`s of a path or volume and of who had it, and the engine where that last was."""
 
     def encode(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
@@ -68,7 +76,22 @@ class _Header(Struct):
     schema: str = ""
 
 
-def engine_of(node: NodeInfo, *, is_down: bool) -> FleetEngine:
+def digest(source: str) -> str:
+    """As a ledger stores it, since a path may be longer than an index takes."""
+    return hashlib.sha256(source.encode(errors="surrogateescape")).hexdigest()[:32]
+
+
+def volumes_by_engine(fleet: FleetSnapshot) -> dict[str, set[str]]:
+    """Where an engine's own list is not known, those that its containers mount."""
+    found = {engine.name: set(engine.volumes or ()) for engine in fleet.engines}
+    unlisted = {engine.name for engine in fleet.engines if engine.volumes is None}
+    for container in fleet.containers:
+        if container.engine in unlisted:
+            found[container.engine].update(container.facts.volumes)
+    return found
+
+
+def engine_of(node: NodeInfo, volumes: tuple[str, ...] | None, *, is_down: bool) -> FleetEngine:
     return FleetEngine(
         name=node.name,
         attributes=dict(node.attributes),
@@ -76,6 +99,7 @@ def engine_of(node: NodeInfo, *, is_down: bool) -> FleetEngine:
         taints=tuple((taint.key, taint.value, taint.effect) for taint in node.taints),
         state=node.state,
         is_down=is_down,
+        volumes=volumes,
     )
 
 
@@ -107,7 +131,8 @@ def read_fleet(
     fleet: FleetSnapshot, project: str | None = None, origin: Origin = NOWHERE
 ) -> Reading:
     """A service of `project` goes by its short name, as it does in that project's files."""
-    reading = Reading(nodes=[_node(engine, origin) for engine in fleet.engines])
+    reading = Reading(nodes=[_node(engine, origin) for engine in fleet.engines], fleets=[fleet])
+    volumes = volumes_by_engine(fleet)
     for engine in fleet.engines:
         if engine.is_down:
             why = "the engine is down: it takes nothing new, and its containers still count"
@@ -119,7 +144,12 @@ def read_fleet(
         facts = container.facts.resolved(names)
         found = read_container(facts)
         name = _shown_name(facts, found.workload, project)
-        reading.workloads.append(replace(found.workload, name=name, running={container.engine: 1}))
+        workload = replace(found.workload, name=name, running={container.engine: 1})
+        named = volumes.get(container.engine, set()).intersection(facts.volumes)
+        if (named or container.has_data) and not (found.may_leave_data or facts.is_task):
+            mount = Origin(f"volume {min(named)}" if named else "a bind or an anonymous volume")
+            workload = replace(workload, rules=(*workload.rules, tie_to([container.engine], mount)))
+        reading.workloads.append(workload)
         warnings |= {(each.origin.text, each.why): each for each in found.warnings}
     reading.warnings += warnings.values()
     return reading

@@ -6,17 +6,19 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from roost import __version__
-from roost.backends.gateway import images, versions
+from roost.backends.gateway import images, versions, volumes
 from roost.backends.gateway.api.disk_usage import disk_usage
 from roost.backends.gateway.engines import Engine
 from roost.backends.gateway.errors import ApiError
 from roost.backends.gateway.gateway import Gateway
 from roost.backends.gateway.http.messages import HttpRequest, Reply, json_reply
 from roost.backends.gateway.http.routing import BEFORE_ALL, Route
+from roost.backends.gateway.ledger import LedgerTrouble
 from roost.formats.docker_json.fleets import SCHEMA, FleetContainer, FleetSnapshot, engine_of
 from roost.runtime import time_limit
 
 _SECONDS_FOR_A_VERSION = 3
+_SECONDS_FOR_THE_LEDGER = 5
 _NO_SWARM = {
     "NodeID": "",
     "NodeAddr": "",
@@ -29,15 +31,28 @@ _NO_SWARM = {
 
 async def describe_fleet(gateway: Gateway, request: HttpRequest) -> Reply:
     """What `roost plan`, `explain` and `snapshot` read of a gateway."""
-    fleet = gateway.fleet
-    await fleet.refresh("containers")
-    engines = [engine_of(n, is_down=not fleet.engines[n.name].is_up) for n in fleet.nodes()]
+    fleet, homes = gateway.fleet, None
+    await fleet.refresh("containers", "volumes")
+    with suppress(LedgerTrouble, TimeoutError):
+        async with time_limit(_SECONDS_FOR_THE_LEDGER):
+            homes = await gateway.memories.recall_all_homes()
+    local = volumes.local_names(fleet)
+    engines = [
+        engine_of(node, local.get(node.name), is_down=not fleet.engines[node.name].is_up)
+        for node in fleet.nodes()
+    ]
     containers = [
-        FleetContainer(each.engine, each.facts)
+        FleetContainer(
+            each.engine,
+            each.facts,
+            bool(each.binds) or any(map(volumes.is_anonymous, each.volumes)),
+        )
         for each in sorted(fleet.inventory.containers.values(), key=lambda each: each.name)
         if not each.facts.is_spent
     ]
-    return json_reply(FleetSnapshot(schema=SCHEMA, engines=engines, containers=containers))
+    return json_reply(
+        FleetSnapshot(schema=SCHEMA, engines=engines, containers=containers, homes=homes)
+    )
 
 
 async def agree_on_version(gateway: Gateway, request: HttpRequest) -> None:

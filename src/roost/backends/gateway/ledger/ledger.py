@@ -18,7 +18,8 @@ from roost.backends.gateway.ledger.rows import (
     Memory,
     Reservation,
 )
-from roost.backends.gateway.ledger.transaction import Statement, Transaction, digest
+from roost.backends.gateway.ledger.transaction import Statement, Transaction
+from roost.formats.docker_json.fleets import digest
 
 ALIVE_SECONDS = 10
 _T = TypeVar("_T")
@@ -78,6 +79,10 @@ class Ledger:
                 entry = homes[found[source]]
                 (entry.own if is_own else entry.others).add(self._name(key))
         return homes
+
+    async def all_homes(self) -> list[tuple[str, str, str]]:
+        rows = await self._rows("SELECT source, owner, engine FROM roost_homes ORDER BY 1, 2")
+        return [(source, owner, self._name(key)) for source, owner, key in rows]
 
     async def deferred(self) -> dict[str, str]:
         return dict(await self._rows("SELECT * FROM roost_errands"))

@@ -1,17 +1,12 @@
 """What one transaction on the ledger reads and writes."""
 
-import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 
 from roost.backends.gateway.ledger.rows import KnownEngine, Memory, Reservation
+from roost.formats.docker_json.fleets import digest
 
 Statement = tuple[str, Sequence[object]]
-
-
-def digest(source: str) -> str:
-    """A path may be longer than an index takes."""
-    return hashlib.sha256(source.encode()).hexdigest()[:32]
 
 
 class Transaction:
