@@ -113,6 +113,37 @@ def test_hard_rules_are_fenced_from_the_first_task(swarm):
     assert_at_rest(swarm)
 
 
+def test_a_job_keeps_the_hard_rules_that_no_stock_constraint_can_express(swarm):
+    def job(*rules):
+        found = service(mode="replicated-job", rules=list(rules), replicas=3, extra=SHORT_JOB)
+        del found["deploy"]["update_config"]
+        return found
+
+    def ran_on(name):
+        found = swarm.api(f"/services/s_{name}")
+        tasks = [
+            task
+            for task in swarm.api("/tasks")
+            if task["ServiceID"] == found["ID"]
+            and task["JobIteration"] == found["JobStatus"]["JobIteration"]
+            and task["Status"]["State"] == "complete"
+        ]
+        hosts = {swarm.api(f"/nodes/{t['NodeID']}")["Description"]["Hostname"] for t in tasks}
+        return len(tasks) == 3 and hosts
+
+    for pattern, node in (("p*", "pi"), ("n*", "nuc")):
+        done = deploy(
+            swarm,
+            db=service(constraints=["node.hostname == jetson-nano"]),
+            picky=job(f"node.hostname == {pattern}"),
+            migrate=job({"colocate": "db"}),
+        )
+        assert "is a job" not in done.stderr
+        assert wait_for(lambda: ran_on("picky")) == {node}
+        assert wait_for(lambda: ran_on("migrate")) == {"jetson-nano"}
+    assert_at_rest(swarm)
+
+
 def test_scaling_follows_the_plan_and_restarts_nothing(swarm):
     deploy(swarm, web=service(replicas=3))
     first = swarm.task_ids("s_web")

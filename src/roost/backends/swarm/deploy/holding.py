@@ -9,6 +9,7 @@ from roost.backends.swarm.deploy.proposal import Proposal
 from roost.backends.swarm.deploy.specs import Deployable
 from roost.backends.swarm.errors import Unsafe
 from roost.backends.swarm.fences import Fencing, carriers_in, plan_fences
+from roost.backends.swarm.fences.allocate import tied
 from roost.backends.swarm.fences.constraints import Fence, wanted_fences
 from roost.backends.swarm.fences.data import Mark, node_writes
 from roost.backends.swarm.view import View, has_unplaced_replica, held_volumes, is_steered
@@ -20,6 +21,7 @@ from roost.formats.node_labels import (
 )
 from roost.model import Apart, Mode, Near, On, OneOf, Problem, Spread, WorkloadInfo, holds, keys
 from roost.model.keys import NODE_LABEL
+from roost.model.node import HARD_EFFECTS, untolerated
 
 
 def fences_of(proposal: Proposal) -> dict[str, Fence]:
@@ -27,17 +29,33 @@ def fences_of(proposal: Proposal) -> dict[str, Fence]:
     stack, names = proposal.stack, _docker_names(proposal)
     others = carriers_in(proposal.view) - names.keys() - proposal.pruned.keys()
     carriers = others | set(map(stack.key, stack.carriers))
-    # Nothing may write to a job later, but its file can hold what needs no list kept up.
+    # Nothing may write to a job later, so its file names the nodes that a list would close.
     problem = _as_viewed(proposal)
     jobs = {workload.name for workload in problem.workloads if workload.is_job}
     alike = tuple(replace(workload, is_job=False) for workload in problem.workloads)
-    fences = wanted_fences(replace(problem, workloads=alike), names, carriers, _written(proposal))
-    for job in jobs & fences.keys():
-        stock = (t for t in fences[job].constraints if not is_allow_constraint(t))
-        fences[job] = Fence(
-            tuple(t for t in stock if not is_deny_constraint(t)), fences[job].fields
-        )
-    return {n: fences[stack.key(n)] for n in stack.services if stack.key(n) in fences}
+    problem = replace(problem, workloads=alike)
+    by_key = wanted_fences(problem, names, carriers, _written(proposal))
+    fences = {n: by_key[stack.key(n)] for n in stack.services if stack.key(n) in by_key}
+    for job in (name for name in fences if stack.key(name) in jobs):
+        texts = fences[job].constraints
+        stock = [t for t in texts if not (is_allow_constraint(t) or is_deny_constraint(t))]
+        if any(map(is_allow_constraint, texts)):
+            closed = _closed_to(proposal, job, is_tied=stack.key(job) in tied(problem, carriers))
+            stock += [f"node.id != {proposal.view.node_ids[node]}" for node in closed]
+        fences[job] = Fence(tuple(stock), fences[job].fields)
+    return fences
+
+
+def _closed_to(proposal: Proposal, job: str, *, is_tied: bool) -> list[str]:
+    """Where a rule ties it to other services, only the plan's nodes are sure to keep that."""
+    workload, planned = proposal.workloads[job], proposal.outcomes[job].nodes
+    return [
+        node.name
+        for node in proposal.problem.nodes
+        if not workload.suits(node)
+        or untolerated(node.taints, workload.tolerations, HARD_EFFECTS)
+        or (is_tied and planned and node.name not in planned)
+    ]
 
 
 def next_fencing(

@@ -241,11 +241,13 @@ class _Context:
         return unused
 
     def _warnings(self, allocation: Allocation) -> Iterator[str]:
-        for name in sorted(self.jobs & (self.carriers | self.tied)):
-            rules = self.workloads[name].rules
+        for name in sorted(self.jobs & (self.carriers | self.tied) - self.deployed.keys()):
+            rules, service = self.workloads[name].rules, self.view.services.get(name)
+            if service is not None and FENCE_LABEL in (service.spec.labels or ()):
+                continue
             if name in self.tied or not all(is_data_rule(r) or is_swarms_own(r) for r in rules):
                 why = "which any write would run again"
-                yield f"{name} is a job, {why}, so no fence holds it to rules"
+                yield f"{name} is a job, {why}, so only `roost deploy` holds it to its rules"
         for name in sorted(self.unreadable):
             yield f"{name} has a rule that can't be read, so its fence stays as it is"
         for name, node in allocation.refused:
