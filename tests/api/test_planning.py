@@ -362,8 +362,9 @@ def test_what_would_have_no_effect_is_refused():
         roost.to_compose([web])
 
 
-def test_a_stranded_replicas_new_volume_is_remembered_by_the_next_plan():
+def with_new_volumes():
     (db,) = roost.to_kubernetes([StatefulSet("db", image="i", replicas=2)])
+    db["spec"]["template"]["spec"]["containers"][0]["resources"] = {"requests": {"cpu": "3"}}
     claim = {"metadata": {"name": "data"}, "spec": {"storageClassName": "disks"}}
     db["spec"]["volumeClaimTemplates"] = [claim]
     disks = {
@@ -372,10 +373,24 @@ def test_a_stranded_replicas_new_volume_is_remembered_by_the_next_plan():
         "metadata": {"name": "disks"},
     }
     disks |= {"provisioner": "ebs.csi.aws.com", "volumeBindingMode": "WaitForFirstConsumer"}
-    manifests = Manifests.of([db, disks])
-    today = roost.plan(manifests, ZONES)
-    first, _ = today.nodes("db")
-    later = roost.plan(manifests, today.cluster.without(Topology.ZONE, first[0]))
+    nodes = [{"name": zone, "cpus": 4, "labels": {Topology.ZONE.key: zone}} for zone in "ab"]
+    return Manifests.of([db, disks]), Cluster.of(nodes)
+
+
+def test_a_preempted_replica_with_a_new_volume_does_not_run_on():
+    manifests, cluster = with_new_volumes()
+    (vip,) = roost.to_kubernetes([Workload("vip", image="i")])
+    vip["spec"]["template"]["spec"]["priorityClassName"] = "system-cluster-critical"
+    vip["spec"]["template"]["spec"]["containers"][0]["resources"] = {"requests": {"cpu": "3"}}
+    taken = roost.plan(Manifests.of([vip]), roost.plan(manifests, cluster).cluster)
+    assert roost.plan(manifests, taken.cluster).unplaced() == 1
+
+
+def test_a_stranded_replicas_new_volume_is_remembered_by_the_next_plan():
+    manifests, cluster = with_new_volumes()
+    spare = {"name": "c", "cpus": 4, "labels": {Topology.ZONE.key: "c"}}
+    today = roost.plan(manifests, cluster).cluster.with_nodes([spare])
+    later = roost.plan(manifests, today.without(Topology.ZONE, "a"))
     again = roost.plan(manifests, later.cluster)
     assert (
         later.unplaced() == again.unplaced() == roost.plan(manifests, again.cluster).unplaced() == 1

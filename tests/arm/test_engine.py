@@ -22,6 +22,8 @@ TOO_LONG = (
     "test_every_plan_is_replayed_and_the_same_each_time",
     "test_from_any_cluster_the_steps_are_verified_and_cost_no_more_than_before",
     "test_the_bound_on_nodes_is_never_above_a_placement_of_the_same_replicas",
+    "test_a_large_answer_mixes_types",
+    "test_larger_plans_pass_the_verifier",
     "test_daemons_limits_and_peers_all_count",
     "test_room_for_a_loss_is_bought_though_smaller_replicas_take_the_first_of_it",
     "test_without_the_solver_more_is_still_placed",

@@ -36,7 +36,7 @@ from roost.model import (
 from roost.model.findings import MATCHES_NOTHING
 from roost.model.predicates import tests_in
 from roost.model.sizing import NodeType, SizeRequest, SizeResult
-from roost.model.volumes import at_home, held_to_data, with_volumes_made
+from roost.model.volumes import at_home, held_to_data, tied_after_a_loss
 from roost.model.wording import some_of
 
 _MOST_SEARCHES = 4  # More might not fit in the time that `check` has.
@@ -185,7 +185,7 @@ def _losses(
         for w, rules in zip(end.workloads, request.written_rules, strict=True)
         if not w.terminating
     ]
-    held = with_volumes_made(end.nodes, held_to_data(end.nodes, workloads))
+    held = tied_after_a_loss(end.nodes, held_to_data(end.nodes, workloads))
     cluster = FailingCluster(Problem(end.nodes, held))
     doubtful: list[Loss] = []
     for topology in request.survive:

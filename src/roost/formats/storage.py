@@ -51,8 +51,8 @@ class Mounted(NamedTuple):
     origin: Origin
     volume: str = ""
     """Docker's name for it, if it is a named volume."""
-    path: str = ""
-    """Where it is on the host, if it is a bind of a Compose file."""
+    lasting: tuple[str, ...] = ()
+    """In a Compose file, the names that a gateway may know it by, if it outlasts `down -v`."""
 
 
 class EngineMounts(NamedTuple):

@@ -28,7 +28,7 @@ from roost.model import (
 )
 from roost.model.admission import Supply
 from roost.model.findings import MATCHES_NOTHING
-from roost.model.volumes import with_volumes_made
+from roost.model.volumes import with_stranded, with_volumes_made
 
 _OUTAGES = ("node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready")
 _PREFIXES = (keys.NODE_LABEL, keys.ENGINE_LABEL)
@@ -84,11 +84,10 @@ def assemble(
     reconcile.check_replicas_in_all(workloads, len(nodes))
     workloads = with_homes(nodes.values(), workloads)
     if parts.docker.fleets:
-        from roost.inputs.engine_homes import EngineHomes
+        from roost.inputs.engine_homes import held_to_engines
 
-        homes = EngineHomes(parts.docker.fleets, parts.services, nodes)
-        workloads = homes.held(workloads)
-        warnings += homes.doubts()
+        workloads, doubts = held_to_engines(workloads, parts.docker.fleets, parts.services, nodes)
+        warnings += doubts
     warnings += unknown_topologies(workloads, nodes.values())
     if horizon == "applied":
         workloads = admitted(with_edits(workloads, nodes), nodes.values())
@@ -158,7 +157,7 @@ def _carried_over(
             to_share += [Running(name, *on, o.origin) for o in olds for on in o.running.items()]
     placed += others
     reconcile.add_running(placed, to_share, nodes, uncounted)
-    return placed
+    return [part for each in placed for part in with_stranded(each)]
 
 
 def unknown_topologies(

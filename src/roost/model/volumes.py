@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from roost.model import keys
 from roost.model.admission import SingleNodeVolume
 from roost.model.node import NodeInfo
-from roost.model.origin import Origin
+from roost.model.origin import Origin, RuleReason
 from roost.model.predicates import OneOf, equals
 from roost.model.rules import Apart, Near, On, Rule
 from roost.model.wording import some_of
@@ -25,19 +25,38 @@ class _TieOrigin(Origin):
     __slots__ = ()
 
 
+class _WhileUpOrigin(_TieOrigin):
+    __slots__ = ()
+
+
 def is_data_rule(rule: Rule) -> bool:
     """Whether `held_to_data` made it."""
     return isinstance(rule.origin, _DataOrigin)
 
 
-def is_tie(rule: Rule) -> bool:
+def is_tie(rule: Rule | RuleReason) -> bool:
     """Whether `with_volumes_made` or `tie_to` made it."""
     return isinstance(rule.origin, _TieOrigin)
 
 
-def tie_to(nodes: Collection[str], mount: Origin) -> On:
+def tie_to(nodes: Collection[str], mount: Origin, *, may_leave: bool = False) -> On:
+    """For data on a plain engine."""
     why = f"the data is on {some_of(sorted(nodes))}"
-    return On(OneOf(keys.NODE_NAME, frozenset(nodes)), None, _TieOrigin.at(mount, mount.text), why)
+    why += "" if may_leave else ", and only the rule `move: stop-first` lets it start without"
+    origin = (_WhileUpOrigin if may_leave else _TieOrigin).at(mount, mount.text)
+    return On(OneOf(keys.NODE_NAME, frozenset(nodes)), None, origin, why)
+
+
+def tied_after_a_loss(
+    nodes: Iterable[NodeInfo], workloads: Sequence[WorkloadInfo]
+) -> tuple[WorkloadInfo, ...]:
+    """New volumes have been made by then, and data that may be left holds nothing."""
+    return tuple(
+        replace(
+            each, rules=tuple(r for r in each.rules if not isinstance(r.origin, _WhileUpOrigin))
+        )
+        for each in with_volumes_made(nodes, workloads)
+    )
 
 
 def one_node_rule(volume: SingleNodeVolume) -> Near:
@@ -87,6 +106,23 @@ def with_volumes_made(
         return tuple(workloads)
     by_name = {node.name: node for node in nodes}
     return tuple(part for each in workloads for part in _by_volume(each, by_name))
+
+
+def with_stranded(workload: WorkloadInfo) -> Iterator[WorkloadInfo]:
+    """Keeps the ties of `earlier` replicas that no longer run, since their volumes still exist."""
+    lacking = workload.replicas - sum(workload.running.values())
+    if not workload.new_volumes or workload.mode is not Mode.REPLICATED:
+        lacking = 0
+    stranded = []
+    for old in workload.earlier:
+        count = min(old.replicas - sum(old.running.values()), lacking)
+        if count > 0 and (ties := tuple(filter(is_tie, old.rules))):
+            rules, lacking = (*workload.rules, *ties), lacking - count
+            stranded.append(replace(workload, rules=rules, replicas=count, running={}, earlier=()))
+    rest = workload.replicas - sum(each.replicas for each in stranded)
+    if rest or not stranded:
+        yield replace(workload, replicas=rest)
+    yield from stranded
 
 
 def _by_volume(workload: WorkloadInfo, nodes: Mapping[str, NodeInfo]) -> Iterator[WorkloadInfo]:

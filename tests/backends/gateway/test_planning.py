@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+import yaml
 from msgspec.structs import replace
 
 from roost.formats.docker_json.containers import facts_of_create, facts_of_inspect
@@ -94,63 +96,117 @@ def test_plan_explain_and_snapshot(engines, tmp_path):
     assert "fleet.json:1: This is `roost.fleet/9`" in later.stderr
 
 
-def test_a_plan_holds_each_container_to_its_data(engines, compose_binary, tmp_path):
-    gateway = LabGateway(engines)
-    compose = Project(gateway, compose_binary, tmp_path)
-    mounts = {
-        "named": "kept:/data",
-        "bound": "./own:/data",
-        "anonymous": "/data",
-        "cache": "spare:/c",
-    }
+class Planned(Project):
+    """Its services go to e3 when they are first brought up, and have no such rule afterwards."""
 
-    def write(*environment):
-        services = {n: {"volumes": [m], "environment": [*environment]} for n, m in mounts.items()}
-        services["cache"]["labels"] = {"roost.rules": "[move: stop-first]"}
-        compose.write(volumes=["kept", "spare"], **services)
+    def up_on_e3(self, **mounts):
+        self.mount("constraint:node==~e3", **mounts)
+        self("up", "-d")
+        self.mount(**mounts)
 
-    def planned(*flags, files=("-f", compose.file, "-p", "ci")):
-        source = () if "--cluster" in flags else ("-H", gateway.url)
-        done = engines.roost("plan", *files, "-o", "json", *source, *flags, check=False)
-        answer = json.loads(done.stdout)
-        doubted = [each["rule"] for each in answer["warnings"] if "not known" in each["why"]]
-        nodes = {each["name"]: each["nodes"] for each in answer["workloads"]}
-        return {name.removeprefix("ci/"): [*on] for name, on in nodes.items()}, doubted
+    def mount(self, *environment, **mounts):
+        services = {
+            name: {"volumes": [mount] * bool(mount), "environment": [*environment]}
+            | ({"labels": {"roost.rules": "[move: stop-first]"}} if "cache" in name else {})
+            for name, mount in mounts.items()
+        }
+        self.write(**services)
+        folder = {"type": "none", "o": "bind", "device": "/etc"}
+        volumes = {"kept": None, "spare": None, "folder": {"driver_opts": folder}}
+        self.file.write_text(
+            yaml.dump(yaml.safe_load(self.file.read_text()) | {"volumes": volumes})
+        )
 
-    write("constraint:node==~e3")
-    compose("up", "-d")
-    write()
-    stranded = {"named": [], "bound": [], "anonymous": [], "cache": ["e1"]}
-    assert planned("--down", "e3", "--down", "e2") == (stranded, [])
-    assert planned("--down", "e3", "--down", "e2", files=()) == (stranded, [])
+    def plan(self, lab, *flags, with_file=True):
+        """Each service's engines, and the rules that are warned of."""
+        flags += () if "--cluster" in flags else ("-H", self.gateway.url)
+        flags += ("-f", self.file, "-p", "ci") * with_file
+        answer = json.loads(lab.roost("plan", "-o", "json", *flags, check=False).stdout)
+        nodes = {each["name"].removeprefix("ci/"): [*each["nodes"]] for each in answer["workloads"]}
+        return nodes, sorted(w["rule"] for w in answer["warnings"] if w["rule"] not in lab.names)
+
+
+@pytest.fixture
+def compose(engines, compose_binary, tmp_path):
+    for node in engines.names:
+        for each in engines.api("/volumes", node=node)["Volumes"] or ():
+            engines.api(f"/volumes/{each['Name']}", node=node, method="DELETE")
+    return Planned(LabGateway(engines), compose_binary, tmp_path)
+
+
+def test_a_plan_holds_each_container_to_its_data(engines, compose):
+    compose.up_on_e3(
+        named="kept:/d", bound="./own:/d", anonymous="/d", cache="spare:/d", cache2="/d"
+    )
+    only_e1 = ("--down", "e3", "--down", "e2")
+    stranded = {"named": [], "bound": [], "anonymous": [], "cache": ["e1"], "cache2": ["e1"]}
+    assert compose.plan(engines, *only_e1) == (stranded, [])
+    assert compose.plan(engines, *only_e1, with_file=False) == (stranded, [])
     # A second replica shares the named volume, and has a bind of its own.
-    more = planned("--scale", "named=2", "--scale", "bound=2")[0]
+    more = compose.plan(engines, "--scale", "named=2", "--scale", "bound=2")[0]
     assert (more["named"], len(more["bound"])) == (["e3"], 2)
+    flags = ("-f", compose.file, "-p", "ci", "-H", compose.gateway.url, "--survive", "node")
+    advice = " ".join(engines.roost("check", *flags, check=False).stdout.split())
+    assert advice.count("give it storage that another node can reach") == 3
 
+    for mount, nodes, warned in (
+        ("./own:/d:ro", [], []),
+        ("./other:/d", ["e1"], ["volumes: ./other:/d"]),
+        ("", ["e1"], []),
+    ):
+        compose.mount(bound=mount)
+        found = compose.plan(engines, *only_e1)
+        assert (found[0]["bound"], found[1]) == (nodes, warned)
+
+
+def test_a_plan_after_down_finds_the_data_that_the_gateway_does(engines, compose, tmp_path):
+    compose.up_on_e3(named="kept:/d", bound="./own:/d", anonymous="/d", folder="folder:/d")
     compose("down")
-    gateway.create(Env=["constraint:node==e3"])  # So that e3 is nobody's first choice.
-    saved = engines.roost("snapshot", "-H", gateway.url).stdout
+    engines.docker("volume", "rm", "ci_folder", node="e3")
+    compose.gateway.create(Env=["constraint:node==e3"])  # So that e3 is nobody's first choice.
+    saved = engines.roost("snapshot", "-H", compose.gateway.url).stdout
     assert str(tmp_path) not in saved
     (snapshot := tmp_path / "fleet.json").write_text(saved)
-    at_home, doubted = planned()
-    assert planned("--cluster", snapshot) == (at_home, doubted)
+    at_home, warned = compose.plan(engines)
+    assert compose.plan(engines, "--cluster", snapshot) == (at_home, warned) == (at_home, [])
     compose("up", "-d")
-    for name in ("named", "bound", "cache"):
+    for name in ("named", "bound", "folder"):
         assert at_home[name] == compose.engines_of(name) == ["e3"]
     assert at_home["anonymous"] != ["e3"]
 
-    earlier = json.loads(saved)
-    del earlier["homes"], earlier["engines"][2]["volumes"]
-    snapshot.write_text(json.dumps(earlier))
-    assert sorted(planned("--cluster", snapshot)[1]) == [
-        "volumes: ./own:/data",
-        "volumes: kept:/data",
-    ]
+    snapshot.write_text(json.dumps(json.loads(saved) | {"homes": None}))
+    warned = compose.plan(engines, "--cluster", snapshot)[1]
+    assert warned == ["volumes: ./own:/d", "volumes: folder:/d"]
 
     compose("down")
     engines.docker("volume", "create", "ci_kept", node="e1")
-    assert planned()[0]["named"] == ["e3"]
+    assert compose.plan(engines)[0]["named"] == ["e3"]
     engines.docker("volume", "rm", "ci_kept", node="e3")
     engines.docker("volume", "create", "ci_kept", node="e2")
-    assert planned()[0]["named"] == []
+    assert compose.plan(engines)[0]["named"] == []
     assert "e1 and e2 each have" in compose("up", "-d", "named", check=False).stderr
+
+
+def test_a_bind_is_found_from_a_folder_that_a_link_leads_to(
+    engines, compose, tmp_path, monkeypatch
+):
+    (tmp_path / "real").mkdir()
+    (link := tmp_path / "link").symlink_to("real")
+    compose.file = link / compose.file.name
+    compose.up_on_e3(bound="./own:/d")
+    compose("down")
+    compose.gateway.create(Env=["constraint:node==e3"])
+    monkeypatch.chdir(link)
+    monkeypatch.setenv("PWD", str(link))
+    compose.file = compose.file.name
+    assert compose.plan(engines) == ({"bound": ["e3"]}, [])
+
+
+def test_new_data_is_left_out_while_an_engine_has_never_been_seen(engines, compose):
+    compose.gateway.process.end()
+    engines.stop("e3")
+    compose.gateway = LabGateway(engines)
+    compose.mount(named="kept:/d", bound="./own:/d", anonymous="/d", cache="/d", plain="")
+    for name, nodes in compose.plan(engines)[0].items():
+        is_refused = compose("up", "-d", name, check=False).returncode != 0
+        assert (not nodes) == is_refused == (name not in ("cache", "plain")), name

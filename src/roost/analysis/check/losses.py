@@ -27,7 +27,7 @@ from roost.model import (
     keys,
 )
 from roost.model.findings import DOMAIN_LOSS, NOT_CHECKED, SINGLE_DOMAIN, CheckResult
-from roost.model.volumes import with_volumes_made
+from roost.model.volumes import is_tie, tied_after_a_loss
 from roost.model.wording import count_of, some_of
 
 _SECONDS_FOR_ONE_SEARCH = 2.0  # Or an even share of what is left, if that is more.
@@ -64,7 +64,7 @@ class Losses:
         deadline: CheckDeadline,
     ) -> None:
         after = settled(problem, plan, keep_wanting=False)
-        workloads = with_volumes_made(after.nodes, after.workloads)
+        workloads = tied_after_a_loss(after.nodes, after.workloads)
         self._after = Problem(after.nodes, workloads, pools=after.pools)
         self._cluster, self._autoscaler = FailingCluster(self._after), autoscaler_of(problem)
         self._strategy, self._deadline = strategy, deadline
@@ -226,10 +226,10 @@ def _finding(
     )
     if worst.harm.pinned:
         why += f" It is pinned to that {noun}."
-        is_by_claim = any(each.origin.text.startswith("claim ") for each in conflict)
+        is_by_data = any(is_tie(each) or each.origin.text.startswith("claim ") for each in conflict)
         fix = (
             f"give it storage that another {noun} can reach"
-            if is_by_claim
+            if is_by_data
             else f"allow it another {noun}"
         )
         fix += f"; if the pin is meant, ignore {DOMAIN_LOSS}:{name}"

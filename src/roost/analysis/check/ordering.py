@@ -24,7 +24,7 @@ def order_findings(
     state = State(problem)
     state.apply(plan.removals, -1)
     # Of nodes that are as loaded, stock schedulers favour the one with the most left over.
-    state.capacity.load -= state.capacity.size
+    state.capacity.favour_large_nodes()
     entries = [entry for namesakes in state.by_name.values() for entry in namesakes]
     # Jobs on a schedule don't all arrive together.
     waiting = [e for e in entries if unplaced(state, e) and not e.workload.busy_minutes]

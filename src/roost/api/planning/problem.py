@@ -1,9 +1,7 @@
 """From workloads and a cluster to the engine's problem, and from its answer to a cluster."""
 
 import dataclasses
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -26,7 +24,6 @@ from roost.inputs.assembly import Parts, assemble
 from roost.model import keys
 from roost.model.node import CORDON
 from roost.model.results import running_after
-from roost.model.volumes import is_tie
 
 
 class Posed(NamedTuple):
@@ -76,21 +73,11 @@ def pose(
 def state_after(posed: Posed, answer: model.PlanResult | model.RebalanceResult) -> ClusterState:
     counts = running_after(posed.problem, answer)
     settled = tuple(
-        replace(
-            workload, running=dict(running + _stranded(workload, running)), given=False, earlier=()
-        )
+        replace(workload, running=dict(running), given=False, earlier=())
         for workload, running in zip(posed.problem.workloads, counts, strict=True)
         if not workload.is_outdated and not workload.refusal
     )
     return dataclasses.replace(posed.state, settled=settled)
-
-
-def _stranded(workload: model.WorkloadInfo, running: Counter[str]) -> Counter[str]:
-    """Lost replicas that found no place beside their new volumes, which only they show."""
-    if not any(map(is_tie, workload.rules)):
-        return Counter()
-    lost = (Counter(workload.running) - running).elements()
-    return Counter(islice(lost, max(workload.replicas - running.total(), 0)))
 
 
 def _names(

@@ -178,6 +178,10 @@ class Capacity:
             loads = self._loads[size] = self.load_of(workload) + fractions
         return self.load + loads
 
+    def favour_large_nodes(self) -> None:
+        """Among those that are as loaded. Loads stay whole, as `load_with` needs them."""
+        self.load -= np.unique(self.size, return_inverse=True)[1]
+
     def names_its_node(self, load: float) -> bool:
         """Whether one of `load_with` is small enough that a float holds its whole fraction."""
         return load * self._span < 2.0**53

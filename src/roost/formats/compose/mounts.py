@@ -60,8 +60,21 @@ def storage_of(service: Item, volumes: Item, project: str, directory: str) -> It
         kind = storage_kind(mount.kind, mount.source, mount.read_only, driver, filesystem)
         is_named = mount.kind == "volume" and mount.source
         name = _docker_name(mount.source, volumes.at(mount.source), project) if is_named else ""
-        path = os.path.join(directory, os.path.expanduser(mount.source))
-        yield Mounted(kind, mount.origin, name, os.path.abspath(path) * (mount.kind == "bind"))
+        lasting: tuple[str, ...] = ()
+        if mount.kind == "bind":
+            lasting = (os.path.abspath(os.path.join(directory, os.path.expanduser(mount.source))),)
+        elif name and "bind" in volumes.at(mount.source, "driver_opts", "o").text:
+            lasting = (name,)
+        yield Mounted(kind, mount.origin, name, lasting)
+
+
+def as_reached_from(shells_folder: str, mount: Mounted) -> Mounted:
+    """Compose starts a relative path from `$PWD`, and so keeps the links that lead there."""
+    if mount.volume or not mount.lasting or not shells_folder:
+        return mount
+    path = os.path.abspath(os.path.join(shells_folder, os.path.relpath(mount.lasting[0])))
+    is_same = os.path.realpath(path) == os.path.realpath(mount.lasting[0])
+    return mount._replace(lasting=(path, *mount.lasting)) if is_same else mount
 
 
 def _docker_name(key: str, declared: Item, project: str) -> str:

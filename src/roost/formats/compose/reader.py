@@ -36,7 +36,7 @@ def read_project(project: Project, options: ReadOptions) -> Reading:
         reader = ServiceReader(project, name, values, options.scale.get(name), is_stack=is_stack)
         reading.workloads.append(reader.workload())
         if not is_stack and not reader.is_global:
-            reading.mounts[name] = reader.engine_mounts()
+            reading.mounts[name] = reader.engine_mounts(options.environ.get("PWD", ""))
         if reader.count is None and not reader.is_global:
             reading.uncounted.add(name)
         values.warnings += reader.written.rule_set.warnings

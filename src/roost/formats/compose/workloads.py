@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from roost.formats.compose import implied_rules
-from roost.formats.compose.mounts import storage_of
+from roost.formats.compose.mounts import as_reached_from, storage_of
 from roost.formats.compose.ports import read_ports
 from roost.formats.compose.project import Project
 from roost.formats.compose.resources import read_requests
@@ -158,9 +158,9 @@ class ServiceReader:
         numbers = range(1, min(max(replicas, 1), _MOST_NAMED) + 1)
         return tuple(f"{stem}{number}" for stem in stems for number in numbers)
 
-    def engine_mounts(self) -> EngineMounts:
+    def engine_mounts(self, shells_folder: str) -> EngineMounts:
         may_leave = self.written.rule_set.move not in (None, MovePolicy.NEVER)
-        return EngineMounts(self._mounts(), may_leave)
+        return EngineMounts([as_reached_from(shells_folder, m) for m in self._mounts()], may_leave)
 
     def _mounts(self) -> list[Mounted]:
         project = self._project

@@ -90,6 +90,7 @@ def read_docker(documents: Sequence[Document], options: ReadOptions) -> Reading:
         reading.nodes += part.nodes
         reading.workloads += part.workloads
         reading.warnings += part.warnings
+        reading.notes += part.notes
         reading.fleets += part.fleets
     return reading
 

@@ -52,8 +52,9 @@ class FleetEngine(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class FleetContainer(Struct, frozen=True, omit_defaults=True):
     engine: str
     facts: ContainerFacts
-    has_data: bool = False
-    """Whether it has an anonymous volume, or a bind that it writes data to."""
+    has_bind: bool = False
+    """One that it writes data to."""
+    has_anonymous_volume: bool = False
 
 
 class FleetSnapshot(Struct, frozen=True, kw_only=True):
@@ -68,6 +69,11 @@ class FleetSnapshot(Struct, frozen=True, kw_only=True):
     homes: list[tuple[str, str, str]] | None = None
     """The `digest`s of a path or volume and of who had it, and the engine where that last was."""
 
+    @property
+    def tells_of_data(self) -> bool:
+        """Those of release 0.1.0 don't."""
+        return self.homes is not None or any(each.volumes is not None for each in self.engines)
+
     def encode(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
 
@@ -79,16 +85,6 @@ class _Header(Struct):
 def digest(source: str) -> str:
     """As a ledger stores it, since a path may be longer than an index takes."""
     return hashlib.sha256(source.encode(errors="surrogateescape")).hexdigest()[:32]
-
-
-def volumes_by_engine(fleet: FleetSnapshot) -> dict[str, set[str]]:
-    """Where an engine's own list is not known, those that its containers mount."""
-    found = {engine.name: set(engine.volumes or ()) for engine in fleet.engines}
-    unlisted = {engine.name for engine in fleet.engines if engine.volumes is None}
-    for container in fleet.containers:
-        if container.engine in unlisted:
-            found[container.engine].update(container.facts.volumes)
-    return found
 
 
 def engine_of(node: NodeInfo, volumes: tuple[str, ...] | None, *, is_down: bool) -> FleetEngine:
@@ -132,7 +128,12 @@ def read_fleet(
 ) -> Reading:
     """A service of `project` goes by its short name, as it does in that project's files."""
     reading = Reading(nodes=[_node(engine, origin) for engine in fleet.engines], fleets=[fleet])
-    volumes = volumes_by_engine(fleet)
+    volumes = {engine.name: set(engine.volumes or ()) for engine in fleet.engines}
+    if not fleet.tells_of_data:
+        reading.notes.append(
+            "This account of the gateway doesn't say where data is, so a container may be planned "
+            "away from it. Upgrade the gateway, and take any snapshot again."
+        )
     for engine in fleet.engines:
         if engine.is_down:
             why = "the engine is down: it takes nothing new, and its containers still count"
@@ -146,7 +147,8 @@ def read_fleet(
         name = _shown_name(facts, found.workload, project)
         workload = replace(found.workload, name=name, running={container.engine: 1})
         named = volumes.get(container.engine, set()).intersection(facts.volumes)
-        if (named or container.has_data) and not (found.may_leave_data or facts.is_task):
+        has_data = named or container.has_bind or container.has_anonymous_volume
+        if has_data and not (found.may_leave_data or facts.is_task):
             mount = Origin(f"volume {min(named)}" if named else "a bind or an anonymous volume")
             workload = replace(workload, rules=(*workload.rules, tie_to([container.engine], mount)))
         reading.workloads.append(workload)

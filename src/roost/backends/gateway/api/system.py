@@ -45,7 +45,8 @@ async def describe_fleet(gateway: Gateway, request: HttpRequest) -> Reply:
         FleetContainer(
             each.engine,
             each.facts,
-            bool(each.binds) or any(map(volumes.is_anonymous, each.volumes)),
+            bool(each.binds),
+            any(map(volumes.is_anonymous, each.volumes)),
         )
         for each in sorted(fleet.inventory.containers.values(), key=lambda each: each.name)
         if not each.facts.is_spent
