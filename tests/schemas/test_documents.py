@@ -9,7 +9,7 @@ from jsonschema import Draft202012Validator
 
 from roost.cli.schema import command
 from roost.formats.docker_json.containers import ContainerFacts
-from roost.formats.docker_json.fleets import FleetEngine
+from roost.formats.docker_json.fleet_snapshot import FleetEngine
 from roost.model.findings import CODES
 from roost.schemas import NAMES, schema_called
 from tests.schemas.conforming import parts_of

@@ -62,7 +62,8 @@ def _save_docker(
     endpoint: "Endpoint", taken: str, keep_labels: Sequence[str], *, as_swarm: bool
 ) -> None:
     from roost.cli.terminal import write_bytes
-    from roost.formats.docker_json.fleets import FleetSnapshot, redacted
+    from roost.formats.docker_json.fleet_snapshot import FleetSnapshot
+    from roost.formats.docker_json.fleets import redacted
     from roost.formats.docker_json.snapshot import SwarmSnapshot, take_snapshot
     from roost.inputs.live import read_live
     from roost.report.as_json import without_controls

@@ -12,7 +12,7 @@ from roost.model.admission import Supply
 from roost.model.node import NodePool
 
 if TYPE_CHECKING:
-    from roost.formats.docker_json.fleets import FleetSnapshot
+    from roost.formats.docker_json.fleet_snapshot import FleetSnapshot
     from roost.formats.kubernetes.pod_index import PodIndex
     from roost.formats.storage import EngineMounts
 

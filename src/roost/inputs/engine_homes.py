@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from roost.formats.docker_json.containers import slot_of
-from roost.formats.docker_json.fleets import FleetContainer, FleetSnapshot, digest
+from roost.formats.docker_json.fleet_snapshot import FleetContainer, FleetSnapshot, digest
 from roost.formats.reading import Reading
 from roost.formats.storage import EngineMounts, Mounted, Storage
 from roost.model import NEVER, NodeInfo, On, RuleReason, WorkloadInfo
@@ -39,6 +39,7 @@ class _FleetData:
         self.nodes = nodes
         self.up = {e.name for e in engines if nodes[e.name].state.is_live and not e.is_down}
         self.lacks_homes = any(fleet.homes is None for fleet in fleets)
+        self.lacks_volumes = not all(fleet.tells_of_data for fleet in fleets)
         self.unseen = [
             e.name for f in fleets if f.tells_of_data for e in f.engines if e.volumes is None
         ]
@@ -99,7 +100,7 @@ class _Service:
         others = {
             engine for each in homes for source, engine in each.items() if source not in known
         }
-        for mount in (each for each in self._local if each.lasting):
+        for mount in (each for each in self._local if each.lasting or self._data.lacks_volumes):
             if self._data.lacks_homes:
                 why = "it is not known where earlier containers had this data"
             elif others and not any(self._home(mount, number) for number in self._numbers):

@@ -17,7 +17,8 @@ from roost.clients.docker import (
 )
 from roost.clients.docker.swarm_lists import RawSwarm, SwarmLists, decode_swarm, fetch_swarm
 from roost.formats.docker_json import read_swarm
-from roost.formats.docker_json.fleets import FleetSnapshot, decode_fleet, read_fleet
+from roost.formats.docker_json.fleet_snapshot import FleetSnapshot
+from roost.formats.docker_json.fleets import decode_fleet, read_fleet
 from roost.formats.reading import Reading, collector_paused
 from roost.inputs import recognise
 from roost.model import InputError, Origin

@@ -1,6 +1,5 @@
-"""A gateway's engines and containers: as it tells them, and as a snapshot stores them."""
+"""Reads a gateway's engines and containers, as it tells them or as a snapshot stores them."""
 
-import hashlib
 from collections.abc import Collection, Sequence
 
 import msgspec
@@ -15,6 +14,7 @@ from roost.formats.docker_json.containers import (
     project_and_service,
     read_container,
 )
+from roost.formats.docker_json.fleet_snapshot import FleetEngine, FleetSnapshot
 from roost.formats.docker_json.redaction import Redactor
 from roost.formats.documents import UNREADABLE_JSON
 from roost.formats.reading import Reading
@@ -23,13 +23,10 @@ from roost.model import (
     UNLIMITED,
     InputError,
     NodeInfo,
-    NodeState,
     Origin,
     Request,
     RuleReason,
     Taint,
-    TaintEffect,
-    Value,
     WorkloadInfo,
     keys,
 )
@@ -38,53 +35,8 @@ from roost.model.volumes import tie_to
 SCHEMA = f"{snapshots.FLEET}1"
 
 
-class FleetEngine(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    name: str
-    attributes: dict[str, Value] = {}
-    capacity: dict[str, int] = {}
-    taints: tuple[tuple[str, str, TaintEffect], ...] = ()
-    state: NodeState = NodeState.READY
-    is_down: bool = False
-    volumes: tuple[str, ...] | None = None
-    """Its named local volumes, if they are known."""
-
-
-class FleetContainer(Struct, frozen=True, omit_defaults=True):
-    engine: str
-    facts: ContainerFacts
-    has_bind: bool = False
-    """One that it writes data to."""
-    has_anonymous_volume: bool = False
-
-
-class FleetSnapshot(Struct, frozen=True, kw_only=True):
-    """A stored format."""
-
-    schema: str
-    taken: str = ""
-    withheld: list[str] = []
-    """The labels that were left out, by the keys that rules would test."""
-    engines: list[FleetEngine]
-    containers: list[FleetContainer]
-    homes: list[tuple[str, str, str]] | None = None
-    """The `digest`s of a path or volume and of who had it, and the engine where that last was."""
-
-    @property
-    def tells_of_data(self) -> bool:
-        """Those of release 0.1.0 don't."""
-        return self.homes is not None or any(each.volumes is not None for each in self.engines)
-
-    def encode(self) -> bytes:
-        return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
-
-
 class _Header(Struct):
     schema: str = ""
-
-
-def digest(source: str) -> str:
-    """As a ledger stores it, since a path may be longer than an index takes."""
-    return hashlib.sha256(source.encode(errors="surrogateescape")).hexdigest()[:32]
 
 
 def engine_of(node: NodeInfo, volumes: tuple[str, ...] | None, *, is_down: bool) -> FleetEngine:
@@ -129,7 +81,7 @@ def read_fleet(
     """A service of `project` goes by its short name, as it does in that project's files."""
     reading = Reading(nodes=[_node(engine, origin) for engine in fleet.engines], fleets=[fleet])
     volumes = {engine.name: set(engine.volumes or ()) for engine in fleet.engines}
-    if not fleet.tells_of_data:
+    if fleet.containers and not fleet.tells_of_data:
         reading.notes.append(
             "This account of the gateway doesn't say where data is, so a container may be planned "
             "away from it. Upgrade the gateway, and take any snapshot again."

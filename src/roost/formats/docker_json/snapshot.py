@@ -8,6 +8,7 @@ from msgspec import Struct
 from roost.formats import snapshots
 from roost.formats.docker_json import fleets
 from roost.formats.docker_json.cluster import read_swarm
+from roost.formats.docker_json.fleet_snapshot import FleetSnapshot
 from roost.formats.docker_json.redaction import Redactor
 from roost.formats.docker_json.schema import Service, SwarmNode, Task
 from roost.formats.docker_json.tasks import holds_resources, is_wanted
@@ -72,7 +73,7 @@ def is_fleet(document: Document) -> bool:
     return snapshots.schema_of(document).startswith(snapshots.FLEET)
 
 
-def fleet_in(document: Document) -> fleets.FleetSnapshot:
+def fleet_in(document: Document) -> FleetSnapshot:
     return fleets.decode_fleet(document.json, document.origin())
 
 

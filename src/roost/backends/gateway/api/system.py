@@ -14,7 +14,8 @@ from roost.backends.gateway.gateway import Gateway
 from roost.backends.gateway.http.messages import HttpRequest, Reply, json_reply
 from roost.backends.gateway.http.routing import BEFORE_ALL, Route
 from roost.backends.gateway.ledger import LedgerTrouble
-from roost.formats.docker_json.fleets import SCHEMA, FleetContainer, FleetSnapshot, engine_of
+from roost.formats.docker_json.fleet_snapshot import FleetContainer, FleetSnapshot
+from roost.formats.docker_json.fleets import SCHEMA, engine_of
 from roost.runtime import time_limit
 
 _SECONDS_FOR_A_VERSION = 3

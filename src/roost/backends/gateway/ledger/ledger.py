@@ -19,7 +19,7 @@ from roost.backends.gateway.ledger.rows import (
     Reservation,
 )
 from roost.backends.gateway.ledger.transaction import Statement, Transaction
-from roost.formats.docker_json.fleets import digest
+from roost.formats.docker_json.fleet_snapshot import digest
 
 ALIVE_SECONDS = 10
 _T = TypeVar("_T")

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 
 from roost.backends.gateway.ledger.rows import KnownEngine, Memory, Reservation
-from roost.formats.docker_json.fleets import digest
+from roost.formats.docker_json.fleet_snapshot import digest
 
 Statement = tuple[str, Sequence[object]]
 
