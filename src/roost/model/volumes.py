@@ -204,7 +204,7 @@ def _rules(
     limit = volumes.per_node
     if homes and not limit and not is_growing:
         limit = -(-min(wanted, max(volumes.serves, 1)) // max(len(homes), volumes.copies))
-    if limit and not volumes.may_share:
+    if limit and not volumes.may_share and not workload.is_job:  # Swarm may count finished tasks.
         limit = max([limit, *(running[node] for node in homes)])
         itself = equals(keys.WORKLOAD, str(workload.attributes[keys.WORKLOAD]))
         origin = _DataOrigin.at(origin, f"{origin.text}: {limit} a node")

@@ -6,12 +6,14 @@ import signal
 import subprocess
 from collections import Counter
 
+import pytest
+
 from roost.backends.swarm import history
 from roost.backends.swarm.fences import plan_fences
 from roost.backends.swarm.view import Observer
 from roost.clients.docker import DockerClient, find_endpoint
 from tests.backends.swarm.live import denied, steering_in
-from tests.backends.swarm.stacks import deploy, service, stack
+from tests.backends.swarm.stacks import deploy, service, stack, stock_deploy
 from tests.labs import wait_for
 
 NODES = ("pi", "jetson-nano", "nuc")
@@ -113,35 +115,64 @@ def test_hard_rules_are_fenced_from_the_first_task(swarm):
     assert_at_rest(swarm)
 
 
-def test_a_job_keeps_the_hard_rules_that_no_stock_constraint_can_express(swarm):
-    def job(*rules):
-        found = service(mode="replicated-job", rules=list(rules), replicas=3, extra=SHORT_JOB)
-        del found["deploy"]["update_config"]
-        return found
+def job(*rules, replicas=2, **extra):
+    found = service(
+        mode="replicated-job", rules=[*rules], replicas=replicas, extra=SHORT_JOB | extra
+    )
+    del found["deploy"]["update_config"]
+    return found
 
-    def ran_on(name):
-        found = swarm.api(f"/services/s_{name}")
-        tasks = [
-            task
-            for task in swarm.api("/tasks")
-            if task["ServiceID"] == found["ID"]
-            and task["JobIteration"] == found["JobStatus"]["JobIteration"]
-            and task["Status"]["State"] == "complete"
+
+def latest_run(lab, name, count=2, state="complete"):
+    """Its nodes, once it has so many tasks in that state."""
+
+    def nodes():
+        found = lab.api(f"/services/s_{name}")
+        run = found["ID"], found["JobStatus"]["JobIteration"], state
+        ids = [
+            task["NodeID"]
+            for task in lab.api("/tasks")
+            if (task["ServiceID"], task.get("JobIteration"), task["Status"]["State"]) == run
         ]
-        hosts = {swarm.api(f"/nodes/{t['NodeID']}")["Description"]["Hostname"] for t in tasks}
-        return len(tasks) == 3 and hosts
+        return len(ids) == count and {
+            lab.api(f"/nodes/{n}")["Description"]["Hostname"] for n in ids
+        }
 
-    for pattern, node in (("p*", "pi"), ("n*", "nuc")):
+    return wait_for(nodes)
+
+
+def test_a_job_keeps_the_hard_rules_that_no_stock_constraint_can_express(swarm):
+    for node in ("pi", "nuc"):
         done = deploy(
             swarm,
-            db=service(constraints=["node.hostname == jetson-nano"]),
-            picky=job(f"node.hostname == {pattern}"),
-            migrate=job({"colocate": "db"}),
+            "--timeout=60",
+            db=service(constraints=[f"node.hostname == {node}"]),
+            picky=job(f"node.hostname == {node[0]}*"),
+            near=job({"colocate": "db"}),
+            apart=job({"separate": "db"}),
+            slow=job({"colocate": "db"}, command=["sleep", "999"]),
         )
         assert "is a job" not in done.stderr
-        assert wait_for(lambda: ran_on("picky")) == {node}
-        assert wait_for(lambda: ran_on("migrate")) == {"jetson-nano"}
+        assert latest_run(swarm, "picky") == latest_run(swarm, "near") == {node}
+        assert latest_run(swarm, "slow", state="running") == {node}
+        assert node not in latest_run(swarm, "apart")
     assert_at_rest(swarm)
+
+
+@pytest.mark.parametrize("first", [deploy, stock_deploy])
+def test_a_job_stays_with_its_volume(swarm, first):
+    backup = job(replicas=1, volumes=["data:/data"])
+    first(swarm, backup=backup)
+    (home,) = latest_run(swarm, "backup", 1)
+    for _ in range(2):
+        # Swarm would rather have a node with fewer tasks.
+        busy = service(constraints=[f"node.hostname == {home}"], replicas=3)
+        done = deploy(swarm, "--timeout=60", backup=backup, busy=busy)
+        assert f"backup stays with its volume s_data on {home}" in " ".join(done.stdout.split())
+        assert latest_run(swarm, "backup", 1) == {home}
+    assert_at_rest(swarm)
+    swarm.docker("node", "update", "--availability=drain", home)
+    assert deploy(swarm, "--timeout=20", backup=backup, check=False).returncode == 1
 
 
 def test_scaling_follows_the_plan_and_restarts_nothing(swarm):

@@ -130,8 +130,6 @@ def _as_used(
     counts = is_running if volumes.homes is not None else _has_had_a_place
     last = {t.slot: t for t in sorted(tasks, key=standing) if t.node_id in nodes and counts(t)}
     homes = frozenset(nodes[task.node_id].name for task in last.values())
-    if workload.is_job:
-        homes = frozenset()
     placed = (t for t in tasks if t.node_id in nodes and is_wanted(t) and holds_resources(t))
     by_slot = tuple(nodes[task.node_id].name for task in sorted(placed, key=lambda t: t.slot))
     return replace(volumes, homes=homes or volumes.homes, by_slot=by_slot, serves=workload.replicas)

@@ -112,6 +112,8 @@ class Proposal:
             for running in [sum(each.running.values())]
         ]
         for workload in with_homes(swarm.nodes, replace_namesakes(reading, others)):
+            if workload.given and workload.is_job:  # It starts afresh.
+                workload = replace(workload, running={})
             if workload.given and (lost := _shut_out(workload, nodes)):
                 self.evicted[workload.name] = lost
                 kept = {node: n for node, n in workload.running.items() if node not in lost}

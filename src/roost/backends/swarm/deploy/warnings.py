@@ -31,7 +31,7 @@ def deploy_warnings(proposal: Proposal, shared: SharedState) -> Iterator[RuleRea
                 "them; the controller or `roost rebalance --apply` does"
             )
             yield RuleReason(workload.origin.saying(""), why)
-    ruled = [name for name in proposal.workloads if name in stack.carriers]
+    ruled = [n for n, each in proposal.workloads.items() if n in stack.carriers and not each.is_job]
     is_alone = not shared.has_controller(proposal.view.now)
     if is_alone and (lacks := list(_without_controller(proposal, ruled))):
         yield RuleReason(NOWHERE, f"no `roost controller` is running, so {'; '.join(lacks)}")

@@ -60,12 +60,14 @@ def home_marks(
                 for node in nodes if key.startswith(f"{name}.") else ():
                     yield Mark(node, DATA_PREFIX + key, None, f"{name} may leave its data")
         return
+    if workload.is_job and not is_deployed:
+        return  # Only a deploy can make it heed the labels.
     labels = [data_label(name, volume) for volume in volumes.names]
     is_known = any(label.removeprefix(DATA_PREFIX) in labelled for label in labels)
     is_unsure = service is not None and service.is_updating and not view.running_on(service)
     homes = set() if is_unsure and not is_known and not is_deployed else set(volumes.homes or ())
     # Where Swarm is free to choose, what the plan has may not be where the task starts.
-    if not workload.is_job and (is_deployed or is_tested):
+    if is_deployed or is_tested:
         homes |= {*incoming, *(workload.running if volumes.homes is None else ())}
     used = _used_at_rest(view, service) if service and is_known else set()
     has_shrunk = is_deployed or workload.replicas < volumes.copies or _was_larger(service)
