@@ -78,6 +78,7 @@ class DockerLab:
         self.containerd = tuple(containerd)
         self._members: set[str] = set()
         self._stopped: set[str] = set()
+        self._down_since: dict[str, float] = {}
         self._spawned: list[Spawned] = []
         self._has_had_registry = False
 
@@ -225,6 +226,16 @@ class DockerLab:
         run(SCRIPT, "start", self._engines, name)
         self._stopped.discard(name)
 
+    def restart_those_left_down(self) -> None:
+        """Poll it. Now and then Swarm leaves a quickly restarted node `down`, though it runs."""
+        now, states = time.monotonic(), self._states()
+        down = (name for name in states if states[name] == "down" and name not in self._stopped)
+        self._down_since = {name: self._down_since.get(name, now) for name in down}
+        for name in [name for name, since in self._down_since.items() if now > since + 45]:
+            del self._down_since[name]
+            self.stop(name)
+            self.start(name)
+
     def join(self, name: str) -> None:
         """Returns once the node is ready."""
         token = self.api("/swarm")["JoinTokens"]["Worker"]
@@ -313,6 +324,7 @@ class DockerLab:
     def reset(self) -> None:
         """Back to how it came up, but for images that tests made, and volumes with no Swarm."""
         self._end_spawned()
+        self._down_since.clear()
         for name in sorted(self._stopped):
             self.start(name)
         if self.is_swarm:
@@ -461,6 +473,7 @@ class DockerLab:
             return not chores
         # Swarm never forgets the finished tasks of a job that was removed.
         tasks = [task for task in self.api("/tasks") if "JobIteration" not in task]
+        self.restart_those_left_down()
         return not tasks and set(self._states().values()) == {"ready"}
 
     def _succeeds(self, path: str, **request: Any) -> bool:

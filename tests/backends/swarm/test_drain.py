@@ -52,7 +52,13 @@ def test_a_rolling_reboot_fails_no_request(swarm):
     with serving(swarm) as answers:
         flags = "--selector=node.role=worker", "--rolling", "--exec", reboot_command(swarm)
         process = swarm.spawn_roost(*APPLY, *flags)
-        assert process.wait(600) == 0, process.output()
+        wait_for(
+            lambda: swarm.restart_those_left_down() or process.poll() is not None,
+            "the drain to end",
+            timeout=600,
+            longest_pause=1,
+        )
+        assert process.returncode == 0, process.output()
     print(answers)
     assert list(answers) == ["ok"]
     assert answers["ok"] > 100
