@@ -321,6 +321,11 @@ class DockerLab:
         labels = (each["Labels"] or {} for each in self.api("/containers/json", node=node))
         return sorted(each[_SERVICE_NAME] for each in labels if _SERVICE_NAME in each)
 
+    def remove_volumes(self) -> None:
+        for node in self.names:
+            for each in self.api("/volumes", node=node)["Volumes"] or ():
+                self.api(f"/volumes/{each['Name']}", node=node, method="DELETE")
+
     def reset(self) -> None:
         """Back to how it came up, but for images that tests made, and volumes with no Swarm."""
         self._end_spawned()

@@ -92,6 +92,10 @@ def default_move(
     )
 
 
+def lets_data_be_left(written: MovePolicy | None) -> bool:
+    return written not in (None, MovePolicy.NEVER)
+
+
 def lasting_volumes(
     mounts: Iterable[Mounted], written: MovePolicy | None, orders: Iterable[str | None]
 ) -> Volumes | None:
@@ -103,7 +107,7 @@ def lasting_volumes(
         and mount.volume
         and not _ONE_FOR_EACH_TASK.search(mount.volume)
     ]
-    if not named or written not in (None, MovePolicy.NEVER):
+    if not named or lets_data_be_left(written):
         return None
     names = tuple(sorted({mount.volume for mount in named}))
     return Volumes(names=names, origin=named[0].origin, may_share="start-first" in orders)

@@ -15,9 +15,7 @@ ON_E1, ON_E2 = "constraint:node==e1", "constraint:node==~e2"
 
 @pytest.fixture(autouse=True)
 def no_volumes(engines):
-    for node in engines.names:
-        for each in engines.api("/volumes", node=node)["Volumes"] or ():
-            engines.api(f"/volumes/{each['Name']}", node=node, method="DELETE")
+    engines.remove_volumes()
 
 
 @pytest.fixture

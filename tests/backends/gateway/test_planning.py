@@ -128,9 +128,7 @@ class Planned(Project):
 
 @pytest.fixture
 def compose(engines, compose_binary, tmp_path):
-    for node in engines.names:
-        for each in engines.api("/volumes", node=node)["Volumes"] or ():
-            engines.api(f"/volumes/{each['Name']}", node=node, method="DELETE")
+    engines.remove_volumes()
     return Planned(LabGateway(engines), compose_binary, tmp_path)
 
 

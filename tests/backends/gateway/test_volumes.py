@@ -10,9 +10,7 @@ from tests.labs.gateway import LabGateway
 
 @pytest.fixture
 def gateway(engines):
-    for node in engines.names:
-        for each in engines.api("/volumes", node=node)["Volumes"] or ():
-            engines.api(f"/volumes/{each['Name']}", node=node, method="DELETE")
+    engines.remove_volumes()
     return LabGateway(engines)
 
 

@@ -116,6 +116,11 @@ def holders_of(fleet: Fleet, name: str) -> set[str]:
     return holders
 
 
+def _known_names(fleet: Fleet, engine: Engine) -> set[str]:
+    remembered = () if engine.is_up else fleet.remembered_volumes.get(engine.name, ())
+    return {*names_on(engine), *remembered}
+
+
 def local_names(fleet: Fleet) -> dict[str, tuple[str, ...]]:
     """The named local volumes of each engine that has ever been seen."""
     listed = [each for engine in fleet.engines.values() for each in engine.volumes]
@@ -124,9 +129,8 @@ def local_names(fleet: Fleet) -> dict[str, tuple[str, ...]]:
     }
     found = {}
     for engine in set(fleet.engines.values()).difference(fleet.unseen()):
-        names = set(names_on(engine))
-        names.update(() if engine.is_up else fleet.remembered_volumes.get(engine.name, ()))
-        named = (n for n in names - shared if not (is_anonymous(n) or n.endswith(STAND_IN_SUFFIX)))
+        names = _known_names(fleet, engine) - shared
+        named = (n for n in names if not (is_anonymous(n) or n.endswith(STAND_IN_SUFFIX)))
         found[engine.name] = tuple(sorted(named))
     return found
 
@@ -136,8 +140,7 @@ def doubles(fleet: Fleet) -> set[str]:
     counts: Counter[str] = Counter()
     local = set()
     for engine in fleet.engines.values():
-        remembered = () if engine.is_up else fleet.remembered_volumes.get(engine.name, ())
-        counts.update({*names_on(engine), *remembered})
+        counts.update(_known_names(fleet, engine))
         local |= {
             v["Name"] for v in engine.volumes if VolumeCopy(engine, v).storage is Storage.LOCAL
         }

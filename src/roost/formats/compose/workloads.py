@@ -1,6 +1,7 @@
 """One service of a project as a workload."""
 
 from collections.abc import Mapping
+from functools import cached_property
 
 from roost.formats.compose import implied_rules
 from roost.formats.compose.mounts import as_reached_from, storage_of
@@ -11,9 +12,16 @@ from roost.formats.compose.tree import Item
 from roost.formats.compose.values import Values
 from roost.formats.compose.written_rules import WrittenRules
 from roost.formats.rules import service_selector, workload_key
-from roost.formats.storage import EngineMounts, Mounted, Storage, default_move, lasting_volumes
+from roost.formats.storage import (
+    EngineMounts,
+    Mounted,
+    Storage,
+    default_move,
+    lasting_volumes,
+    lets_data_be_left,
+)
 from roost.formats.swarm_updates import swarm_rollout
-from roost.model import Mode, MovePolicy, Predicate, Rule, Stay, Value, Volumes, WorkloadInfo, keys
+from roost.model import Mode, Predicate, Rule, Stay, Value, Volumes, WorkloadInfo, keys
 from roost.model.admission import SingleNodeVolume
 from roost.model.rollout import Rollout
 from roost.model.workload import MAX_REPLICAS
@@ -42,7 +50,7 @@ class ServiceReader:
         itself = service_selector(self._project.name, self._name)
         ports, ingress, caps = read_ports(service, values, itself, is_stack=self._is_stack)
         replicas = 1 if self.count is None else self.count
-        mounts = self._mounts()
+        mounts = self._mounts
         update_order = service.at("deploy", "update_config", "order")
         order = values.choice(update_order, ("start-first", "stop-first"))
         move, local_data = default_move(mounts, order)
@@ -159,9 +167,10 @@ class ServiceReader:
         return tuple(f"{stem}{number}" for stem in stems for number in numbers)
 
     def engine_mounts(self, shells_folder: str) -> EngineMounts:
-        may_leave = self.written.rule_set.move not in (None, MovePolicy.NEVER)
-        return EngineMounts([as_reached_from(shells_folder, m) for m in self._mounts()], may_leave)
+        may_leave = lets_data_be_left(self.written.rule_set.move)
+        return EngineMounts([as_reached_from(shells_folder, m) for m in self._mounts], may_leave)
 
+    @cached_property
     def _mounts(self) -> list[Mounted]:
         project = self._project
         volumes = project.root.at("volumes")

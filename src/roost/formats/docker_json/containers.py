@@ -17,7 +17,7 @@ from roost.formats.docker_json.container_facts import (
 )
 from roost.formats.docker_json.services import STACK_LABEL
 from roost.formats.rules import RuleSet, workload_key
-from roost.formats.storage import plugin_rule
+from roost.formats.storage import lets_data_be_left, plugin_rule
 from roost.model import (
     CPU,
     MEMORY,
@@ -136,7 +136,7 @@ def read_container(facts: ContainerFacts, *, strict: bool = False) -> ContainerR
         origin=Origin(facts.name),
     )
     reschedule = None if is_one_off(facts) else written.reschedule
-    may_leave_data = written.move not in (None, MovePolicy.NEVER)
+    may_leave_data = lets_data_be_left(written.move)
     return ContainerReading(workload, (*written.warnings, *unread), reschedule, may_leave_data)
 
 

@@ -3,7 +3,7 @@
 Go writes an empty list or map as `null` at times, so those may be `None`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
 from msgspec import Struct, field
@@ -248,6 +248,11 @@ class Service(_Object, frozen=True):
     @property
     def is_job(self) -> bool:
         return bool(self.spec.mode.replicated_job or self.spec.mode.global_job)
+
+    def of_latest_run(self, tasks: Iterable["Task"]) -> list["Task"]:
+        """Swarm keeps the tasks of a job's earlier runs. For any other service, these are all."""
+        run = self.job_status and self.job_status.job_iteration
+        return [task for task in tasks if run in (None, task.job_iteration)]
 
     @property
     def is_updating(self) -> bool:

@@ -200,8 +200,7 @@ def _less_completed(
     job: WorkloadInfo, service: Service, tasks: Sequence[Task], nodes: Mapping[str, NodeInfo]
 ) -> WorkloadInfo:
     """A job wants only what its latest run has yet to finish."""
-    run = service.job_status and service.job_status.job_iteration
-    done = [t for t in tasks if t.status.state == "complete" and run in (None, t.job_iteration)]
+    done = [task for task in service.of_latest_run(tasks) if task.status.state == "complete"]
     if counts := service.spec.mode.replicated_job:
         total = job.replicas if counts.total_completions is None else counts.total_completions
         return replace(job, replicas=min(job.replicas, max(total - len(done), 0)))

@@ -59,8 +59,7 @@ class Watch:
     def look(self, view: View, service: Service, planned: Mapping[str, int]) -> None:
         """`planned` has the plan's tasks, by node name. Those left out are not waited for."""
         placed = sum(planned.values())
-        run = service.job_status and service.job_status.job_iteration
-        tasks = [task for task in view.tasks_of(service) if run in (None, task.job_iteration)]
+        tasks = service.of_latest_run(view.tasks_of(service))
         wanted = [task for task in tasks if is_wanted(task)]
         status = service.update_status
         if status and status.state:
