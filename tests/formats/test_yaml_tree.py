@@ -1,15 +1,16 @@
 import pytest
 
-from roost.formats import yaml_tree
+from roost.formats import yaml_builder
+from roost.formats.yaml_builder import parse_yaml
 from roost.formats.yaml_python_parser import PythonParser
-from roost.formats.yaml_tree import Dialect, parse_yaml, scalar_text
+from roost.formats.yaml_tree import Dialect, scalar_text
 from roost.model import InputError
 
 
 @pytest.fixture(autouse=True, params=["default parser", "pure Python parser"])
 def _parser(request, monkeypatch):
     if request.param == "pure Python parser":
-        monkeypatch.setattr(yaml_tree, "LOADER", PythonParser)
+        monkeypatch.setattr(yaml_builder, "LOADER", PythonParser)
 
 
 def parse(text, dialect=Dialect.COMPOSE):
@@ -139,7 +140,7 @@ def test_bad_yaml_is_refused_at_its_line(text, line, words):
 
 
 def test_merges_are_limited_with_no_alias_too(monkeypatch):
-    monkeypatch.setattr(yaml_tree, "MAX_MERGED_KEYS", 4)
+    monkeypatch.setattr(yaml_builder, "MAX_MERGED_KEYS", 4)
     assert parse("<<: {<<: {a: 1, b: 2}}") == {"a": 1, "b": 2}
     with pytest.raises(InputError, match=r"^f\.yml:1: `<<` copies more than 4 keys"):
         parse("<<: {<<: {<<: {a: 1, b: 2}}}")

@@ -4,7 +4,8 @@ import re
 
 import yaml
 
-from roost.formats.yaml_tree import Dialect, YamlList, YamlMap, parse_yaml
+from roost.formats.yaml_builder import parse_yaml
+from roost.formats.yaml_tree import Dialect, YamlList, YamlMap
 from roost.model import InputError
 from tests.fuzz import text_of
 

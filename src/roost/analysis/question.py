@@ -26,10 +26,15 @@ class Question:
     def __init__(self, strategy: Strategy, time_limit: float) -> None:
         self.strategy, self.time_limit = strategy, time_limit
         self.seconds: dict[str, float] = {}
-        self.doing = ""
-        """In words, for a progress line."""
+        self._doing, self._progress = "", (0, 0)
         self._stage, self._since = "", 0.0
         self._first_pass_began = self._first_pass_ended = 0.0
+
+    @property
+    def doing(self) -> str:
+        """In words, for a progress line."""
+        done, total = self._progress
+        return f"Placing: {done:,} of {total:,}" if total else self._doing
 
     def plan(
         self, problem: Problem, *, with_fixes: bool = False, limit: float | None = None
@@ -42,9 +47,9 @@ class Question:
 
         def advance(done: int, total: int) -> None:
             nonlocal is_first_pass
-            self.doing = f"Placing: {done:,} of {total:,}"
-            if is_first_pass:
-                self._first_pass_ended, is_first_pass = time.monotonic(), done < total
+            self._progress = done, total
+            if is_first_pass and done >= total:
+                self._first_pass_ended, is_first_pass = time.monotonic(), False
 
         def plan_within(each: Problem, part: float) -> PlanResult:
             left = min(self._left_of(allowed), _FOREVER)
@@ -153,4 +158,4 @@ class Question:
         now = time.perf_counter()
         if self._stage:
             self.seconds[self._stage] = self.seconds.get(self._stage, 0) + now - self._since
-        self._stage, self._since, self.doing = name, now, doing
+        self._stage, self._since, self._doing, self._progress = name, now, doing, (0, 0)

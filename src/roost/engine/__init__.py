@@ -1,19 +1,15 @@
 """Pure functions from a problem to a plan, an explanation, moves, waves of them, or nodes.
 
-Each raises `VerificationError` rather than return what the verifier has not passed.
+Each raises `VerificationError` rather than return what the verifier has not passed. All but
+`plan` import their search when they are first called, to keep start-up quick.
 """
 
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from roost.engine.explanations.results import subject_of, verdict_on
 from roost.engine.search import planning
-from roost.engine.search.drain import find_waves
-from roost.engine.search.rebalance import find_moves, safe_gain
-from roost.engine.search.rebalance.safety import Permits
-from roost.engine.search.size import find_nodes
-from roost.engine.search.size.buying import Losses
-from roost.engine.search.size.transition import as_a_drain
 from roost.engine.state.compiled import State
 from roost.engine.verify import VerificationError, verify, verify_rebalancing
 from roost.engine.verify.drain import verify_drain
@@ -22,6 +18,9 @@ from roost.engine.verify.plans import replayed, verify_verdict
 from roost.model import Change, PlanResult, Problem, RebalanceResult, Strategy, Verdict
 from roost.model.drain import DrainRequest, DrainResult
 from roost.model.sizing import SizeRequest, SizeResult
+
+if TYPE_CHECKING:
+    from roost.engine.search.size.buying import Losses
 
 __all__ = ["VerificationError", "drain", "explain", "plan", "rebalance", "size", "still_gaining"]
 
@@ -60,6 +59,9 @@ def rebalance(
     caller that makes one move and asks again wants `first_gain`, which stops after the first
     move or whole chain that pays.
     """
+    from roost.engine.search.rebalance import find_moves
+    from roost.engine.search.rebalance.safety import Permits
+
     state = State(problem)
     permits = Permits(problem, state, movable, closed, barred)
     deadline = time.monotonic() + time_limit
@@ -76,6 +78,9 @@ def still_gaining(
 
     They come back if they are still safe in that order, and gain together.
     """
+    from roost.engine.search.rebalance import safe_gain
+    from roost.engine.search.rebalance.safety import Permits
+
     state = State(problem)
     changes = safe_gain(state, Permits(problem, state, None, (), ()), strategy, moves)
     verify_moves(problem, changes)
@@ -95,6 +100,8 @@ def drain(
 
     A caller that carries out one wave and asks again wants `most_waves`, and gets no outcomes.
     """
+    from roost.engine.search.drain import find_waves
+
     found = find_waves(problem, request, strategy, time_limit, most_waves)
     on_verify()
     verify_drain(problem, request, found)
@@ -104,7 +111,7 @@ def drain(
 def size(
     problem: Problem,
     request: SizeRequest,
-    losses: Losses = lambda *_: [],
+    losses: "Losses" = lambda *_: [],
     *,
     time_limit: float = 10,
     on_verify: Callable[[], None] = lambda: None,
@@ -113,6 +120,9 @@ def size(
 
     A first answer is always found; `time_limit` bounds the search for a cheaper one.
     """
+    from roost.engine.search.size import find_nodes
+    from roost.engine.search.size.transition import as_a_drain
+
     found = find_nodes(problem, request, losses, time.monotonic() + time_limit)
     on_verify()
     if found.remove or found.moves:

@@ -40,7 +40,8 @@ def most_that_fit(state: State, entry: CompiledWorkload) -> int:
 
 
 def lacking(entry: CompiledWorkload) -> int:
-    return 0 if entry.workload.terminating else max(entry.workload.replicas - entry.placed.total, 0)
+    short = entry.workload.replicas - entry.placed.total
+    return short if short > 0 and not entry.workload.terminating else 0
 
 
 def waits_its_turn(entry: CompiledWorkload) -> bool:

@@ -9,16 +9,16 @@ from roost.model import OneOf, Rule, SameText, TopologyKey
 from roost.model.predicates import tests_in
 
 _SECRET_WORD = r"passw|passphrase|pwd|secret|token|credential|auth|key|(?<![a-z])pass(?![a-z])"
-_SECRET_NAME = re.compile(_SECRET_WORD, re.IGNORECASE)
-_SECRET_VALUE = re.compile(
+# Compiled on first use, since every command imports this.
+_SECRET_NAME = f"(?i){_SECRET_WORD}"
+_SECRET_VALUE = (
     # A setting, a URL or login, a password's hash, a PEM block, a header, a long random word.
-    rf"(?:{_SECRET_WORD})\w{{0,20}}\W?[=:]|://|:[^:@\s]{{1,200}}@|\$\w{{1,8}}\$|-----BEGIN"
-    r"|\b(?:bearer|basic) \S{8}|[\w+/=]{24}",
-    re.IGNORECASE,
+    rf"(?i)(?:{_SECRET_WORD})\w{{0,20}}\W?[=:]|://|:[^:@\s]{{1,200}}@|\$\w{{1,8}}\$|-----BEGIN"
+    r"|\b(?:bearer|basic) \S{8}|[\w+/=]{24}"
 )
 _SWITCHES = {"", "true", "false", "yes", "no", "on", "off", "0", "1"}
 _VALUE = r"""(?:"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|[^\s"']+)"""
-_QUOTED_SECRETS = re.compile(
+_QUOTED_SECRETS = (
     # What leads up to a secret is the one group that takes part in a match.
     r"(-----BEGIN [A-Z ]*KEY-----)[\s\S]*"
     r"""|("[A-Z_][A-Z0-9_]{0,99}=)(?:[^"\\\n]|\\.)+"""
@@ -45,11 +45,11 @@ def masked(said: str, variables: Iterable[tuple[str, str]] = ()) -> str:
     if names:
         values = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
         said = re.sub(values, lambda found: f"${{{names[found[0]]}}}", said)
-    return _QUOTED_SECRETS.sub(lambda found: f"{found[found.lastindex or 0]}***", said)
+    return re.sub(_QUOTED_SECRETS, lambda found: f"{found[found.lastindex or 0]}***", said)
 
 
 def looks_like_credential(name: str, value: str) -> bool:
-    is_suspect = _SECRET_NAME.search(name) or _SECRET_VALUE.search(value)
+    is_suspect = re.search(_SECRET_NAME, name) or re.search(_SECRET_VALUE, value)
     return bool(is_suspect) and value.lower() not in _SWITCHES
 
 

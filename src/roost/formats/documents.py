@@ -9,7 +9,7 @@ import msgspec
 
 from roost.formats.json_lines import JsonSpan, skip_gap, value_length
 from roost.formats.sources import STARTS_LIKE_JSON, Source
-from roost.formats.yaml_tree import Dialect, YamlList, YamlMap, parse_yaml
+from roost.formats.yaml_tree import Dialect, YamlList, YamlMap
 from roost.model import InputError, Origin
 
 Path: TypeAlias = tuple[str | int, ...]
@@ -98,6 +98,8 @@ def parse_documents(source: Source, dialect: Dialect) -> list[Document]:
 
 
 def _yaml_documents(source: Source, dialect: Dialect) -> list[Document]:
+    from roost.formats.yaml_builder import parse_yaml  # JSON is spared PyYAML's start-up.
+
     try:
         found = parse_yaml(source.text, source.file, dialect)
     except InputError:

@@ -9,7 +9,8 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from decimal import Decimal
-from typing import Literal, TypeAlias
+from itertools import repeat
+from typing import Literal, TypeAlias, final
 
 from msgspec import Struct
 
@@ -107,14 +108,17 @@ class InNetwork(Struct, frozen=True, cache_hash=True):
             return False
 
 
+@final
 class Not(Struct, frozen=True, cache_hash=True):
     part: "Predicate"
 
 
+@final
 class AllOf(Struct, frozen=True, cache_hash=True):
     parts: "tuple[Predicate, ...]"
 
 
+@final
 class AnyOf(Struct, frozen=True, cache_hash=True):
     parts: "tuple[Predicate, ...]"
 
@@ -143,11 +147,12 @@ def any_of(*parts: Predicate) -> Predicate:
 
 
 def holds(predicate: Predicate, attributes: Attributes) -> bool:
-    if isinstance(predicate, AllOf):
-        return all(holds(part, attributes) for part in predicate.parts)
-    if isinstance(predicate, AnyOf):
-        return any(holds(part, attributes) for part in predicate.parts)
-    if isinstance(predicate, Not):
+    # `isinstance` is slow to say no of a struct.
+    if type(predicate) is AllOf:
+        return all(map(holds, predicate.parts, repeat(attributes)))
+    if type(predicate) is AnyOf:
+        return any(map(holds, predicate.parts, repeat(attributes)))
+    if type(predicate) is Not:
         return not holds(predicate.part, attributes)
     value = attributes.get(predicate.key)
     if value is None:

@@ -200,7 +200,11 @@ class WorkloadInfo(Struct, frozen=True, kw_only=True):
     @property
     def node_requirements(self) -> tuple[Predicate, ...]:
         """What its hard On rules ask of a node."""
-        return tuple([r.predicate for r in self.rules if isinstance(r, On) and r.weight is None])
+        required: tuple[Predicate, ...] = ()
+        for rule in self.rules:
+            if rule.weight is None and isinstance(rule, On):
+                required += (rule.predicate,)
+        return required
 
     def suits(self, node: NodeInfo) -> bool:
         return all(holds(each, node.attributes) for each in self.node_requirements)

@@ -103,13 +103,13 @@ def encoded(value: object) -> bytes:
 
 def without_controls(document: bytes) -> bytes:
     """The same JSON, with escapes for the controls that it allows bare and a terminal obeys."""
-
-    def escaped(found: re.Match[str]) -> str:
-        return found[0] if found[0].isprintable() else json.dumps(found[0])[1:-1]
-
     if document.isascii() and b"\x7f" not in document:
         return document
-    return _BEYOND_ASCII.sub(escaped, document.decode(errors="surrogateescape")).encode()
+    return _BEYOND_ASCII.sub(_escaped, document.decode(errors="surrogateescape")).encode()
+
+
+def _escaped(found: re.Match[str]) -> str:
+    return found[0] if found[0].isprintable() else json.dumps(found[0])[1:-1]
 
 
 def _nodes_used(answer: PlanResult | RebalanceResult) -> dict[str, object]:
@@ -122,6 +122,8 @@ def _remarks(problem: Problem) -> dict[str, object]:
 
 
 def reasons_json(reasons: Iterable[RuleReason]) -> list[dict[str, object]]:
+    if not reasons:
+        return []
     return [
         {
             "rule": reason.origin.text,
@@ -140,8 +142,8 @@ def _outcome(outcome: Outcome) -> dict[str, object]:
         "kind": outcome.kind,
         "given": outcome.given,
         "wanted": outcome.wanted,
-        "nodes": dict(outcome.nodes),
-        "before": dict(outcome.before),
+        "nodes": outcome.nodes,
+        "before": outcome.before,
         **({"replaced": outcome.replaced} if outcome.replaced else {}),
         "unplaced": outcome.unplaced,
         "proven": outcome.proven,

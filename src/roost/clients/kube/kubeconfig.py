@@ -19,7 +19,8 @@ from roost.clients.kube.settings import (
 )
 from roost.formats.sources import read_text
 from roost.formats.suggest import did_you_mean
-from roost.formats.yaml_tree import Dialect, YamlMap, parse_yaml
+from roost.formats.yaml_builder import parse_yaml
+from roost.formats.yaml_tree import Dialect, YamlMap
 from roost.model import InputError, Origin
 
 ACCOUNT_FOLDER = "/var/run/secrets/kubernetes.io/serviceaccount"

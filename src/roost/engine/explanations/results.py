@@ -58,7 +58,9 @@ def _outcome(
     broken: list[RuleReason] = []
     before: dict[int, int] = {}
     left_out = cost = replaced = 0
+    given = False
     for entry in entries:
+        given |= entry.workload.given
         missing = unplaced(state, entry)
         if missing:
             left_out += missing
@@ -83,7 +85,7 @@ def _outcome(
     return Outcome(
         name=first.workload.name,
         kind=first.workload.kind,
-        given=any(entry.workload.given for entry in entries),
+        given=given,
         wanted=sum(placed.values()) + left_out,
         nodes=placed,
         before=_named(state, before),

@@ -32,28 +32,30 @@ _FEW_NODES = 32  # Up to here, looking a workload's nodes up beats whole arrays.
 class Ramp(Tracker):
     """Each domain takes some replicas free, and then each costs more than the last."""
 
-    def __init__(self, domains: Domains, excess: Ints, price: float | None) -> None:
-        self.domains = domains
-        self._excess = excess
-        self._excess[-1] = -PLENTY
-        self._price = price
+    def __init__(self, domains: Domains, excess: Ints | int, price: float | None) -> None:
+        """One number for `excess`, which is not above zero, stands for each domain's."""
+        self.domains, self._excess, self._price = domains, excess, price
+        self._added: dict[int, int] = {}
 
     def costs(self) -> Floats | None:
-        if self._excess[self._excess.argmax()] <= 0:
+        if isinstance(self._excess, int):
             return None
-        if self._price is None:
-            return np.where(self._excess > 0, CLOSED, 0.0)
-        costs: Floats = np.maximum(self._excess, 0) * self._price
+        over = (self._excess[:-1] > 0).nonzero()[0]
+        if not len(over):
+            return None
+        costs = np.zeros(len(self._excess))
+        costs[over] = CLOSED if self._price is None else self._excess[over] * self._price
         return costs
 
     def cost(self, domain: int) -> float:
-        excess: int = self._excess.item(domain)
-        if excess <= 0:
+        excess: int = self._excess if isinstance(self._excess, int) else self._excess.item(domain)
+        excess += self._added.get(domain, 0)
+        if excess <= 0 or domain == self.domains.count:
             return 0.0
         return CLOSED if self._price is None else excess * self._price
 
     def add(self, domain: int) -> bool:
-        self._excess[domain] += 1
+        self._added[domain] = self._added.get(domain, 0) + 1
         return False
 
 
@@ -122,7 +124,8 @@ class ApartCheck(_ApartSide):
     def tracker(self, pending: int) -> Tracker | None:
         if not self.picks_self or pending == 1:
             return None
-        return Ramp(self.domains, self._excess(), None if self.weight is None else self.price)
+        excess = self._excess() if self.group.tally.total else -self.rule.at_most
+        return Ramp(self.domains, excess, None if self.weight is None else self.price)
 
     def limit(self, room: Ints) -> None:
         if self.picks_self:

@@ -71,7 +71,7 @@ class Tracker(ABC):
     def add(self, domain: int) -> bool:
         """Notes one more replica, and says whether that changed the cost of other domains."""
 
-    def independent(self, domains: Indexes) -> bool:
+    def independent(self, domains: Indexes | list[int]) -> bool:
         """Whether one replica in each of these would cost just what `costs` says."""
         return True
 

@@ -35,14 +35,15 @@ class NearCheck(CountingCheck[Near]):
 
     def _met(self, own: int, nodes: Indexes | slice = slice(None)) -> Bools:
         """Where the rule holds, not counting `own` picked replicas on the node itself."""
-        if not self.group.tally.total and not (self.rule.may_start and self.picks_self):
-            return np.zeros(self.state.table.size, np.bool_)[nodes]
-        peers = [self.group.tally.per_domain(domains) for domains in self.divisions]
-        starts = self.rule.may_start and self.picks_self and all(p.sum() <= own for p in peers)
-        met = np.ones(self.state.table.size, np.bool_)[nodes]
-        for domains, counts in zip(self.divisions, peers, strict=True):
-            met &= domains.within[nodes] if starts else (counts > own)[domains.of[nodes]]
-        return met
+        tally, starts = self.group.tally, self.rule.may_start and self.picks_self
+        if starts and tally.total > own:
+            starts = all(
+                not d.cover_all and tally.per_domain(d).sum() <= own for d in self.divisions
+            )
+        met = np.ones(self.state.table.size, np.bool_)
+        for domains in self.divisions:
+            met &= domains.within if starts else tally.exceeding(own, domains)
+        return met[nodes]
 
     def faults(self) -> Bools:
         return ~self._met(0)
@@ -63,7 +64,7 @@ class NearCheck(CountingCheck[Near]):
             return None
         settled = np.ones(self.state.table.size, np.bool_)
         for domains in self.divisions:
-            settled &= (self.group.tally.per_domain(domains) > 0)[domains.of] | ~domains.within
+            settled &= self.group.tally.exceeding(0, domains) >= domains.within
         return settled
 
     def wording(self) -> Wording:

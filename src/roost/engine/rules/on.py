@@ -1,5 +1,7 @@
 """Rules about the node alone: On, taints, and the node's state."""
 
+import numpy as np
+
 from roost.engine.arrays import Bools, Indexes
 from roost.engine.rules.check import Check, RuleCheck, Wording, checks
 from roost.engine.state.compiled import State
@@ -25,6 +27,11 @@ class OnCheck(RuleCheck[On]):
 
     def relief(self, nodes: Indexes) -> Bools:
         return ~self.state.table.mask(self.rule.predicate)[nodes]
+
+    def misses(self) -> int:
+        placed = self.entry.placed
+        is_met = self.state.table.mask(self.rule.predicate).take(placed.nodes())
+        return 0 if np.count_nonzero(is_met) == len(is_met) else super().misses()
 
     def wording(self) -> Wording:
         tested = list(dict.fromkeys(test.key for test in tests_in(self.rule.predicate)))

@@ -138,7 +138,7 @@ class Evening(_Threshold):
         before, self.free_below = self.free_below, self._threshold()
         return before != self.free_below
 
-    def independent(self, domains: Indexes) -> bool:
+    def independent(self, domains: Indexes | list[int]) -> bool:
         return bool(self.counts[domains].max() <= self._least)
 
 
@@ -149,18 +149,19 @@ class Levelling(Tracker):
 
     def __init__(self, domains: Domains, counts: Ints) -> None:
         self.domains = domains
-        self._counts = counts.astype(np.float64)
-        self._counts[-1] = 2.0**40
+        self._counts = counts
+        counts[-1] = 2**40
 
-    def costs(self) -> Floats:
-        return self._counts
+    def costs(self) -> Floats | None:
+        is_level = self.domains.cover_all and not np.count_nonzero(self._counts[:-1])
+        return None if is_level else self._counts.astype(np.float64)
 
     def cost(self, domain: int) -> float:
         count: float = self._counts.item(domain)
         return count
 
     def levels(self, domains: Collection[int]) -> list[int]:
-        return [int(self._counts.item(domain)) for domain in domains]
+        return list(map(self._counts.item, domains))
 
     def add(self, domain: int) -> bool:
         self._counts[domain] += 1

@@ -107,20 +107,21 @@ class GreedyPass:
     def _place(self, batch: Batch) -> int:
         """Returns how many are still pending."""
         state = self._state
-        pending = self._pending(batch)
-        entries = [entry for entry in batch.entries if entry.per_node or lacking(entry)]
+        pending, entries = self._pending(batch), batch.entries
+        if len(entries) > 1:
+            entries = list(filter(lacking, entries))
         looks_ahead = True
         kept: list[tuple[WorkloadInfo, dict[int, int]]] = []
         while pending:
             entry = entries[0]
             checks = changing_checks(state, entry, now=True)
+            if not self._with_soft_rules:
+                checks = [each for each in checks if each.weight is None]
             pulls = look_ahead_costs(state, entry, pending) if looks_ahead else []
             nodes = Round(
                 state,
                 entry,
-                checks
-                if self._with_soft_rules
-                else [each for each in checks if each.weight is None],
+                checks,
                 pending,
                 self._strategy,
                 look_ahead_costs=pulls,
@@ -133,7 +134,7 @@ class GreedyPass:
                 self._give_back(kept)
                 continue
             pending -= len(nodes)
-            looks_ahead = any(look_ahead.lacks_room for look_ahead in pulls)
+            looks_ahead = bool(pulls) and any(look_ahead.lacks_room for look_ahead in pulls)
             if len(batch.entries) == 1:
                 counts = dict.fromkeys(nodes, 1)
                 state.book(entries, [counts if len(counts) == len(nodes) else Counter(nodes)])
@@ -209,15 +210,24 @@ def _hardness(state: State, batch: Batch) -> tuple[float, ...]:
     if _takes_a_node_each(batch.entries[0]):
         choices //= workload.replicas * len(batch.entries) or 1
     size = sum(state.capacity.shares(workload.requests))
-    weight = max((rule.weight or 0 for rule in workload.rules), default=0)
+    weight = 0
+    for rule in workload.rules:
+        weight = max(weight, rule.weight or 0)
     return state.table.size // max(choices, 1) * -1, -weight, -size
 
 
 def _takes_a_node_each(entry: CompiledWorkload) -> bool:
-    return bool(entry.workload.ports) or any(
-        peer_rule.picks_owners and peer_rule.rule.binds_picked and peer_rule.rule.weight is None
-        for peer_rule in entry.peer_rules
-    )
+    for peer_rule in entry.peer_rules:
+        if peer_rule.picks_owners and peer_rule.rule.binds_picked and peer_rule.rule.weight is None:
+            return True
+    return bool(entry.workload.ports)
+
+
+def _attracts_or_follows(entry: CompiledWorkload) -> bool:
+    for peer_rule in entry.peer_rules:
+        if peer_rule.rule.attracts_picked:
+            return True
+    return entry.is_awaited
 
 
 class Sequencer:
@@ -232,7 +242,7 @@ class Sequencer:
     def order(self, level: Sequence[Batch]) -> Iterator[Batch]:
         """`level` holds the batches of one priority. Call it for the highest first."""
         for start in level:
-            if not start.entries[0].groups and not start.entries[0].peer_rules:
+            if not _attracts_or_follows(start.entries[0]):
                 yield start
                 continue
             # A stack and not recursion, since a chain of rules may be thousands long.

@@ -7,11 +7,11 @@ import numpy as np
 
 from roost.engine.arrays import Floats, Indexes, Ints, sum_by
 from roost.engine.demand import lacking
-from roost.engine.rules import Check, changing_checks, node_costs
+from roost.engine.rules import Check, admitted, changing_checks, node_costs
 from roost.engine.rules.check import RuleCheck
 from roost.engine.rules.near import Reward
 from roost.engine.state.compiled import State
-from roost.engine.state.nodes import Domains
+from roost.engine.state.nodes import FEW_DOMAINS, Domains
 from roost.engine.state.workloads import CompiledWorkload, PeerRule
 from roost.model import Apart, Rule, WorkloadInfo
 
@@ -45,12 +45,12 @@ class LookAheadCost(Reward):
     def lacks_room(self) -> bool:
         return bool(self._unserved.max() > 0)
 
-    def independent(self, domains: Indexes) -> bool:
+    def independent(self, domains: Indexes | list[int]) -> bool:
         return False
 
 
 def look_ahead_costs(state: State, leader: CompiledWorkload, pending: int) -> list[LookAheadCost]:
-    if leader.per_node or not leader.groups:
+    if leader.per_node or not leader.is_awaited:
         return []
     found = (_look_ahead(state, leader, pending, *each) for each in _followers(leader, pending))
     return [look_ahead for look_ahead in found if look_ahead is not None]
@@ -105,16 +105,19 @@ def _look_ahead(
     if follower is leader and need == 1:
         return None
     domains = state.table.domains(*rule.divisions)
-    anchored = peer_rule.group.tally.per_domain(domains) > 0
     checks = _checks_but_near(state, follower)
+    written = [check for check in checks if check.is_fixed and isinstance(check, RuleCheck)]
+    region, unserved = _regions(state, follower, domains, need)
+    is_simple = len(unserved) == 1 and domains.cover_all and not domains.are_nodes
+    if is_simple and not written and _has_nodes_in_each(state, follower, checks, domains, need):
+        return None
+    anchored = peer_rule.group.tally.per_domain(domains) > 0
     room = _room(state, follower, checks, need)
     if domains.are_nodes and follower is not leader:
         beside = state.capacity.room(follower.workload.requests, beside=leader.workload.requests)
         beside = np.minimum(room, beside)
         room = np.where(anchored[:-1], room, beside)
-    region, unserved = _regions(state, follower, domains, need)
     by_domain = np.minimum(domains.sums(room), unserved[region])
-    written = [check for check in checks if check.is_fixed and isinstance(check, RuleCheck)]
     regret = _regret(node_costs(state, written), domains, room) if written else None
     served = anchored if regret is None else anchored & (regret == 0)
     unserved = np.maximum(unserved - sum_by(region[served], by_domain[served], len(unserved)), 0)
@@ -128,11 +131,21 @@ def _look_ahead(
     )
     if not worth.any():
         return None
-    if len(unserved) == 1 and not domains.are_nodes and domains.within.all():
+    if is_simple:
         is_any_enough = by_domain[:-1].min() >= unserved[0] and worth[:-1].min() == worth.max()
         if is_any_enough:  # Wherever the leader goes, all can follow.
             return None
     return LookAheadCost(domains, worth, by_domain, region, unserved)
+
+
+def _has_nodes_in_each(
+    state: State, follower: CompiledWorkload, checks: list[Check], domains: Domains, need: int
+) -> bool:
+    """Whether any domain could give each replica a node, which is quicker to tell than its room."""
+    if domains.count > FEW_DOMAINS:
+        return False
+    split = domains.split(admitted(checks, state.open_to(follower.workload)))
+    return len(split.domains) == domains.count and min(map(len, split.nodes)) >= need
 
 
 def _room(state: State, follower: CompiledWorkload, checks: list[Check], need: int) -> Ints:

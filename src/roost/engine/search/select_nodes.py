@@ -14,10 +14,9 @@ from roost.engine.rules import Check
 from roost.engine.rules.check import CLOSED, Tracker
 from roost.engine.rules.skew import Levelling
 from roost.engine.state.compiled import State
+from roost.engine.state.nodes import FEW_DOMAINS, Split
 from roost.engine.state.workloads import CompiledWorkload
 from roost.model import Strategy
-
-_FEW_CELLS = 12  # Up to here, selecting in each cell beats sorting all nodes.
 
 _Rank = tuple[float, int, float, int]  # Cost, own replicas, fill, and the node itself.
 
@@ -52,6 +51,7 @@ class Round:
         self._settled: Bools | None = None
         self.by_node: list[Tracker] = []
         self.by_domain: list[Tracker] = []
+        self._ending: list[Tracker] = []
         for check in checks:
             self._consult(check)
         for look_ahead in look_ahead_costs:
@@ -60,15 +60,11 @@ class Round:
         if self.counts_own and has_siblings and (zones := state.zones_of(entry.workload)):
             self._follow(Levelling(zones, entry.namesakes.per_domain(zones)))
         self.cost = self._opening_cost()
-        self.own: Numbers | None = None
-        if self.counts_own and entry.namesakes.total:
-            self.own = entry.namesakes.per_node()
         capacity = state.capacity
         if self.packs:  # The fullest node first; of empty ones, the largest.
             self.fill = np.where(capacity.load > 0, -capacity.load, 8.0 - capacity.size)
         else:
             self.fill = capacity.load_with(entry.workload)
-        self._keys = [key for key in (self.cost, self.own, self.fill) if key is not None]
 
     def _consult(self, check: Check) -> None:
         settled = check.settled()
@@ -86,6 +82,8 @@ class Round:
     def _follow(self, tracker: Tracker) -> None:
         by_node = tracker.domains.are_nodes and not tracker.breaks_ties
         (self.by_node if by_node else self.by_domain).append(tracker)
+        if tracker.ends_round:
+            self._ending.append(tracker)
 
     def _opening_cost(self) -> Floats | None:
         cost = self.fixed
@@ -104,28 +102,39 @@ class Round:
             )
         if self.by_domain:
             return self._only_one()
-        shortlist = best(self._allowed.nonzero()[0], self._keys, self._pending)
-        if len(shortlist) == 0 or self._pending == 1 or self._one_each_is_best(shortlist):
+        keys = self._keys()
+        shortlist = best(self._allowed.nonzero()[0], keys, self._pending)
+        if len(shortlist) == 0 or self._pending == 1 or self._one_each_is_best(shortlist, keys):
             nodes: list[int] = shortlist.tolist()
             return nodes
         return self._walk([shortlist])
 
+    def own(self) -> Numbers | None:
+        """The replicas that each node has already, if they count."""
+        namesakes = self.entry.namesakes
+        return namesakes.per_node() if self.counts_own and namesakes.total else None
+
+    def _keys(self) -> list[Numbers]:
+        return [key for key in (self.cost, self.own(), self.fill) if key is not None]
+
     def _only_one(self) -> list[int]:
-        cost = np.zeros(len(self._allowed)) if self.cost is None else self.cost
+        cost, allowed = self.cost, self._allowed
         ties: list[Numbers] = []
         for tracker in self.by_domain:
             costs = tracker.costs()
             if costs is not None and tracker.breaks_ties:
-                ties.append(costs[tracker.domains.of])
+                ties.append(costs.take(tracker.domains.of))
             elif costs is not None:
-                cost = cost + costs[tracker.domains.of]
-        keys = [cost, *ties, *(key for key in self._keys if key is not self.cost)]
-        nodes: list[int] = best((self._allowed & (cost < CLOSED)).nonzero()[0], keys, 1).tolist()
+                costs = costs.take(tracker.domains.of)
+                cost = costs if cost is None else cost + costs
+                allowed = allowed & (costs < CLOSED)
+        keys = [key for key in (cost, *ties, self.own(), self.fill) if key is not None]
+        nodes: list[int] = best(allowed.nonzero()[0], keys, 1).tolist()
         return nodes
 
     def _first_is_last(self) -> list[int] | None:
         """Spares the shortlists where the best node ends the round."""
-        ending = [each for each in (*self.by_domain, *self.by_node) if each.ends_round]
+        ending = self._ending
         is_unsettled = self._settled is not None and not self._settled[self._settled.argmax()]
         for node in self._only_one() if ending or is_unsettled else ():
             if is_unsettled or any(e.is_ended_by(e.domains.of.item(node)) for e in ending):
@@ -138,70 +147,59 @@ class Round:
         """The nodes that the walk would give, where each zone has enough equally good ones."""
         *others, last = self.by_domain
         zones, cheapest = last.domains, self._allowed
-        if not (last.fills_emptiest and self.counts_own) or zones.count > _FEW_CELLS:
-            return None
-        if any(other.domains is not zones for other in others):
+        if not (last.fills_emptiest and self.counts_own) or zones.count > FEW_DOMAINS:
             return None
         if self.cost is not None:
             cheapest = with_least(cheapest, self.cost)
         by_zone = zones.split(cheapest)
-        levels = last.levels(by_zone)
+        levels = last.levels(by_zone.domains)
         if not levels:
             return None
         for other in others:
-            if not other.favours_only(by_zone) and other.levels(by_zone) != levels:
+            if other.domains is not zones or not (
+                other.favours_only(by_zone.domains) or other.levels(by_zone.domains) == levels
+            ):
                 return None
-        ranks, capacity = self.fill, self.state.capacity
-        if self.own is not None:
+        ranks = self.fill
+        if self.entry.namesakes.total:
             ranks = ranks.copy()
             ranks[self.entry.namesakes.nodes()] = CLOSED
-        top = _level_to_hold(levels, self._pending)
-        turns: list[tuple[int, float]] = []
-        for nodes, level in zip(by_zone.values(), levels, strict=True):
-            if (share := top - level) > len(nodes):
-                return None
-            if share > 0:
-                theirs = ranks.take(nodes)
-                theirs.partition(share - 1)
-                least = sorted(theirs[:share].tolist())
-                if not capacity.names_its_node(least[-1]):
-                    return None
-                turns += enumerate(least, level)
-        turns.sort()
-        chosen = capacity.nodes_named([rank for _, rank in turns[: self._pending]])
-        if self._settled is None and not self.by_node:
-            return chosen
-        return chosen if self._are_independent(np.array(chosen, np.intp)) else None
+        least = _in_turns(by_zone, ranks, levels, self._pending)
+        chosen = self.state.capacity.nodes_named(least) if len(least) == self._pending else None
+        return chosen if chosen and self._are_independent(chosen) else None
 
-    def _are_independent(self, nodes: Indexes) -> bool:
+    def _are_independent(self, nodes: Indexes | list[int]) -> bool:
         """Whether a replica on one of them leaves the cost of the others as it is."""
-        is_settled = self._settled is None or self._settled[nodes].all()
-        return bool(is_settled) and all(tracker.independent(nodes) for tracker in self.by_node)
+        for tracker in self.by_node:
+            if not tracker.independent(nodes):
+                return False
+        return self._settled is None or bool(self._settled[nodes].all())
 
-    def _one_each_is_best(self, shortlist: Indexes) -> bool:
+    def _one_each_is_best(self, shortlist: Indexes, keys: Sequence[Numbers]) -> bool:
         if not self._are_independent(shortlist):
             return False
         first, last = shortlist[0], shortlist[-1]
         return self.once_a_node or (
             self.counts_own
             and len(shortlist) == self._pending
-            and all(key[first] == key[last] for key in self._keys[:-1])
+            and all(key[first] == key[last] for key in keys[:-1])
         )
 
     def _shortlists(self) -> list[Indexes]:
         """The best nodes of each cell: a set of nodes that the trackers can't tell apart."""
         cells = self.state.table.cells(tuple(tracker.domains for tracker in self.by_domain))
-        if cells.count <= _FEW_CELLS:
-            by_cell = cells.split(self._allowed).values()
-            lists = [best(nodes, self._keys, self._pending) for nodes in by_cell]
+        keys = self._keys()
+        if cells.count <= FEW_DOMAINS:
+            lists = [best(nodes, keys, self._pending) for nodes in cells.split(self._allowed).nodes]
         else:
             nodes = self._allowed.nonzero()[0]
-            nodes = nodes[np.lexsort([key[nodes] for key in (*reversed(self._keys), cells.of)])]
+            nodes = nodes[np.lexsort([key[nodes] for key in (*reversed(keys), cells.of)])]
             lists = np.split(nodes, np.diff(cells.of[nodes]).nonzero()[0] + 1)
         return [nodes[: self._pending] for nodes in lists if len(nodes)]
 
     def _walk(self, shortlists: list[Indexes]) -> list[int]:
-        cells = [_Cell(self, nodes) for nodes in shortlists]
+        own = self.own()
+        cells = [_Cell(self, nodes, own) for nodes in shortlists]
         queue = [(cell.rank(), number) for number, cell in enumerate(cells)]
         heapify(queue)
         closed: list[int] = []
@@ -239,6 +237,22 @@ class Round:
         return chosen
 
 
+def _in_turns(by_zone: Split, ranks: Floats, levels: list[int], count: int) -> Floats:
+    """The lowest ranks, where a zone with the fewest replicas has the next turn.
+
+    If a zone runs out of nodes, there are too few or one is infinite.
+    """
+    if min(levels) == max(levels):
+        layers = by_zone.lowest(ranks, -(-count // len(levels))).T.copy()
+        layers.sort()
+        return layers.ravel()[:count]
+    rows = by_zone.lowest(ranks, depth := _level_to_hold(levels, count) - min(levels))
+    if rows.shape[1] < depth:
+        return ranks[:0]
+    turns = np.add.outer(levels, np.arange(depth))
+    return rows.take(np.lexsort((rows.ravel(), turns.ravel()))[:count])
+
+
 def _level_to_hold(levels: Sequence[int], more: int) -> int:
     """The least count to which the emptier domains must be filled, to take so many more."""
     total = more
@@ -253,13 +267,11 @@ def _level_to_hold(levels: Sequence[int], more: int) -> int:
 class _Cell:
     """One shortlist, which yields its best node however many replicas each has taken."""
 
-    def __init__(self, round_: Round, nodes: Indexes) -> None:
+    def __init__(self, round_: Round, nodes: Indexes, own: Numbers | None) -> None:
         self._round = round_
         self._nodes = nodes
         nothing = [0] * len(nodes)
-        costs, owns = (
-            nothing if k is None else k[nodes].tolist() for k in (round_.cost, round_.own)
-        )
+        costs, owns = (nothing if k is None else k[nodes].tolist() for k in (round_.cost, own))
         # Sorted, and so already a heap.
         self._queue: list[_Rank] = list(
             zip(costs, owns, round_.fill[nodes].tolist(), nodes.tolist(), strict=True)

@@ -28,7 +28,13 @@ def amount_in(requests: Sequence[Request], resource: str) -> int:
 
 
 def _size(workload: WorkloadInfo) -> tuple[int, int]:
-    return amount_in(workload.requests, CPU), amount_in(workload.requests, MEMORY)
+    cpu = memory = 0
+    for request in workload.requests:
+        if request.resource == CPU:
+            cpu = request.amount
+        elif request.resource == MEMORY:
+            memory = request.amount
+    return cpu, memory
 
 
 def _occupies(workload: WorkloadInfo) -> bool:
@@ -96,9 +102,15 @@ class Capacity:
             np.minimum(room, free // request.amount, out=room)
         return np.maximum(room, 0, out=room)
 
-    def limit(self, room: Ints, request: Request) -> None:
-        """Lowers `room` to what one resource allows."""
-        np.minimum(room, np.maximum(self.free(request.resource), 0) // request.amount, out=room)
+    def limit(self, room: Ints, request: Request, beside: Sequence[Request] = ()) -> None:
+        """Lowers `room` to what one resource allows, after a replica with the requests `beside`."""
+        free, taken = self.free(request.resource), amount_in(beside, request.resource)
+        if not len(room):
+            return
+        least = free.item(free.argmin()) - taken
+        if least // request.amount < room.item(room.argmax()):
+            free = free - taken if taken else free
+            np.minimum(room, (free if least >= 0 else free.clip(0)) // request.amount, out=room)
 
     def fits(self, requests: Sequence[Request]) -> Bools:
         fits = np.ones(self._table.size, np.bool_)
@@ -133,10 +145,13 @@ class Capacity:
 
     def shares(self, requests: Sequence[Request]) -> list[float]:
         """Each as a share of the most that any node has, leaving aside those with no limit."""
-        for resource in (r.resource for r in requests if r.resource not in self._largest):
-            total = self._total(resource)
-            self._largest[resource] = int(total[total < UNLIMITED].max(initial=0)) or UNLIMITED
-        return [request.amount / self._largest[request.resource] for request in requests]
+        shares = []
+        for request in requests:
+            if (resource := request.resource) not in self._largest:
+                total = self._total(resource)
+                self._largest[resource] = int(total[total < UNLIMITED].max(initial=0)) or UNLIMITED
+            shares.append(request.amount / self._largest[resource])
+        return shares
 
     def matrices(self, workloads: Sequence[WorkloadInfo]) -> tuple[Ints, Ints]:
         """What each node has free, and what each workload needs, with a column for a resource."""
@@ -182,13 +197,13 @@ class Capacity:
         """Among those that are as loaded. Loads stay whole, as `load_with` needs them."""
         self.load -= np.unique(self.size, return_inverse=True)[1]
 
-    def names_its_node(self, load: float) -> bool:
-        """Whether one of `load_with` is small enough that a float holds its whole fraction."""
-        return load * self._span < 2.0**53
-
-    def nodes_named(self, loads: Sequence[float]) -> list[int]:
-        numbers, span = self._table.numbers, self._span
-        return [numbers[int(load * span) % span] for load in loads]
+    def nodes_named(self, loads: Floats) -> list[int] | None:
+        """By loads from `load_with`, unless one is too large for a float to hold its fraction."""
+        if loads.item(loads.argmax()) * self._span >= 2.0**53:
+            return None
+        whole = (loads * self._span).astype(np.int64)
+        nodes: list[int] = (whole & (self._span - 1)).tolist()
+        return nodes
 
     def book(self, workload: WorkloadInfo, changes: Mapping[int, int]) -> None:
         """Takes what the replicas need, or gives it back for negative counts."""
@@ -196,9 +211,9 @@ class Capacity:
             self._book_on_one(workload, *next(iter(changes.items())))
         else:
             nodes = np.fromiter(changes, np.intp, len(changes))
-            most = max(changes.values(), default=0)
+            most = max(distinct := set(changes.values()) or {0})
             counts: Ints | int = most
-            if sum(changes.values()) != most * len(changes):
+            if len(distinct) > 1:
                 counts = np.fromiter(changes.values(), np.int64, len(changes))
             for request in workload.requests:
                 np.subtract.at(self.free(request.resource), nodes, counts * request.amount)
@@ -206,10 +221,10 @@ class Capacity:
                     self._floors[request.resource] -= most * request.amount
             loads = self._loads.get(_size(workload))
             each = self.load_of(workload, nodes) if loads is None else np.floor(loads.take(nodes))
-            np.add.at(self.load, nodes, each * counts)
+            np.add.at(self.load, nodes, each if distinct == {1} else each * counts)
             if _occupies(workload):
                 np.add.at(self.occupants, nodes, counts)
-        for port in dict.fromkeys(workload.ports):
+        for port in dict.fromkeys(workload.ports) if workload.ports else ():
             by_address = self._ports.setdefault((port.number, port.protocol), {})
             by_address.setdefault(port.address, Tally(self._table.size)).add(changes)
             if not by_address[port.address].total:

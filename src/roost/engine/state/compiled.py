@@ -137,19 +137,18 @@ class State:
 
     def open_to(self, workload: WorkloadInfo) -> Bools:
         """The nodes that their state, their taints and the hard On rules leave open."""
-
-        def compute() -> Bools:
+        key = workload.node_requirements, workload.tolerations, workload.ignores_pause
+        mask: Bools | None = self._remembered.get(key)
+        if mask is None:
             table = self.table
             mask = (table.live if workload.ignores_pause else table.ready).copy()
             tolerated = table.tolerated(workload.tolerations, HARD_EFFECTS)
             if tolerated is not None:
                 mask &= tolerated
-            for predicate in predicates:
+            for predicate in workload.node_requirements:
                 mask &= table.mask(predicate)
-            return mask
-
-        predicates = workload.node_requirements
-        return self.remember((predicates, workload.tolerations, workload.ignores_pause), compute)
+            self._remembered[key] = mask
+        return mask
 
     def zones_of(self, workload: WorkloadInfo) -> Domains | None:
         """The domains that `Strategy.SPREAD` evens it out over first, if there are several."""
@@ -185,8 +184,8 @@ class State:
         for peer_rule in first.peer_rules:
             peer_rule.tally.add(total)
             peer_rule.located = None
-        for entry, each in zip(alike, changes, strict=True):
-            entry.placed.add(each)
+        for number, entry in enumerate(alike):
+            entry.placed.add(each := changes[number])
             if entry.namesakes is not entry.placed:
                 entry.namesakes.add(each)
 

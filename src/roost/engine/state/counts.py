@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from roost.engine.arrays import Indexes, Ints, sum_by
+from roost.engine.arrays import Bools, Indexes, Ints, sum_by
 from roost.engine.state.nodes import Domains
 
 _DENSE_FROM = 200  # Nodes. Past this, reading an array beats converting the dictionary.
@@ -72,6 +72,12 @@ class Tally:
         if self._is_dense():
             self._dense = dense
         return dense
+
+    def exceeding(self, count: int, domains: Domains) -> Bools:
+        """The nodes whose domain holds more than so many."""
+        if self.total <= count:
+            return np.zeros(self.size, np.bool_)
+        return domains.nodes_in(self.per_domain(domains) > count)
 
     def per_domain(self, domains: Domains) -> Ints:
         """A new array. Its last entry stands for no domain, and is 0."""

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from roost.engine.arrays import Bools, Indexes, Ints
+from roost.engine.arrays import Bools, Floats, Indexes, Ints
 from roost.model import (
     AllOf,
     AnyOf,
@@ -24,6 +24,31 @@ from roost.model.predicates import Test, folded
 
 _MOST_MASKS = 4096
 _MOST_SPLITS = 32
+FEW_DOMAINS = 12
+"""Up to here, working with a mask for each domain beats looking up or sorting all nodes."""
+
+
+class Split:
+    """Some of the nodes, by domain. `domains` are those that have any."""
+
+    def __init__(self, masks: Iterable[Bools]) -> None:
+        found = {n: each for n, mask in enumerate(masks) if len(each := mask.nonzero()[0])}
+        self.domains, self.nodes = list(found), list(found.values())
+        self._grid = np.full((len(found), max(map(len, self.nodes), default=0)), -1, np.intp)
+        for row, nodes in enumerate(self.nodes):
+            self._grid[row, : len(nodes)] = nodes
+        self._padding = (self._grid.ravel() < 0).nonzero()[0]
+
+    def lowest(self, key: Floats, count: int) -> Floats:
+        """A rising row for each domain, which ends in infinity if that has too few nodes."""
+        rows = key.take(self._grid)
+        if len(self._padding):
+            rows.put(self._padding, np.inf)
+        if count < rows.shape[1]:
+            rows.partition(count - 1)
+        rows = rows[:, :count].copy()
+        rows.sort()
+        return rows
 
 
 class Domains:
@@ -37,17 +62,28 @@ class Domains:
         self.within: Bools = self.of < self.count
         # Then `of` is the identity, which lets counts stay sparse.
         self.are_nodes = self.count == len(values)
-        self._splits: dict[bytes, dict[int, Indexes]] = {}
+        self.cover_all = bool(self.within.all())
+        self._splits: dict[bytes, Split] = {}
 
-    def split(self, nodes: Bools) -> dict[int, Indexes]:
-        """By domain, where it has any of them. Most workloads have one of a few masks."""
+    def split(self, nodes: Bools) -> Split:
+        """For a few domains only. Most workloads have one of a few masks."""
         found = self._splits.get(key := nodes.tobytes())
         if found is None:
             if len(self._splits) >= _MOST_SPLITS:
-                self._splits.clear()
-            lists = enumerate((nodes & mask).nonzero()[0] for mask in self.masks)
-            found = self._splits[key] = {number: each for number, each in lists if len(each)}
+                del self._splits[next(iter(self._splits))]
+            found = self._splits[key] = Split(nodes & mask for mask in self.masks)
         return found
+
+    def nodes_in(self, chosen: Bools) -> Bools:
+        """`chosen` has an entry for each domain, and a last one for no domain."""
+        if self.are_nodes:
+            return chosen[:-1]
+        if self.count > FEW_DOMAINS:
+            return chosen.take(self.of)
+        nodes = ~self.within if chosen[-1] else np.zeros(len(self.of), np.bool_)
+        for domain in chosen[:-1].nonzero()[0].tolist():
+            nodes |= self.masks[domain]
+        return nodes
 
     def sums(self, by_node: Ints) -> Ints:
         """By domain. The last entry stands for no domain, and is 0."""
@@ -99,9 +135,7 @@ class NodeTable:
         self.nodes = nodes
         self.size = len(nodes)
         self.names = [node.name for node in nodes]
-        self.numbers = list(range(self.size))
-        """One object for each, which a plan's steps share to keep within the processor's cache."""
-        self.index = dict(zip(self.names, self.numbers, strict=True))
+        self.index = {name: number for number, name in enumerate(self.names)}
         self.ready: Bools = np.array([node.state is NodeState.READY for node in nodes], np.bool_)
         self.live: Bools = np.array([node.state.is_live for node in nodes], np.bool_)
         self._taint_sets = Domains([node.taints for node in nodes])
@@ -125,7 +159,7 @@ class NodeTable:
         if found is None and any(each.pooled for each in topologies):
             # Where no node lacks the label there is no pool, and one set of counts serves both.
             plain = self.domains(*(TopologyKey(each.key) for each in topologies))
-            if plain.within.all():
+            if plain.cover_all:
                 found = self._domains[topologies] = plain
         if found is None:
             columns = [self._column(topology) for topology in topologies]

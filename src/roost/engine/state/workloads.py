@@ -61,6 +61,15 @@ class CompiledWorkload:
         self.peer_rules: list[PeerRule] = []
         """Its own rules that bind or attract those that they pick."""
 
+    @property
+    def is_awaited(self) -> bool:
+        """Whether some workload's rule wants this one beside it."""
+        for group in self.groups:
+            for peer_rule in group.peer_rules.values():
+                if peer_rule.rule.attracts_picked:
+                    return True
+        return False
+
     def peer_rules_for(self, rule: Rule) -> list[PeerRule]:
         own = (each for each, _ in self.priced_rules if each.binds_picked or each.attracts_picked)
         return [theirs for mine, theirs in zip(own, self.peer_rules, strict=True) if mine is rule]

@@ -1,8 +1,10 @@
 """Replays a plan's steps, and compares what it reports with where they lead."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from roost.engine.verify.counts import Counts, DomainCounts
 from roost.engine.verify.nodes import Memo
@@ -37,7 +39,9 @@ def verify(problem: Problem, plan: PlanResult) -> None:
     surplus = _surplus(problem, before)
     limits = [] if plan.evictions else skew_limits(replay.replicas, surplus)
     _remove(replay, plan.removals, Counter(surplus) + _evicted(problem, plan))
-    _add(replay, plan.additions)
+    _check_allowances(replay, plan.additions)
+    if not replay.admits_all(plan.additions):
+        raise VerificationError(_first_refusal(problem, plan))
     _check_quorums(replay, plan.additions)
     for limit in limits:
         if limit.tally.skew() > limit.most:
@@ -74,11 +78,11 @@ def verify_verdict(replay: Replay, index: int, verdict: Verdict, *, planned: boo
 
 
 def _check_indexes(problem: Problem, steps: Sequence[Step]) -> None:
-    workloads, nodes = len(problem.workloads), len(problem.nodes)
+    workloads, nodes = len(problem.workloads), frozenset(range(len(problem.nodes)))
     for step in steps:
         if not 0 <= step.workload < workloads:
             raise VerificationError(f"a step names workload {step.workload}, which doesn't exist")
-        if len(step.nodes) and not (min(step.nodes) >= 0 and max(step.nodes) < nodes):
+        if not nodes.issuperset(step.nodes):
             name = problem.workloads[step.workload].name
             raise VerificationError(f"a step of {name} names a node that doesn't exist")
 
@@ -135,7 +139,7 @@ def _remove(replay: Replay, removals: Sequence[Step], surplus: Mapping[int, int]
             )
 
 
-def _add(replay: Replay, additions: Sequence[Step]) -> None:
+def _check_allowances(replay: Replay, additions: Sequence[Step]) -> None:
     problem = replay.problem
     allowance: dict[int, int] = {}
     for step in additions:
@@ -148,10 +152,17 @@ def _add(replay: Replay, additions: Sequence[Step]) -> None:
             if workload.terminating:
                 raise VerificationError(f"{workload.name} is terminating, yet gets a replica")
             raise VerificationError(f"{workload.name} gets more replicas than it wants")
-        node = replay.admit(index, step.nodes)
-        if node is not None:
-            where, why = problem.nodes[node].name, replay.refusal(index, node)
-            raise VerificationError(f"{workload.name} is not admitted to {where}: {why}")
+
+
+def _first_refusal(problem: Problem, plan: PlanResult) -> str:
+    replay = replayed(problem, replace(plan, additions=()))
+    for step in plan.additions:
+        for node in step.nodes:
+            if why := replay.refusal(step.workload, node):
+                name, where = problem.workloads[step.workload].name, problem.nodes[node].name
+                return f"{name} is not admitted to {where}: {why}"
+            replay.add(step.workload, node)
+    return "the replicas are refused together, though each is admitted in its turn"
 
 
 def allowance_of(replay: Replay, index: int) -> int:
@@ -227,12 +238,14 @@ def check_outcomes(
 
     names = [node.name for node in replay.problem.nodes]
     for outcome, indexes in zip(outcomes, by_name.values(), strict=True):
-        nodes = _by_node_name(names, [replay.placed(index) for index in indexes])
-        unplaced = sum([missing[index] for index in indexes])
-        cost = sum([replay.soft_cost(index) for index in indexes])
+        nodes, earlier = _together(replay.placed, indexes), _together(before.__getitem__, indexes)
+        unplaced = cost = 0
+        for index in indexes:
+            unplaced += missing[index]
+            cost += replay.soft_cost(index)
         for field, reported, found in (
-            ("nodes", outcome.nodes, nodes),
-            ("before", outcome.before, _by_node_name(names, [before[i] for i in indexes])),
+            ("nodes", outcome.nodes, _by_node_name(names, nodes)),
+            ("before", outcome.before, _by_node_name(names, earlier)),
             ("wanted", outcome.wanted, sum(nodes.values()) + unplaced),
             ("unplaced", outcome.unplaced, unplaced),
             ("cost", outcome.cost, cost),
@@ -247,12 +260,19 @@ def check_outcomes(
             )
 
 
-def _by_node_name(names: Sequence[str], placements: Sequence[Mapping[int, int]]) -> dict[str, int]:
-    total = {names[node]: count for node, count in placements[0].items()}
-    for placed in placements[1:]:
-        for node, count in placed.items():
-            total[names[node]] = total.get(names[node], 0) + count
+def _together(
+    placed: Callable[[int], Mapping[int, int]], indexes: Sequence[int]
+) -> Mapping[int, int]:
+    if len(indexes) == 1:
+        return placed(indexes[0])
+    total = Counter[int]()
+    for index in indexes:
+        total.update(placed(index))
     return total
+
+
+def _by_node_name(names: Sequence[str], placed: Mapping[int, int]) -> dict[str, int]:
+    return {names[node]: count for node, count in placed.items()} if placed else {}
 
 
 class SkewBound(NamedTuple):

@@ -6,7 +6,10 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from roost.engine.verify.counts import Counts
 from roost.engine.verify.nodes import Memo
 from roost.engine.verify.rules import Check, HardRules, SoftRules
-from roost.model import Mode, Port, Problem, WorkloadInfo
+from roost.model import Mode, Port, Problem, Step, WorkloadInfo
+
+_BITS_OF_A_SUM = 120  # An amount has at most 63, and no plan has 2**57 replicas.
+_ONE_SUM = 2**_BITS_OF_A_SUM - 1
 
 
 class VerificationError(Exception):
@@ -32,17 +35,17 @@ class Replay:
         free = self._free = Memo[str, list[int]](
             lambda resource: [node.capacity.get(resource, 0) for node in problem.nodes]
         )
-        self._needs = [
-            [(free[request.resource], request.amount) for request in workload.requests]
-            for workload in problem.workloads
-        ]
+        self._needs = Memo[int, list[tuple[list[int], int]]](
+            lambda index: [(free[r.resource], r.amount) for r in problem.workloads[index].requests]
+        )
         self._ports = [workload.ports for workload in problem.workloads]
         self._bound: dict[tuple[int, int, str], Counter[str]] = defaultdict(Counter)
         self._per_node: dict[str, list[int]] = defaultdict(list)
         for index, workload in enumerate(problem.workloads):
             if workload.mode is not Mode.REPLICATED and not workload.terminating:
                 self._per_node[workload.name].append(index)
-            running = self._placed[index].items()
+            if not (running := self._placed[index].items()):
+                continue
             for left, amount in self._needs[index]:
                 for node, count in running:
                     left[node] -= amount * count
@@ -75,58 +78,69 @@ class Replay:
             for port in workload.ports:
                 self._bound[node, port.number, port.protocol][port.address] += count
 
-    def admit(self, workload: int, nodes: Sequence[int]) -> int | None:
-        """Adds a replica to each node in turn, up to the first that refuses, which it returns.
+    def admits_all(self, steps: Sequence[Step]) -> bool:
+        """Adds their replicas in order. After a refusal the replay is of no further use.
 
-        A large plan spends most of its time here. So room, which only shrinks, is judged at once.
+        A large plan spends most of its time here. So what doesn't depend on the order is judged
+        once for each node: whether it is open to its newcomers, and has room for them all.
         """
-        barriers, checks = self._gates[workload]
-        if any(map(barriers.__getitem__, nodes)) or not self._take_room_on(workload, nodes):
-            return self._admit_in_turn(workload, nodes)
-        placed, tallies = self._placed[workload], self._watching[workload]
         self._soft.moves.clear()
+        return (
+            self._are_open(steps) and self._take_room_for(steps) and all(map(self._passes, steps))
+        )
+
+    def _are_open(self, steps: Sequence[Step]) -> bool:
+        entered: dict[int, tuple[Memo[int, str | None], set[int]]] = {}
+        for step in steps:
+            barriers = self.replicas.node_facts.barriers(self.problem.workloads[step.workload])
+            if id(barriers) not in entered:
+                entered[id(barriers)] = barriers, set()
+            entered[id(barriers)][1].update(step.nodes)
+        return not any(any(map(each.__getitem__, nodes)) for each, nodes in entered.values())
+
+    def _take_room_for(self, steps: Sequence[Step]) -> bool:
+        """A replica's amounts stand side by side in one integer, so one addition sums them all."""
+        asked: dict[tuple[str, ...], dict[int, int]] = {}
+        for step in steps:
+            resources: tuple[str, ...] = ()
+            amounts = 0
+            for request in self.problem.workloads[step.workload].requests:
+                amounts += request.amount << _BITS_OF_A_SUM * len(resources)
+                resources += (request.resource,)
+            if (by_node := asked.get(resources)) is None:
+                by_node = asked[resources] = defaultdict(int)
+            for node in step.nodes:
+                by_node[node] += amounts
+        for resources, by_node in asked.items():
+            for position, resource in enumerate(resources):
+                left, shift = self._free[resource], _BITS_OF_A_SUM * position
+                for node, sums in by_node.items():
+                    left[node] -= sums >> shift & _ONE_SUM
+                    if left[node] < 0:
+                        return False
+        return True
+
+    def _passes(self, step: Step) -> bool:
+        workload, nodes = step.workload, step.nodes
+        checks = self._make_checks(workload)
+        placed, tallies = self._placed[workload], self._watching[workload]
         if not checks and not placed and len(once := dict.fromkeys(nodes, 1)) == len(nodes):
             placed.update(once)
             for tally in tallies:
                 for node in nodes:
                     tally.add(node)
-            return None
+            return True
         ports = self._ports[workload]
-        for done, node in enumerate(nodes):
+        for node in nodes:
             for check in checks:
                 if check(node) is not None:
-                    self._free_room_on(workload, nodes[done:])
-                    return node
+                    return False
             placed[node] = placed.get(node, 0) + 1
             for port in ports:
                 self._bound[node, port.number, port.protocol][port.address] += 1
             for tally in tallies:
                 tally.add(node)
-        return None
-
-    def _take_room_on(self, workload: int, nodes: Sequence[int]) -> bool:
-        """For all the replicas, or for none."""
-        fits = True
-        for left, amount in self._needs[workload]:
-            for node in nodes:
-                rest = left[node] = left[node] - amount
-                if rest < 0:
-                    fits = False
-        if not fits:
-            self._free_room_on(workload, nodes)
-        return fits
-
-    def _free_room_on(self, workload: int, nodes: Sequence[int]) -> None:
-        for left, amount in self._needs[workload]:
-            for node in nodes:
-                left[node] += amount
-
-    def _admit_in_turn(self, workload: int, nodes: Sequence[int]) -> int | None:
-        for node in nodes:
-            if self.refusal(workload, node) is not None:
-                return node
-            self.add(workload, node)
-        return None
+        return True
 
     def remove(self, workload: int, node: int) -> None:
         """Raises `KeyError` if the workload has no replica there."""
@@ -202,11 +216,14 @@ class Replay:
 
     def _make_gate(self, workload: int) -> tuple[Memo[int, str | None], list[Check]]:
         spec = self.problem.workloads[workload]
-        checks = [self._port_check(port) for port in spec.ports]
+        return self.replicas.node_facts.barriers(spec), self._make_checks(workload)
+
+    def _make_checks(self, workload: int) -> list[Check]:
+        spec = self.problem.workloads[workload]
+        checks = [self._port_check(port) for port in spec.ports] if spec.ports else []
         if spec.mode is not Mode.REPLICATED:
             checks.append(self._one_per_node_check(spec.name))
-        checks += self.hard.checks(workload)
-        return self.replicas.node_facts.barriers(spec), checks
+        return checks + self.hard.checks(workload)
 
     def _port_check(self, port: Port) -> Check:
         taken = f"the host port {port.number}/{port.protocol} is taken"

@@ -15,7 +15,8 @@ from roost.formats.compose.tree import Item, Layer, build_layer
 from roost.formats.compose.values import Values
 from roost.formats.sources import Source, near_file, read_text
 from roost.formats.suggest import did_you_mean
-from roost.formats.yaml_tree import Dialect, YamlMap, parse_yaml
+from roost.formats.yaml_builder import parse_yaml
+from roost.formats.yaml_tree import Dialect, YamlMap
 from roost.model import NOWHERE, InputError, Origin
 
 _MAX_CHAIN = 50

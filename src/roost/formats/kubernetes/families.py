@@ -100,12 +100,10 @@ class FamilyReader:
     ) -> list[WorkloadInfo]:
         family, item = self._family, entry.item if entry else None
         overlaps = may_overlap(family.owner.kind, item)
-        if overlaps:
-            workloads = [replace(each, may_overlap=True) for each in workloads]
-        if sum(sum(each.running.values()) - each.unready for each in self._groups) == 1:
+        if self._groups and sum(sum(g.running.values()) - g.unready for g in self._groups) == 1:
             workloads = [keeping_one_ready(each, may_overlap=overlaps) for each in workloads]
         if entry is None or not isinstance(item, Controller):
-            return workloads
+            return [replace(each, may_overlap=overlaps) for each in workloads]
         try:
             rollout = read_rollout(entry)
         except InputError:
@@ -122,6 +120,7 @@ class FamilyReader:
         return [
             replace(
                 each,
+                may_overlap=overlaps,
                 rollout=rollout,
                 template=self._template,
                 autoscaling=family.autoscaling,

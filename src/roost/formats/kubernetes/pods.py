@@ -95,6 +95,7 @@ class PodReader:
         self.doubts: list[RuleReason] = []
         """About running pods."""
         self._supplies = supplies
+        self._no_volumes = VolumeReader(catalogue, "", [])
         self._quotas: dict[str, NamespaceQuotas] = {}
         self._needs: dict[bytes, list[Need]] = {}
         self._node_rules: dict[bytes, list[UnboundRule]] = {}
@@ -135,14 +136,16 @@ class PodReader:
         for key, value in labels.items():
             attributes[intern(keys.LABEL + key)] = value
 
-        if spec.affinity and (strict or replicas > sum((running or {}).values())):
+        if _selects_namespaces(spec) and (strict or replicas > sum((running or {}).values())):
             spec = as_scheduler_reads(spec, here, warnings, strict)
         runtime = self.catalogue.runtime_classes.get(spec.runtime_class_name) if strict else None
         names_a_class = spec.runtime_class_name or spec.priority_class_name
         refusal = self._missing_class(spec, here, warnings, strict) if names_a_class else None
         rules = self._rules(spec, runtime, Subject(namespace, labels, strict), here, warnings)
-        volumes = VolumeReader(self.catalogue, namespace, warnings)
-        volumes.read(pod, claims, here)
+        volumes = self._no_volumes
+        if spec.volumes or claims:
+            volumes = VolumeReader(self.catalogue, namespace, warnings)
+            volumes.read(pod, claims, here)
         rules += volumes.rules
         if volumes.exclusive:
             attributes[EXCLUSIVE_CLAIMS] = tuple(volumes.exclusive)
@@ -258,7 +261,7 @@ class PodReader:
             if affinity.pod_anti_affinity is not None:
                 here = place.at("affinity", "podAntiAffinity")
                 peers += read_pod_anti_affinity(affinity.pod_anti_affinity, pod, here)
-            if not self.catalogue.namespaces and _selects_namespaces(spec):
+            if peers and not self.catalogue.namespaces and _selects_namespaces(spec):
                 warnings += _unknown_namespace_labels(peers)
             rules += peers
         if constraints := spec.topology_spread_constraints:
@@ -439,7 +442,7 @@ def _quorum(labels: Mapping[str, str], namespace: str, place: Place) -> Quorum |
 
 
 def _selects_namespaces(spec: PodSpec) -> bool:
-    return b"namespaceSelector" in _encode(spec.affinity)
+    return spec.affinity is not None and b"namespaceSelector" in _encode(spec.affinity)
 
 
 def _unknown_namespace_labels(rules: Sequence[Rule]) -> list[RuleReason]:

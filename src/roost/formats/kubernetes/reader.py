@@ -83,8 +83,8 @@ def read_kubernetes(
     ordinals_matter = has_sets and _selects_by_ordinal(families)
     if ordinals_matter:
         check_split_pods(families)
-    for family in families:
-        _read_family(family, FamilyReader(family, pods, ordinals_matter), reading)
+    for family, misspelt in zip(families, list(map(_misspelt, families)), strict=True):
+        _read_family(family, FamilyReader(family, pods, ordinals_matter), misspelt, reading)
     reading.warnings += withheld_labels(headers, reading.workloads)
     reading.warnings += {(w.origin.text, w.why): w for w in pods.doubts}.values()
     reading.warnings += [
@@ -296,13 +296,18 @@ def _selects_by_ordinal(families: Iterable[Family]) -> bool:
     return any(label.encode() in text for label in ORDINAL_LABELS)
 
 
-def _read_family(family: Family, reader: FamilyReader, reading: Reading) -> None:
-    is_custom = family.manifest is not None and family.manifest.template_place is not None
-    misspelt = check_spelling(family.manifest) if family.manifest and not is_custom else []
+def _misspelt(family: Family) -> list[RuleReason]:
+    manifest = family.manifest
+    return check_spelling(manifest) if manifest and manifest.template_place is None else []
+
+
+def _read_family(
+    family: Family, reader: FamilyReader, misspelt: list[RuleReason], reading: Reading
+) -> None:
     try:
         reading.workloads += reader.read()
     except InputError as error:
-        if is_custom:  # Its operator may fill in what is missing.
+        if family.manifest and family.manifest.template_place:  # Its operator may fill in the rest.
             origin = error.origin.saying(f"{family.owner.kind} {family.owner.name}")
             reading.warnings.append(not_checked(origin, f"its pods can't be read: {error.problem}"))
             reading.workloads += reader.of_pods_alone()

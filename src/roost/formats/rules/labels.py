@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from roost.formats.rules.allowance import MAX_CHARACTERS
-from roost.formats.yaml_tree import Dialect, parse_yaml
+from roost.formats.yaml_builder import parse_yaml
+from roost.formats.yaml_tree import Dialect
 from roost.model import InputError, Origin, Predicate, equals, keys
 
 RULES_LABEL = "roost.rules"
