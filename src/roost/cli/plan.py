@@ -32,8 +32,6 @@ def command(inputs: Inputs, order: bool) -> None:
     from roost.model import NOWHERE
     from roost.report.as_json import plan_json
     from roost.report.changes import outcomes_to_show
-    from roost.report.plan import plan_summary, write_order
-    from roost.report.summary_table import write_summary
 
     if order and inputs.output == "html":
         raise click.UsageError("The page has no order of admission; use -o table or -o json.")
@@ -48,10 +46,14 @@ def command(inputs: Inputs, order: bool) -> None:
     elif inputs.output == "html":
         from roost.engine import explain
         from roost.report.html import plan_page
+        from roost.report.plan import plan_summary
 
         summary = plan_summary(problem, plan, outcomes)
         write_bytes([plan_page(problem, plan, summary, explain, complete=inputs.complete).encode()])
     else:
+        from roost.report.plan import plan_summary, write_order
+        from roost.report.summary_table import write_summary
+
         page = page_for(sys.stdout, complete=inputs.complete)
         write_summary(page, problem, plan_summary(problem, plan, outcomes))
         if order:

@@ -147,21 +147,20 @@ class Levelling(Tracker):
 
     breaks_ties = fills_emptiest = True
 
-    def __init__(self, domains: Domains, counts: Ints) -> None:
+    def __init__(self, domains: Domains, counts: list[int]) -> None:
         self.domains = domains
         self._counts = counts
         counts[-1] = 2**40
 
     def costs(self) -> Floats | None:
-        is_level = self.domains.cover_all and not np.count_nonzero(self._counts[:-1])
-        return None if is_level else self._counts.astype(np.float64)
+        is_level = self.domains.cover_all and not any(self._counts[:-1])
+        return None if is_level else np.array(self._counts, np.float64)
 
     def cost(self, domain: int) -> float:
-        count: float = self._counts.item(domain)
-        return count
+        return self._counts[domain]
 
     def levels(self, domains: Collection[int]) -> list[int]:
-        return list(map(self._counts.item, domains))
+        return list(map(self._counts.__getitem__, domains))
 
     def add(self, domain: int) -> bool:
         self._counts[domain] += 1

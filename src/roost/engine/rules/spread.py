@@ -266,7 +266,7 @@ class SoftSpreadCheck(SpreadCheck):
         if not self.picks_self or not self.scope.count:
             return None
         if self.rule.within:
-            return Levelling(self.domains, self.counts())
+            return Levelling(self.domains, self.counts().tolist())
         counts, counted = self.counts(), self.scope.counted
         return Evening(self.domains, counts, counted, self.rule.max_skew, self.price, pending)
 

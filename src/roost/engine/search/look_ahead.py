@@ -114,9 +114,11 @@ def _look_ahead(
     anchored = peer_rule.group.tally.per_domain(domains) > 0
     room = _room(state, follower, checks, need)
     if domains.are_nodes and follower is not leader:
-        beside = state.capacity.room(follower.workload.requests, beside=leader.workload.requests)
-        beside = np.minimum(room, beside)
-        room = np.where(anchored[:-1], room, beside)
+        held = anchored[:-1].nonzero()[0]
+        beside_placed = room[held]
+        for request in follower.workload.requests:
+            state.capacity.limit(room, request, beside=leader.workload.requests)
+        room[held] = beside_placed
     by_domain = np.minimum(domains.sums(room), unserved[region])
     regret = _regret(node_costs(state, written), domains, room) if written else None
     served = anchored if regret is None else anchored & (regret == 0)

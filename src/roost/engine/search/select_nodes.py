@@ -44,9 +44,9 @@ class Round:
         self.packs = strategy is Strategy.PACK
         self.counts_own = one_workload and not self.packs
         self.once_a_node = entry.per_node or bool(entry.workload.ports)
-        self._allowed = state.open_to(entry.workload).copy()
+        self._allowed = state.open_to(entry.workload)
         if closed is not None:
-            self._allowed[closed] = False
+            self._own_mask()[closed] = False
         self.fixed: Floats | None = None
         self._settled: Bools | None = None
         self.by_node: list[Tracker] = []
@@ -58,13 +58,19 @@ class Round:
             self._follow(look_ahead)
         has_siblings = not entry.per_node and (pending > 1 or entry.namesakes.total)
         if self.counts_own and has_siblings and (zones := state.zones_of(entry.workload)):
-            self._follow(Levelling(zones, entry.namesakes.per_domain(zones)))
+            self.by_domain.append(Levelling(zones, entry.namesakes.listed(zones)))
         self.cost = self._opening_cost()
         capacity = state.capacity
         if self.packs:  # The fullest node first; of empty ones, the largest.
             self.fill = np.where(capacity.load > 0, -capacity.load, 8.0 - capacity.size)
         else:
             self.fill = capacity.load_with(entry.workload)
+
+    def _own_mask(self) -> Bools:
+        """Most rounds close no node, and can share the state's mask and all that is known of it."""
+        if not self._allowed.flags.writeable:
+            self._allowed = self._allowed.copy()
+        return self._allowed
 
     def _consult(self, check: Check) -> None:
         settled = check.settled()
@@ -74,7 +80,7 @@ class Round:
         if tracker is not None:
             self._follow(tracker)
         elif check.weight is None:
-            check.close(self._allowed)
+            check.close(self._own_mask())
         elif (faults := check.faults()) is not None:
             cost = faults * check.price
             self.fixed = cost if self.fixed is None else self.fixed + cost
@@ -92,7 +98,7 @@ class Round:
             if costs is not None:
                 cost = costs[:-1].copy() if cost is None else cost + costs[:-1]
         if cost is not None and self.by_node:
-            self._allowed &= cost < CLOSED
+            self._allowed = self._allowed & (cost < CLOSED)
         return cost
 
     def choose(self) -> list[int]:

@@ -79,8 +79,8 @@ class Capacity:
         if self._floors.get(resource, 0) >= amount:
             return False
         free = self.free(resource)
-        floor = self._floors[resource] = free.item(free.argmin()) if len(free) else amount
-        return bool(floor < amount)
+        least = self._floors[resource] = free.item(free.argmin()) if len(free) else amount
+        return bool(least < amount)
 
     def short_of(self, request: Request) -> Bools | None:
         """The nodes with too little free, or `None` if there is no such node."""
@@ -89,17 +89,11 @@ class Capacity:
     def overbooked(self, request: Request) -> Bools:
         return self.free(request.resource) < 0
 
-    def room(
-        self,
-        requests: Sequence[Request],
-        nodes: Indexes | slice = slice(None),
-        beside: Sequence[Request] = (),
-    ) -> Ints:
-        """How many replicas each node has room for, after one with the requests `beside`."""
+    def room(self, requests: Sequence[Request], nodes: Indexes | slice = slice(None)) -> Ints:
+        """How many replicas each node has room for."""
         room = np.full(self.load[nodes].shape, PLENTY, np.int64)
         for request in requests:
-            free = self.free(request.resource)[nodes] - amount_in(beside, request.resource)
-            np.minimum(room, free // request.amount, out=room)
+            np.minimum(room, self.free(request.resource)[nodes] // request.amount, out=room)
         return np.maximum(room, 0, out=room)
 
     def limit(self, room: Ints, request: Request, beside: Sequence[Request] = ()) -> None:
@@ -201,8 +195,7 @@ class Capacity:
         """By loads from `load_with`, unless one is too large for a float to hold its fraction."""
         if loads.item(loads.argmax()) * self._span >= 2.0**53:
             return None
-        whole = (loads * self._span).astype(np.int64)
-        nodes: list[int] = (whole & (self._span - 1)).tolist()
+        nodes: list[int] = ((loads * self._span).astype(np.int64) & (self._span - 1)).tolist()
         return nodes
 
     def book(self, workload: WorkloadInfo, changes: Mapping[int, int]) -> None:

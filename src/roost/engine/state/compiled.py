@@ -147,6 +147,7 @@ class State:
                 mask &= tolerated
             for predicate in workload.node_requirements:
                 mask &= table.mask(predicate)
+            mask.flags.writeable = False
             self._remembered[key] = mask
         return mask
 

@@ -79,6 +79,10 @@ class Tally:
             return np.zeros(self.size, np.bool_)
         return domains.nodes_in(self.per_domain(domains) > count)
 
+    def listed(self, domains: Domains) -> list[int]:
+        """`per_domain` as a list."""
+        return self.per_domain(domains).tolist() if self.total else [0] * (domains.count + 1)
+
     def per_domain(self, domains: Domains) -> Ints:
         """A new array. Its last entry stands for no domain, and is 0."""
         if not self.by_node:

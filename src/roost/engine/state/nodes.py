@@ -64,14 +64,19 @@ class Domains:
         self.are_nodes = self.count == len(values)
         self.cover_all = bool(self.within.all())
         self._splits: dict[bytes, Split] = {}
+        self._latest: tuple[Bools, Split] | None = None
 
     def split(self, nodes: Bools) -> Split:
         """For a few domains only. Most workloads have one of a few masks."""
+        if self._latest is not None and self._latest[0] is nodes:
+            return self._latest[1]
         found = self._splits.get(key := nodes.tobytes())
         if found is None:
             if len(self._splits) >= _MOST_SPLITS:
                 del self._splits[next(iter(self._splits))]
             found = self._splits[key] = Split(nodes & mask for mask in self.masks)
+        if not nodes.flags.writeable:
+            self._latest = nodes, found
         return found
 
     def nodes_in(self, chosen: Bools) -> Bools:

@@ -74,7 +74,7 @@ class NodeFacts:
         self.discouraged: Memo[tuple[Toleration, ...], frozenset[int]] = Memo(self._discouraged)
         """The nodes with a soft taint that the tolerations don't cover."""
         self._softly_tainted = [
-            n for n, node in enumerate(nodes) if untolerated(node, (), soft=True)
+            n for n, node in enumerate(nodes) if node.taints and untolerated(node, (), soft=True)
         ]
         self._barriers: dict[Hashable, Memo[int, str | None]] = {}
         self._counted: dict[Hashable, Division] = {}
@@ -126,8 +126,8 @@ class NodeFacts:
     def _divide(self, topologies: tuple[TopologyKey, ...]) -> Division:
         numbers: dict[tuple[Hashable, ...], int] = {}
         of: list[int | None] = []
-        for node in self.nodes:
-            values = tuple([node.attributes.get(topology.key) for topology in topologies])
+        columns = [[node.attributes.get(each.key) for node in self.nodes] for each in topologies]
+        for values in zip(*columns, strict=True):
             outside = None in values and any(
                 value is None and not topology.pooled
                 for value, topology in zip(values, topologies, strict=True)

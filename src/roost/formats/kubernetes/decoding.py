@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 from unicodedata import normalize
 
@@ -78,12 +78,12 @@ class DecodedObject(Struct, frozen=True, gc=False):
 class _Head(Struct, rename="camel"):
     api_version: Any = ""
     kind: Any = ""
-    # A custom kind may have `items` of its own, so it is decoded only for a list.
-    items: Raw = Raw(b"null")
+    # A custom kind may have `items` of its own, of any type.
+    items: list[Raw] | dict[str, Raw] | str | int | float | bool | None = None
 
 
 _decode_head = msgspec.json.Decoder(_Head).decode
-_decode_items = msgspec.json.Decoder(list[Raw] | None).decode
+_decode_items = msgspec.json.Decoder(list[Raw]).decode
 
 
 def read_entries(
@@ -95,7 +95,7 @@ def read_entries(
         try:
             raw = document.json
             if re.match(rb"\s*\[", raw):
-                yield from _read_list(raw, "", place, warnings)
+                yield from _read_list(_decode_items(raw), "", place, warnings)
             else:
                 yield from _read_value(raw, "", place, warnings)
         except RecursionError:
@@ -122,13 +122,15 @@ def _read_value(
     except msgspec.ValidationError:
         raise place.error("a Kubernetes object must be a mapping with a `kind`") from None
     kind, version = head.kind or implied, head.api_version or ""
-    if not kind and head.items != Raw(b"null"):
+    if not kind and head.items is not None:
         kind = "List"
     if not kind or not isinstance(kind, str) or not isinstance(version, str):
         raise place.error("a Kubernetes object needs a `kind` and an `apiVersion`, both text")
     if kind.endswith("List") and (kind == "List" or kind[:-4] in _KINDS):
         if kind == "List" or _is_known(kind[:-4], version):
-            yield from _read_list(head.items, kind[:-4], place.at("items"), warnings)
+            if not isinstance(head.items, list | None):
+                raise place.error("items must be a list", "items")
+            yield from _read_list(head.items or (), kind[:-4], place.at("items"), warnings)
     elif _is_known(kind, version):
         yield DecodedObject(kind, _decode(raw, kind, place), place, raw)
     elif meant := _misspelt_kind(kind, version):
@@ -138,14 +140,10 @@ def _read_value(
 
 
 def _read_list(
-    raw: bytes | Raw, implied: str, place: Place, warnings: list[RuleReason] | None
+    items: Sequence[Raw], implied: str, place: Place, warnings: list[RuleReason] | None
 ) -> Iterator[DecodedObject]:
     if len(place.path) > 2 * _DEEPEST_LIST:
         raise place.error("lists are nested too deep")
-    try:
-        items = _decode_items(raw) or ()
-    except msgspec.ValidationError:
-        raise place.error("items must be a list") from None
     kind = ""
     for index, item in enumerate(items):
         here = place.at(index)
@@ -169,6 +167,7 @@ def _decoder(kind: str) -> "msgspec.json.Decoder[Object]":
     return msgspec.json.Decoder(_KINDS[kind][0])
 
 
+@lru_cache(maxsize=256)
 def _is_known(kind: str, version: str) -> bool:
     if kind not in _KINDS:
         return False

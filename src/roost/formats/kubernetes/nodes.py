@@ -1,6 +1,7 @@
 """A Node object as a node of the model."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from sys import intern
 
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from roost.formats.kubernetes.attachments import volume_resource
 from roost.formats.kubernetes.catalogue import Catalogue
 from roost.formats.kubernetes.objects import NodeObject, TaintSpec
 from roost.formats.kubernetes.places import UNWRITTEN, Place, hint
-from roost.formats.kubernetes.quantities import model_amount, read_quantities
+from roost.formats.kubernetes.quantities import read_amounts
 from roost.formats.kubernetes.tolerations import EFFECTS
 from roost.model import UNLIMITED, NodeInfo, NodeState, Taint, TaintEffect, Value, keys
 
@@ -18,9 +19,7 @@ from roost.model import UNLIMITED, NodeInfo, NodeState, Taint, TaintEffect, Valu
 def read_node(node: NodeObject, place: Place = UNWRITTEN) -> NodeInfo:
     """`Ready` is not read: the scheduler sees only the taints that controllers make of it."""
     name, labels = node.metadata.name, node.metadata.labels
-    attributes: dict[str, Value] = {
-        intern(keys.NODE_LABEL + key): value for key, value in labels.items()
-    }
+    attributes: dict[str, Value] = dict(zip(_attribute_keys(*labels), labels.values(), strict=True))
     attributes[keys.NODE_NAME] = name
     attributes[keys.NODE_HOSTNAME] = labels.get("kubernetes.io/hostname", name)
     manages = (
@@ -35,23 +34,28 @@ def read_node(node: NodeObject, place: Place = UNWRITTEN) -> NodeInfo:
         attributes[keys.NODE_ARCH] = uname_arch(arch)
 
     if node.status.allocatable is None:
-        amounts = read_quantities(node.status.capacity, place, "status", "capacity")
+        capacity = read_amounts(node.status.capacity, place, "status", "capacity")
     else:
-        amounts = read_quantities(node.status.allocatable, place, "status", "allocatable")
-    taints = [
-        read_taint(taint, place.at("spec", "taints", index))
-        for index, taint in enumerate(node.spec.taints)
-    ]
+        capacity = read_amounts(node.status.allocatable, place, "status", "allocatable")
+    taints = []
+    for index, taint in enumerate(node.spec.taints):
+        taints.append(read_taint(taint, place.at("spec", "taints", index)))
     return NodeInfo(
         name,
         attributes,
-        {resource: model_amount(resource, amount) for resource, amount in amounts.items()},
+        capacity,
         tuple(taints),
         NodeState.PAUSE if node.spec.unschedulable else NodeState.READY,
         place.origin(f"node {name}"),
         "true"
         in (node.metadata.annotations.no_scale_down, node.metadata.annotations.do_not_disrupt),
     )
+
+
+@lru_cache(maxsize=256)
+def _attribute_keys(*labels: str) -> tuple[str, ...]:
+    """The nodes of a pool have the same labels, whatever their values."""
+    return tuple([intern(keys.NODE_LABEL + label) for label in labels])
 
 
 def with_volume_limits(nodes: Sequence[NodeInfo], catalogue: Catalogue) -> list[NodeInfo]:

@@ -67,6 +67,15 @@ def read_quantities(quantities: Quantities, place: Place, *steps: str | int) -> 
     return amounts
 
 
+def read_amounts(quantities: Quantities, place: Place, *steps: str | int) -> dict[str, int]:
+    """Each quantity in the model's units."""
+    amounts = read_quantities(quantities, place, *steps)
+    for resource, amount in amounts.items():
+        amounts[resource] = model_amount(resource, amount)
+    return amounts
+
+
+@lru_cache(maxsize=8192)
 def model_amount(resource: str, amount: int) -> int:
     """Thousandths in the model's units. The scheduler rounds all but CPU up to whole units."""
     return min(amount * (NANO // 1000) if resource == CPU else -(-amount // 1000), UNLIMITED)
