@@ -58,12 +58,20 @@ def _lowest(candidates: Indexes, key: Numbers, count: int) -> Indexes:
     return chosen
 
 
-def with_least(among: Bools, key: Floats) -> Bools:
+def with_least(among: Bools, key: Numbers) -> Bools:
     """Those of the mask that have its lowest key."""
     found: Bools = among & (key == key[key.argmin()])
-    if not found[found.argmax()]:  # Seldom, which is well, since a minimum under a mask is slow.
-        found = among & (key == key.min(where=among, initial=np.inf))
+    if not found[found.argmax()] and len(values := key.take(among.nonzero()[0])):
+        found = among & (key == values[values.argmin()])
     return found
+
+
+def best_one(among: Bools, keys: Sequence[Numbers]) -> list[int]:
+    """As `best` for one, but from a mask, which is quicker to narrow than indexes."""
+    for key in keys[:-1] if len(among) else ():
+        among = with_least(among, key)
+    nodes = among.nonzero()[0]
+    return [nodes.item(keys[-1].take(nodes).argmin())] if len(nodes) else []
 
 
 def _nth_lowest(values: Numbers, nth: int) -> Any:

@@ -27,7 +27,8 @@ def welcome_nodes(state: State, entry: CompiledWorkload, among: Bools) -> Bools:
 def unplaced(state: State, entry: CompiledWorkload) -> int:
     if entry.per_node:
         return int(np.count_nonzero(wanted_nodes(state, entry)))
-    return max(entry.workload.replicas - entry.placed.total, 0)
+    short = entry.workload.replicas - entry.placed.total
+    return short if short > 0 else 0
 
 
 def most_that_fit(state: State, entry: CompiledWorkload) -> int:

@@ -9,7 +9,7 @@ from heapq import heapify, heappop, heappush, heapreplace
 
 import numpy as np
 
-from roost.engine.arrays import Bools, Floats, Indexes, Numbers, best, with_least
+from roost.engine.arrays import Bools, Floats, Indexes, Numbers, best, best_one, with_least
 from roost.engine.rules import Check
 from roost.engine.rules.check import CLOSED, Tracker
 from roost.engine.rules.skew import Levelling
@@ -102,15 +102,15 @@ class Round:
         return cost
 
     def choose(self) -> list[int]:
-        if self.by_domain and self._pending > 1:
+        if self._pending == 1:
+            return self._only_one()
+        if self.by_domain:
             return (
                 self._first_is_last() or self._one_each_by_zone() or self._walk(self._shortlists())
             )
-        if self.by_domain:
-            return self._only_one()
         keys = self._keys()
         shortlist = best(self._allowed.nonzero()[0], keys, self._pending)
-        if len(shortlist) == 0 or self._pending == 1 or self._one_each_is_best(shortlist, keys):
+        if len(shortlist) == 0 or self._one_each_is_best(shortlist, keys):
             nodes: list[int] = shortlist.tolist()
             return nodes
         return self._walk([shortlist])
@@ -135,8 +135,7 @@ class Round:
                 cost = costs if cost is None else cost + costs
                 allowed = allowed & (costs < CLOSED)
         keys = [key for key in (cost, *ties, self.own(), self.fill) if key is not None]
-        nodes: list[int] = best(allowed.nonzero()[0], keys, 1).tolist()
-        return nodes
+        return best_one(allowed, keys)
 
     def _first_is_last(self) -> list[int] | None:
         """Spares the shortlists where the best node ends the round."""

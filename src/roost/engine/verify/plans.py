@@ -243,17 +243,19 @@ def check_outcomes(
         for index in indexes:
             unplaced += missing[index]
             cost += replay.soft_cost(index)
+        for field, said, placed in (
+            ("nodes", outcome.nodes, nodes),
+            ("before", outcome.before, earlier),
+        ):
+            if (said or placed) and not _are_same(said, placed, names):
+                raise _misreport(outcome, field, said, {names[n]: placed[n] for n in placed})
         for field, reported, found in (
-            ("nodes", outcome.nodes, _by_node_name(names, nodes)),
-            ("before", outcome.before, _by_node_name(names, earlier)),
             ("wanted", outcome.wanted, sum(nodes.values()) + unplaced),
             ("unplaced", outcome.unplaced, unplaced),
             ("cost", outcome.cost, cost),
         ):
             if reported != found:
-                raise VerificationError(
-                    f"{outcome.name} reports {field} = {reported}, but the replay finds {found}"
-                )
+                raise _misreport(outcome, field, reported, found)
         if bool(outcome.unmet) != bool(cost):
             raise VerificationError(
                 f"{outcome.name} reports {len(outcome.unmet)} unmet rules at a cost of {cost}"
@@ -271,8 +273,15 @@ def _together(
     return total
 
 
-def _by_node_name(names: Sequence[str], placed: Mapping[int, int]) -> dict[str, int]:
-    return {names[node]: count for node, count in placed.items()} if placed else {}
+def _are_same(by_name: Mapping[str, int], placed: Mapping[int, int], names: Sequence[str]) -> bool:
+    counts = list(map(by_name.get, map(names.__getitem__, placed)))
+    return len(by_name) == len(placed) and counts == list(placed.values())
+
+
+def _misreport(outcome: Outcome, field: str, reported: object, found: object) -> VerificationError:
+    return VerificationError(
+        f"{outcome.name} reports {field} = {reported}, but the replay finds {found}"
+    )
 
 
 class SkewBound(NamedTuple):

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import compress
 
 from roost.engine.verify.counts import Counts
 from roost.engine.verify.nodes import Memo
@@ -100,22 +101,21 @@ class Replay:
 
     def _take_room_for(self, steps: Sequence[Step]) -> bool:
         """A replica's amounts stand side by side in one integer, so one addition sums them all."""
-        asked: dict[tuple[str, ...], dict[int, int]] = {}
+        asked = Memo[tuple[str, ...], list[int]](lambda _: [0] * len(self.problem.nodes))
         for step in steps:
             resources: tuple[str, ...] = ()
             amounts = 0
             for request in self.problem.workloads[step.workload].requests:
                 amounts += request.amount << _BITS_OF_A_SUM * len(resources)
                 resources += (request.resource,)
-            if (by_node := asked.get(resources)) is None:
-                by_node = asked[resources] = defaultdict(int)
+            by_node = asked[resources]
             for node in step.nodes:
                 by_node[node] += amounts
         for resources, by_node in asked.items():
             for position, resource in enumerate(resources):
                 left, shift = self._free[resource], _BITS_OF_A_SUM * position
-                for node, sums in by_node.items():
-                    left[node] -= sums >> shift & _ONE_SUM
+                for node in compress(range(len(by_node)), by_node):
+                    left[node] -= by_node[node] >> shift & _ONE_SUM
                     if left[node] < 0:
                         return False
         return True
