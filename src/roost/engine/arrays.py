@@ -29,11 +29,11 @@ def best(candidates: Indexes, keys: Sequence[Numbers], count: int) -> Indexes:
     for key in keys:
         if len(candidates) <= wanted:
             break
-        values = key[candidates]
+        values = key.take(candidates)
         if key is not keys[-1] or wanted == 1:  # Costs have few values; often the best suffices.
             tied = (values == values[values.argmin()]).nonzero()[0]
             if len(tied) >= wanted:
-                candidates = candidates[tied]
+                candidates = candidates.take(tied)
                 continue
         if len(values) > wanted * _STRIDE**2:  # The cut of a sample is no lower than the true one.
             kept = (values <= _nth_lowest(values[::_STRIDE], wanted)).nonzero()[0]
@@ -52,7 +52,7 @@ def best(candidates: Indexes, keys: Sequence[Numbers], count: int) -> Indexes:
 
 def _lowest(candidates: Indexes, key: Numbers, count: int) -> Indexes:
     """`best` by one key, of at least `count` candidates."""
-    values = key[candidates]
+    values = key.take(candidates)
     kept = (values <= _nth_lowest(values, count)).nonzero()[0]
     chosen: Indexes = candidates[kept[values[kept].argsort(kind="stable")[:count]]]
     return chosen

@@ -108,7 +108,7 @@ class GreedyPass:
         """Returns how many are still pending."""
         state = self._state
         pending, entries = self._pending(batch), batch.entries
-        if len(entries) > 1:
+        if not (is_one := len(entries) == 1):
             entries = list(filter(lacking, entries))
         looks_ahead = True
         kept: list[tuple[WorkloadInfo, dict[int, int]]] = []
@@ -118,15 +118,9 @@ class GreedyPass:
             if not self._with_soft_rules:
                 checks = [each for each in checks if each.weight is None]
             pulls = look_ahead_costs(state, entry, pending) if looks_ahead else []
+            closed = None if entry.per_node else self._closed
             nodes = Round(
-                state,
-                entry,
-                checks,
-                pending,
-                self._strategy,
-                look_ahead_costs=pulls,
-                one_workload=len(batch.entries) == 1,
-                closed=None if entry.per_node else self._closed,
+                state, entry, checks, pending, self._strategy, pulls, is_one, closed
             ).choose()
             if not nodes and not kept:
                 break
@@ -135,7 +129,7 @@ class GreedyPass:
                 continue
             pending -= len(nodes)
             looks_ahead = bool(pulls) and any(look_ahead.lacks_room for look_ahead in pulls)
-            if len(batch.entries) == 1:
+            if is_one:
                 counts = dict.fromkeys(nodes, 1)
                 state.book(entries, [counts if len(counts) == len(nodes) else Counter(nodes)])
                 self.steps.append(Step(entry.index, nodes))

@@ -119,15 +119,17 @@ def _look_ahead(
         for request in follower.workload.requests:
             state.capacity.limit(room, request, beside=leader.workload.requests)
         room[held] = beside_placed
-    by_domain = np.minimum(domains.sums(room), unserved[region])
+    by_domain = np.zeros(domains.count + 1, np.int64)
+    by_domain[:-1] = room if domains.are_nodes else sum_by(domains.of, room, len(by_domain))[:-1]
+    np.minimum(by_domain, unserved.take(region), out=by_domain)
     regret = _regret(node_costs(state, written), domains, room) if written else None
     served = anchored if regret is None else anchored & (regret == 0)
     unserved = np.maximum(unserved - sum_by(region[served], by_domain[served], len(unserved)), 0)
-    if not unserved.any():
+    if not np.count_nonzero(unserved):
         return None
     # Each leader has to bring its share. A group that follows itself starts only once.
     share = -(-int(unserved.sum()) // (1 if follower is leader else pending))
-    gain = np.minimum(by_domain, np.minimum(unserved, share)[region]) * ~anchored
+    gain = np.minimum(by_domain, np.minimum(unserved, share).take(region)) * ~anchored
     worth = (
         gain * peer_rule.price if regret is None else gain * np.maximum(peer_rule.price - regret, 0)
     )

@@ -35,7 +35,6 @@ class Round:
         checks: Sequence[Check],
         pending: int,
         strategy: Strategy,
-        *,
         look_ahead_costs: Sequence[Tracker] = (),
         one_workload: bool = True,
         closed: Indexes | None = None,

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from roost.engine.arrays import Bools, Floats, Indexes, Ints
+from roost.engine.arrays import Bools, Floats, Indexes
 from roost.model import (
     AllOf,
     AnyOf,
@@ -46,7 +46,7 @@ class Split:
             rows.put(self._padding, np.inf)
         if count < rows.shape[1]:
             rows.partition(count - 1)
-        rows = rows[:, :count].copy()
+        rows = rows[:, :count]
         rows.sort()
         return rows
 
@@ -89,22 +89,6 @@ class Domains:
         for domain in chosen[:-1].nonzero()[0].tolist():
             nodes |= self.masks[domain]
         return nodes
-
-    def sums(self, by_node: Ints) -> Ints:
-        """By domain. The last entry stands for no domain, and is 0."""
-        sums = np.zeros(self.count + 1, np.int64)
-        if self.are_nodes:
-            sums[:-1] = by_node
-        elif self.count:
-            order, starts = self._runs
-            sums[:-1] = np.add.reduceat(by_node.take(order), starts)
-        return sums
-
-    @cached_property
-    def _runs(self) -> tuple[Indexes, Indexes]:
-        """The nodes of one domain after another, and where each domain starts."""
-        sizes = np.bincount(self.of)[: self.count]
-        return np.concatenate(self.members), sizes.cumsum() - sizes
 
     @cached_property
     def members(self) -> list[Indexes]:

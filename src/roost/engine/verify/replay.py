@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from itertools import compress
 
 from roost.engine.verify.counts import Counts
 from roost.engine.verify.nodes import Memo
@@ -101,7 +100,7 @@ class Replay:
 
     def _take_room_for(self, steps: Sequence[Step]) -> bool:
         """A replica's amounts stand side by side in one integer, so one addition sums them all."""
-        asked = Memo[tuple[str, ...], list[int]](lambda _: [0] * len(self.problem.nodes))
+        asked: dict[tuple[str, ...], dict[int, int]] = defaultdict(lambda: defaultdict(int))
         for step in steps:
             resources: tuple[str, ...] = ()
             amounts = 0
@@ -114,8 +113,8 @@ class Replay:
         for resources, by_node in asked.items():
             for position, resource in enumerate(resources):
                 left, shift = self._free[resource], _BITS_OF_A_SUM * position
-                for node in compress(range(len(by_node)), by_node):
-                    left[node] -= by_node[node] >> shift & _ONE_SUM
+                for node, sums in by_node.items():
+                    left[node] -= sums >> shift & _ONE_SUM
                     if left[node] < 0:
                         return False
         return True
