@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from roost.engine import plan
+from roost.engine.search import look_ahead
 from roost.engine.search.select_nodes import Round
 from roost.model import Apart, Near, Problem, Spread
 from tests.engine.test_choices import ZONE, label, node, of, workload
@@ -16,11 +17,12 @@ SEEDS = ALL_SEEDS[::3]
 
 
 def zoned_problem(random):
+    zones = random.choice(("abc", "aaaaaaaabcd"))
     nodes = [
         node(
             f"n{n}",
             random.choice((20, 40, 80)),
-            zone=random.choice("abc"),
+            zone=random.choice(zones),
             disk=random.choice("xy"),
         )
         for n in range(random.randint(6, 30))
@@ -47,22 +49,29 @@ def first_pass(problem):
     return [(step.workload, node) for step in steps for node in step.nodes]
 
 
-@pytest.mark.parametrize("name", ["_one_each_by_zone", "_first_is_last"])
-def test_a_short_cut_changes_no_choice(monkeypatch, name):
-    short_cut, taken = getattr(Round, name), Counter()
+@pytest.mark.parametrize(
+    ("owner", "name", "share"),
+    [
+        (Round, "_one_each_by_zone", 0.5),
+        (Round, "_first_is_last", 0.5),
+        (look_ahead, "_has_nodes_in_each", 0.05),
+    ],
+)
+def test_a_short_cut_changes_no_choice(monkeypatch, owner, name, share):
+    short_cut, taken = getattr(owner, name), Counter()
 
-    def counted(round_):
-        nodes = short_cut(round_)
-        taken[bool(nodes)] += 1
-        return nodes
+    def counted(*arguments):
+        answer = short_cut(*arguments)
+        taken[bool(answer)] += 1
+        return answer
 
     for seed in SEEDS:
         problem = zoned_problem(Random(seed))
-        monkeypatch.setattr(Round, name, counted)
+        monkeypatch.setattr(owner, name, counted)
         quick = first_pass(problem)
-        monkeypatch.setattr(Round, name, lambda _: None)
+        monkeypatch.setattr(owner, name, lambda *_: None)
         assert quick == first_pass(problem), seed
-    assert taken[True] > len(SEEDS) / 2
+    assert taken[True] > len(SEEDS) * share
 
 
 def test_nodes_are_told_apart_under_loads_too_large_for_their_fractions():

@@ -11,7 +11,9 @@ from msgspec.structs import replace
 from roost.engine.verify import Replay, VerificationError, verify
 from roost.model import (
     CPU,
+    MEMORY,
     NOWHERE,
+    UNLIMITED,
     Apart,
     Mode,
     Near,
@@ -42,7 +44,7 @@ WEB, DB = equals(APP, "web"), equals(APP, "db")
 ZONES = TopologyKey(ZONE)
 EVEN = Spread(WEB, ZONES)
 NODES = (
-    NodeInfo("a1", {keys.NODE_NAME: "a1", ZONE: "a"}, {CPU: 2}),
+    NodeInfo("a1", {keys.NODE_NAME: "a1", ZONE: "a"}, {CPU: 2, MEMORY: UNLIMITED}),
     NodeInfo("a2", {keys.NODE_NAME: "a2", ZONE: "a"}, {CPU: 2}),
     NodeInfo("b1", {keys.NODE_NAME: "b1", ZONE: "b"}, {CPU: 2}),
     NodeInfo("bare", {keys.NODE_NAME: "bare"}),
@@ -84,6 +86,18 @@ CASES = [
     ([web()], "+0@spot", "+0@gpu", "taint gpu:NoSchedule"),
     ([web(ONLY_A)], "+0@a2", "+0@b1", "hard On rule"),
     ([web(replicas=2, requests=(Request(CPU, 2),))], "+0@a1 +0@a2", "+0@a1 +0@a1", "0 is free"),
+    (
+        [web(requests=(Request(CPU, 2),)), db(requests=(Request(MEMORY, 1), Request(CPU, 1)))],
+        "+0@a2 +1@a1",
+        "+1@a1 +0@a1",
+        "web is not admitted to a1: it needs 2 of cpu, and 1 is free",
+    ),
+    (
+        [web(replicas=4, requests=(Request(MEMORY, UNLIMITED), Request(CPU, 1)))],
+        "+0@a1",
+        "+0@a1 +0@a1 +0@a1 +0@a1",
+        "of memory, and 0 is free",
+    ),
     ([web(requests=(Request(CPU, 1),))], "+0@a1", "+0@bare", "needs 1 of cpu"),
     (
         [web(ports=(Port(80, address="::1"),)), db(ports=(Port(80),), running={"a1": 1})],
@@ -150,6 +164,8 @@ def test_a_skew_may_grow_when_no_choice_of_removals_avoids_it() -> None:
     ("lie", "message"),
     [
         ({"nodes": {"a1": 2}}, "reports nodes"),
+        ({"nodes": {"a1": 1, "a2": 1}}, "reports nodes"),
+        ({"nodes": {"a1": 1, "spot": 1, "a2": 0}}, "reports nodes"),
         ({"before": {}}, "reports before"),
         ({"wanted": 3}, "reports wanted = 3, but the replay finds 2"),
         ({"unplaced": 1}, "reports unplaced"),

@@ -200,11 +200,11 @@ class WorkloadInfo(Struct, frozen=True, kw_only=True):
     @property
     def node_requirements(self) -> tuple[Predicate, ...]:
         """What its hard On rules ask of a node."""
-        required: tuple[Predicate, ...] = ()
+        required = []
         for rule in self.rules:
             if rule.weight is None and isinstance(rule, On):
-                required += (rule.predicate,)
-        return required
+                required.append(rule.predicate)
+        return tuple(required)
 
     def suits(self, node: NodeInfo) -> bool:
         return all(holds(each, node.attributes) for each in self.node_requirements)

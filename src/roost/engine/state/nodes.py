@@ -34,21 +34,36 @@ class Split:
     def __init__(self, masks: Iterable[Bools]) -> None:
         found = {n: each for n, mask in enumerate(masks) if len(each := mask.nonzero()[0])}
         self.domains, self.nodes = list(found), list(found.values())
-        self._grid = np.full((len(found), max(map(len, self.nodes), default=0)), -1, np.intp)
-        for row, nodes in enumerate(self.nodes):
-            self._grid[row, : len(nodes)] = nodes
-        self._padding = (self._grid.ravel() < 0).nonzero()[0]
+        sizes = list(map(len, self.nodes))
+        self._widest = max(sizes, default=0)
+        self._grid: Indexes | None = None
+        """A row for each domain, so that one call serves all, unless most would be padding."""
+        if self._widest * len(sizes) < 2 * sum(sizes):
+            self._grid = np.full((len(sizes), self._widest), -1, np.intp)
+            for row, nodes in enumerate(self.nodes):
+                self._grid[row, : len(nodes)] = nodes
+            self._padding = (self._grid.ravel() < 0).nonzero()[0]
 
     def lowest(self, key: Floats, count: int) -> Floats:
-        """A rising row for each domain, which ends in infinity if that has too few nodes."""
-        rows = key.take(self._grid)
-        if len(self._padding):
-            rows.put(self._padding, np.inf)
-        if count < rows.shape[1]:
-            rows.partition(count - 1)
-        rows = rows[:, :count]
+        """Up to so many, in a rising row for each domain. Short rows end in infinity."""
+        if self._grid is None:
+            rows = np.full((len(self.nodes), min(count, self._widest)), np.inf)
+            for row, nodes in enumerate(self.nodes):
+                rows[row, : len(nodes)] = _least(key.take(nodes), count)
+        else:
+            rows = key.take(self._grid)
+            if len(self._padding):
+                rows.put(self._padding, np.inf)
+            rows = _least(rows, count)
         rows.sort()
         return rows
+
+
+def _least(values: Floats, count: int) -> Floats:
+    """Of each row, in no order. It rearranges `values`."""
+    if count < values.shape[-1]:
+        values.partition(count - 1)
+    return values[..., :count]
 
 
 class Domains:
