@@ -75,6 +75,7 @@ PAST_A_LIMIT = {
         {"f": '{"kind": "List", "items": [' * 20 + "]}" * 20},
         "f:1: lists are nested too deep",
     ),
+    "a number for items": ({"f": '{"kind": "List", "items": 1e999}'}, "f:1: items must be a list"),
     "aliases": ({"f": tenfold_aliases(9) + WEB}, "Aliases expand to more than"),
     "Compose values": ({"f": tenfold_aliases(6) + WEB}, "more than 1,000,000 values"),
     "long variables": (

@@ -5,6 +5,7 @@ from collections import Counter
 from random import Random
 from typing import Any
 
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
@@ -151,6 +152,13 @@ def test_a_broken_plan_is_rejected_with_the_cause(
     verify(*scripted(workloads, good))
     with pytest.raises(VerificationError, match=message):
         verify(*scripted(workloads, bad))
+
+
+def test_amounts_that_numpy_made_are_summed_like_others() -> None:
+    requests = Request(MEMORY, np.int64(1)), Request(CPU, np.int64(2))
+    verify(*scripted([web(replicas=2, requests=requests)], "+0@a1"))
+    with pytest.raises(VerificationError, match="needs 2 of cpu, and 0 is free"):
+        verify(*scripted([web(replicas=2, requests=requests)], "+0@a1 +0@a1"))
 
 
 def test_a_skew_may_grow_when_no_choice_of_removals_avoids_it() -> None:

@@ -61,7 +61,7 @@ class Tracker(ABC):
 
     @abstractmethod
     def costs(self) -> Floats | None:
-        """`cost` for every domain before the first `add`, or `None` if that is 0 for all."""
+        """`cost` for every domain, or `None` if that is 0 for all. Ask before the first `add`."""
 
     @abstractmethod
     def cost(self, domain: int) -> float:

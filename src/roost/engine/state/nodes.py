@@ -24,6 +24,7 @@ from roost.model.predicates import Test, folded
 
 _MOST_MASKS = 4096
 _MOST_SPLITS = 32
+_NO_INDEXES: Indexes = np.zeros(0, np.intp)
 FEW_DOMAINS = 12
 """Up to here, working with a mask for each domain beats looking up or sorting all nodes."""
 
@@ -38,6 +39,7 @@ class Split:
         self._widest = max(sizes, default=0)
         self._grid: Indexes | None = None
         """A row for each domain, so that one call serves all, unless most would be padding."""
+        self._padding = _NO_INDEXES
         if self._widest * len(sizes) < 2 * sum(sizes):
             self._grid = np.full((len(sizes), self._widest), -1, np.intp)
             for row, nodes in enumerate(self.nodes):

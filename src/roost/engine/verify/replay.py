@@ -1,4 +1,4 @@
-"""A cluster in which replicas are added and removed one at a time."""
+"""A cluster in which replicas are added and removed, and judged as they come."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -9,7 +9,7 @@ from roost.engine.verify.rules import Check, HardRules, SoftRules
 from roost.model import Mode, Port, Problem, Step, WorkloadInfo
 
 _BITS_OF_A_SUM = 120  # An amount has at most 63, and no plan has 2**57 replicas.
-_ONE_SUM = 2**_BITS_OF_A_SUM - 1
+_MASK_OF_A_SUM = 2**_BITS_OF_A_SUM - 1
 
 
 class VerificationError(Exception):
@@ -30,6 +30,7 @@ class Replay:
         self._watching = self.replicas.watching
         self.hard = HardRules(self.replicas)
         self._soft = SoftRules(self.replicas)
+        self._checks = Memo(self._make_checks)
         self._gates: Memo[int, tuple[Memo[int, str | None], list[Check]]] = Memo(self._make_gate)
 
         free = self._free = Memo[str, list[int]](
@@ -105,7 +106,7 @@ class Replay:
             resources: tuple[str, ...] = ()
             amounts = 0
             for request in self.problem.workloads[step.workload].requests:
-                amounts += request.amount << _BITS_OF_A_SUM * len(resources)
+                amounts += int(request.amount) << _BITS_OF_A_SUM * len(resources)
                 resources += (request.resource,)
             by_node = asked[resources]
             for node in step.nodes:
@@ -114,14 +115,14 @@ class Replay:
             for position, resource in enumerate(resources):
                 left, shift = self._free[resource], _BITS_OF_A_SUM * position
                 for node, sums in by_node.items():
-                    left[node] -= sums >> shift & _ONE_SUM
+                    left[node] -= sums >> shift & _MASK_OF_A_SUM
                     if left[node] < 0:
                         return False
         return True
 
     def _passes(self, step: Step) -> bool:
         workload, nodes = step.workload, step.nodes
-        checks = self._make_checks(workload)
+        checks = self._checks[workload]
         placed, tallies = self._placed[workload], self._watching[workload]
         if not checks and not placed and len(once := dict.fromkeys(nodes, 1)) == len(nodes):
             placed.update(once)
@@ -215,7 +216,7 @@ class Replay:
 
     def _make_gate(self, workload: int) -> tuple[Memo[int, str | None], list[Check]]:
         spec = self.problem.workloads[workload]
-        return self.replicas.node_facts.barriers(spec), self._make_checks(workload)
+        return self.replicas.node_facts.barriers(spec), self._checks[workload]
 
     def _make_checks(self, workload: int) -> list[Check]:
         spec = self.problem.workloads[workload]

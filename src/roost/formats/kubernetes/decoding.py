@@ -119,7 +119,9 @@ def _read_value(
 ) -> Iterator[DecodedObject]:
     try:
         head = _decode_head(raw)
-    except msgspec.ValidationError:
+    except msgspec.ValidationError as error:
+        if "$.items" in str(error):
+            raise place.error("items must be a list", "items") from None
         raise place.error("a Kubernetes object must be a mapping with a `kind`") from None
     kind, version = head.kind or implied, head.api_version or ""
     if not kind and head.items is not None:

@@ -96,6 +96,7 @@ class PodReader:
         """About running pods."""
         self._supplies = supplies
         self._no_volumes = VolumeReader(catalogue, "", [])
+        """Stands for every pod that has none, and so never reads one."""
         self._quotas: dict[str, NamespaceQuotas] = {}
         self._needs: dict[bytes, list[Need]] = {}
         self._node_rules: dict[bytes, list[UnboundRule]] = {}
