@@ -162,6 +162,9 @@ def test_a_second_run_evicts_no_second_pod_while_the_first_is_missing(cluster):
 def test_a_pod_that_is_given_back_while_its_budget_refuses_is_not_evicted(cluster):
     deploy_on_a(cluster, "lone")
     (old,), cluster.starts_pods = cluster.pods("lone"), False
+    # Of two pods of about the same age, a ReplicaSet may otherwise drop either.
+    cost = {"controller.kubernetes.io/pod-deletion-cost": "1"}
+    cluster.api.patch(old, {"metadata": {"annotations": cost}})
     process = start(cluster, "a")
     wait_for(lambda: cluster.nodes("lone").keys() - {"a", None})
     cluster.protect("strict", "lone", minAvailable=2)
