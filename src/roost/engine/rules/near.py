@@ -64,7 +64,7 @@ class NearCheck(CountingCheck[Near]):
             return None
         settled = np.ones(self.state.table.size, np.bool_)
         for domains in self.divisions:
-            settled &= self.group.tally.exceeding(0, domains) >= domains.within
+            settled &= self.group.tally.exceeding(0, domains) | ~domains.within
         return settled
 
     def wording(self) -> Wording:

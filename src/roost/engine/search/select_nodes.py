@@ -50,14 +50,13 @@ class Round:
         self._settled: Bools | None = None
         self.by_node: list[Tracker] = []
         self.by_domain: list[Tracker] = []
-        self._ending: list[Tracker] = []
         for check in checks:
             self._consult(check)
         for look_ahead in look_ahead_costs:
             self._follow(look_ahead)
         has_siblings = not entry.per_node and (pending > 1 or entry.namesakes.total)
         if self.counts_own and has_siblings and (zones := state.zones_of(entry.workload)):
-            self.by_domain.append(Levelling(zones, entry.namesakes.listed(zones)))
+            self._follow(Levelling(zones, entry.namesakes.listed(zones)))
         self.cost = self._opening_cost()
         capacity = state.capacity
         if self.packs:  # The fullest node first; of empty ones, the largest.
@@ -87,8 +86,6 @@ class Round:
     def _follow(self, tracker: Tracker) -> None:
         by_node = tracker.domains.are_nodes and not tracker.breaks_ties
         (self.by_node if by_node else self.by_domain).append(tracker)
-        if tracker.ends_round:
-            self._ending.append(tracker)
 
     def _opening_cost(self) -> Floats | None:
         cost = self.fixed
@@ -138,7 +135,7 @@ class Round:
 
     def _first_is_last(self) -> list[int] | None:
         """Spares the shortlists where the best node ends the round."""
-        ending = self._ending
+        ending = [each for each in (*self.by_domain, *self.by_node) if each.ends_round]
         is_unsettled = self._settled is not None and not self._settled[self._settled.argmax()]
         for node in self._only_one() if ending or is_unsettled else ():
             if is_unsettled or any(e.is_ended_by(e.domains.of.item(node)) for e in ending):

@@ -137,7 +137,7 @@ class PodReader:
         for key, value in labels.items():
             attributes[intern(keys.LABEL + key)] = value
 
-        if _selects_namespaces(spec) and (strict or replicas > sum((running or {}).values())):
+        if (strict or replicas > sum((running or {}).values())) and _selects_namespaces(spec):
             spec = as_scheduler_reads(spec, here, warnings, strict)
         runtime = self.catalogue.runtime_classes.get(spec.runtime_class_name) if strict else None
         names_a_class = spec.runtime_class_name or spec.priority_class_name
