@@ -7,6 +7,8 @@ rules:
   - {apiGroups: [""], resources: [nodes, pods], verbs: [get, list, patch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [apps], resources: [replicasets], verbs: [get, list]}
+  # To try a replacement by a dry run, before the old pod is evicted. roost creates no pod.
+  - {apiGroups: [""], resources: [pods], verbs: [create]}
   # To plan.
   - apiGroups: [""]
     resources:

@@ -26,6 +26,7 @@ CLUSTER_WIDE = {
     "PriorityLevelConfiguration",
     "RuntimeClass",
     "StorageClass",
+    "ValidatingWebhookConfiguration",
 }
 
 

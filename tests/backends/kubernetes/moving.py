@@ -82,7 +82,9 @@ class Cluster:
             pod["metadata"]["uid"] for pod in pods if "deletionTimestamp" not in pod["metadata"]
         }
 
-    def deploy(self, app, nodes, kind="Deployment", marks=None, labels=None, **fields):
+    def deploy(
+        self, app, nodes, kind="Deployment", marks=None, labels=None, has_claim=False, **fields
+    ):
         """Binds those that are given a node by hand, so it must come before their scheduler."""
         metadata = {"labels": {"app": app, **(labels or {})}, "annotations": marks or {}}
         spec = {
@@ -92,6 +94,8 @@ class Cluster:
         }
         if kind == "StatefulSet":
             spec["podManagementPolicy"] = "Parallel"
+        if has_claim:
+            self._give_claims(app, spec)
         made = self.api.create(thing(kind, app, "apps/v1", spec=spec))
         wait_for(lambda: len(self.pods(app)) == len(nodes), f"the pods of {app}")
         for pod, name in zip(self.pods(app), filter(None, nodes), strict=False):
@@ -100,9 +104,40 @@ class Cluster:
         wait_for(lambda: all(condition(pod, "Ready") for pod in self.pods(app)), "ready pods")
         return made
 
+    def _give_claims(self, app, spec):
+        """With volumes that every node reaches."""
+        size, modes = {"storage": "1Gi"}, {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
+        claim = {"metadata": {"name": "data"}, "spec": {**modes, "resources": {"requests": size}}}
+        spec["volumeClaimTemplates"] = [claim]
+        container = spec["template"]["spec"]["containers"][0]
+        container["volumeMounts"] = [{"name": "data", "mountPath": "/data"}]
+        for number in range(spec["replicas"]):
+            name, share = f"data-{app}-{number}", {"server": "nas.test", "path": "/"}
+            volume = {**modes, "capacity": size, "nfs": share}
+            self.api.create(thing("PersistentVolume", name, spec=volume))
+            made = self.api.create(thing("PersistentVolumeClaim", name, spec=claim["spec"]))
+            wait_for(lambda made=made: self.api.get(made)["status"]["phase"] == "Bound")
+
     def protect(self, name, app, **spec):
         made = self.api.create(budget(name, app, **spec))
         wait_for(lambda: self.api.get(made)["status"].get("observedGeneration"), "the budget")
+
+    def enforce_pod_security(self):
+        """The pods that run stay, but none like them is admitted until the test ends."""
+
+        def label(level):
+            labels = {"pod-security.kubernetes.io/enforce": level}
+            self.api.patch(thing("Namespace", "default"), {"metadata": {"labels": labels}})
+            wait_for(lambda: self.admits_pods() == (level is None), "admission to follow")
+
+        self.cleanup.callback(label, None)
+        label("restricted")
+
+    def admits_pods(self):
+        trial = thing("Pod", "trial", spec=pod_spec())
+        with suppress(ApiError):
+            return bool(self.api.create(trial, dry_run=True))
+        return False
 
     def start(self, *words, **pipes):
         command = [sys.executable, "-m", "roost", *words, "--kubeconfig", self.kubeconfig]
@@ -133,8 +168,8 @@ class Cluster:
         )
 
 
-def three_nodes(kube_lab):
-    kube_lab.start_controllers()
+def three_nodes(kube_lab, *controllers):
+    kube_lab.start_controllers(*controllers)
     for name in "abc":
         kube_lab.api.patch(kube_lab.api.create(node(name)), {"spec": {"taints": None}})
         kube_lab.api.create(_lease(name))

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.backends.kubernetes.live import near, pod
+from tests.backends.kubernetes.live import ADMISSION, HOST, near, pod, writes_to
 from tests.backends.kubernetes.moving import cluster_of, condition, finish, thing, three_nodes
 from tests.backends.swarm.live import sampled
 from tests.labs import wait_for
@@ -21,16 +21,17 @@ pytestmark = pytest.mark.lab
 
 ROLE = Path(__file__).parents[3] / "deploy" / "roost-drain.yaml"
 STOCK = {"schedulerName": "default-scheduler"}
-WRITES = range(2, 7, int(os.environ.get("ROOST_KILL_EVERY", "2")))
+KILL_EVERY = int(os.environ.get("ROOST_KILL_EVERY", "2"))
+WRITES = range(KILL_EVERY, 7, KILL_EVERY)
 DIES_AT_A_WRITE = """
 import os, sys
 from roost.cli.main import main
 from roost.clients.kube import KubeClient
 send, left = KubeClient.send, int(sys.argv.pop(1))
-async def last(*words, **options):
+async def last(client, method, *words, **options):
     global left
-    answer = await send(*words, **options)
-    if not (left := left - 1):
+    answer = await send(client, method, *words, **options)
+    if method != "GET" and not (left := left - 1):
         os.kill(os.getpid(), 9)
     return answer
 KubeClient.send = last
@@ -40,7 +41,7 @@ main()
 
 @pytest.fixture(scope="module")
 def lab(kube_lab):
-    three_nodes(kube_lab).start_scheduler()
+    three_nodes(kube_lab, "resourcequota").start_scheduler()
     role = kube_lab.api.create(yaml.safe_load(ROLE.read_text()))
     kube_lab.api.create(thing("ServiceAccount", "drainer"))
     binding = {
@@ -66,6 +67,7 @@ def cluster(lab):
 def cordon(cluster, names):
     for name in "abc":
         change = {"spec": {"unschedulable": name in names}, "status": {}}
+        change["metadata"] = {"annotations": {"roost/drain": None}}
         cluster.api.patch(thing("Node", name), change)
 
 
@@ -151,6 +153,47 @@ def test_a_replacement_that_is_never_ready_is_withdrawn(cluster):
     assert "pod-template-hash" in cluster.pods("lone")[0]["metadata"]["labels"]
 
 
+@pytest.mark.parametrize("pinned", [{}, {"nodeSelector": {HOST: "a"}}], ids=["moved", "stopped"])
+def test_no_pod_is_evicted_whose_replacement_would_be_refused(cluster, pinned):
+    deploy_on_a(cluster, "set", 2, kind="StatefulSet", cpu="100m", **pinned)
+    cluster.enforce_pod_security()
+    before = cluster.uids()
+    flags = ["--rolling", "--allow-downtime"] * bool(pinned)
+    _, said = finish(start(cluster, "a", "--timeout", "5", *flags), code=3)
+    assert cluster.uids() == before
+    assert "violates PodSecurity" in " ".join(said.split())
+
+
+def test_an_eviction_waits_for_a_webhook_but_not_for_the_old_pods_quota_or_name(cluster):
+    deploy_on_a(cluster, "set", 2, kind="StatefulSet", cpu="100m", has_claim=True)
+    hook = {
+        "name": "pods.roost.test",
+        "clientConfig": {"service": {"namespace": "default", "name": "gone"}},
+        "rules": [writes_to() | {"resources": ["pods"], "operations": ["CREATE"]}],
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+    }
+    webhook = thing("ValidatingWebhookConfiguration", "gone", ADMISSION, webhooks=[hook])
+    cluster.api.create(webhook)
+    wait_for(lambda: not cluster.admits_pods(), "the webhook to be called")
+    before = cluster.uids()
+    try:
+        _, said = finish(start(cluster, "a", "--timeout", "1"), code=3)
+        assert ("failed calling webhook" in " ".join(said.split()), cluster.uids()) == (
+            True,
+            before,
+        )
+        quota = cluster.api.create(thing("ResourceQuota", "full", spec={"hard": {"pods": "2"}}))
+        cluster.cleanup.callback(cluster.api.delete, quota)
+        wait_for(lambda: cluster.api.get(quota)["status"].get("used") == {"pods": "2"})
+        process = start(cluster, "a")
+        assert any("waiting-for-admission" in line for line in process.stderr)
+    finally:
+        cluster.api.delete(webhook)
+    finish(process)
+    assert (cluster.nodes("set")["a"], ready(cluster, "set")) == (0, 2)
+
+
 def test_a_second_run_evicts_no_second_pod_while_the_first_is_missing(cluster):
     deploy_on_a(cluster, "set", 3, kind="StatefulSet", cpu="100m")
     cluster.starts_pods = False
@@ -209,6 +252,7 @@ def test_it_goes_on_after_being_killed(cluster, write):
             [sys.executable, "-c", DIES_AT_A_WRITE, str(write), *words], timeout=90
         )
         assert killed.returncode == -signal.SIGKILL
+        assert "roost/drain" in cluster.api.get(thing("Node", "a"))["metadata"]["annotations"]
         finish(start(cluster, "a", "--rolling"))
     assert min(counts) == 2
     wait_for(lambda: cluster.nodes("web").total() == 2)

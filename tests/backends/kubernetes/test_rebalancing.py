@@ -69,7 +69,8 @@ def test_two_pods_swap_through_a_third_node(cluster):
     assert (cluster.nodes("left"), cluster.nodes("right")) == ({"b": 1}, {"a": 1})
 
 
-def test_a_move_makes_room_for_a_pending_pod_with_the_documented_rights(cluster):
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
+def test_a_move_makes_room_for_a_pending_pod_with_the_least_rights(cluster, kind):
     volumes = ["persistentvolumes", "persistentvolumeclaims"]
     listed = {
         "": [
@@ -97,16 +98,21 @@ def test_a_move_makes_room_for_a_pending_pod_with_the_documented_rights(cluster)
         "subjects": [{"kind": "ServiceAccount", **account}],
         "roleRef": {"kind": "ClusterRole", "name": "mover"},
     }
-    cluster.api.create(thing("ServiceAccount", "mover"))
-    cluster.api.create(thing("ClusterRole", "mover", rbac, rules=rules))
-    cluster.api.create(thing("ClusterRoleBinding", "mover", rbac, **grant))
+    for each in (
+        thing("ServiceAccount", "mover"),
+        thing("ClusterRole", "mover", rbac, rules=rules),
+        thing("ClusterRoleBinding", "mover", rbac, **grant),
+    ):
+        cluster.cleanup.callback(cluster.api.delete, cluster.api.create(each))
 
-    cluster.deploy("web", "abc")
+    cluster.deploy("web", "abc", kind)
     big = cluster.api.create(thing("Pod", "big", spec=pod_spec("4")))
     cluster.start_scheduler()
     cluster.kubeconfig = cluster.lab.kubeconfig_for("default", "mover")
-    ((_, emptied, _),) = moves_in(cluster.apply()[0])
+    shown, said = cluster.apply()
+    ((_, emptied, _),) = moves_in(shown)
     assert wait_for(lambda: cluster.api.get(big)["spec"].get("nodeName"), "a node") == emptied
+    assert ("event=replacement-not-tried" in said) == (kind == "StatefulSet")
 
 
 def test_a_chain_is_not_begun_if_a_budget_would_stop_it_halfway(cluster):
@@ -244,6 +250,16 @@ def test_nothing_is_evicted_unasked_or_with_no_scheduler(cluster):
     cluster.api.request("PATCH", f"{object_path(pod)}/status", stale, STRATEGIC)
     assert "no `roost scheduler` answered" in cluster.apply("--timeout", "0.5", code=3)[1]
     assert cluster.uids() == before
+
+
+def test_nothing_is_evicted_if_the_replacement_could_not_be_made(cluster):
+    cluster.deploy("set", "aa", "StatefulSet")
+    cluster.enforce_pod_security()
+    cluster.start_scheduler()
+    before = cluster.uids()
+    said = cluster.apply("--timeout", "5", code=3)[1]
+    assert cluster.uids() == before
+    assert "violates PodSecurity" in " ".join(said.split())
 
 
 def test_nothing_is_evicted_if_the_replacement_could_not_be_bound(cluster):

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -17,6 +17,7 @@ from roost.backends.kubernetes.draining.replacing import (
     name_of,
     read_object,
 )
+from roost.backends.kubernetes.rebalancer.admission import insist_on_replaceable
 from roost.backends.kubernetes.rebalancer.evicting import PodMove, Stopped
 from roost.backends.kubernetes.rebalancer.obstacles import is_ready, maker_of
 from roost.backends.kubernetes.rebalancer.snapshot import Snapshot, read_snapshot
@@ -66,6 +67,9 @@ class DrainedKubernetes:
 
     async def move(self, step: Sequence[Change]) -> list[str]:
         pods = [self._pod_of(change) for change in step]
+        await self._insist_on_replaceable(
+            pod for change, pod in zip(step, pods, strict=True) if change.stops_first
+        )
         if len(step) == 1 and step[0].workload in self._snapshot.steerable and is_ready(pods[0]):
             return [await self._move_to_held_room(step[0], pods[0])]
         replacements = [
@@ -85,6 +89,13 @@ class DrainedKubernetes:
                     await asyncio.gather(*(each.withdraw() for each in replacements))
             raise
         return [each.node for each in replacements]
+
+    async def _insist_on_replaceable(self, pods: Iterable[PodObject]) -> None:
+        try:
+            for pod in pods:
+                await insist_on_replaceable(self._client, pod, self._timeout)
+        except Stopped as why:  # No other plan would get round it.
+            raise DrainStopped(str(why)) from why
 
     def _pod_of(self, change: Change) -> PodObject:
         assert change.source is not None
@@ -106,9 +117,10 @@ class DrainedKubernetes:
         return target
 
     async def empty(self, names: Sequence[str], stops: Sequence[Change]) -> None:
-        problem = self._snapshot.problem
-        for stop in stops:
-            await evict_within_budgets(self._client, self._pod_of(stop), self._timeout)
+        problem, stopping = self._snapshot.problem, list(map(self._pod_of, stops))
+        await self._insist_on_replaceable(stopping)
+        for pod in stopping:
+            await evict_within_budgets(self._client, pod, self._timeout)
         dead = set(dead_nodes(problem.nodes)).intersection(names)
         for workload, pods in zip(problem.workloads, self._snapshot.pods, strict=True):
             # Kubernetes would replace them too, but only after some minutes.

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from roost import engine
+from roost.backends.kubernetes.rebalancer.admission import insist_on_replaceable
 from roost.backends.kubernetes.rebalancer.evicting import (
     PodMove,
     Stopped,
@@ -57,6 +58,8 @@ async def carry_out(
         )
         labels = snapshot.labels_of(pod)
         starts_first = _can_start_first(snapshot, change)
+        if not starts_first:
+            await insist_on_replaceable(client, pod, settings.timeout)
         await PodMove(client, pod, move.target, settings.timeout).make(
             labels, starts_first=starts_first
         )

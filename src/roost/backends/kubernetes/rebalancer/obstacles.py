@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from roost.engine.state.capacity import amount_in
-from roost.formats.kubernetes.controllers import REVISION_LABEL, Owner
+from roost.formats.kubernetes.controllers import REPLICATED_KINDS, REVISION_LABEL, Owner
 from roost.formats.kubernetes.decoding import DecodedObject
 from roost.formats.kubernetes.objects import Controller, PodObject
 from roost.formats.kubernetes.pods import Identity, PodReader
@@ -12,6 +12,7 @@ from roost.formats.kubernetes.unsupported import GROUP_LABEL, unsupported
 from roost.model import InputError, MovePolicy, Stay, WorkloadInfo
 from roost.model.admission import Quota
 
+MAKERS = (*REPLICATED_KINDS, "Job")
 _SCHEDULER = "roost"
 
 

@@ -9,10 +9,10 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from roost.backends.kubernetes.rebalancer.obstacles import Obstacles, is_ready, maker_of
+from roost.backends.kubernetes.rebalancer.obstacles import MAKERS, Obstacles, is_ready, maker_of
 from roost.clients.kube import KubeClient, list_all
 from roost.formats.kubernetes.catalogue import Catalogue
-from roost.formats.kubernetes.controllers import REPLICATED_KINDS, Owner
+from roost.formats.kubernetes.controllers import Owner
 from roost.formats.kubernetes.decoding import DecodedObject, decode_object
 from roost.formats.kubernetes.live_pods import likeness_of, outermost
 from roost.formats.kubernetes.nodes import read_node, with_volume_limits
@@ -35,10 +35,9 @@ _CATALOGUED = (
     *_ADMISSION,
 )
 _MAY_BE_STOPPED = (Stay.ONLY_READY, Stay.LOCAL_DATA, Stay.PINNED)
-_MAKERS = (*REPLICATED_KINDS, "Job")
 _DECODERS = {
     kind: partial(decode_object, kind=kind)
-    for kind in ("Node", "Pod", "PodDisruptionBudget", *_MAKERS, *_CATALOGUED)
+    for kind in ("Node", "Pod", "PodDisruptionBudget", *MAKERS, *_CATALOGUED)
 }
 
 
@@ -84,7 +83,7 @@ def _snapshot_of(listed: Mapping[str, Sequence[Any]], for_a_drain: bool) -> Snap
         Owner(item.metadata.namespace, kind, item.metadata.name): DecodedObject(
             kind, item, UNWRITTEN, b""
         )
-        for kind in _MAKERS
+        for kind in MAKERS
         for item in listed[kind]
     }
     known = {node.name for node in nodes}

@@ -1,0 +1,87 @@
+"""Asks the API server, by a dry run, whether it would admit a pod's replacement.
+
+A policy or a webhook may be newer than the pod, or down, and an eviction can't be taken back.
+"""
+
+import time
+from typing import Any
+
+import msgspec
+
+from roost.backends.kubernetes.rebalancer.evicting import Stopped
+from roost.backends.kubernetes.rebalancer.obstacles import MAKERS, is_ready, maker_of
+from roost.clients.kube import KubeClient, KubeError, list_all, object_path
+from roost.clients.kube.client import collection_path
+from roost.formats.kubernetes.objects import PodObject
+from roost.runtime import Backoff, log
+
+_ACCESS_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+_Json = dict[str, Any]
+_decode = msgspec.json.Decoder(_Json).decode
+
+
+async def insist_on_replaceable(client: KubeClient, pod: PodObject, timeout: float) -> None:
+    """Raises `Stopped`. A webhook that can't be reached gets `timeout` seconds to come back."""
+    if not is_ready(pod) or (replacement := await _replacement_of(client, pod)) is None:
+        return
+    namespace, deadline = pod.metadata.namespace, time.monotonic() + timeout
+    name, pause, is_said = f"{namespace}/{pod.metadata.name}", Backoff(0.2, 2), False
+    while refusal := await _refusal_of(client, namespace, replacement):
+        if refusal.status == 403 and not await _may_create_pods(client, namespace):
+            log("replacement-not-tried", pod=name, why="this account may not create pods")
+            return
+        if refusal.status < 500 or time.monotonic() > deadline:
+            said = refusal.message.rstrip(".")
+            raise Stopped(f"{name} stays, since its replacement would be refused: {said}")
+        if not is_said:
+            log("waiting-for-admission", pod=name, why=refusal)
+        is_said = True
+        await pause.wait()
+
+
+async def _refusal_of(client: KubeClient, namespace: str, pod: _Json) -> KubeError | None:
+    try:
+        await client.send("POST", f"{collection_path('Pod', namespace)}?dryRun=All", pod)
+    except KubeError as error:
+        # The old pod still has its name and its share of a quota. Both are tested last of all.
+        if error.status != 409 and "is forbidden: exceeded quota: " not in error.message:
+            return error
+    return None
+
+
+async def _may_create_pods(client: KubeClient, namespace: str) -> bool:
+    asked = {"resourceAttributes": {"namespace": namespace, "verb": "create", "resource": "pods"}}
+    answer = _decode(await client.send("POST", _ACCESS_REVIEWS, {"spec": asked}))
+    return bool(answer["status"]["allowed"])
+
+
+async def _replacement_of(client: KubeClient, pod: PodObject) -> _Json | None:
+    """As its controller would send it. `None` if that is not known, or either of them is gone."""
+    namespace, kind, name = maker_of(pod)
+    if kind not in MAKERS:
+        return None
+    query = {"fieldSelector": f"metadata.namespace={namespace},metadata.name={name}"}
+    makers = (await list_all(client, kind, _decode, query)).items
+    try:
+        old = _decode(await client.get(object_path("Pod", namespace, pod.metadata.name)))
+    except KubeError as error:
+        if error.status != 404:
+            raise
+        return None
+    if not makers:
+        return None
+    template = makers[0]["spec"]["template"]
+    metadata, spec = template.get("metadata", {}), template["spec"]
+    metadata["name"] = pod.metadata.name
+    metadata["labels"] = {**pod.metadata.labels, **metadata.get("labels", {})}
+    # Some servers let only those who may finalize the owner block its deletion.
+    owners = old["metadata"].get("ownerReferences", ())
+    metadata["ownerReferences"] = [each | {"blockOwnerDeletion": False} for each in owners]
+    claims = {
+        each["metadata"]["name"] for each in makers[0]["spec"].get("volumeClaimTemplates", ())
+    }
+    spec["volumes"] = [
+        *(each for each in old["spec"].get("volumes", ()) if each["name"] in claims),
+        *(each for each in spec.get("volumes", ()) if each["name"] not in claims),
+    ]
+    return {"metadata": metadata, "spec": spec}
