@@ -93,6 +93,21 @@ def test_the_snapshot_of_a_gateway(compose):
     assert (nodes["port"], nodes["image"]) == ({"e1", "e3"}, {"e1", "e2", "e3"})
 
 
+def test_what_a_gateways_snapshot_leaves_unsaid_of_data_is_not_taken_for_none(compose, tmp_path):
+    fleet = json.loads((SAMPLES / "gateway-snapshot.json").read_text())
+    fleet["containers"][1]["facts"]["volumes"] = ["shop_kept"]
+    (saved := tmp_path / "fleet.json").write_text(json.dumps(fleet))
+    services = {"named": "kept:/d", "bound": "./own:/d", "anonymous": "/d"}
+    file = compose(**{name: {"volumes": [mount]} for name, mount in services.items()})[1]
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"volumes": {"kept": None}}))
+    flags = "--cluster", saved, "-f", file, "-p", "shop", "-o", "json"
+    answer = json.loads(subprocess.check_output([*ROOST, "plan", *flags]))
+    assert {each["name"]: each["nodes"] for each in answer["workloads"]}["named"] == {"e2": 1}
+    warned = {each["rule"] for each in answer["warnings"]}
+    assert warned == {f"volumes: {mount}" for mount in services.values()}
+    assert "doesn't say where data is" in " ".join(answer["notes"])
+
+
 def test_the_snapshot_of_kubernetes():
     sample = "kubernetes-snapshot.json"
     assert placed(sample) == {"shop/web": {"n1": 1, "n2": 1}, "shop/db": {"n2": 1}}

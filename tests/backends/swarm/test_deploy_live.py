@@ -159,6 +159,30 @@ def test_a_job_keeps_the_hard_rules_that_no_stock_constraint_can_express(swarm):
     assert_at_rest(swarm)
 
 
+def test_a_job_of_no_replicas_keeps_its_rules_when_it_is_scaled(swarm):
+    db = service(constraints=["node.hostname == pi"])
+    deploy(swarm, "--timeout=60", db=db, near=job({"colocate": "db"}, replicas=0))
+    found = swarm.api("/services/s_near")
+    found["Spec"]["Mode"]["ReplicatedJob"] = {"MaxConcurrent": 3, "TotalCompletions": 3}
+    path = f"/services/s_near/update?version={found['Version']['Index']}"
+    swarm.api(path, method="POST", body=found["Spec"])
+    assert latest_run(swarm, "near", 3) == {"pi"}
+
+
+def test_a_forced_job_that_fits_nowhere_stays_pending(swarm):
+    services = {"db": service(replicas=0), "near": job({"colocate": "db"})}
+    assert deploy(swarm, **services, check=False).returncode == 1
+    deploy(swarm, "--force", "--timeout=5", **services, check=False)
+
+    def errors():
+        job_id = swarm.api("/services/s_near")["ID"]
+        statuses = [t["Status"] for t in swarm.api("/tasks") if t["ServiceID"] == job_id]
+        assert all(each["State"] in ("new", "pending") for each in statuses)
+        return [each["Err"] for each in statuses if "Err" in each]
+
+    assert "constraints not satisfied on 3 nodes" in wait_for(errors)[0]
+
+
 @pytest.mark.parametrize("first", [deploy, stock_deploy])
 def test_a_job_stays_with_its_volume(swarm, first):
     backup = job(replicas=1, volumes=["data:/data"])

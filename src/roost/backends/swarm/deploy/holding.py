@@ -48,13 +48,15 @@ def fences_of(proposal: Proposal) -> dict[str, Fence]:
 
 def _closed_to(proposal: Proposal, job: str, *, is_tied: bool) -> list[str]:
     """Where a rule ties it to other services, only the plan's nodes are sure to keep that."""
-    workload, planned = proposal.workloads[job], proposal.outcomes[job].nodes
+    workload, planned = proposal.workloads[job], set(proposal.outcomes[job].nodes)
+    if is_tied and not workload.replicas:
+        planned = {node for _, node in _first_nodes(proposal.problem, {job})}
     return [
         node.name
         for node in proposal.problem.nodes
         if not workload.suits(node)
         or untolerated(node.taints, workload.tolerations, HARD_EFFECTS)
-        or (is_tied and planned and node.name not in planned)
+        or (is_tied and node.name not in planned)
     ]
 
 
@@ -92,11 +94,16 @@ def first_homes(proposal: Proposal) -> list[tuple[str, str]]:
         for each in problem.workloads
         if each.given and not each.replicas and (data := held_volumes(each)) and data.homes is None
     }
-    if not idle:
-        return []
-    workloads = tuple(replace(w, replicas=1) if w.name in idle else w for w in problem.workloads)
+    return _first_nodes(problem, idle) if idle else []
+
+
+def _first_nodes(problem: Problem, names: Collection[str]) -> list[tuple[str, str]]:
+    """Where these services would run, if each wanted one replica."""
+    workloads = tuple(
+        replace(each, replicas=1) if each.name in names else each for each in problem.workloads
+    )
     outcomes = engine.plan(replace(problem, workloads=workloads)).outcomes
-    return [(each.name, node) for each in outcomes if each.name in idle for node in each.nodes]
+    return [(each.name, node) for each in outcomes if each.name in names for node in each.nodes]
 
 
 def unused_homes(
