@@ -12,7 +12,7 @@ from roost.backends.swarm import history
 from roost.backends.swarm.fences import plan_fences
 from roost.backends.swarm.view import Observer
 from roost.clients.docker import DockerClient, find_endpoint
-from tests.backends.swarm.live import denied, steering_in
+from tests.backends.swarm.live import denied, settles, steering_in
 from tests.backends.swarm.stacks import deploy, service, stack, stock_deploy
 from tests.labs import wait_for
 
@@ -167,6 +167,17 @@ def test_a_job_of_no_replicas_keeps_its_rules_when_it_is_scaled(swarm):
     path = f"/services/s_near/update?version={found['Version']['Index']}"
     swarm.api(path, method="POST", body=found["Spec"])
     assert latest_run(swarm, "near", 3) == {"pi"}
+
+
+@pytest.mark.parametrize("flags", [["--timeout=60"], ["--detach"]], ids=["waited", "detached"])
+def test_a_global_service_keeps_off_the_nodes_of_a_job_that_starts_with_it(swarm, flags):
+    apart = job({"separate": "db"}, command=["sleep", "999"])
+    deploy(swarm, *flags, db=service(mode="global"), apart=apart)
+    taken = latest_run(swarm, "apart", state="running")
+    (free,) = set(swarm.names) - taken
+    settles(swarm, "s_db", {free: 1})
+    db_id = swarm.api("/services/s_db")["ID"]
+    assert sum(task["ServiceID"] == db_id for task in swarm.api("/tasks")) == 1
 
 
 def test_a_forced_job_that_fits_nowhere_stays_pending(swarm):

@@ -203,6 +203,15 @@ def test_a_job_is_never_written_to_and_others_keep_away_from_it(paper):
     )
 
 
+def test_a_rival_gives_up_the_spare_node_that_a_job_is_about_to_start_on(paper):
+    paper.add("a", APART, on=["n1"])
+    paper.add("b", mode={"ReplicatedJob": {}})
+    paper.settle()
+    assert paper.allowed("a") == {"n1", "n2", "n3"}
+    paper.settle(incoming=[("b", "n2")])
+    assert (paper.allowed("a"), paper.allowed("b")) == ({"n1", "n3"}, set())
+
+
 def test_a_write_that_would_kill_a_task_is_an_obstacle_and_holds_up_no_one_else(paper):
     paper.add("a", APART, on=["n1"])
     paper.add("b", on=["n2"])

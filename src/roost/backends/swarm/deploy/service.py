@@ -182,6 +182,10 @@ class ServiceDeployment:
 
     def is_being_placed(self, view: View, service: Service) -> bool:
         """Whether Swarm has yet to make its new tasks, or to try the nodes for them."""
+        if service.is_job:  # Until then, only the deploy knows which nodes to keep rivals off.
+            run = service.of_latest_run(view.tasks_of(service))
+            is_unplaced = not run or any(map(is_untried, run))
+            return bool(self.planned) and is_unplaced and self.watch.is_early
         wanted = [task for task in view.tasks_of(service) if is_wanted(task)]
         is_short = len({task.slot for task in wanted}) < replicas_of(service)
         return self.has_count and (is_short or any(map(is_untried, wanted))) and self.watch.is_early

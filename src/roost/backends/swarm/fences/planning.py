@@ -178,9 +178,13 @@ class _Context:
     def round(
         self, incoming: Sequence[_Pair], evictions: Sequence[_Pair], loose: Collection[str]
     ) -> Fencing:
+        granted = {name: set(self.lists.get(self.names[name], ())) for name in self.listed}
+        for name, node in incoming:
+            if name in self.jobs and name in granted:  # It waits for no label, so rivals give way.
+                granted[name].add(node)
         allocation = allocate(
             self.problem,
-            {name: self.lists.get(self.names[name], ()) for name in self.listed},
+            granted,
             lingering=survey.lingering(self.view, self.tied),
             incoming=[pair for pair in incoming if pair[0] not in self.untouchable],
             # Without the constraint, a missing label stops nothing; adding it then would.
@@ -215,7 +219,7 @@ class _Context:
         for name, allowed in allocation.allowed.items():
             owner = self.names[name]
             label, labelled = allow_label(owner), self.lists.get(owner, set())
-            if allowed == labelled:
+            if allowed == labelled or name in self.jobs:
                 continue
             service = self.view.services.get(name)
             used = set(map(self.view.node_name, self._nodes_used(service)))
