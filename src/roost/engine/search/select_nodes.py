@@ -60,7 +60,7 @@ class Round:
         self.cost = self._opening_cost()
         capacity = state.capacity
         if self.packs:  # The fullest node first; of empty ones, the largest.
-            self.fill = np.where(capacity.load > 0, -capacity.load, 8.0 - capacity.size)
+            self.fill = np.where(capacity.occupants > 0, -capacity.load, 8.0 - capacity.size)
         else:
             self.fill = capacity.load_with(entry.workload)
 
@@ -315,7 +315,9 @@ class _Cell:
             for tracker in round_.by_node:
                 cost += tracker.cost(node)
             if room > 1 and cost < CLOSED:
-                after = min(fill, 0.0) - load if round_.packs else fill + load
+                if round_.packs and fill > 0:  # It was free, though per-node work may load it.
+                    fill = -round_.state.capacity.load.item(node)
+                after = fill - load if round_.packs else fill + load
                 heappush(self._queue, (cost, own + round_.counts_own, after, node))
         self._taken.clear()
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, zip_longest
 from random import Random
 
 import numpy as np
@@ -15,6 +15,7 @@ from roost.engine.search.local import goals
 from roost.engine.search.local.cells import MOVES, SHAPE, SOFT
 from roost.engine.search.local.repair import Repair
 from roost.engine.search.local.window import NetChanges, Replica, Window
+from roost.engine.search.roomiest_nodes import roomiest_nodes
 from roost.engine.state.workloads import CompiledWorkload
 
 # A window's memory follows its workloads times its nodes.
@@ -22,6 +23,7 @@ _MOST_NODES, _MOST_REPLICAS, _MOST_PAIRS = 1600, 9000, 1_500_000
 _MOST_LEFT_OUT, _MOST_LEFT_OUT_ALIKE = 400, 32
 _MOST_PATIENCE = 60_000
 _PATIENCE_IN_A_PART = 2500
+_MOST_FREED_BY_MOVES = 12  # In one window. The more moves, the less often they have a safe order.
 _MOST_IDLE_WINDOWS, _PERSISTENCE = 2, 24
 
 
@@ -99,29 +101,51 @@ class LocalSearch:
         return self._book(repair.window)
 
     def free_nodes(self, bound: int) -> bool:
-        """Down to `bound` in use. Where a window's gain is refused, it offers a part of it."""
-        capacity = self._state.capacity
+        """Down to `bound` in use. It begins by giving up nodes for a kind that holds more."""
+        wanted = roomiest_nodes(self._state, self._draft.added)
+        has_gained = wanted is not None and self._repeat(lambda: self._exchange(bound, wanted))
+        return self._repeat(lambda: self._free_some(bound)) or has_gained
 
-        def in_a_window() -> bool | None:
-            used = capacity.occupants > 0
-            if (most := int(used.sum()) - bound) <= 0:
-                return None
-            lightest = (n for n in self._roomiest_first(used) if used[n])
-            others = (node for node in self._by_luck() if used[node])
-            in_turns = chain.from_iterable(zip(lightest, others, strict=True))
-            repair, patience = self._window(in_turns)
-            window, freed = repair.window, list[list[int]]()
-            nodes = enumerate(window.nodes.tolist())
-            candidates = [at for at, n in nodes if len(window.held[at]) == capacity.occupants[n]]
-            goals.free_nodes(repair, candidates, most, patience, freed)
-            if freed and window.has_homes:
-                goals.meet_misses(repair, MOVES, self._dice, patience // 10)
-                freed.append(window.at)
-            while freed and not self._book(window, freed[-1]):
-                del freed[len(freed) * 2 // 3 :]
-            return bool(freed)
+    def _exchange(self, bound: int, wanted: Bools) -> bool | None:
+        used = self._state.capacity.occupants > 0
+        if not (fresh := wanted & ~used).any() or used.sum() <= bound:
+            return None
+        kinds = (used & ~wanted, fresh, used & wanted)
+        ranked = zip_longest(*([node for node in self._by_luck() if each[node]] for each in kinds))
+        repair, patience = self._window(n for some in ranked for n in some if n is not None)
+        nodes, freed = repair.window.nodes, list[list[int]]()
+        most, candidates = int(used.sum() + fresh[nodes].sum()) - bound, self._may_be_freed(repair)
+        unwanted = [at for at in candidates if not wanted[nodes[at]]]
+        for some in (unwanted, candidates):
+            goals.free_nodes(repair, some, most, patience // 10, freed)
+        return self._book_freed(repair, freed, patience)
 
-        return self._repeat(in_a_window)
+    def _free_some(self, bound: int) -> bool | None:
+        used = self._state.capacity.occupants > 0
+        if (most := int(used.sum()) - bound) <= 0:
+            return None
+        most = min(most, _MOST_FREED_BY_MOVES) if self._are_running else most
+        lightest = (n for n in self._roomiest_first(used) if used[n])
+        others = (node for node in self._by_luck() if used[node])
+        repair, patience = self._window(chain.from_iterable(zip(lightest, others, strict=True)))
+        freed = list[list[int]]()
+        goals.free_nodes(repair, self._may_be_freed(repair), most, patience, freed)
+        return self._book_freed(repair, freed, patience)
+
+    def _may_be_freed(self, repair: Repair) -> list[int]:
+        held, occupants = repair.window.held, self._state.capacity.occupants[repair.window.nodes]
+        return [at for at, count in enumerate(occupants.tolist()) if len(held[at]) == count]
+
+    def _book_freed(self, repair: Repair, freed: list[list[int]], patience: int) -> bool:
+        """Where the whole gain is refused, it offers a part of it."""
+        window = repair.window
+        if freed and window.has_homes:
+            most = 2 * repair.steps + 200  # Each needless move took a step to make.
+            goals.meet_misses(repair, MOVES, self._dice, patience // 10, most)
+            freed.append(window.at)
+        while freed and not self._book(window, freed[-1]):
+            del freed[len(freed) * 2 // 3 :]
+        return bool(freed)
 
     def _repeat(self, in_a_window: Callable[[], bool | None], *, until_idle: bool = False) -> bool:
         """`None` says that nothing is left to do. A window of all the nodes needs no second."""

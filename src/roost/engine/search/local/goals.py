@@ -110,7 +110,7 @@ def meet_misses(repair: Repair, tier: int, dice: Random, patience: int, most: fl
     """
     window, steps = repair.window, _FIRST_STEPS // 2
     began = since = repair.steps
-    while misses := list(window.missed[tier]):
+    while misses := list(filter(repair.may_meet, window.missed[tier])):
         dice.shuffle(misses)
         cost, failed, round_began = window.costs[tier], set[object](), repair.steps
         for miss in misses:

@@ -12,7 +12,7 @@ from random import Random
 import numpy as np
 
 from roost.engine.arrays import Floats, Indexes
-from roost.engine.search.local.cells import HARD, SOFT, CellRule, Miss
+from roost.engine.search.local.cells import HARD, MOVES, SOFT, CellRule, Miss
 from roost.engine.search.local.window import Window
 
 _MOST_LEAVERS = 6
@@ -55,6 +55,10 @@ class Repair:
         )
         self.shut[node] = np.inf if is_empty else 0
         return self._end(is_empty)
+
+    def may_meet(self, miss: Miss) -> bool:
+        """No replica goes back to a node that has been emptied."""
+        return miss.tier != MOVES or not self.shut[self.window.home_of[miss.place]]
 
     def meet(self, miss: Miss, steps: int) -> bool:
         """Lowers the cost of the miss's tier, or of one before it."""

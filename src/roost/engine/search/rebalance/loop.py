@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from roost.engine.rules import all_checks
 from roost.engine.score import Tier
 from roost.engine.search.rebalance.chains import Openings
+from roost.engine.search.rebalance.history import Mark
 from roost.engine.search.rebalance.joint import joint_move
-from roost.engine.search.rebalance.packing import evacuation, repacking
+from roost.engine.search.rebalance.packing import evacuation, packing
 from roost.engine.search.rebalance.script import Script
 from roost.engine.search.rebalance.steps import OutOfTime, Stepper, rule_name
 from roost.model import Change, Mode
@@ -26,10 +27,12 @@ class MoveSearch:
         self.script = Script(self._history)
         self._accepted = self._history.mark()
         self._exhausted: set[Tier] = set()
+        self._packed: Mark | None = None
+        """When no more nodes could be freed."""
 
     def run(self, *, first_gain: bool) -> None:
         state = self._state
-        self._packings = [evacuation] if first_gain else [repacking, evacuation]
+        self._free_nodes = evacuation if first_gain else packing
         small = len(state.entries) * state.table.size <= _SMALL
         try:
             self._begin()
@@ -140,10 +143,11 @@ class MoveSearch:
                     stepper.commit(moves)
                     return self._accept()
                 self._exhausted.add(tier)
-        for search in self._packings if self._history.packs and self._moves_left else ():
-            if moves := search(stepper, self._moves_left):
-                stepper.commit(moves)
-                return self._accept()
+        may_pack = self._history.packs and self._moves_left and self._accepted != self._packed
+        if may_pack and (moves := self._free_nodes(stepper, self._moves_left)):
+            stepper.commit(moves)
+            self._packed = self._history.mark() if self._free_nodes is packing else None
+            return self._accept()
         return False
 
     def _follow(self, opening: Sequence[Change], tier: Tier) -> bool:

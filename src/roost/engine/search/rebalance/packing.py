@@ -13,6 +13,7 @@ from roost.engine.search.fewest_nodes import fewest_nodes, nodes_in_use
 from roost.engine.search.local import LocalSearch
 from roost.engine.search.local.window import NetChanges
 from roost.engine.search.rebalance.estimates import Estimates
+from roost.engine.search.rebalance.history import net_counts
 from roost.engine.search.rebalance.safety import Permits, is_safe
 from roost.engine.search.rebalance.steps import Stepper
 from roost.engine.search.safe_moves import in_safe_order
@@ -21,43 +22,86 @@ from roost.engine.state.workloads import CompiledWorkload
 from roost.model import Change, Step
 
 _MOST_TARGETS = 4
+_SHARE_TO_SEARCH = 0.8  # Of the time that is left. What it finds must still be put in order.
 _FREES, _MAKES_ROOM = "frees ", "makes room for another replica"
 
 
-def repacking(stepper: Stepper, most_moves: float) -> list[Change]:
-    """By the local search. Its moves gain only together, so all of them must be made."""
-    state, history, permits = stepper.state, stepper.history, stepper.permits
-    movable, moves = movable_replicas(permits), list[Change]()
-    bound = fewest_nodes(state, movable)
-    if nodes_in_use(state) <= bound:
-        return []
+def packing(stepper: Stepper, most_moves: float) -> list[Change]:
+    """Frees all the nodes that it can, the cheaply freed first. Some moves gain only together."""
+    history, moves = stepper.history, list[Change]()
+    with history.trial():
+        with stepper.hurrying(_SHARE_TO_SEARCH):
+            while (left := most_moves - len(moves)) and not stepper.timed_out:
+                if not (found := evacuation(stepper, left) or _repacking(stepper, left)):
+                    break
+                history.record(found)
+                moves += found
+        # A replica may have gone to a node that was freed later, and each move is a restart.
+        net = net_counts(stepper.state, moves)
+        if sum((+counts).total() for counts in net.values()) < len(moves):
+            with stepper.hurrying(1):
+                moves = min(moves, _in_order(stepper, net, set()) or moves, key=len)
+    return moves
 
-    def safe(entry: CompiledWorkload, source: int, target: int) -> Change | None:
-        move = Change(entry.index, source, target)
-        return move if permits.targets(entry)[target] and is_safe(history, move) else None
+
+def _repacking(stepper: Stepper, most_moves: float) -> list[Change]:
+    """By the local search, which sees only end states.
+
+    A hard spread may refuse a move between zones that a later one would even out. So where there
+    is no safe order, it tries again and leaves the workloads that were stuck where they are.
+    """
+    state, permits = stepper.state, stepper.permits
+    movable, moves, stuck = movable_replicas(permits), list[Change](), set[CompiledWorkload]()
+    barred = {entry: ~(permits.targets(entry) & permits.steady) for entry in permits.restricted}
 
     def can_be_made(net: NetChanges) -> bool:
-        is_freed = state.capacity.occupants == 0
-        with state.trial():
-            state.add_all(net, -1)
-            found = in_safe_order(state, net, permits.steady, safe)
+        found = _in_order(stepper, net, stuck)
         if found is None or len(moves) + len(found) > most_moves:
             return False
-        for move in found:
-            assert move.source is not None
-            why = f"{_FREES}{state.table.names[move.source]}"
-            moves.append(replace(move, why=why if is_freed[move.source] else _MAKES_ROOM))
+        moves.extend(found)
         return True
 
-    steps = [Step(e.index, list(Counter(held).elements())) for e, held in movable.items()]
-    barred = {entry: ~(permits.targets(entry) & permits.steady) for entry in permits.restricted}
-    with state.trial(), state.listening() as bookings:
-        draft = Draft(state, bookings, steps)
-        search = LocalSearch(
-            draft, history, stepper.deadline, accepts=can_be_made, are_running=True, barred=barred
-        )
-        search.free_nodes(bound)
-    stepper.timed_out |= search.timed_out
+    while nodes_in_use(state) > (bound := fewest_nodes(state, movable)):
+        steps = [Step(e.index, list(Counter(held).elements())) for e, held in movable.items()]
+        deadline = stepper.after_share(_SHARE_TO_SEARCH)
+        with stepper.hurrying(1), state.trial(), state.listening() as bookings:
+            search = LocalSearch(
+                Draft(state, bookings, steps),
+                stepper.history,
+                deadline,
+                accepts=can_be_made,
+                are_running=True,
+                barred=barred,
+            )
+            search.free_nodes(bound)
+            stepper.timed_out |= search.timed_out
+        if moves or stepper.timed_out or stuck.isdisjoint(movable):
+            break
+        movable = {entry: held for entry, held in movable.items() if entry not in stuck}
+    return moves
+
+
+def _in_order(
+    stepper: Stepper, net: NetChanges, stuck: set[CompiledWorkload]
+) -> list[Change] | None:
+    """Safe moves that add up to these changes, which the state holds.
+
+    If there are none, `stuck` gains the workloads that a rule kept from a node with room.
+    """
+    state, permits = stepper.state, stepper.permits
+    is_freed, is_refused = state.capacity.occupants == 0, dict[CompiledWorkload, bool]()
+
+    def safe(entry: CompiledWorkload, source: int, target: int) -> Change | None:
+        stepper.check_time()
+        why = f"{_FREES}{state.table.names[source]}" if is_freed[source] else _MAKES_ROOM
+        move = Change(entry.index, source, target, why)
+        is_refused[entry] = not (permits.targets(entry)[target] and is_safe(stepper.history, move))
+        return None if is_refused[entry] else move
+
+    with state.trial():
+        state.add_all(net, -1)
+        moves = in_safe_order(state, net, permits.steady, safe)
+    stuck.update(entry for entry in is_refused if moves is None and is_refused[entry])
     return moves
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
@@ -58,6 +59,22 @@ class Stepper:
     def check_time(self) -> None:
         if time.monotonic() > self.deadline:
             raise OutOfTime
+
+    def after_share(self, share: float) -> float:
+        """The moment when that share of the time that is left has passed."""
+        now = time.monotonic()
+        return now + (self.deadline - now) * share
+
+    @contextmanager
+    def hurrying(self, share: float) -> Iterator[None]:
+        """What is within is cut short after that share of the time, and what follows goes on."""
+        deadline, self.deadline = self.deadline, self.after_share(share)
+        try:
+            yield
+        except OutOfTime:
+            self.timed_out = True
+        finally:
+            self.deadline = deadline
 
     def commit(self, changes: Sequence[Change], *, booked: bool = False) -> None:
         self.history.record(changes, booked=booked)
