@@ -4,7 +4,8 @@ import re
 import socket
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -16,6 +17,9 @@ class Cable:
         self._is_whole = threading.Event()
         self._is_whole.set()
         self._slowed, self._seconds = re.compile(b""), 0.0
+        self._hold: tuple[re.Pattern[bytes], threading.Event] | None = None
+        self.delayed = 0
+        """How many requests were slowed or held."""
         self._listener = socket.socket(socket.AF_UNIX)
         path.unlink(missing_ok=True)
         self._listener.bind(str(path))
@@ -28,6 +32,16 @@ class Cable:
 
     def slow(self, seconds: float, requests: str = r"GET \S*/containers/json") -> None:
         self._slowed, self._seconds = re.compile(requests.encode()), seconds
+
+    @contextmanager
+    def holding(self, requests: str) -> Iterator[None]:
+        """Those requests reach the engine only when the block ends."""
+        self._hold = re.compile(requests.encode()), (ended := threading.Event())
+        try:
+            yield
+        finally:
+            self._hold = None
+            ended.set()
 
     def mend(self) -> None:
         self._seconds = 0
@@ -50,7 +64,11 @@ class Cable:
         with suppress(OSError):
             while (data := source.recv(1 << 16)) and self._is_whole.is_set():
                 if self._seconds and self._slowed.match(data):
+                    self.delayed += 1
                     time.sleep(self._seconds)
+                if (hold := self._hold) and hold[0].match(data):
+                    self.delayed += 1
+                    hold[1].wait()
                 target.sendall(data)
             if not data and self._is_whole.is_set():
                 target.shutdown(socket.SHUT_WR)

@@ -8,10 +8,12 @@ import pytest
 
 from tests.backends.gateway.rivals import LABELS, ONE_EACH, race, sabotaged
 from tests.labs import wait_for
+from tests.labs.cables import cables_to
 from tests.labs.docker import IMAGE
 from tests.labs.gateway import LabGateway
 
 SHORT_LIVED = ("--reservation-lifetime", 6)
+ON_E2 = {**LABELS, "com.docker.swarm.constraints": '["node==e2"]'}
 
 
 def send_create(gateway, name, labels=LABELS):
@@ -48,6 +50,10 @@ def test_killed_at_each_step_of_a_create(engines, step):
         assert gateway.process.wait(30) == -9
     held = gateway.in_ledger("SELECT name FROM roost_reservations")
     assert held == ([] if step == "deciding" else [("victim",)])
+    if step in ("deciding", "before-the-call"):
+        assert not gateway.where()
+    elif step != "in-the-call":  # An engine may drop a create whose caller has gone.
+        assert "victim" in gateway.where()
     gateway.in_ledger("DELETE FROM roost_gateways")  # Saves waiting for the dead one to lapse.
     gateway.start()
     fill_up(gateway)
@@ -56,8 +62,7 @@ def test_killed_at_each_step_of_a_create(engines, step):
 def test_a_create_that_a_hung_engine_makes_late_keeps_its_place(engines):
     gateway = LabGateway(engines, *SHORT_LIVED)
     with engines.frozen("e2"):
-        on_e2 = {**LABELS, "com.docker.swarm.constraints": '["node==e2"]'}
-        with send_create(gateway, "victim", on_e2) as client:
+        with send_create(gateway, "victim", ON_E2) as client:
             assert b" 503 " in client.recv(100)
         gateway.process.end()
         gateway.start()
@@ -79,21 +84,35 @@ def test_clients_that_hang_up_leave_nothing_held(engines):
     gateway = LabGateway(engines)
     for number in range(8):
         send_create(gateway, f"left{number}" if number else "victim").close()
+    # Or the rivals could take every place before these are read.
+    gateway.says("event=create ")
     fill_up(gateway)
 
 
 @pytest.mark.parametrize("restarts", [False, True])
 def test_a_deleted_ledger_is_made_anew_from_the_engines(engines, restarts):
-    gateway = LabGateway(engines)
-    assert gateway.create("victim", Labels=LABELS)[0] == 201
-    with send_create(gateway, "in-flight"):
+    cables = cables_to(engines)
+    gateway = LabGateway(engines, engines=[f"--engine={n}={c.url}" for n, c in cables.items()])
+    assert gateway.create("victim", Labels=LABELS, Env=["constraint:node==e1"])[0] == 201
+    with cables["e2"].holding(r"POST \S*/containers/create\?name=in-flight"):
+        client = send_create(gateway, "in-flight", ON_E2)
+        wait_for(lambda: cables["e2"].delayed, "the create to leave the gateway", timeout=40)
+        assert ("in-flight",) in gateway.in_ledger("SELECT name FROM roost_reservations")
         if restarts:
             gateway.process.end()
         for suffix in ("", "-wal", "-shm"):
             with suppress(FileNotFoundError):
                 gateway.ledger.with_name(gateway.ledger.name + suffix).unlink()
-    if restarts:
-        gateway.start()
+        if not restarts:
+            gateway.says("event=ledger-lost")
+            # No engine can tell the new ledger that e2 is taken.
+            assert sorted(status for status, _ in race([gateway], 3)) == [201, 500, 500]
+    with client:
+        wait_for(lambda: "in-flight" in gateway.where(), "the create to land", timeout=40)
+        if restarts:
+            gateway.start()
+        else:
+            assert b" 201 " in client.recv(100)
     assert gateway.create("victim")[0] == 409
     fill_up(gateway)
     wait_for(lambda: len(gateway.in_ledger("SELECT * FROM roost_containers")) == 3)

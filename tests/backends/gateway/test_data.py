@@ -51,6 +51,7 @@ def test_an_anonymous_volume_is_kept_when_its_engine_is_slow_or_down(engines, pr
     before = volumes_by_engine(engines)
     cables["e2"].slow(3.5)
     change_db(compose, "/data", check=True)
+    assert cables["e2"].delayed
     cables["e2"].mend()
     assert token(compose) == "kept"
 
