@@ -6,7 +6,9 @@ import secrets
 import socket
 import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from http.client import HTTPException
 
 from tests.labs import wait_for
 from tests.labs.docker import IMAGE
@@ -143,21 +145,22 @@ def sampled(take):
 
     def sample():
         while not done.wait(0.05):
-            with suppress(OSError, RuntimeError):  # The node's plug was pulled just then.
+            # The node's plug was pulled just then.
+            with suppress(OSError, RuntimeError, HTTPException):
                 samples.append(take())
 
-    thread = threading.Thread(target=sample)
-    thread.start()
-    try:
-        yield samples
-    finally:
-        done.set()
-        thread.join()
+    with ThreadPoolExecutor(1) as thread:
+        sampling = thread.submit(sample)
+        try:
+            yield samples
+        finally:
+            done.set()
+    sampling.result()  # A sampler that died early has seen only the calm before the fault.
     assert samples
 
 
 class Tripwire:
-    """A relay to the manager that calls `trip` as soon as the nth write is answered."""
+    """A relay to the manager that calls `move` as soon as the nth write is accepted."""
 
     def __init__(self, swarm, nth, move, edit=lambda request: request):
         self._edit = edit
@@ -186,11 +189,12 @@ class Tripwire:
         with suppress(OSError), source:
             while data := source.recv(65536):
                 if is_request and _WRITE.match(data):
-                    self._left -= 1
-                    if self._left == 0:
-                        armed.set()
+                    armed.set()
                 elif not is_request and armed.is_set():
                     armed.clear()
-                    self._move()
+                    if data.startswith(b"HTTP/1.1 200"):  # A refused write changes nothing.
+                        self._left -= 1
+                        if self._left == 0:
+                            self._move()
                 sink.sendall(self._edit(data) if is_request else data)
             sink.shutdown(socket.SHUT_RDWR)

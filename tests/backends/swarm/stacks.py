@@ -3,7 +3,7 @@
 import json
 
 from tests.labs import wait_for
-from tests.labs.docker import IMAGE
+from tests.labs.docker import IMAGE, ROOST
 
 # Healthy only once the test says so, by `make_healthy`, unless the node is in `HEALTHY_ON`.
 GATED = {
@@ -51,10 +51,11 @@ def deploy(lab, *flags, check=True, to="s", **services):
     return lab.roost(*arguments, input=stack(**services), check=check)
 
 
-def spawn_deploy(lab, *flags, to="s", **services):
+def spawn_deploy(lab, *flags, to="s", program=ROOST, **services):
     file = lab.folder / f"{to}.yml"
     file.write_text(stack(**services))
-    return lab.spawn_roost("deploy", "-c", file, "--resolve-image", "never", *flags, to)
+    arguments = ("deploy", "-c", file, "--resolve-image", "never", *flags, to)
+    return lab.spawn_roost(*arguments, program=program)
 
 
 def stock_deploy(lab, **services):

@@ -1,6 +1,7 @@
 """A controller may die at any write, and a user may write at any moment."""
 
 import re
+import signal
 from contextlib import closing
 
 import pytest
@@ -21,8 +22,9 @@ from tests.labs import wait_for
 # The writes of a start-first move: a task more, with a pin; no pin; pausing the source; a twin; a
 # task fewer; reactivating the source; release; and the one that disarms rollback.
 GROWN = ({"pi": 1}, "start-first", 8)
-# Of a stop-first one: pausing the source and a rival, steering, release, disarming, reactivating.
-REPLACED = ({"jetson-nano": 2, "pi": 1, "nuc": 1}, "stop-first", 6)
+# Of a stop-first one: pausing the source and a rival, steering, release, disarming, and
+# reactivating each of the two.
+REPLACED = ({"jetson-nano": 2, "pi": 1, "nuc": 1}, "stop-first", 7)
 NEVER_HEALTHY_ON_JETSON = (
     *("--health-cmd", '[ "$NODE" != jetson-nano ]', "--env", "NODE={{.Node.Hostname}}"),
     *("--health-interval", "300ms", "--health-start-period", "1h"),
@@ -34,6 +36,7 @@ def killed_at(swarm, write):
     doomed = Controller(swarm, "-H", wire.url)
     wait_for(lambda: doomed.process.poll() is not None, f"write {write}")
     wire.close()
+    assert doomed.process.returncode == -signal.SIGKILL, doomed.process.output()
 
 
 def without_force(spec):
@@ -50,6 +53,8 @@ def test_killed_at_each_write_it_undoes_its_steering_and_converges(swarm, counts
     nodes = ("pi", "nuc", "jetson-nano")
     with sampled(lambda: sum(len(swarm.containers(node)) for node in nodes)) as samples:
         killed_at(swarm, write)
+        # Only the last write leaves nothing to undo, so this fails if a move's writes change.
+        assert bool(steering_in(swarm)) == ((counts, order, write) not in (GROWN, REPLACED))
         if write != 2:  # Where it matters most, the dead one's lease is left to run out.
             swarm.docker("config", "rm", "roost-board")
         Controller(swarm)

@@ -15,6 +15,7 @@ from tests.backends.swarm.live import (
     create_on,
     sampled,
     settles,
+    spec_of,
     steering_in,
     wait_for_state,
 )
@@ -49,6 +50,7 @@ def deploy_on_a(swarm, **services):
 
 
 def test_a_rolling_reboot_fails_no_request(swarm):
+    engines = {node: swarm.pid_of(node) for node in NODES}
     with serving(swarm) as answers:
         flags = "--selector=node.role=worker", "--rolling", "--exec", reboot_command(swarm)
         process = swarm.spawn_roost(*APPLY, *flags)
@@ -60,6 +62,7 @@ def test_a_rolling_reboot_fails_no_request(swarm):
         )
         assert process.returncode == 0, process.output()
     print(answers)
+    assert [node for node in NODES if swarm.pid_of(node) != engines[node]] == ["a", "b", "c"]
     assert list(answers) == ["ok"]
     assert answers["ok"] > 100
     assert (settings(swarm), steering_in(swarm)) == ({}, [])
@@ -128,6 +131,8 @@ def test_it_goes_on_after_being_killed(swarm, write):
     ):
         doomed = swarm.spawn_roost(*APPLY, "a", "--rolling", "-H", wire.url)
         assert doomed.wait(60) == -signal.SIGKILL, doomed.output()
+        if not every:
+            assert spec_of(swarm, "web")["Mode"]["Replicated"]["Replicas"] == 5
         swarm.roost(*APPLY, "a", "--rolling")
     assert min(running) == 4
     assert swarm.running("web") == {"b": 2, "c": 2}

@@ -22,6 +22,7 @@ from tests.backends.swarm.stacks import (
     version_of,
 )
 from tests.labs import wait_for
+from tests.labs.docker import ROOST
 from tests.labs.gateway import LabGateway
 
 NODES = ("m", "a", "b")
@@ -150,11 +151,13 @@ def has_its_counts(swarm):
     return running == {"db": 1, "app": 2, "web": 4} and not steering_in(swarm)
 
 
-@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGKILL])
-def test_a_first_deploy_that_is_killed_still_ends_with_its_counts(swarm, number):
-    process = spawn_deploy(swarm, **first_stack())
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGHUP, 130), (signal.SIGKILL, -9)])
+def test_a_first_deploy_that_is_killed_still_ends_with_its_counts(swarm, number, code):
+    # If the suite runs under `nohup`, the deploy would inherit its deafness.
+    process = spawn_deploy(swarm, program=("env", "--default-signal=HUP", *ROOST), **first_stack())
     wait_for(lambda: swarm.api("/services"), "the first service", longest_pause=0.01)
     process.send_signal(number)
+    assert process.wait(60) == code, process.output()
     wait_for(lambda: has_its_counts(swarm), "the counts in the file", timeout=60)
 
 
@@ -166,7 +169,7 @@ def test_a_deploy_that_loses_its_connection_is_finished_by_the_controller(swarm,
 
     wire = Tripwire(swarm, write, cut_off)
     process = spawn_deploy(swarm, "-H", wire.url, **first_stack())
-    process.wait(60)
+    assert process.wait(60) == -signal.SIGKILL, process.output()
     assert steering_in(swarm)
     if not all(swarm.running(f"s_{name}") for name in first_stack()):
         assert swarm.roost("status", check=False).returncode == 1
