@@ -20,13 +20,16 @@ WEB = "services: {web: {image: i, deploy: {replicas: 8, resources: {reservations
 class Clock:
     def __init__(self, monkeypatch):
         self.now, self._monkeypatch = 0.0, monkeypatch
+        self.never_called = set()
         monkeypatch.setattr(time, "monotonic", lambda: self.now)
 
     def charge(self, owner, name, seconds):
         """Each call of it ends that much later than it began."""
         real = getattr(owner, name)
+        self.never_called.add(name)
 
         def slow(*given, **named):
+            self.never_called.discard(name)
             result = real(*given, **named)
             self.now += seconds
             return result
@@ -38,7 +41,8 @@ class Clock:
 def clock(roost, monkeypatch):
     Path("app.yml").write_text(WEB)
     Path("cluster.yml").write_text("nodes: [{name: n, count: 8, cpus: 4}]")
-    return Clock(monkeypatch)
+    yield (clock := Clock(monkeypatch))
+    assert not clock.never_called
 
 
 def answer(roost, line):

@@ -1,6 +1,7 @@
 """The searches against brute force, and on clusters with no room to spare."""
 
 import os
+import sys
 from collections import Counter
 from math import floor
 
@@ -160,6 +161,7 @@ def test_more_workloads_than_an_array_has_axes_are_searched():
 def test_without_the_solver_more_is_still_placed(monkeypatch, seed):
     for module in (improve, small):
         monkeypatch.setattr(module, "has_solver", lambda: False)
+    monkeypatch.setitem(sys.modules, "highspy", None)  # Any other way to the solver fails.
     problem = TightCluster(30, 1, seed).problem()
     assert left_out(problem, time_limit=600) <= 1 < left_out(problem, time_limit=0)
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from roost import engine
 from roost.engine.rules import admitting, all_checks
 from roost.engine.state.compiled import State
+from roost.engine.state.pieces import PieceOrigin
 from roost.engine.verify.replay import Replay
 from roost.model import (
     NODE,
@@ -82,6 +83,11 @@ def mixed(seed):
     return Problem(cluster, tuple(workloads))
 
 
+def has_pieces(state):
+    rules = (rule for entry in state.entries for rule, _ in entry.priced_rules)
+    return any(isinstance(rule.origin, PieceOrigin) for rule in rules)
+
+
 @pytest.fixture
 def always_split(monkeypatch):
     monkeypatch.setattr(exclusions, "MANY", 1)
@@ -91,6 +97,7 @@ def always_split(monkeypatch):
 def test_pieces_admit_the_nodes_and_have_the_costs_that_the_naive_judge_finds(always_split, seed):
     problem = mixed(seed) if seed % 4 else random_problem(seed)
     naive, state, replay = Naive(problem), State(problem), Replay(problem)
+    assert has_pieces(state) or not seed % 4
     start = [
         (e.index, n) for e in state.entries for n, c in e.placed.by_node.items() for _ in range(c)
     ]
@@ -108,7 +115,9 @@ def test_pieces_admit_the_nodes_and_have_the_costs_that_the_naive_judge_finds(al
 @pytest.mark.parametrize("seed", range(20))
 def test_the_first_pass_places_as_it_does_with_whole_rules(monkeypatch, seed):
     whole = engine.plan(mixed(seed), time_limit=0)
+    assert not has_pieces(State(mixed(seed)))
     monkeypatch.setattr(exclusions, "MANY", 1)
+    assert has_pieces(State(mixed(seed)))
     in_pieces = engine.plan(mixed(seed), time_limit=0)
     assert [(each.nodes, each.cost, len(each.unmet)) for each in in_pieces.outcomes] == [
         (each.nodes, each.cost, len(each.unmet)) for each in whole.outcomes

@@ -98,6 +98,7 @@ def test_changes_that_a_compacted_watch_never_shows(lab):
         lab.compact()
         scheduler.process.send_signal(signal.SIGCONT)
         scheduler.wait_until("pending")
+        assert scheduler.said("watch-broken")
         assert sorted(map(str, nodes_of(lab).values())) == ["None", "a", "b"]
     assert_no_rule_is_broken(lab)
 
@@ -117,6 +118,7 @@ def test_pods_and_nodes_deleted_while_it_plans(lab):
         assert not scheduler.said("planned")
         scheduler.process.send_signal(signal.SIGCONT)
         wait_for(lambda: all(each["status"].get("conditions") for each in lab.api.items("Pod")))
+        assert f" pods={len(pods)} " in scheduler.said("planned")[0]
     placed = nodes_of(lab)
     assert lost["metadata"]["name"] not in placed.values()
     assert sum(map(bool, placed.values())) > len(pods) * 0.8

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+import os
 import ssl
 import sys
 import tempfile
@@ -90,6 +91,7 @@ def test_inline_keys_leave_no_file(
     login, identity, kube_lab, tmp_path, monkeypatch, has_memory_files
 ):
     (scratch := tmp_path / "scratch").mkdir()
+    os.utime(scratch, (0, 0))
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     if not has_memory_files:
         monkeypatch.delattr("os.memfd_create", raising=False)
@@ -101,6 +103,8 @@ def test_inline_keys_leave_no_file(
 
     assert who(login(user, trust)) == "alice"
     assert not list(scratch.iterdir())
+    # A file that came and went has changed the folder's time.
+    assert (scratch.stat().st_mtime == 0) == has_memory_files
 
 
 def test_a_key_of_another_certificate_is_told(login, identity, kube_lab):

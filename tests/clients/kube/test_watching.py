@@ -102,9 +102,17 @@ def test_pages_show_one_moment(access, kube_lab, monkeypatch):
     def meddle(raw):
         if name_of(raw) == "a":
             kube_lab.api.delete(node("e"))
+        steps.append(name_of(raw))
         return name_of(raw)
 
+    async def noted(*arguments):
+        steps.append("|")
+        return await get(*arguments)
+
+    steps, get = [], KubeClient.get
+    monkeypatch.setattr(KubeClient, "get", noted)
     assert run_with_kube(access, lambda c: list_all(c, "Node", meddle)).items == list("abcde")
+    assert "".join(steps) == "|ab|cd|e"
 
 
 def test_a_watch_that_ends_is_resumed_with_no_new_list(access, kube_lab, monkeypatch):
