@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import roost as api
-from roost.analysis import check as checks
+from roost.analysis import check as checks, drain
 from roost.analysis.check import ordering
 from roost.analysis.check.failing import FailingCluster
 from roost.engine.search import planning
@@ -141,3 +141,11 @@ def test_jobs_are_taken_to_run_at_once_without_time_to_plan_them_apart(roost, cl
     document = answer(roost, line)
     assert document["timed_out"]
     assert [each["proven"] for each in document["workloads"] if each["unplaced"]] == [False]
+
+
+def test_a_blocked_drain_prepares_no_more_fixes_once_time_is_up(roost, clock):
+    Path("app.yml").write_text(WEB.replace("replicas: 8", "replicas: 32"))
+    Path("cluster.yml").write_text("nodes: [{name: n, count: 8, cpus: 4, running: {web: 4}}]")
+    clock.charge(drain, "_with_nodes", 60)
+    document = answer(roost, "drain n-1 n-2 n-3 -f app.yml --cluster cluster.yml")
+    assert (document["timed_out"], clock.now) == (True, 60)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections import Counter
 from math import floor
 
@@ -15,6 +16,7 @@ from roost.engine.program import has_solver
 from roost.engine.search import improve, planning, small
 from roost.engine.search.draft import Draft
 from roost.engine.search.lp import share_out
+from roost.engine.search.rebalance import packing
 from roost.engine.state.compiled import State
 from roost.engine.state.workloads import priced
 from roost.engine.verify import verify
@@ -230,6 +232,70 @@ def test_a_node_with_only_per_node_work_is_free():
     daemon = replace(sized("daemon", 1), mode=Mode.DAEMON)
     result = plan(Problem(nodes(*[9] * 20), (daemon, named("web", 4, 6))), Strategy.PACK)
     assert (result.nodes_used.count, result.nodes_used.bound) == (3, 3)
+
+
+def test_per_node_work_does_not_make_the_first_pass_take_small_nodes_for_full():
+    daemon = replace(sized("daemon", 1), mode=Mode.DAEMON)
+    problem = Problem(nodes(*[41] * 40, *[321] * 10), (daemon, named("web", 10, 100)))
+    assert plan(problem, Strategy.PACK, time_limit=0).nodes_used.count == 4
+
+
+def kinds_of_node(**kinds):
+    """Each is a count, CPUs and memory."""
+    return tuple(
+        NodeInfo(f"{kind}{n}", {keys.NODE_NAME: f"{kind}{n}", "kind": kind}, {CPU: c, MEMORY: m})
+        for kind, (count, c, m) in kinds.items()
+        for n in range(count)
+    )
+
+
+def needing(name, replicas, cpus, memory, *rules):
+    requests = (Request(CPU, cpus), Request(MEMORY, memory))
+    return replace(named(name, cpus, replicas, *rules), requests=requests)
+
+
+@pytest.mark.parametrize(
+    ("work", "fewest"),
+    [
+        ([needing("cache", 640, 1, 16)], 80),
+        ([needing("cache", 640, 1, 16), needing("worker", 160, 8, 4)], 100),
+        ([needing("cache", 640, 1, 16), needing("db", 20, 1, 16, On(equals("kind", "cpu")))], 90),
+    ],
+    ids=["one kind suits", "each suits some", "some have no choice"],
+)
+def test_pack_leaves_the_largest_nodes_for_those_that_suit_the_work(work, fewest):
+    problem = Problem(kinds_of_node(cpu=(400, 64, 32), memory=(100, 16, 128)), tuple(work))
+    first = plan(problem, Strategy.PACK, time_limit=0)
+    assert first.nodes_used.count > 2 * fewest
+    assert plan(problem, Strategy.PACK, time_limit=600).nodes_used.count <= fewest
+    result = rebalance(carried_out(problem, first), Strategy.PACK, time_limit=600)
+    assert result.nodes_used.count <= fewest
+
+
+def test_rebalancing_moves_no_replica_twice_where_there_is_room():
+    work = tuple(named(f"w{size}", size, 12) for size in (1, 2, 3, 5))
+    problem = Problem(nodes(*[8, 12, 24] * 12), work)
+    result = rebalance(carried_out(problem, plan(problem)), Strategy.PACK, time_limit=600)
+    arrivals = sum((Counter(o.nodes) - Counter(o.before)).total() for o in result.outcomes)
+    assert (result.nodes_used.count, len(result.changes)) == (6, arrivals)
+
+
+@pytest.mark.parametrize("slow", ["in_safe_order", "LocalSearch"])
+def test_a_repacking_that_runs_out_of_time_stops_and_keeps_the_cheap_gains(monkeypatch, slow):
+    problem = triplets(12)
+    problem = carried_out(problem, plan(problem, Strategy.PACK, time_limit=0))
+    stray = replace(named("stray", 1, 1), running={"n23": 1})
+    problem = replace(problem, workloads=(*problem.workloads, stray))
+    now, real = [0.0], getattr(packing, slow)
+
+    def late(*words, **options):
+        now[0] += 100
+        return real(*words, **options)
+
+    monkeypatch.setattr(packing, slow, late)
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    result = rebalance(problem, Strategy.PACK, time_limit=10)
+    assert (result.timed_out, now, [each.source for each in result.changes]) == (True, [100], [23])
 
 
 @pytest.mark.parametrize("seed", [1, 3])

@@ -69,11 +69,19 @@ def with_fixes(
 ) -> DrainResult:
     deadline, timed_out = time.monotonic() + seconds, found.timed_out
 
-    def works(hindrance: Hindrance, edited: Problem, asked: DrainRequest) -> bool:
+    def first_that_works(hindrance: Hindrance, way: Iterator[_Edit]) -> str:
+        """The clock is read before each edit is made, since making one may take a plan."""
         nonlocal timed_out
-        if (left := deadline - time.monotonic()) <= 0:
-            timed_out = True
-            return False
+        while time.monotonic() < deadline:
+            if (edit := next(way, None)) is None:
+                return ""
+            if works(hindrance, *edit[1:]):
+                return edit[0]
+        timed_out = True
+        return ""
+
+    def works(hindrance: Hindrance, edited: Problem, asked: DrainRequest) -> bool:
+        left = max(deadline - time.monotonic(), 0)
         if asked.rolling:
             asked = replace(asked, nodes=(problem.nodes[hindrance.node].name,), begun=())
         after = engine.drain(edited, asked, strategy, time_limit=left, most_waves=1).blocked
@@ -82,7 +90,7 @@ def with_fixes(
 
     def fixed(hindrance: Hindrance) -> Hindrance:
         ways = _Edits(problem, request, hindrance).ways()
-        tried = (next((t for t, p, r in way if works(hindrance, p, r)), "") for way in ways)
+        tried = (first_that_works(hindrance, way) for way in ways)
         return replace(hindrance, fixes=tuple(islice(filter(None, tried), _MOST_FIXES)))
 
     first, rest = found.blocked[:_MOST_HINDRANCES], found.blocked[_MOST_HINDRANCES:]

@@ -78,6 +78,7 @@ def test_the_leaders_death_costs_a_move_no_healthy_task_and_a_deploy_goes_on(swa
         deploying = spawn_deploy(swarm, to="t", **many)
         wait_for(lambda: len(swarm.api("/services")) > 1, "the deploy", longest_pause=0.01)
         swarm.stop(leader)
+        assert deploying.poll() is None, "the deploy ended before the leader did"
         assert deploying.wait(180) == 0, deploying.output()
         controller.says("move-dropped")
         swarm.roost("pause")

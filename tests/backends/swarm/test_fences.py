@@ -6,6 +6,9 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
+from roost.backends.swarm.deploy.proposal import Proposal
+from roost.backends.swarm.deploy.service import ServiceDeployment
+from roost.backends.swarm.deploy.submission import Submission
 from roost.backends.swarm.fences import is_open, managed, plan_fences
 from roost.backends.swarm.fences.constraints import Fence, wanted_fences
 from roost.backends.swarm.view import View
@@ -283,3 +286,14 @@ def test_a_task_that_came_just_before_its_fence_does_not_jam_its_nodes_labels(pa
     paper.task("b", "n3")
     assert not paper.settle().obstacles
     assert (paper.allowed("a"), paper.allowed("b")) == ({"n1"}, {"n2", "n3"})
+
+
+@pytest.mark.parametrize(("state", "planned"), [("unknown", {"n1": 1}), ("down", {"n2": 1})])
+def test_a_deploy_plans_again_for_a_dead_node_but_not_for_an_election(paper, state, planned):
+    spec = paper.add("a", "node.hostname ==~ n1", "node.hostname != n3")["Spec"]
+    spec["TaskTemplate"]["ContainerSpec"] = {"Image": "app"}
+    proposal = Proposal(Submission(spec), paper.view(), prune=False)
+    deployment = ServiceDeployment(proposal, "a", None, lambda warning: None)
+    paper.nodes["n1"]["Status"]["State"] = state
+    assert deployment.replan_if_overtaken(paper.view())
+    assert (deployment.planned, deployment.failure) == (planned, None)

@@ -83,6 +83,11 @@ class View:
         nodes = (self.model_nodes.get(node_id) for node_id in running)
         return Counter(node.name for node in nodes if node and node.state.is_live)
 
+    @property
+    def has_unheard_nodes(self) -> bool:
+        """For some seconds after an election, Swarm has heard from no node and places nothing."""
+        return any(node.status.state == "unknown" for node in self.nodes.values())
+
     def finished(self, service: Service) -> int:
         """The replicas that have done their work, such as a migration, and are not to run again.
 

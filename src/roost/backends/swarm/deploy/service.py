@@ -198,7 +198,10 @@ class ServiceDeployment:
         return None
 
     def replan_if_overtaken(self, view: View) -> bool:
-        """A node may have gone, and only the service tells which platforms its image is for."""
+        """A node may have gone, and only the service tells which platforms its image is for.
+
+        Says whether its new tasks must wait for another look.
+        """
         live = known = view.workloads[self.key]
         if (volumes := held_volumes(self.workload)) and volumes.homes is None:
             # Its data is not there yet, whatever the labels say.
@@ -206,6 +209,8 @@ class ServiceDeployment:
         fit = {n.name for n in view.problem.nodes if n.state is NodeState.READY and live.suits(n)}
         if self.additions(view).keys() <= fit:
             return False
+        if view.has_unheard_nodes:  # They are likely to be back, and a plan would do without them.
+            return True
         workloads = tuple(live if w is known else w for w in view.problem.workloads)
         plan = engine.plan(replace(view.problem, workloads=workloads))
         outcome = next(each for each in plan.outcomes if each.name == self.key)

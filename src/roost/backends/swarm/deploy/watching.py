@@ -84,11 +84,9 @@ class Watch:
         # A pending task stays in its slot until one that has found a node takes over.
         served = {_slot(t) for t in wanted if holds_resources(t) and t.id not in self.earlier}
         waiting = [t for t in wanted if t.status.state == "pending" and _slot(t) not in served]
-        # For some seconds after an election, Swarm has heard from no node and places nothing.
-        is_unsure = any(node.status.state == "unknown" for node in view.nodes.values())
         left_out = 0 if self.is_rolling else max(replicas_of(service) - expected, 0)
         is_stuck = len(waiting) > left_out and not (
-            is_up or is_unsure or is_clearing(view, planned)
+            is_up or view.has_unheard_nodes or is_clearing(view, planned)
         )
         self.stuck = None
         if self._pending.lasts(is_stuck, _SECONDS_PENDING):
