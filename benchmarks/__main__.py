@@ -11,6 +11,7 @@ BENCHMARKS = {
     "growth": [[]],
     "repair": [[]],
     "packing": [[]],
+    "node_kinds": [[]],
     "soft_rules": [[]],
     "check": [[]],
     "snapshot": [[]],
