@@ -95,9 +95,10 @@ def always_split(monkeypatch):
 
 @pytest.mark.parametrize("seed", range(max(len(SEEDS) * 2 // 15, 6)))
 def test_pieces_admit_the_nodes_and_have_the_costs_that_the_naive_judge_finds(always_split, seed):
-    problem = mixed(seed) if seed % 4 else random_problem(seed)
+    others = map(random_problem, range(seed * 1000, (seed + 1) * 1000))
+    problem = mixed(seed) if seed % 4 else next(p for p in others if has_pieces(State(p)))
     naive, state, replay = Naive(problem), State(problem), Replay(problem)
-    assert has_pieces(state) or not seed % 4
+    assert has_pieces(state)
     start = [
         (e.index, n) for e in state.entries for n, c in e.placed.by_node.items() for _ in range(c)
     ]

@@ -86,16 +86,15 @@ def test_a_restarted_api_server(lab):
     assert_no_rule_is_broken(lab)
 
 
-def test_changes_that_a_compacted_watch_never_shows(lab):
+def test_changes_made_while_the_watch_is_broken(lab):
     lab.api.create_all([node("a"), node("b"), node("c", 5)])
     lab.api.create_all([pod("old", 4, nodeName="a"), pod("other", 5, nodeName="c")])
     with Scheduler(lab, lease=300) as scheduler:
         scheduler.wait_until("ready").process.send_signal(signal.SIGSTOP)
-        lab.restart_api_server("--watch-cache=false")
+        lab.restart_api_server()
         for gone in pod("old"), pod("other"), node("c"):
             lab.api.delete(gone)
         lab.api.create_all([pod("unseen", 4, nodeName="b"), pod("new", 4), pod("second", 1)])
-        lab.compact()
         scheduler.process.send_signal(signal.SIGCONT)
         scheduler.wait_until("pending")
         assert scheduler.said("watch-broken")

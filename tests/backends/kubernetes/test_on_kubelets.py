@@ -85,13 +85,15 @@ def test_no_request_fails_during_the_moves(lab):
         wait_for(lambda: ready_on(lab, app) == ["b"] * replicas, "the old pods to go", timeout=60)
 
 
-def test_a_rolling_reboot_fails_no_request(lab):
+def test_a_rolling_reboot_fails_no_request(lab, tmp_path):
     lab.api.delete_all("PodDisruptionBudget", "policy/v1", "default")
     lab.start_scheduler()
+    reboot = f'{reboot_command(lab)} && echo "$ROOST_NODE" >>{tmp_path}/rebooted'
     with serving(lab, "c") as answers:
-        flags = "--rolling", "--apply", "--yes", "--exec", reboot_command(lab)
+        flags = "--rolling", "--apply", "--yes", "--exec", reboot
         command = [sys.executable, "-m", "roost", "drain", "[ab]", *flags]
         subprocess.run([*command, "--kubeconfig", lab.kubeconfig], check=True, timeout=600)
     print(answers)
+    assert sorted((tmp_path / "rebooted").read_text().split()) == ["a", "b"]
     assert list(answers) == ["ok"]
     assert answers["ok"] > 100
