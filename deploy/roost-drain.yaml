@@ -7,8 +7,10 @@ rules:
   - {apiGroups: [""], resources: [nodes, pods], verbs: [get, list, patch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [apps], resources: [replicasets], verbs: [get, list]}
-  # To try a replacement by a dry run, before the old pod is evicted. roost creates no pod.
+  # To try a replacement by a dry run, before the old pod is evicted. roost creates no pod, but RBAC
+  # can't limit the right to dry runs. Without these two, it evicts untried, as kubectl does.
   - {apiGroups: [""], resources: [pods], verbs: [create]}
+  - {apiGroups: [apps], resources: [controllerrevisions], verbs: [get]}
   # To plan.
   - apiGroups: [""]
     resources:

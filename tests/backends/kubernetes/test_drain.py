@@ -164,6 +164,32 @@ def test_no_pod_is_evicted_whose_replacement_would_be_refused(cluster, pinned):
     assert "violates PodSecurity" in " ".join(said.split())
 
 
+def test_the_replacement_that_is_tried_is_the_one_that_the_controller_would_make(cluster):
+    def status():
+        return cluster.api.get(thing("StatefulSet", "set", "apps/v1"))["status"]
+
+    def patch(kind, partition=None, **metadata):
+        strategy = {"type": kind, "rollingUpdate": partition and {"partition": partition}}
+        spec = {"updateStrategy": strategy, "template": {"metadata": metadata}}
+        made = cluster.api.patch(thing("StatefulSet", "set", "apps/v1"), {"spec": spec})
+        newest = made["metadata"]["generation"]
+        wait_for(lambda: status()["observedGeneration"] == newest)
+
+    deploy_on_a(cluster, "set", 2, kind="StatefulSet", cpu="100m")
+    before = cluster.uids()
+    cordon(cluster, "bc")
+    patch("RollingUpdate", namespace="left-over")
+    wait_for(lambda: ready(cluster, "set") == 2 and not cluster.uids() & before, "the rollout")
+    wait_for(lambda: len({status()[f"{each}Revision"] for each in ("current", "update")}) == 1)
+    cordon(cluster, "")
+    patch("OnDelete", finalizers=["no pod may have this"])
+    assert "metadata.finalizers" in finish(start(cluster, "a"), code=3)[1]
+    patch("RollingUpdate", partition=2)
+    _, said = finish(start(cluster, "a"))
+    assert "replacement-not-tried" not in said
+    assert (cluster.nodes("set")["a"], ready(cluster, "set")) == (0, 2)
+
+
 def test_an_eviction_waits_for_a_webhook_but_not_for_the_old_pods_quota_or_name(cluster):
     deploy_on_a(cluster, "set", 2, kind="StatefulSet", cpu="100m", has_claim=True)
     hook = {

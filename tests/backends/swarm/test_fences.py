@@ -6,6 +6,8 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
+from roost.backends.swarm.deploy import load_stack
+from roost.backends.swarm.deploy.holding import fences_of, first_homes
 from roost.backends.swarm.deploy.proposal import Proposal
 from roost.backends.swarm.deploy.service import ServiceDeployment
 from roost.backends.swarm.deploy.submission import Submission
@@ -14,6 +16,7 @@ from roost.backends.swarm.fences.constraints import Fence, wanted_fences
 from roost.backends.swarm.view import View
 from roost.clients.docker.swarm_lists import RawSwarm, decode_swarm
 from roost.formats.node_labels import allow_constraint
+from roost.formats.sources import Source
 
 NOON = "2030-01-01T12:00:00.123456789Z"
 NOON_SECONDS = 1893499200
@@ -295,5 +298,26 @@ def test_a_deploy_plans_again_for_a_dead_node_but_not_for_an_election(paper, sta
     proposal = Proposal(Submission(spec), paper.view(), prune=False)
     deployment = ServiceDeployment(proposal, "a", None, lambda warning: None)
     paper.nodes["n1"]["Status"]["State"] = state
+    paper.nodes["never-joined"] = {"ID": "x", "Spec": {}, "Status": {"State": "unknown"}}
     assert deployment.replan_if_overtaken(paper.view())
     assert (deployment.planned, deployment.failure) == (planned, None)
+
+
+@pytest.mark.parametrize("verb", ["colocate", "separate"])
+@pytest.mark.parametrize("mode", ["replicated", "replicated-job"])
+def test_a_service_of_no_replicas_is_held_to_where_the_plan_really_puts_its_peer(paper, verb, mode):
+    def service(replicas, memory, **deploy):
+        deploy |= {"replicas": replicas, "resources": {"reservations": {"memory": f"{memory}b"}}}
+        return {"image": "app", "deploy": deploy}
+
+    idle = service(0, 40, mode=mode) | {"x-roost": [{verb: "db"}]}
+    idle["volumes"] = ["data:/data"] if mode == "replicated" else []
+    services = {"idle": idle, "web": service(int(verb == "colocate"), 20), "db": service(1, 10)}
+    file = Source("/s.yml", json.dumps({"services": services, "volumes": {"data": None}}))
+    proposal = Proposal(load_stack("s", [file], {}), paper.view(), prune=False)
+    if mode == "replicated":
+        ((_, node),) = first_homes(proposal)
+    else:
+        constraints = fences_of(proposal)["idle"].constraints
+        (node,) = (name for name in paper.nodes if f"node.id != {name}" not in constraints)
+    assert (node in proposal.outcomes["db"].nodes) == (verb == "colocate")

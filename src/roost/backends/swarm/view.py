@@ -85,8 +85,12 @@ class View:
 
     @property
     def has_unheard_nodes(self) -> bool:
-        """For some seconds after an election, Swarm has heard from no node and places nothing."""
-        return any(node.status.state == "unknown" for node in self.nodes.values())
+        """For some seconds after an election, Swarm has heard from no node and places nothing.
+
+        A join that failed leaves a node that is unknown for good, and has never given its name.
+        """
+        nodes = self.nodes.values()
+        return any(node.status.state == "unknown" and node.description.hostname for node in nodes)
 
     def finished(self, service: Service) -> int:
         """The replicas that have done their work, such as a migration, and are not to run again.

@@ -22,7 +22,7 @@ _LONGEST_PAUSE = 30
 _MOST_WARNINGS = 100
 _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
 _GROUPS = {
-    "apps/v1": ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"),
+    "apps/v1": ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "ControllerRevision"),
     "batch/v1": ("Job", "CronJob"),
     "storage.k8s.io/v1": ("StorageClass", "CSINode", "CSIDriver"),
     "autoscaling/v2": ("HorizontalPodAutoscaler",),

@@ -22,11 +22,16 @@ _decode = msgspec.json.Decoder(_Json).decode
 
 async def insist_on_replaceable(client: KubeClient, pod: PodObject, timeout: float) -> None:
     """Raises `Stopped`. A webhook that can't be reached gets `timeout` seconds to come back."""
-    if not is_ready(pod) or (replacement := await _replacement_of(client, pod)) is None:
-        return
     namespace, deadline = pod.metadata.namespace, time.monotonic() + timeout
     name, pause, is_said = f"{namespace}/{pod.metadata.name}", Backoff(0.2, 2), False
-    while refusal := await _refusal_of(client, namespace, replacement):
+    try:
+        replacement = await _replacement_of(client, pod) if is_ready(pod) else None
+    except KubeError as error:
+        if error.status not in (403, 404):
+            raise
+        log("replacement-not-tried", pod=name, why=error)
+        return
+    while replacement and (refusal := await _refusal_of(client, namespace, replacement)):
         if refusal.status == 403 and not await _may_create_pods(client, namespace):
             log("replacement-not-tried", pod=name, why="this account may not create pods")
             return
@@ -56,24 +61,20 @@ async def _may_create_pods(client: KubeClient, namespace: str) -> bool:
 
 
 async def _replacement_of(client: KubeClient, pod: PodObject) -> _Json | None:
-    """As its controller would send it. `None` if that is not known, or either of them is gone."""
+    """As its controller would send it. `None` if that is of an unknown kind, or gone."""
     namespace, kind, name = maker_of(pod)
-    if kind not in MAKERS:
-        return None
     query = {"fieldSelector": f"metadata.namespace={namespace},metadata.name={name}"}
-    makers = (await list_all(client, kind, _decode, query)).items
-    try:
-        old = _decode(await client.get(object_path("Pod", namespace, pod.metadata.name)))
-    except KubeError as error:
-        if error.status != 404:
-            raise
+    if kind not in MAKERS or not (makers := (await list_all(client, kind, _decode, query)).items):
         return None
-    if not makers:
-        return None
+    old = _decode(await client.get(object_path("Pod", namespace, pod.metadata.name)))
     template = makers[0]["spec"]["template"]
-    metadata, spec = template.get("metadata", {}), template["spec"]
+    if kind == "StatefulSet" and (revision := _older_revision(makers[0], pod.metadata.name)):
+        path = object_path("ControllerRevision", namespace, revision)
+        template = _decode(await client.get(path))["data"]["spec"]["template"]
+    written, spec = template.get("metadata", {}), template["spec"]
+    metadata = {key: written[key] for key in ("annotations", "finalizers") if key in written}
     metadata["name"] = pod.metadata.name
-    metadata["labels"] = {**pod.metadata.labels, **metadata.get("labels", {})}
+    metadata["labels"] = {**pod.metadata.labels, **written.get("labels", {})}
     # Some servers let only those who may finalize the owner block its deletion.
     owners = old["metadata"].get("ownerReferences", ())
     metadata["ownerReferences"] = [each | {"blockOwnerDeletion": False} for each in owners]
@@ -85,3 +86,14 @@ async def _replacement_of(client: KubeClient, pod: PodObject) -> _Json | None:
         *(each for each in spec.get("volumes", ()) if each["name"] not in claims),
     ]
     return {"metadata": metadata, "spec": spec}
+
+
+def _older_revision(stateful_set: _Json, pod: str) -> str | None:
+    """A pod that the rollout has not been let through to comes back as it was."""
+    spec, status = stateful_set["spec"], stateful_set.get("status", {})
+    strategy, current = spec["updateStrategy"], status.get("currentRevision")
+    if strategy["type"] != "RollingUpdate" or current == status.get("updateRevision"):
+        return None
+    held = strategy.get("rollingUpdate", {}).get("partition", status.get("currentReplicas", 0))
+    first = spec.get("ordinals", {}).get("start", 0)
+    return current if int(pod.rpartition("-")[2]) < first + held else None

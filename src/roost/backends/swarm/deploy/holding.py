@@ -22,6 +22,7 @@ from roost.formats.node_labels import (
 from roost.model import Apart, Mode, Near, On, OneOf, Problem, Spread, WorkloadInfo, holds, keys
 from roost.model.keys import NODE_LABEL
 from roost.model.node import HARD_EFFECTS, untolerated
+from roost.model.results import running_after
 
 
 def fences_of(proposal: Proposal) -> dict[str, Fence]:
@@ -50,7 +51,7 @@ def _closed_to(proposal: Proposal, job: str, *, is_tied: bool) -> list[str]:
     """Where a rule ties it to other services, only the plan's nodes are sure to keep that."""
     workload, planned = proposal.workloads[job], set(proposal.outcomes[job].nodes)
     if is_tied and not workload.replicas:
-        planned = {node for _, node in _first_nodes(proposal.problem, {job})}
+        planned = {node for _, node in _first_nodes(proposal, {job})}
     return [
         node.name
         for node in proposal.problem.nodes
@@ -88,19 +89,20 @@ def next_fencing(
 
 def first_homes(proposal: Proposal) -> list[tuple[str, str]]:
     """A node for each service that has no data yet and no replica, to hold it once it is scaled."""
-    problem = proposal.problem
     idle = {
         each.name
-        for each in problem.workloads
+        for each in proposal.problem.workloads
         if each.given and not each.replicas and (data := held_volumes(each)) and data.homes is None
     }
-    return _first_nodes(problem, idle) if idle else []
+    return _first_nodes(proposal, idle) if idle else []
 
 
-def _first_nodes(problem: Problem, names: Collection[str]) -> list[tuple[str, str]]:
-    """Where these services would run, if each wanted one replica."""
+def _first_nodes(proposal: Proposal, names: Collection[str]) -> list[tuple[str, str]]:
+    """Where these services would run, if each got one replica once the plan is carried out."""
+    problem = proposal.problem
     workloads = tuple(
-        replace(each, replicas=1) if each.name in names else each for each in problem.workloads
+        replace(each, running=dict(held), replicas=1 if each.name in names else held.total())
+        for each, held in zip(problem.workloads, running_after(problem, proposal.plan), strict=True)
     )
     outcomes = engine.plan(replace(problem, workloads=workloads)).outcomes
     return [(each.name, node) for each in outcomes if each.name in names for node in each.nodes]
