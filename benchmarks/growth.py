@@ -26,6 +26,9 @@ COMMANDS = {
     "check --survive node": _RUNNING,
     "rebalance": _RUNNING,
     "rebalance --strategy pack": _RUNNING,
+    "drain node-00000": _RUNNING,
+    "drain * --rolling": _RUNNING,
+    "size": _RUNNING,
 }
 HARD_CASES = {
     "plan": Tenants("not-in"),

@@ -259,7 +259,7 @@ class Naive:
 
     def skew(self, state: State, w: int, rule: Spread) -> int:
         counts = self.counts(state, w, rule).values()
-        return max(counts) - min(counts)
+        return max(counts, default=0) - min(counts, default=0)
 
     def skew_grew(self, end: State) -> bool:
         """Through a scale-down that had one spread to keep, and a choice that would keep it."""

@@ -62,7 +62,7 @@ def test_every_plan_passes_the_verifier(strategy: Strategy) -> None:
 @each_strategy
 def test_larger_plans_pass_the_verifier(strategy: Strategy) -> None:
     placed = 0
-    for seed in SEEDS[::5]:
+    for seed in sorted({*SEEDS[::5], 195}):  # That one has a spread with nodes that don't count.
         print("seed", seed)
         problem = random_problem(seed, nodes=40, workloads=12, replicas=50)
         result = plan(problem, strategy)

@@ -13,7 +13,7 @@ from benchmarks.soft_rules import hidden_wishes
 from benchmarks.tight_clusters import TightCluster
 from roost.engine import plan, rebalance, still_gaining
 from roost.engine.program import has_solver
-from roost.engine.search import improve, planning, small
+from roost.engine.search import draft, improve, planning, small
 from roost.engine.search.draft import Draft
 from roost.engine.search.lp import share_out
 from roost.engine.search.rebalance import packing
@@ -27,6 +27,7 @@ from roost.model import (
     UNLIMITED,
     Apart,
     Mode,
+    MovePolicy,
     Near,
     NodeInfo,
     On,
@@ -34,6 +35,7 @@ from roost.model import (
     Problem,
     Request,
     Spread,
+    Step,
     Strategy,
     TopologyKey,
     WorkloadInfo,
@@ -278,6 +280,36 @@ def test_rebalancing_moves_no_replica_twice_where_there_is_room():
     result = rebalance(carried_out(problem, plan(problem)), Strategy.PACK, time_limit=600)
     arrivals = sum((Counter(o.nodes) - Counter(o.before)).total() for o in result.outcomes)
     assert (result.nodes_used.count, len(result.changes)) == (6, arrivals)
+
+
+def in_zones(**cpus):
+    """A node's zone is the first letter of its name."""
+    return tuple(
+        NodeInfo(name, {keys.NODE_NAME: name, "zone": name[0]}, {CPU: count})
+        for name, count in cpus.items()
+    )
+
+
+def test_a_node_is_freed_within_its_zone_so_that_the_spread_allows_the_next_move():
+    web = named("web", 1, 7, Spread(itself("web"), TopologyKey("zone")))
+    running = {"a1": 2, "b1": 2, "c1": 1, "c2": 1, "c3": 1}
+    web = replace(web, running=running, move=MovePolicy.STOP_FIRST)
+    db = replace(named("db", 10, 1), running={"b1": 1})
+    problem = Problem(in_zones(a1=16, b1=16, c1=2, c2=16, c3=2), (web, db))
+    assert rebalance(problem, Strategy.PACK).nodes_used.count == 3
+
+
+def test_the_replicas_of_a_hard_spread_are_put_in_order_with_no_look_at_every_node(monkeypatch):
+    web = named("web", 1, 30, Spread(itself("web"), TopologyKey("zone")))
+    problem = Problem(in_zones(a1=16, b1=16, c1=2, c2=16), (web,))
+    state, steps = State(problem), [Step(0, [0] * 10 + [1] * 10 + [2, 2] + [3] * 8)]
+    state.apply(steps)
+    monkeypatch.setattr(draft, "admitting", None)
+    with state.listening() as bookings:
+        (step,) = Draft(state, bookings, steps).in_order()
+    assert sorted(step.nodes) == steps[0].nodes
+    zones = "".join("abcc"[node] for node in step.nodes)
+    assert all(sorted(zones[at : at + 3]) == list("abc") for at in range(0, 30, 3))
 
 
 @pytest.mark.parametrize("slow", ["in_safe_order", "LocalSearch"])

@@ -7,6 +7,7 @@ import numpy as np
 
 from roost.engine.demand import waits_its_turn
 from roost.engine.rules import admitting, order_dependent_checks
+from roost.engine.rules.check import CLOSED
 from roost.engine.state.compiled import Bookings, Changes, State
 from roost.engine.state.workloads import CompiledWorkload
 from roost.model import Step
@@ -50,7 +51,11 @@ class Draft:
         }
         with state.trial():
             state.add_all(end, -1)
-            steps = admit_in_turns(state, left)
+            steps = [
+                Step(e.index, nodes) for e in left if (nodes := _by_tracker(state, e, left[e]))
+            ]
+            state.apply(steps)
+            steps += admit_in_turns(state, left)
             # Other rules only ever close nodes, so for these the end state speaks for all orders.
             others = [Step(e.index, sorted(end[e].elements())) for e in ranked if e not in lone]
             state.apply(others)
@@ -70,6 +75,25 @@ class Draft:
                 self._movable[node][entry] = None
             else:
                 self._movable[node].pop(entry, None)
+
+
+def _by_tracker(state: State, entry: CompiledWorkload, left: Counter[int]) -> list[int]:
+    """Takes nodes out of `left` in turn, without booking each, where one rule alone has a say."""
+    if may_have_no_order(state, entry):
+        return []
+    (check,) = order_dependent_checks(state, entry)
+    # The tracker would count a replica on a node that the rule leaves out.
+    if check.settled() is not None or (tracker := check.tracker(left.total())) is None:
+        return []
+    waiting, order = defaultdict[int, list[int]](list), list[int]()
+    for node in left.elements():
+        waiting[tracker.domains.of.item(node)].append(node)
+    while due := [d for d, nodes in waiting.items() if nodes and tracker.cost(d) < CLOSED]:
+        for domain in due:  # A replica in one domain closes no other.
+            tracker.add(domain)
+            order.append(waiting[domain].pop())
+    left.subtract(order)
+    return order
 
 
 def admit_in_turns(state: State, left: Mapping[CompiledWorkload, Counter[int]]) -> list[Step]:

@@ -132,6 +132,13 @@ class Estimates:
             checks = [check for check in checks if not check.counts_mover_elsewhere]
         return bool(admitted(checks, wanted).any())
 
+    def in_domains_of(self, source: int) -> Bools:
+        """The nodes to which a replica can go from there and change no hard spread's counts."""
+        nodes = np.ones(len(self._targets), np.bool_)
+        for domains in (d for s in self._spreads if s.weight is None for d in s.divisions):
+            nodes &= domains.of == domains.of[source]
+        return nodes
+
     def gains(self, source: int) -> Gains:
         if source not in self._gains:
             self._gains[source] = self._estimate(source)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import cache
+from itertools import chain
 
 import numpy as np
 from msgspec.structs import replace
@@ -173,9 +174,13 @@ def _empty(stepper: Stepper, entries: list[CompiledWorkload], node: int, others:
     why = f"{_FREES}{stepper.state.table.names[node]}"
     for entry in ranked:
         while node in entry.placed.by_node:
-            gains = Estimates(history, stepper.permits, entry).gains(node)
+            estimates = Estimates(history, stepper.permits, entry)
+            gains = estimates.gains(node)
             harmless = gains.admitted & others & (gains.hard >= 0) & (gains.soft >= 0)
-            for target in gains.ranked(harmless, history, _MOST_TARGETS):
+            # A spread at the edge of its skew refuses later moves, even within a domain.
+            near = estimates.in_domains_of(node)
+            ranked_in = (gains.ranked(harmless & n, history, _MOST_TARGETS) for n in (near, ~near))
+            for target in chain.from_iterable(ranked_in):
                 move, mark = Change(entry.index, node, target, why), history.mark()
                 if is_safe(history, move):
                     history.record([move])
