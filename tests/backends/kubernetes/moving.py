@@ -83,7 +83,15 @@ class Cluster:
         }
 
     def deploy(
-        self, app, nodes, kind="Deployment", marks=None, labels=None, has_claim=False, **fields
+        self,
+        app,
+        nodes,
+        kind="Deployment",
+        marks=None,
+        labels=None,
+        has_claim=False,
+        in_order=False,
+        **fields,
     ):
         """Binds those that are given a node by hand, so it must come before their scheduler."""
         metadata = {"labels": {"app": app, **(labels or {})}, "annotations": marks or {}}
@@ -92,7 +100,7 @@ class Cluster:
             "selector": {"matchLabels": {"app": app}},
             "template": {"metadata": metadata, "spec": pod_spec(**fields)},
         }
-        if kind == "StatefulSet":
+        if kind == "StatefulSet" and not in_order:
             spec["podManagementPolicy"] = "Parallel"
         if has_claim:
             self._give_claims(app, spec)

@@ -190,6 +190,22 @@ def test_the_replacement_that_is_tried_is_the_one_that_the_controller_would_make
     assert (cluster.nodes("set")["a"], ready(cluster, "set")) == (0, 2)
 
 
+def test_with_no_partition_the_last_old_pod_would_come_back_as_a_new_one(cluster):
+    deploy_on_a(cluster, "set", 2, kind="StatefulSet", in_order=True, cpu="100m")
+    stateful_set = thing("StatefulSet", "set", "apps/v1")
+    spec = {
+        # The rollout waits this long before it replaces a pod.
+        "minReadySeconds": 3600,
+        "updateStrategy": {"type": "RollingUpdate", "rollingUpdate": None},
+        "template": {"metadata": {"finalizers": ["no pod may have this"]}},
+    }
+    newest = cluster.api.patch(stateful_set, {"spec": spec})["metadata"]["generation"]
+    wait_for(lambda: cluster.api.get(stateful_set)["status"]["observedGeneration"] == newest)
+    _, said = finish(start(cluster, "a", "--timeout", "5"), code=3)
+    assert "set-1 stays, since its replacement would be refused" in " ".join(said.split())
+    assert "set-1" in {each["metadata"]["name"] for each in cluster.pods("set")}
+
+
 def test_an_eviction_waits_for_a_webhook_but_not_for_the_old_pods_quota_or_name(cluster):
     deploy_on_a(cluster, "set", 2, kind="StatefulSet", cpu="100m", has_claim=True)
     hook = {

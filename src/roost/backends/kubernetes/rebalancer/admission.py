@@ -68,7 +68,7 @@ async def _replacement_of(client: KubeClient, pod: PodObject) -> _Json | None:
         return None
     old = _decode(await client.get(object_path("Pod", namespace, pod.metadata.name)))
     template = makers[0]["spec"]["template"]
-    if kind == "StatefulSet" and (revision := _older_revision(makers[0], pod.metadata.name)):
+    if kind == "StatefulSet" and (revision := _older_revision(makers[0], pod)):
         path = object_path("ControllerRevision", namespace, revision)
         template = _decode(await client.get(path))["data"]["spec"]["template"]
     written, spec = template.get("metadata", {}), template["spec"]
@@ -88,12 +88,15 @@ async def _replacement_of(client: KubeClient, pod: PodObject) -> _Json | None:
     return {"metadata": metadata, "spec": spec}
 
 
-def _older_revision(stateful_set: _Json, pod: str) -> str | None:
+def _older_revision(stateful_set: _Json, pod: PodObject) -> str | None:
     """A pod that the rollout has not been let through to comes back as it was."""
     spec, status = stateful_set["spec"], stateful_set.get("status", {})
     strategy, current = spec["updateStrategy"], status.get("currentRevision")
     if strategy["type"] != "RollingUpdate" or current == status.get("updateRevision"):
         return None
-    held = strategy.get("rollingUpdate", {}).get("partition", status.get("currentReplicas", 0))
+    # With no partition, the controller goes by how many are left on the old revision without it.
+    is_old = pod.metadata.labels.get("controller-revision-hash") == current
+    left = status.get("currentReplicas", 0) - is_old
+    held = strategy.get("rollingUpdate", {}).get("partition", left)
     first = spec.get("ordinals", {}).get("start", 0)
-    return current if int(pod.rpartition("-")[2]) < first + held else None
+    return current if int(pod.metadata.name.rpartition("-")[2]) < first + held else None

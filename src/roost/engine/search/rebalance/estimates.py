@@ -133,10 +133,11 @@ class Estimates:
         return bool(admitted(checks, wanted).any())
 
     def in_domains_of(self, source: int) -> Bools:
-        """The nodes to which a replica can go from there and change no hard spread's counts."""
+        """The nodes to which a replica can go from there and stay in its zone, rack and so on."""
         nodes = np.ones(len(self._targets), np.bool_)
         for domains in (d for s in self._spreads if s.weight is None for d in s.divisions):
-            nodes &= domains.of == domains.of[source]
+            if not domains.are_nodes:
+                nodes &= domains.of == domains.of[source]
         return nodes
 
     def gains(self, source: int) -> Gains:
