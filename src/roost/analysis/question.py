@@ -40,7 +40,8 @@ class Question:
         self, problem: Problem, *, with_fixes: bool = False, limit: float | None = None
     ) -> PlanResult:
         """`limit` is its part of the time limit, if other work follows."""
-        from roost import engine
+        with collector_paused():
+            from roost import engine
 
         allowed, is_first_pass = self.time_limit if limit is None else limit, True
         self._first_pass_began = self._first_pass_ended = time.monotonic()

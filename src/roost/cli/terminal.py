@@ -1,7 +1,6 @@
 """Talking to the person who runs a command: pages, questions and the progress line."""
 
 import os
-import shutil
 import sys
 import threading
 import time
@@ -20,6 +19,8 @@ _NARROWEST, _WIDEST = 60, 120
 
 
 def page_for(stream: TextIO, *, complete: bool) -> Page:
+    import shutil  # It brings three compression libraries, which JSON has no need of.
+
     columns = shutil.get_terminal_size().columns
     return Page(
         min(max(columns, _NARROWEST), _WIDEST),
@@ -30,9 +31,10 @@ def page_for(stream: TextIO, *, complete: bool) -> Page:
 
 
 def warn_of(warnings: Sequence[RuleReason], *, complete: bool) -> None:
-    page = page_for(sys.stderr, complete=complete)
-    write_warnings(page, warnings)
-    sys.stderr.write(page.take())
+    if warnings:
+        page = page_for(sys.stderr, complete=complete)
+        write_warnings(page, warnings)
+        sys.stderr.write(page.take())
 
 
 def write_page(page: Page) -> None:

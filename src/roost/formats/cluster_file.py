@@ -1,6 +1,5 @@
 """roost's own description of a cluster. `docs/reference/cluster-file.md` is its reference."""
 
-import ipaddress
 from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec import Struct
@@ -204,6 +203,8 @@ def _stated_attributes(entry: Field, labels: Mapping[str, str]) -> dict[str, Val
     for key, value in _labels(entry["engine_labels"]).items():
         attributes[keys.ENGINE_LABEL + key] = value
     if address := entry["ip"].text():
+        import ipaddress
+
         try:
             attributes[keys.NODE_IP] = str(ipaddress.ip_address(address))
         except ValueError:

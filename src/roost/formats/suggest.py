@@ -1,7 +1,6 @@
 """Guesses at what a misspelt word was meant to be."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 from unicodedata import normalize
 
 _MOST_COMPARED = 64  # Characters. Comparing is quadratic in the length.
@@ -9,6 +8,8 @@ _MOST_COMPARED = 64  # Characters. Comparing is quadratic in the length.
 
 def closest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The choice most like the word, ignoring case, if any is like it at all."""
+    from difflib import get_close_matches
+
     by_lower_case = {
         choice.lower()[:_MOST_COMPARED]: choice for choice in choices if choice != word
     }

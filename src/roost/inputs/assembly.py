@@ -163,7 +163,7 @@ def _carried_over(
 def unknown_topologies(
     workloads: Iterable[WorkloadInfo], nodes: Iterable[NodeInfo]
 ) -> list[RuleReason]:
-    known = {key for node in nodes for key in node.attributes}
+    known = set[str]().union(*(node.attributes for node in nodes))
     warnings = []
     for workload in workloads:
         for rule in workload.rules if workload.given else ():

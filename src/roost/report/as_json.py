@@ -12,9 +12,7 @@ from roost.report.changes import notes_of, why_each_stays
 PLAN_SCHEMA = "roost.plan/1"
 EXPLAIN_SCHEMA = "roost.explain/1"
 REBALANCE_SCHEMA = "roost.rebalance/1"
-_ENCODER = json.JSONEncoder(
-    ensure_ascii=False, check_circular=False, separators=(",", ":"), default=msgspec.to_builtins
-)
+_encode = msgspec.json.Encoder().encode
 _BEYOND_ASCII = re.compile("[^\0-~]")
 
 
@@ -97,8 +95,11 @@ def _document(
 
 
 def encoded(value: object) -> bytes:
-    # A file's name need not be UTF-8. What stands for its bytes comes out as JSON's own escape.
-    return without_controls(_ENCODER.encode(value).encode(errors="backslashreplace"))
+    try:
+        document = _encode(value)
+    except UnicodeEncodeError:  # A file's name need not be UTF-8, and only `json` escapes that.
+        document = json.dumps(value, separators=(",", ":"), default=msgspec.to_builtins).encode()
+    return without_controls(document)
 
 
 def without_controls(document: bytes) -> bytes:

@@ -28,7 +28,13 @@ def amount_in(requests: Sequence[Request], resource: str) -> int:
 
 
 def _size(workload: WorkloadInfo) -> tuple[int, int]:
-    return amount_in(workload.requests, CPU), amount_in(workload.requests, MEMORY)
+    cpu = memory = 0
+    for request in workload.requests:
+        if request.resource == CPU:
+            cpu = request.amount
+        elif request.resource == MEMORY:
+            memory = request.amount
+    return cpu, memory
 
 
 def _occupies(workload: WorkloadInfo) -> bool:
@@ -49,6 +55,8 @@ class Capacity:
         self._loads: dict[tuple[int, int], Floats] = {}
         """What `load_with` adds, by CPU and memory. Most workloads ask for one of a few sizes."""
         self._span = 1 << table.size.bit_length()
+        self._numbers = np.arange(table.size).astype(object)
+        """One object for each node, in place of one for each replica."""
         self._share: dict[str, Floats] = {}
         self.size: Floats = np.zeros(table.size)
         """Each node's CPU and memory, as shares of the most that any node has."""
@@ -189,7 +197,8 @@ class Capacity:
         """By loads from `load_with`, unless one is too large for a float to hold its fraction."""
         if loads.item(loads.argmax()) * self._span >= 2.0**53:
             return None
-        nodes: list[int] = ((loads * self._span).astype(np.int64) & (self._span - 1)).tolist()
+        numbers = (loads * self._span).astype(np.int64) & (self._span - 1)
+        nodes: list[int] = self._numbers.take(numbers).tolist()
         return nodes
 
     def book(self, workload: WorkloadInfo, changes: Mapping[int, int]) -> None:

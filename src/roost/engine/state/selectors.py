@@ -54,13 +54,13 @@ class SelectorIndex:
 
     def _candidates(self, selector: Predicate) -> Collection[CompiledWorkload]:
         """At least those that the selector picks."""
-        if isinstance(selector, Not):
+        if type(selector) is Not:
             return self._entries
-        if isinstance(selector, AllOf):
+        if type(selector) is AllOf:
             equalities = [part for part in selector.parts if isinstance(part, OneOf)]
             narrowed = map(self._candidates, equalities or selector.parts)
             return min(narrowed, key=len, default=self._entries)
-        if isinstance(selector, AnyOf):
+        if type(selector) is AnyOf:
             lists = [self._candidates(part) for part in selector.parts]
         elif isinstance(selector, OneOf):
             index = self._index(selector.key)

@@ -243,19 +243,16 @@ def check_outcomes(
         for index in indexes:
             unplaced += missing[index]
             cost += replay.soft_cost(index)
-        for field, said, placed in (
-            ("nodes", outcome.nodes, nodes),
-            ("before", outcome.before, earlier),
-        ):
-            if (said or placed) and not _are_same(said, placed, names):
-                raise _misreport(outcome, field, said, {names[n]: placed[n] for n in placed})
-        for field, reported, found in (
-            ("wanted", outcome.wanted, sum(nodes.values()) + unplaced),
-            ("unplaced", outcome.unplaced, unplaced),
-            ("cost", outcome.cost, cost),
-        ):
-            if reported != found:
-                raise _misreport(outcome, field, reported, found)
+        if not _are_same(outcome.nodes, nodes, names):
+            raise _misreport(outcome, "nodes", {names[n]: nodes[n] for n in nodes})
+        if not _are_same(outcome.before, earlier, names):
+            raise _misreport(outcome, "before", {names[n]: earlier[n] for n in earlier})
+        if outcome.wanted != (wanted := sum(nodes.values()) + unplaced):
+            raise _misreport(outcome, "wanted", wanted)
+        if outcome.unplaced != unplaced:
+            raise _misreport(outcome, "unplaced", unplaced)
+        if outcome.cost != cost:
+            raise _misreport(outcome, "cost", cost)
         if bool(outcome.unmet) != bool(cost):
             raise VerificationError(
                 f"{outcome.name} reports {len(outcome.unmet)} unmet rules at a cost of {cost}"
@@ -274,13 +271,15 @@ def _together(
 
 
 def _are_same(by_name: Mapping[str, int], placed: Mapping[int, int], names: Sequence[str]) -> bool:
-    counts = list(map(by_name.get, map(names.__getitem__, placed)))
-    return len(by_name) == len(placed) and counts == list(placed.values())
+    for node, count in placed.items():
+        if by_name.get(names[node]) != count:
+            return False
+    return len(by_name) == len(placed)
 
 
-def _misreport(outcome: Outcome, field: str, reported: object, found: object) -> VerificationError:
+def _misreport(outcome: Outcome, field: str, found: object) -> VerificationError:
     return VerificationError(
-        f"{outcome.name} reports {field} = {reported}, but the replay finds {found}"
+        f"{outcome.name} reports {field} = {getattr(outcome, field)}, but the replay finds {found}"
     )
 
 

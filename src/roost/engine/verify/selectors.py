@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
+from roost.engine.verify.nodes import Memo
 from roost.model import AllOf, AnyOf, NodeInfo, Not, OneOf, Predicate, SameText, WorkloadInfo
 from roost.model.predicates import folded
 
@@ -15,6 +16,7 @@ class Selectors:
         self._subjects = subjects
         self._picks: dict[Predicate, frozenset[int]] = {}
         self._spellings: dict[str, dict[str, list[str]]] = {}
+        self._holders = Memo(self._holders_of)
 
     def picks(self, selector: Predicate) -> frozenset[int]:
         picked = self._picks.get(selector)
@@ -26,24 +28,20 @@ class Selectors:
     def _everyone(self) -> frozenset[int]:
         return frozenset(range(len(self._subjects)))
 
-    @cached_property
-    def _holders(self) -> dict[str, dict[str, list[int]]]:
-        holders: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    def _holders_of(self, key: str) -> dict[str, list[int]]:
+        holders: dict[str, list[int]] = defaultdict(list)
         for index, subject in enumerate(self._subjects):
-            for key, value in subject.attributes.items():
-                if isinstance(value, str):
-                    holders[key][value].append(index)
-                else:
-                    for each in value:
-                        holders[key][each].append(index)
+            value = subject.attributes.get(key, ())
+            for each in (value,) if isinstance(value, str) else value:
+                holders[each].append(index)
         return holders
 
     def _resolve(self, selector: Predicate) -> frozenset[int]:
-        if isinstance(selector, AllOf):
+        if type(selector) is AllOf:
             return self._intersect(selector.parts)
-        if isinstance(selector, AnyOf):
+        if type(selector) is AnyOf:
             return frozenset().union(*map(self.picks, selector.parts))
-        if isinstance(selector, Not):
+        if type(selector) is Not:
             return self._everyone - self.picks(selector.part)
         holders = self._holders[selector.key]
         values: Iterable[str]
@@ -57,13 +55,13 @@ class Selectors:
 
     def _intersect(self, parts: Sequence[Predicate]) -> frozenset[int]:
         # Negations are subtracted last: spelled out, each would hold nearly every workload.
-        required = [self.picks(part) for part in parts if not isinstance(part, Not)]
+        required = [self.picks(part) for part in parts if type(part) is not Not]
         picked = min(required, key=len) if required else self._everyone
         for others in required:
             if not picked <= others:
                 picked &= others
         for part in parts:
-            if isinstance(part, Not):
+            if type(part) is Not:
                 picked -= self.picks(part.part)
         return picked
 
