@@ -39,7 +39,8 @@ def zoned_problem(random):
         ]
         chosen = random.sample(rules, random.randint(0, 2))
         running = {each.name: 1 for each in random.sample(nodes, random.randint(0, 2))}
-        fields = {"size": random.randint(1, 4), "running": running, "spreads_over": ZONE}
+        over = random.choice((ZONE, ZONE, None))
+        fields = {"size": random.randint(1, 4), "running": running, "spreads_over": over}
         workloads.append(workload(name, random.randint(2, 9), *chosen, **fields))
     return Problem(tuple(nodes), tuple(workloads))
 

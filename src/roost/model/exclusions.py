@@ -27,8 +27,7 @@ class Exclusions:
     """Those of the Apart rules that allow no neighbour, whose misses add up over disjoint sets."""
 
     def __init__(self, workloads: Iterable[WorkloadInfo]) -> None:
-        rules = (rule for workload in workloads for rule in workload.rules)
-        selectors = dict.fromkeys([rule.selector for rule in rules if isinstance(rule, Apart)])
+        selectors = {r.selector: None for w in workloads for r in w.rules if type(r) is Apart}
         self.by_selector = _factored(selectors) if len(selectors) >= MANY else {}
 
     def of(self, rule: Rule) -> Exclusion | None:
@@ -39,7 +38,7 @@ class Exclusions:
 
 def _factored(selectors: Iterable[Predicate]) -> dict[Predicate, Exclusion]:
     parts_of = {each: each.parts if isinstance(each, AllOf) else (each,) for each in selectors}
-    uses = Counter([part for parts in parts_of.values() for part in parts if isinstance(part, Not)])
+    uses = Counter([part for parts in parts_of.values() for part in parts if type(part) is Not])
     found = {}
     for selector, parts in parts_of.items() if uses else ():
         if negations := [part for part in parts if isinstance(part, Not)]:

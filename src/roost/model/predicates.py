@@ -136,7 +136,7 @@ def equals(key: str, value: str) -> OneOf:
 
 def all_of(*parts: Predicate) -> Predicate:
     """The conjunction, flattened."""
-    flat = [p for part in parts for p in (part.parts if isinstance(part, AllOf) else (part,))]
+    flat = [p for part in parts for p in (part.parts if type(part) is AllOf else (part,))]
     return flat[0] if len(flat) == 1 else AllOf(tuple(flat))
 
 

@@ -58,6 +58,8 @@ class Tracker(ABC):
     """Whether its cost only ranks nodes that are otherwise as cheap."""
     fills_emptiest = False
     """Whether it sends each replica to a domain that has the fewest."""
+    only_ends_level = False
+    """Whether it ends as if it did, but takes the best nodes first."""
 
     @abstractmethod
     def costs(self) -> Floats | None:

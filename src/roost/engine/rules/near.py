@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -40,10 +41,8 @@ class NearCheck(CountingCheck[Near]):
             starts = all(
                 not d.cover_all and tally.per_domain(d).sum() <= own for d in self.divisions
             )
-        met = np.ones(self.state.table.size, np.bool_)
-        for domains in self.divisions:
-            met &= domains.within if starts else tally.exceeding(own, domains)
-        return met[nodes]
+        met = [each.within if starts else tally.exceeding(own, each) for each in self.divisions]
+        return reduce(np.logical_and, met)[nodes]
 
     def faults(self) -> Bools:
         return ~self._met(0)
@@ -62,10 +61,8 @@ class NearCheck(CountingCheck[Near]):
     def settled(self) -> Bools | None:
         if not self.picks_self:
             return None
-        settled = np.ones(self.state.table.size, np.bool_)
-        for domains in self.divisions:
-            settled &= self.group.tally.exceeding(0, domains) | ~domains.within
-        return settled
+        settled = [self.group.tally.exceeding(0, each) | ~each.within for each in self.divisions]
+        return reduce(np.logical_and, settled)
 
     def wording(self) -> Wording:
         peers = [self.group.tally.per_domain(domains) for domains in self.divisions]

@@ -107,8 +107,9 @@ class Evening(_Threshold):
         super().__init__(domains, counts, counted, price)
         self._max_skew = max_skew
         present = counts[counted]
-        self._least = int(present.min())
-        choices = list(floors(int(present.sum()) + pending, len(present), max_skew)[-MOST_FLOORS:])
+        total, self._least = int(present.sum()), present.item(present.argmin())
+        self.only_ends_level = max_skew == 1 and total == self._least * len(present)
+        choices = list(floors(total + pending, len(present), max_skew)[-MOST_FLOORS:])
         # For each floor: replicas above its ceiling, and gaps that those to come won't fill.
         self._accounts = []
         for floor in choices:

@@ -121,7 +121,7 @@ def _look_ahead(
         room[held] = beside_placed
     by_domain = np.zeros(domains.count + 1, np.int64)
     by_domain[:-1] = room if domains.are_nodes else sum_by(domains.of, room, len(by_domain))[:-1]
-    np.minimum(by_domain, unserved.take(region), out=by_domain)
+    np.minimum(by_domain, _of_each(region, unserved), out=by_domain)
     regret = _regret(node_costs(state, written), domains, room) if written else None
     served = anchored if regret is None else anchored & (regret == 0)
     unserved = np.maximum(unserved - sum_by(region[served], by_domain[served], len(unserved)), 0)
@@ -129,7 +129,8 @@ def _look_ahead(
         return None
     # Each leader has to bring its share. A group that follows itself starts only once.
     share = -(-int(unserved.sum()) // (1 if follower is leader else pending))
-    gain = np.minimum(by_domain, np.minimum(unserved, share).take(region)) * ~anchored
+    gain = np.minimum(by_domain, _of_each(region, np.minimum(unserved, share)))
+    gain[anchored] = 0
     worth = (
         gain * peer_rule.price if regret is None else gain * np.maximum(peer_rule.price - regret, 0)
     )
@@ -140,6 +141,11 @@ def _look_ahead(
         if is_any_enough:  # Wherever the leader goes, all can follow.
             return None
     return LookAheadCost(domains, worth, by_domain, region, unserved)
+
+
+def _of_each(region: Indexes, by_region: Ints) -> Ints | int:
+    """By domain. There is mostly one region, and a number is quicker than an array of it."""
+    return by_region.take(region) if len(by_region) > 1 else int(by_region[0])
 
 
 def _has_nodes_in_each(

@@ -148,7 +148,8 @@ class Round:
         """The nodes that the walk would give, where each zone has enough equally good ones."""
         *others, last = self.by_domain
         zones, cheapest = last.domains, self._allowed
-        if not (last.fills_emptiest and self.counts_own) or zones.count > FEW_DOMAINS:
+        ends_level = last.fills_emptiest or (last.only_ends_level and not others)
+        if not (ends_level and self.counts_own) or zones.count > FEW_DOMAINS:
             return None
         if self.cost is not None:
             cheapest = with_least(cheapest, self.cost)
@@ -166,6 +167,8 @@ class Round:
             ranks = ranks.copy()
             ranks[self.entry.namesakes.nodes()] = CLOSED
         least = _in_turns(by_zone, ranks, levels, self._pending)
+        if last.only_ends_level:
+            least.sort()
         chosen = self.state.capacity.nodes_named(least) if len(least) == self._pending else None
         return chosen if chosen and self._are_independent(chosen) else None
 
