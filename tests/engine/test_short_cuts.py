@@ -50,6 +50,20 @@ def first_pass(problem):
     return [(step.workload, node) for step in steps for node in step.nodes]
 
 
+def test_an_even_soft_spread_needs_no_walk_to_take_the_best_nodes_first(monkeypatch):
+    def problem(seed):
+        random = Random(seed)
+        nodes = [node(f"n{n}", random.randint(20, 80), zone="abc"[n % 3]) for n in range(18)]
+        rule = Spread(of("web"), ZONE, weight=5)
+        return Problem(tuple(nodes), (workload("web", random.randint(2, 12), rule),))
+
+    with monkeypatch.context() as patch:
+        patch.delattr(Round, "_walk")
+        quick = [first_pass(problem(seed)) for seed in SEEDS]
+    monkeypatch.setattr(Round, "_one_each_by_zone", lambda _: None)
+    assert quick == [first_pass(problem(seed)) for seed in SEEDS]
+
+
 @pytest.mark.parametrize(
     ("owner", "name", "share"),
     [

@@ -86,7 +86,7 @@ class _ApartSide(CountingCheck[Apart]):
         if penalties.is_new(peer_rule):
             is_one = peer_rule.picks_owners and len(peer_rule.owners) == 1
             misses = _misses(self.rule.at_most, peer_rule.picks_owners, is_one)
-            counts = peer_rule.tally.per_domain(self.domains), self._picked()
+            counts = peer_rule.tally.per_domain, self.group.tally.per_domain
             sides, price = (peer_rule.owners, self.group.members), self.weight and peer_rule.price
             penalties.found.append(Penalty(self.domains, *sides, *counts, misses, price))
 

@@ -228,8 +228,8 @@ def _penalise(penalties: Penalties, table: NodeTable, peer_rule: PeerRule, rule:
         return
     misses = _lonely_but_for_itself if peer_rule.picks_owners else _lonely
     sides, price = (peer_rule.owners, group.members), rule.weight and peer_rule.price
+    counts = peer_rule.tally.per_domain, group.tally.per_domain
     for domains in map(table.domains, rule.topologies):
-        counts = peer_rule.tally.per_domain(domains), group.tally.per_domain(domains)
         penalties.found.append(Penalty(domains, *sides, *counts, misses, price, attracts=True))
 
 

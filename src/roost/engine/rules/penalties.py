@@ -12,9 +12,9 @@ class Penalty(NamedTuple):
     domains: Domains
     owners: Collection[CompiledWorkload]
     picked: Collection[CompiledWorkload]
-    owner_counts: Ints
-    picked_counts: Ints
-    """By domain, as things stand."""
+    count_owners: Callable[[Domains], Ints]
+    count_picked: Callable[[Domains], Ints]
+    """By domain, as things stand. Arrays for all rules at once would be rules times nodes."""
     misses: Callable[[int, int], int]
     """In a domain with so many replicas of the owners, and of the picked."""
     price: float | None

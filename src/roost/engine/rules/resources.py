@@ -1,8 +1,8 @@
 """Rules about what is free on a node: resources and host ports."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from functools import cache, lru_cache
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache, partial, reduce
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from roost.engine.rules.encoding import Encoding
 from roost.engine.rules.penalties import Penalties, Penalty
 from roost.engine.state.capacity import amount_in
 from roost.engine.state.compiled import State
+from roost.engine.state.nodes import Domains
 from roost.engine.state.workloads import CompiledWorkload
 from roost.model import CPU, NODE, PODS, Port, Request
 from roost.model.wording import amount_of
@@ -156,10 +157,12 @@ class PortCheck(Check):
             if any(_conflict(port, p) and p.address == port.address for p in entry.workload.ports)
         }
         nodes = self.state.table.domains(NODE)
-        held, taken = (
-            np.sum([e.placed.per_domain(nodes) for e in each], axis=0) for each in (holders, rivals)
-        )
+        held, taken = partial(_count, holders), partial(_count, rivals)
         penalties.found.append(Penalty(nodes, holders, rivals, held, taken, _clashes, None))
+
+
+def _count(entries: Iterable[CompiledWorkload], nodes: Domains) -> Ints:
+    return reduce(np.add, (entry.placed.per_domain(nodes) for entry in entries))
 
 
 def _clashes(holders: int, rivals: int) -> int:

@@ -28,6 +28,7 @@ from roost.engine.rules.skew import (
     over_and_under,
 )
 from roost.engine.state.compiled import State
+from roost.engine.state.nodes import Domains
 from roost.engine.state.workloads import CompiledWorkload
 from roost.model import Counted, Spread, WorkloadInfo
 from roost.model.node import HARD_EFFECTS
@@ -152,9 +153,13 @@ class SpreadCheck(SharedCheck[Spread]):
             others = [fixed.item(d) for d in family.tolist() if d not in counts]
             yield counts, others, max([*(each.most for each in counts.values()), *others])
 
-    def _penalty(self, counts: Ints, floor: int, price: float | None, nodes: Bools) -> Penalty:
+    def _penalty(self, floor: int, price: float | None, nodes: Bools) -> Penalty:
         members, misses = self.group.members, _outside(floor, floor + self.rule.max_skew)
-        return Penalty(self.domains, members, members, counts, counts, misses, price, counted=nodes)
+
+        def count(_: Domains) -> Ints:
+            return self.counts()
+
+        return Penalty(self.domains, members, members, count, count, misses, price, counted=nodes)
 
     def _least(self, counts: Ints) -> int:
         if self.scope.count < max(self.rule.min_domains, 1):
@@ -216,10 +221,8 @@ class HardSpreadCheck(SpreadCheck):
         if not self.picks_self:
             super().penalise(penalties)
         elif penalties.is_new(self.identity):
-            counts = self.counts()
-            penalties.found.append(
-                self._penalty(counts, self._least(counts), None, self.scope.nodes)
-            )
+            floor = self._least(self.counts())
+            penalties.found.append(self._penalty(floor, None, self.scope.nodes))
 
     def breaches(self) -> set[int]:
         return set(range(self.excess_skew()))
@@ -286,7 +289,7 @@ class SoftSpreadCheck(SpreadCheck):
             choices = floors(int(present.sum()), len(family), skew)[-MOST_FLOORS:]
             floor = min((max(over_and_under(present, each, skew)), each) for each in choices)[1]
             nodes = self.scope.nodes & (self.scope.outer[of] == self.scope.outer[family[0]])
-            penalties.found.append(self._penalty(counts, floor, self.price, nodes))
+            penalties.found.append(self._penalty(floor, self.price, nodes))
 
     def encode(self, encoding: Encoding) -> None:
         program, own = encoding.program, encoding.by_domain([self.entry], self.domains)

@@ -106,8 +106,8 @@ class Cells:
         if not owners and not picked:
             return
         division = self._division(penalty)
-        domains = division.in_state
-        owner_counts, picked_counts = penalty.owner_counts[domains], penalty.picked_counts[domains]
+        owner_counts = penalty.count_owners(penalty.domains)[division.in_state]
+        picked_counts = penalty.count_picked(penalty.domains)[division.in_state]
         is_idle = not picked and not penalty.attracts and not picked_counts.any()
         if is_idle or not (owners or owner_counts.any()):
             return

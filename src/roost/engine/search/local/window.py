@@ -238,5 +238,5 @@ def _stacking(state: State, entries: Iterable[CompiledWorkload]) -> Iterable[Pen
         zones = state.zones_of(alike[0].workload)
         for domains, price in ((state.table.domains(NODE), 1), (zones, ZONE_PAIR)):
             if domains:
-                counts = tally.per_domain(domains)
-                yield Penalty(domains, alike, alike, counts, counts, _stacked, price)
+                count = tally.per_domain
+                yield Penalty(domains, alike, alike, count, count, _stacked, price)
