@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from enum import Enum
 from pathlib import Path
 
 import pytest
@@ -396,3 +397,30 @@ def test_a_stranded_replicas_new_volume_is_remembered_by_the_next_plan():
         later.unplaced() == again.unplaced() == roost.plan(manifests, again.cluster).unplaced() == 1
     )
     assert again.nodes("db") == later.nodes("db")
+
+
+def test_members_of_enums_stand_for_their_values():
+    def answers(word, number):
+        web = Workload(
+            word("web"),
+            image=word("nginx"),
+            replicas=number(2),
+            cpu=number(1),
+            memory=word("1Gi"),
+            labels={word("tier"): word("front")},
+        ).attract(Node.labeled({word("zone"): word("east")}))
+        node = {"name": word("n"), "zone": word("east"), "cpus": number(4), "memory": word("4Gi")}
+        kind = {"name": word("t"), "price": number(1), "cpus": number(4), "memory": "4Gi"}
+        loaded = Manifests.load(word(str(SHOP / "app.yaml")))
+        found = [
+            roost.plan([web], Cluster.of([node])),
+            roost.plan(loaded, Cluster.of([node])),
+            roost.size([web], types=[kind], zones=[word("east")]),
+        ]
+        assert found[0].is_complete
+        return [each.to_dict() | {"seconds": None} for each in found], roost.to_kubernetes([web])
+
+    def member_of(kind):
+        return lambda value: Enum("Named", {"A": value}, type=kind).A
+
+    assert answers(member_of(str), member_of(int)) == answers(str, int)

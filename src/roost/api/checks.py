@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import TypeVar
+from typing import TypeVar, cast
 
 _T = TypeVar("_T")
 _LABEL_NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
@@ -22,6 +22,15 @@ class Approximated(UserWarning):
 def instance(value: object, kind: type[_T], what: str, hint: str = "") -> _T:
     if not isinstance(value, kind) or (isinstance(value, bool) and kind is not bool):
         raise wrong_type(value, what, f"of type {kind.__name__}", hint)
+    return plain(value)
+
+
+def plain(value: _T) -> _T:
+    """Text or a number as the built-in type, since a member of an enum prints as its name."""
+    if isinstance(value, str):
+        return cast(_T, str.__str__(value))
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return cast(_T, int(value) if isinstance(value, int) else float(value))
     return value
 
 
@@ -43,9 +52,9 @@ def weight(value: object) -> int | None:
 
 
 def text(value: object, what: str) -> str:
-    if not instance(value, str, what).strip():
+    if not (written := instance(value, str, what)).strip():
         raise ValueError(f"{what} can't be empty.")
-    return str(value)
+    return written
 
 
 def several(values: object, what: str) -> tuple[object, ...]:

@@ -175,6 +175,7 @@ def _size(quantity: str) -> Decimal:
 def _quantity(amount: object, resource: str) -> str:
     if isinstance(amount, bool) or not isinstance(amount, str | int | float):
         raise checks.wrong_type(amount, resource, "a number or text")
+    amount = checks.plain(amount)
     written = amount if isinstance(amount, str) else f"{Decimal(str(amount)):f}"
     found = _QUANTITY.fullmatch(written)
     example = '"250m" or 2' if resource == "cpu" else "2" if "/" in resource else '"512Mi" or "2Gi"'

@@ -97,7 +97,7 @@ def _document(
 def encoded(value: object) -> bytes:
     try:
         document = _encode(value)
-    except UnicodeEncodeError:  # A file's name need not be UTF-8, and only `json` escapes that.
+    except (UnicodeEncodeError, TypeError):  # A file's name need not be UTF-8, or a plain `str`.
         document = json.dumps(value, separators=(",", ":"), default=msgspec.to_builtins).encode()
     return without_controls(document)
 

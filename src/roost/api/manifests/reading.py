@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from roost.api import checks
 from roost.api.kubernetes.pod_spec import (
     PREFERRED,
     REQUIRED,
@@ -175,11 +176,6 @@ def plain(value: object, depth: int = 0) -> Any:
         return {plain(key): plain(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item, depth + 1) for item in value]
-    if isinstance(value, str):
-        return str.__str__(value)
-    for kind in (bool, int, float):
-        if isinstance(value, kind):
-            return kind(value)
-    if value is not None:
+    if not isinstance(value, str | int | float | None):
         raise TypeError(f"A manifest holds only what JSON can, not a {type(value).__name__}.")
-    return None
+    return checks.plain(value)

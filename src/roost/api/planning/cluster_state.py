@@ -135,7 +135,7 @@ def _plain(value: object) -> object:
     if isinstance(value, list | tuple):
         return [_plain(each) for each in value]
     if isinstance(value, str | int | float | None):
-        return value
+        return checks.plain(value)
     raise checks.wrong_type(value, "Each value of a node", "text, a number, a list or a mapping")
 
 
