@@ -12,10 +12,13 @@ from tests.labs.kubelets import IMAGE, SCRIPT
 
 DEPLOYMENTS = {"lone": 1, "web": 2, "db": 1, "app": 1}
 _CLIENT = """
-import http.client, select, sys
+import http.client, random, select, sys
 results = []
 while not select.select([sys.stdin], [], [], 0.1)[0]:
-    connection = http.client.HTTPConnection(sys.argv[1], timeout=10)
+    # A try before the Service is up leaves a conntrack entry with no NAT, which would fail a later
+    # request from the same port. So those tries use ports that the kernel doesn't hand out.
+    source = None if results else ("", random.randrange(10000, 30000))
+    connection = http.client.HTTPConnection(sys.argv[1], timeout=10, source_address=source)
     try:
         connection.request("GET", "/")
         results.append(connection.getresponse().read().decode().strip())
