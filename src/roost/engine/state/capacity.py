@@ -198,7 +198,7 @@ class Capacity:
         if loads.item(loads.argmax()) * self._span >= 2.0**53:
             return None
         numbers = (loads * self._span).astype(np.int64) & (self._span - 1)
-        nodes: list[int] = self._numbers.take(numbers).tolist()
+        nodes: list[int] = self._numbers[numbers].tolist()  # `take` refuses int64 on a Pi.
         return nodes
 
     def book(self, workload: WorkloadInfo, changes: Mapping[int, int]) -> None:
