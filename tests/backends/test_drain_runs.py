@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from roost.backends.draining import runner
-from roost.backends.draining.cluster import DrainStopped, NodeMark, Sight
+from roost.backends.draining.cluster import DrainStopped, NodeMark, Setback, Sight
 from roost.backends.draining.runner import DrainRunner, DrainSettings
 from roost.backends.swarm.draining import _insist_on_a_quorum
 from roost.model import MovePolicy, NodeState, Problem, Strategy
@@ -175,3 +175,25 @@ def test_a_manager_that_another_drain_is_about_to_reboot_does_not_count_for_the_
     check("drain", "x.done.drain.1")
     with pytest.raises(DrainStopped, match="the quorum needs a"):
         check("drain", "x.closed.ready.1")
+
+
+@pytest.mark.parametrize("setbacks", range(8))
+def test_it_gives_up_only_with_a_replica_still_on_the_node(cluster, setbacks):
+    cluster.workloads.append(service("web", "a"))
+    left, move = iter(range(setbacks)), cluster.move
+
+    async def move_at_last(step):
+        for _ in left:
+            raise Setback("b went down")
+        return await move(step)
+
+    cluster.move = move_at_last
+    try:
+        cluster.drain("a", rolling=False)
+    except DrainStopped as why:
+        said = str(why)
+    else:
+        said = ""
+    is_still_there = "a" in cluster.workloads[0].running
+    assert said == "a could not be emptied: b went down" * is_still_there
+    assert is_still_there == (setbacks > 5)

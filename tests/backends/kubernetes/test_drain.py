@@ -275,7 +275,8 @@ def test_the_death_of_a_replacements_node_leads_to_another(cluster):
         conditions = [{"type": "Ready", "status": state}]
         cluster.api.patch(thing("Node", target), {"status": {"conditions": conditions}}, "status")
 
-    report("Unknown", [{"key": "node.kubernetes.io/unreachable", "effect": "NoExecute"}])
+    effects = "NoSchedule", "NoExecute"  # As the node controller sets. Pods tolerate the second.
+    report("Unknown", [{"key": "node.kubernetes.io/unreachable", "effect": e} for e in effects])
     (other,) = wait_for(lambda: cluster.nodes("lone").keys() - {"a", None, target}, timeout=60)
     cluster.starts_pods = True
     _, said = finish(process)

@@ -230,12 +230,14 @@ class DrainRunner:
     async def _empty(self, names: Sequence[str]) -> set[str]:
         """Returns the workloads that were whole, and now wait for the nodes."""
         fewest, tries, why = (inf, inf), 0, "replicas keep coming back to it"
-        while tries < _MOST_TRIES_WITH_NO_GAIN:
+        while True:
             sight, wave = await self._plan(names)
             assert wave is not None
             # A move that makes room is a gain too.
             left = sum(move.source in wave.nodes for move in wave.moves), len(wave.moves)
             fewest, tries = min(fewest, left), 0 if left < fewest else tries + 1
+            if tries > _MOST_TRIES_WITH_NO_GAIN:
+                raise DrainStopped(f"{some_of(names)} could not be emptied: {why}")
             try:
                 if await self._close(sight, names):
                     continue
@@ -247,7 +249,6 @@ class DrainRunner:
             except Setback as setback:
                 self._barred |= {setback.blamed} if setback.blamed else set()
                 self._say(f"Planning again, since {(why := str(setback))}.")
-        raise DrainStopped(f"{some_of(names)} could not be emptied: {why}")
 
     async def _make(self, sight: Sight, moves: Sequence[Change]) -> None:
         problem = sight.problem
