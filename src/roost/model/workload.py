@@ -11,7 +11,7 @@ from roost.model.node import NodeInfo, NodePool, Toleration
 from roost.model.origin import NOWHERE, Origin, RuleReason
 from roost.model.predicates import Attributes, Predicate, holds
 from roost.model.rollout import Portion, Rollout
-from roost.model.rules import Rule, TopologyKey
+from roost.model.rules import On, Rule, TopologyKey
 from roost.model.wording import some_of
 
 MAX_REPLICAS = 10_000_000
@@ -200,11 +200,11 @@ class WorkloadInfo(Struct, frozen=True, kw_only=True):
     @property
     def node_requirements(self) -> tuple[Predicate, ...]:
         """What its hard On rules ask of a node."""
-        required: tuple[Predicate, ...] = ()
+        required = []
         for rule in self.rules:
-            if rule.weight is None and not rule.counts_replicas:
-                required += (rule.predicate,)
-        return required
+            if rule.weight is None and isinstance(rule, On):
+                required.append(rule.predicate)
+        return tuple(required)
 
     def suits(self, node: NodeInfo) -> bool:
         return all(holds(each, node.attributes) for each in self.node_requirements)

@@ -28,13 +28,7 @@ def amount_in(requests: Sequence[Request], resource: str) -> int:
 
 
 def _size(workload: WorkloadInfo) -> tuple[int, int]:
-    cpu = memory = 0
-    for request in workload.requests:
-        if request.resource == CPU:
-            cpu = request.amount
-        elif request.resource == MEMORY:
-            memory = request.amount
-    return cpu, memory
+    return amount_in(workload.requests, CPU), amount_in(workload.requests, MEMORY)
 
 
 def _occupies(workload: WorkloadInfo) -> bool:

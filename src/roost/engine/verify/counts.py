@@ -77,8 +77,6 @@ class Counts:
         live = {node.name: n for n, node in enumerate(problem.nodes) if node.state.is_live}
         self.placed: list[dict[int, int]] = [
             {live[name]: count for name, count in w.running.items() if count and name in live}
-            if w.running
-            else {}
             for w in problem.workloads
         ]
         self.watching: list[list[DomainCounts]] = [[] for _ in problem.workloads]

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from roost.engine.verify.nodes import Memo
 from roost.model import AllOf, AnyOf, NodeInfo, Not, OneOf, Predicate, SameText, WorkloadInfo
 from roost.model.predicates import folded
 
@@ -16,7 +15,6 @@ class Selectors:
         self._subjects = subjects
         self._picks: dict[Predicate, frozenset[int]] = {}
         self._spellings: dict[str, dict[str, list[str]]] = {}
-        self._holders = Memo(self._holders_of)
 
     def picks(self, selector: Predicate) -> frozenset[int]:
         picked = self._picks.get(selector)
@@ -28,12 +26,16 @@ class Selectors:
     def _everyone(self) -> frozenset[int]:
         return frozenset(range(len(self._subjects)))
 
-    def _holders_of(self, key: str) -> dict[str, list[int]]:
-        holders: dict[str, list[int]] = defaultdict(list)
+    @cached_property
+    def _holders(self) -> dict[str, dict[str, list[int]]]:
+        holders: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
         for index, subject in enumerate(self._subjects):
-            value = subject.attributes.get(key, ())
-            for each in (value,) if isinstance(value, str) else value:
-                holders[each].append(index)
+            for key, value in subject.attributes.items():
+                if isinstance(value, str):
+                    holders[key][value].append(index)
+                else:
+                    for each in value:
+                        holders[key][each].append(index)
         return holders
 
     def _resolve(self, selector: Predicate) -> frozenset[int]:

@@ -1,6 +1,7 @@
 """When in the week a CronJob may be running."""
 
 from datetime import datetime
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from roost.formats.kubernetes.objects import ControllerSpec
 
@@ -21,7 +22,7 @@ def busy_minutes(spec: ControllerSpec) -> int:
         days = _values(day if date in ("*", "?") else "*", 6)
         times = [60 * h + m for h in _values(hour, 23) for m in _values(minute, 59)]
         shifts = _offsets(spec.time_zone)
-    except (ValueError, OSError, KeyError):  # The last is for an unknown zone.
+    except (ValueError, OSError, ZoneInfoNotFoundError):
         return 0
     run, busy = (1 << -(-deadline // 60)) - 1, 0
     for start in {(_DAY * d + t - shift) % _WEEK for d in days for t in times for shift in shifts}:
@@ -44,7 +45,5 @@ def _offsets(zone: str) -> set[int]:
     """In winter and in summer."""
     if not zone:
         return {0}
-    from zoneinfo import ZoneInfo
-
     moments = (datetime(2026, month, 1, tzinfo=ZoneInfo(zone)) for month in (1, 7))
     return {int(offset.total_seconds()) // 60 if (offset := m.utcoffset()) else 0 for m in moments}

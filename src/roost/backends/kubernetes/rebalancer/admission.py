@@ -12,6 +12,7 @@ from roost.backends.kubernetes.rebalancer.evicting import Stopped
 from roost.backends.kubernetes.rebalancer.obstacles import MAKERS, is_ready, maker_of
 from roost.clients.kube import KubeClient, KubeError, list_all, object_path
 from roost.clients.kube.client import collection_path
+from roost.formats.kubernetes.controllers import REVISION_LABEL
 from roost.formats.kubernetes.objects import PodObject
 from roost.runtime import Backoff, log
 
@@ -95,7 +96,7 @@ def _older_revision(stateful_set: _Json, pod: PodObject) -> str | None:
     if strategy["type"] != "RollingUpdate" or current == status.get("updateRevision"):
         return None
     # With no partition, the controller goes by how many are left on the old revision without it.
-    is_old = pod.metadata.labels.get("controller-revision-hash") == current
+    is_old = pod.metadata.labels.get(REVISION_LABEL) == current
     left = status.get("currentReplicas", 0) - is_old
     held = strategy.get("rollingUpdate", {}).get("partition", left)
     first = spec.get("ordinals", {}).get("start", 0)
